@@ -1,0 +1,108 @@
+"""Tokens, stored as hashes, and what each one reaches."""
+
+import hashlib
+import hmac
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from callboard.errors import Forbidden, Unauthorized
+from callboard.settings import Settings
+from callboard.store import Doc, Store
+from callboard.text import quoted
+
+
+class Scope(StrEnum):
+    OPERATOR = "operator"  # everything but the workers' own routes
+    CLUSTER = "cluster"  # the workers' own routes
+    ADMIN = "admin"  # all of one course
+    QUERY = "query"  # the progress of one course's runs and jobs
+    SUBMIT = "submit"  # starting one course's runs
+    PREDICT = "predict"  # calling models
+
+
+COURSE_SCOPES = (Scope.ADMIN, Scope.QUERY, Scope.SUBMIT)
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Whoever showed a token. Courses may share one, so it can hold several grants."""
+
+    name: str
+    grants: frozenset[tuple[Scope, str | None]]
+
+    def may(self, scope: Scope, course: str | None = None) -> bool:
+        if (scope, course) in self.grants:
+            return True
+        if scope is Scope.CLUSTER:
+            return False
+        is_admin = scope in COURSE_SCOPES and (Scope.ADMIN, course) in self.grants
+        return is_admin or self.is_operator
+
+    def require(self, scope: Scope, course: str | None = None) -> None:
+        if not self.may(scope, course):
+            of_course = f" of course {quoted(course)}" if course else ""
+            raise Forbidden(f"this needs a token with the scope '{scope}'{of_course}")
+
+    @property
+    def is_operator(self) -> bool:
+        return (Scope.OPERATOR, None) in self.grants
+
+    def courses(self, scope: Scope) -> list[str] | None:
+        """The courses in which the caller has `scope`; `None` stands for all of them."""
+        if self.is_operator:
+            return None
+        return sorted({course for _, course in self.grants if course and self.may(scope, course)})
+
+
+def new_secret() -> str:
+    return "cb_" + secrets.token_urlsafe(24)
+
+
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode("utf-8", "replace")).hexdigest()
+
+
+def identify(store: Store, secret: str) -> Caller:
+    """The caller behind a token. The operator's and the cluster's need no database read."""
+    hashed = digest(secret)
+    if scopes := _scopes_in_settings(store.settings, hashed):
+        return Caller(scopes[0], frozenset((scope, None) for scope in scopes))
+    tokens = list(store.tokens.find({"hash": hashed}))
+    if not tokens:
+        raise Unauthorized("the token is not known")
+    grants = frozenset((Scope(token["scope"]), token["course"]) for token in tokens)
+    return Caller(tokens[0]["name"], grants)
+
+
+def _scopes_in_settings(settings: Settings, hashed: str) -> list[Scope]:
+    known = {Scope.OPERATOR: settings.token, Scope.CLUSTER: settings.cluster_token}
+    return [
+        scope
+        for scope, secret in known.items()
+        if secret and hmac.compare_digest(digest(secret), hashed)
+    ]
+
+
+def grant(
+    store: Store,
+    secret: str,
+    scope: Scope,
+    course: str | None,
+    *,
+    name: str | None = None,
+    now: datetime,
+) -> Doc:
+    """Store a token's hash. Granting the same again changes nothing."""
+    hashed = digest(secret)
+    token_id = digest(f"{hashed}/{scope}/{course}")[:24]
+    token = {
+        "hash": hashed,
+        "scope": scope,
+        "course": course,
+        "name": name or "-".join(filter(None, [course, scope, token_id[:6]])),
+        "created_at": now,
+    }
+    store.tokens.update_one({"_id": token_id}, {"$setOnInsert": token}, upsert=True)
+    return {"_id": token_id, **token}

@@ -1,0 +1,78 @@
+"""Options that commands share."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from callboard.client import Client
+from callboard.errors import Invalid
+from callboard.settings import Settings, flag, variable
+
+Command = Callable[..., Any]
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def with_settings(*names: str, required: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Give a command a flag for each named setting, and the checked `Settings` as first argument.
+
+    A flag is written to its variable, so the processes that the command starts inherit it.
+    """
+    known = {setting.name: setting for setting in dataclasses.fields(Settings)}
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_checked_settings(**arguments: Any) -> Any:
+            for name in names:
+                if (value := arguments.pop(name)) is not None:
+                    os.environ[variable(name)] = value
+            try:
+                settings = Settings.from_env()
+                for name in required:
+                    settings.require(name)
+            except Invalid as error:
+                raise WrongCall(str(error)) from None
+            return command(settings, **arguments)
+
+        decorated: Command = with_checked_settings
+        for name in reversed(names):
+            setting = known[name]
+            default = f"; default: {setting.default}" if setting.default else ""
+            help_text = f"{setting.metadata['help']}  [{variable(name)}{default}]"
+            decorated = click.option(flag(name), name, metavar="VALUE", help=help_text)(decorated)
+        return decorated
+
+    return decorate
+
+
+def with_client(command: Command) -> Command:
+    """Give a command `--url` and `--token`, and a `Client` as first argument."""
+
+    @with_settings("url", "token", required=("token",))
+    @functools.wraps(command)
+    def with_open_client(settings: Settings, **arguments: Any) -> Any:
+        with Client(settings.url, settings.token) as client:
+            return command(client, **arguments)
+
+    return with_open_client
+
+
+class WrongCall(click.ClickException):
+    """Exit status 2, in one line."""
+
+    exit_code = 2
+
+
+def parse_pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    """The callback of a repeatable `K=V` option."""
+    parsed = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise click.BadParameter(f"{pair!r} is not KEY=VALUE")
+        parsed[key] = value
+    return parsed

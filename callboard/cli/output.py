@@ -1,0 +1,53 @@
+"""Printing records, for people or as JSON."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+
+Row = Mapping[str, Any]
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_rows(rows: Iterable[Row], columns: Sequence[str], *, as_json: bool, empty: str) -> None:
+    """A listing: one JSON array, or a table of `columns`."""
+    listed = list(rows)
+    if as_json:
+        print_json(listed)
+    elif listed:
+        print_table(listed, columns)
+    else:
+        click.echo(empty, err=True)
+
+
+def print_table(rows: Iterable[Row], columns: Sequence[str]) -> None:
+    lines = [[column.upper() for column in columns]]
+    lines += [[cell(row.get(column)) for column in columns] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def print_fields(record: Row, names: Sequence[str]) -> None:
+    width = max(map(len, names))
+    for name in names:
+        click.echo(f"{name.ljust(width)}  {cell(record.get(name))}")
+
+
+def cell(value: Any) -> str:
+    """One line of plain text: no hostname or student's name can steer the terminal."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:g}"
+    if isinstance(value, Mapping):
+        value = [f"{key}={cell(item)}" for key, item in value.items()]
+    if isinstance(value, list):
+        value = ", ".join(map(cell, value))
+    if value is None or value == "":
+        return "-"
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))

@@ -1,0 +1,65 @@
+"""Callboard's public Python API.
+
+with Client() as callboard:  # CALLBOARD_URL and CALLBOARD_TOKEN
+    run = callboard.runs.submit("cs101", "hw1", [{"STUDENT": "ada"}])
+    print(callboard.runs.wait(run["id"])["state"])
+"""
+
+from typing import Self
+
+from callboard.client.courses import Courses
+from callboard.client.transport import Transport
+from callboard.errors import (
+    CallboardError,
+    Conflict,
+    Forbidden,
+    Invalid,
+    NotFound,
+    Overloaded,
+    TimedOut,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from callboard.settings import Settings
+
+__all__ = [
+    "CallboardError",
+    "Client",
+    "Conflict",
+    "Forbidden",
+    "Invalid",
+    "NotFound",
+    "Overloaded",
+    "TimedOut",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+]
+
+
+class Client:
+    """Safe to share between threads. Every refusal is raised as a `CallboardError`."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 30,
+        retries: int = 3,
+    ) -> None:
+        if url is None or token is None:
+            settings = Settings.from_env()
+            url, token = url or settings.url, token or settings.require("token")
+        self._http = Transport(url, token, timeout=timeout, retries=retries)
+        self.courses = Courses(self._http)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

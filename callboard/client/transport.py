@@ -1,0 +1,126 @@
+"""HTTP to `/api/v2`: time-outs, safe retries, paging, and errors as exceptions."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from typing import IO, Any, TypeAlias
+from urllib.parse import quote, urlencode
+
+import urllib3
+from urllib3.exceptions import HTTPError, NewConnectionError
+
+from callboard.errors import CallboardError, Unavailable
+
+Json: TypeAlias = dict[str, Any]
+
+_GATEWAY_ERRORS = (502, 503, 504)
+
+
+def path(*segments: object) -> str:
+    """A path in which each name stays one segment, whatever it holds."""
+    return "".join("/" + quote(str(segment), safe="", errors="replace") for segment in segments)
+
+
+class Transport:
+    """Safe to share between threads."""
+
+    def __init__(self, url: str, token: str, *, timeout: float = 30, retries: int = 3) -> None:
+        self.url = url.rstrip("/")
+        self._timeout = timeout
+        self._retries = retries
+        self._headers = {"Authorization": f"Bearer {token}"}
+        self._pool = urllib3.PoolManager(maxsize=32, retries=False)
+
+    def call(self, method: str, path: str, json: Any = None, **options: Any) -> Any:
+        """The reply's JSON, or `None` if it has no body. Takes the options of `open`."""
+        response = self.open(method, path, json, stream=False, **options)
+        try:
+            return response.json() if response.data else None
+        except ValueError:
+            raise Unavailable(f"{self.url} did not answer with JSON; is it Callboard?") from None
+
+    def pages(self, path: str, query: Mapping[str, Any] | None = None) -> Iterator[Json]:
+        """Every item of a listing, fetched a page at a time."""
+        after = None
+        while True:
+            page = self.call("GET", path, query={"limit": 500, **(query or {}), "after": after})
+            yield from page["items"]
+            if (after := page["next"]) is None:
+                return
+
+    def open(
+        self,
+        method: str,
+        path: str,
+        json: Any = None,
+        *,
+        query: Mapping[str, Any] | None = None,
+        body: bytes | IO[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        repeatable: bool | None = None,
+        stream: bool = True,
+    ) -> urllib3.BaseHTTPResponse:
+        """A successful reply, still to be read.
+
+        A call that may have reached the server is sent again only if it is `repeatable`, as
+        GET and PUT are unless told otherwise.
+        """
+        if repeatable is None:
+            repeatable = method in ("GET", "PUT")
+        given = {name: value for name, value in (query or {}).items() if value is not None}
+        url = f"{self.url}/api/v2{path}" + (f"?{urlencode(given, doseq=True)}" if given else "")
+        all_headers = {**self._headers, **(headers or {})}
+        if json is not None:
+            body = _encode(json)
+            all_headers["Content-Type"] = "application/json"
+
+        failure = Unavailable()
+        for attempt in range(self._retries + 1):
+            if attempt:
+                time.sleep(0.1 * 2**attempt)
+            if body is not None and not isinstance(body, bytes):
+                body.seek(0)
+            try:
+                response = self._pool.request(
+                    method,
+                    url,
+                    body=body,
+                    headers=all_headers,
+                    timeout=timeout or self._timeout,
+                    preload_content=not stream,
+                )
+                if response.status < 300:
+                    return response
+                refusal = self._refusal(response)
+            except HTTPError as error:
+                failure = Unavailable(f"can't reach Callboard at {self.url}: {_cause(error)}")
+                if repeatable or isinstance(error, NewConnectionError):
+                    continue
+                break
+            if not (repeatable and isinstance(refusal, Unavailable)):
+                raise refusal
+            failure = refusal
+        raise failure
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def _refusal(self, response: urllib3.BaseHTTPResponse) -> CallboardError:
+        try:
+            error = response.json()["error"]
+            return CallboardError.by_code.get(error["code"], CallboardError)(error["message"])
+        except (ValueError, KeyError, TypeError):
+            kind = Unavailable if response.status in _GATEWAY_ERRORS else CallboardError
+            return kind(f"{self.url} answered {response.status} {response.reason}")
+
+
+def _encode(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost reason, such as `Connection refused`."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -1,0 +1,95 @@
+"""Every refusal that Callboard explains to its caller.
+
+`code` is stable and travels in `/api/v2` replies, so the client raises the same class as the
+server did. The message is one line that names the cause.
+"""
+
+from typing import ClassVar
+
+
+class CallboardError(Exception):
+    code: ClassVar[str] = "error"
+    status: ClassVar[int] = 500
+    by_code: ClassVar[dict[str, type["CallboardError"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        CallboardError.by_code.setdefault(cls.code, cls)
+
+
+class Invalid(CallboardError):
+    """The request or file is malformed."""
+
+    code = "invalid"
+    status = 400
+
+
+class Unauthorized(CallboardError):
+    """The token is missing or unknown."""
+
+    code = "unauthorized"
+    status = 401
+
+
+class Forbidden(CallboardError):
+    """The token is known, but does not reach this."""
+
+    code = "forbidden"
+    status = 403
+
+
+class NotFound(CallboardError):
+    code = "not_found"
+    status = 404
+
+
+class Conflict(CallboardError):
+    """The record's present state rules the request out."""
+
+    code = "conflict"
+    status = 409
+
+
+class DuplicateWorker(Conflict):
+    """A live worker already has this id."""
+
+    code = "duplicate_worker"
+
+
+class StaleIncarnation(Conflict):
+    """The caller's registration has ended; it must register again."""
+
+    code = "stale_incarnation"
+
+
+class LeaseLost(Conflict):
+    """The job is no longer held under this lease."""
+
+    code = "lease_lost"
+
+
+class TooLarge(CallboardError):
+    """A stated size limit was passed."""
+
+    code = "too_large"
+    status = 413
+
+
+class Overloaded(CallboardError):
+    """Too much is already waiting; try again shortly."""
+
+    code = "overloaded"
+    status = 429
+
+
+class Unavailable(CallboardError):
+    """A server that the call needs can't be reached."""
+
+    code = "unavailable"
+    status = 503
+
+
+class TimedOut(CallboardError):
+    """The deadline passed before the answer came."""
+
+    code = "timed_out"
+    status = 504

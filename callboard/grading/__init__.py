@@ -1,0 +1,1 @@
+"""Assignments, graded in runs of jobs; a job is tried in attempts of stages."""

@@ -1,0 +1,40 @@
+"""Every size limit, in one place. `docs/limits.md` lists them for users."""
+
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
+
+# Requests
+NAME_LENGTH = 200
+TEXT_LENGTH = 1000
+JSON_BODY_BYTES = 16 * MIB
+JSON_DEPTH = 64
+PAGE_ITEMS = 1000
+
+# Workers
+SLOTS = 1024
+LABELS = 64
+
+# Grading
+CONFIG_BYTES = 1 * MIB
+STAGES = 100
+RUN_STUDENTS = 100_000
+ROSTER_BYTES = 12 * MIB
+RUN_STAGE_BYTES = 512 * MIB  # the student pipeline's size times the number of students
+REPORT_BODY_BYTES = 128 * MIB
+LOG_BYTES = 4 * MIB  # each of stdout and stderr
+STAGE_RESULTS_BYTES = 1 * MIB
+
+# Sandboxes
+
+# Autograders and submissions
+
+# Models
+
+
+def spell_bytes(size: float) -> str:
+    """A size as messages and docs give it: `4 MiB`."""
+    for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
+        if size >= unit:
+            return f"{size / unit:.4g} {name}"
+    return f"{size:.0f} bytes"

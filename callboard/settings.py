@@ -1,0 +1,112 @@
+"""Settings: `CALLBOARD_*` variables, each with a matching flag, checked at start-up."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Self
+
+import environs
+from marshmallow.validate import OneOf, Range, Regexp
+
+from callboard.errors import Invalid
+
+DEFAULT_PORT = 1470
+
+
+def _setting(
+    default: Any,
+    help: str,
+    parser: str = "str",
+    check: Callable[[Any], Any] | None = None,
+    *,
+    secret: bool = False,
+) -> Any:
+    """`parser` names a method of `environs.Env`."""
+    metadata = {"help": help, "parser": parser, "check": check}
+    return field(default=default, metadata=metadata, repr=not secret)
+
+
+def _url(*schemes: str) -> Regexp:
+    starts = [f"{scheme}://" for scheme in schemes]
+    pattern = "|".join(start.replace("+", r"\+") + "." for start in starts)
+    return Regexp(pattern, error="Must start with " + " or ".join(starts))
+
+
+_TOKEN = Regexp(r"[!-~]+\Z", error="Must be printable ASCII with no spaces.")
+
+
+@dataclass(frozen=True)
+class Settings:
+    url: str = _setting(
+        f"http://127.0.0.1:{DEFAULT_PORT}", "The API's address.", check=_url("http", "https")
+    )
+    token: str | None = _setting(
+        None, "The operator's token, or a course's.", check=_TOKEN, secret=True
+    )
+    cluster_token: str | None = _setting(None, "The workers' token.", check=_TOKEN, secret=True)
+    mongodb_url: str | None = _setting(
+        None,
+        "MongoDB's address; the database is `callboard` unless it names one.",
+        check=_url("mongodb", "mongodb+srv"),
+        secret=True,
+    )
+    broker_url: str | None = _setting(
+        None, "Redis's address.", check=_url("redis", "rediss", "redis+socket"), secret=True
+    )
+
+    heartbeat_interval: float = _setting(
+        10.0,
+        "Seconds between heartbeats. Shorter finds a dead worker sooner, and mistakes a "
+        "busy one for dead more easily.",
+        "float",
+        Range(0.1, 3600),
+    )
+    max_attempts: int = _setting(
+        3, "How often a job is tried when hosts fail it. It may run that often.", "int", Range(1, 100)
+    )
+
+    log_level: str = _setting(
+        "info", "The least level logged.", check=OneOf(["debug", "info", "warning", "error"])
+    )
+    log_format: str = _setting(
+        "text", "`text` for key=value lines, or `json`.", check=OneOf(["text", "json"])
+    )
+
+    @classmethod
+    def from_env(cls) -> Self:
+        env = environs.Env()
+        values = {}
+        for setting in dataclasses.fields(cls):
+            name = variable(setting.name)
+            if not env.str(name, ""):
+                continue
+            parse = getattr(env, setting.metadata["parser"])
+            try:
+                values[setting.name] = parse(name, validate=setting.metadata["check"])
+            except environs.EnvValidationError as error:
+                reasons = " ".join(map(str, error.error_messages or [error]))
+                raise Invalid(f"{name} ({flag(setting.name)}) is wrong: {reasons}") from None
+        return cls(**values)
+
+    def require(self, name: str) -> str:
+        """A setting that has no default, and that the caller can't do without."""
+        value: str | None = getattr(self, name)
+        if value is None:
+            raise Invalid(
+                f"set {variable(name)} or pass {flag(name)}; "
+                "`callboard up` writes it to the file `env` in its folder"
+            )
+        return value
+
+    @property
+    def interval(self) -> timedelta:
+        return timedelta(seconds=self.heartbeat_interval)
+
+
+def variable(name: str) -> str:
+    return f"CALLBOARD_{name.upper()}"
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

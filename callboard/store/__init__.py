@@ -1,0 +1,53 @@
+"""MongoDB, the only record."""
+
+from typing import Any, Self, TypeAlias
+
+from pymongo import MongoClient
+from pymongo.collection import Collection
+from pymongo.database import Database
+from pymongo.errors import ConfigurationError
+
+from callboard.errors import Invalid
+from callboard.settings import Settings
+
+Doc: TypeAlias = dict[str, Any]
+
+
+class Store:
+    """The collections, and the settings that the rules over them follow."""
+
+    def __init__(self, db: Database[Doc], settings: Settings) -> None:
+        self.db = db
+        self.settings = settings
+        self.meta: Collection[Doc] = db["meta"]
+
+        self.courses: Collection[Doc] = db["courses"]
+        self.tokens: Collection[Doc] = db["tokens"]
+
+        self.workers: Collection[Doc] = db["workers"]
+
+        self.assignments: Collection[Doc] = db["assignments"]
+        self.runs: Collection[Doc] = db["runs"]
+        self.jobs: Collection[Doc] = db["jobs"]
+        self.logs: Collection[Doc] = db["logs"]
+
+    @classmethod
+    def connect(cls, settings: Settings) -> Self:
+        """Connects lazily. Every write is journaled, by a majority on a replica set."""
+        try:
+            client: MongoClient[Doc] = MongoClient(
+                settings.require("mongodb_url"),
+                appname="callboard",
+                w="majority",
+                journal=True,
+                tz_aware=True,
+                serverSelectionTimeoutMS=3000,
+                connectTimeoutMS=3000,
+                socketTimeoutMS=30_000,
+            )
+        except (ConfigurationError, ValueError) as error:
+            raise Invalid(f"CALLBOARD_MONGODB_URL is wrong: {error}") from None
+        return cls(client.get_default_database("callboard"), settings)
+
+    def close(self) -> None:
+        self.db.client.close()

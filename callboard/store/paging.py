@@ -1,0 +1,37 @@
+"""Pages of a listing, by `_id`, so that the last page costs as little as the first."""
+
+from dataclasses import dataclass
+
+from pymongo.collection import Collection
+
+from callboard.store import Doc
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """Which page is wanted: `after` is the `next` of the page before."""
+
+    after: str | None = None
+    limit: int = 100
+
+
+@dataclass(frozen=True)
+class Page:
+    items: list[Doc]
+    next: str | None
+
+
+def page(
+    collection: Collection[Doc],
+    query: Doc,
+    cursor: Cursor,
+    *,
+    projection: Doc | None = None,
+    newest_first: bool = False,
+) -> Page:
+    if cursor.after is not None:
+        query = {"$and": [query, {"_id": {"$lt" if newest_first else "$gt": cursor.after}}]}
+    order = [("_id", -1 if newest_first else 1)]
+    found = list(collection.find(query, projection, sort=order, limit=cursor.limit + 1))
+    items = found[: cursor.limit]
+    return Page(items, items[-1]["_id"] if len(found) > len(items) else None)

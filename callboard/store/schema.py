@@ -1,0 +1,55 @@
+"""The database's format version and its indexes."""
+
+from pymongo import IndexModel, ReturnDocument
+
+from callboard.errors import Conflict
+from callboard.store import Doc, Store
+
+FORMAT = 1
+
+
+def _index(*keys: str, where: Doc | None = None, unique: bool = False) -> IndexModel:
+    options: Doc = {"partialFilterExpression": where} if where else {}
+    return IndexModel([(key, 1) for key in keys], unique=unique, **options)
+
+
+_QUEUED = {"state": "queued"}
+_RUNNING = {"state": "running"}
+
+INDEXES: dict[str, list[IndexModel]] = {
+    "tokens": [_index("hash"), _index("course")],
+    "workers": [_index("alive", "expires_at"), _index("alive", "status", "pool")],
+    "assignments": [_index("course", "_id")],
+    "runs": [
+        _index("course", "idempotency_key", unique=True),
+        _index("course", "_id"),
+        _index("check_at"),
+    ],
+    "jobs": [
+        # Partial, so that the queue costs the same however many jobs have finished.
+        _index("needs", "priority", "rank", "queued_at", where=_QUEUED),
+        _index("course", "priority", "rank", "queued_at", where=_QUEUED),
+        _index("lease.worker", where=_RUNNING),
+        _index("lease.expires_at", where=_RUNNING),
+        _index("run", "state", "phase"),
+        _index("run", "_id"),
+    ],
+}
+
+
+def prepare(store: Store) -> None:
+    """Make the database ready for this release. Any number of processes may do so at once."""
+    stored = store.meta.find_one_and_update(
+        {"_id": "format"},
+        {"$setOnInsert": {"version": FORMAT}},
+        upsert=True,
+        return_document=ReturnDocument.AFTER,
+    )
+    assert stored is not None
+    if stored["version"] > FORMAT:
+        raise Conflict(
+            f"the database has format {stored['version']}, and this release reads up to "
+            f"{FORMAT}; upgrade Callboard"
+        )
+    for collection, indexes in INDEXES.items():
+        store.db[collection].create_indexes(indexes)

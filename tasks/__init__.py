@@ -1,0 +1,1 @@
+"""The Celery app, the sending of messages, and the tasks that control runs."""

@@ -1,0 +1,82 @@
+"""The Celery app and the names on the wire. Worker hosts import this, so it loads no rules."""
+
+import redis
+from celery import Celery
+
+SUBMIT_QUEUE = "submit"
+CONTROL_QUEUE = "control"
+FINALIZE_QUEUE = "finalize"
+
+SUBMIT_RUN = "callboard.submit_run"
+SWEEP = "callboard.sweep"
+TICKET = "callboard.ticket"
+NUDGE = "callboard.nudge"
+
+
+def pool_queue(pool: str) -> str:
+    return f"grade.{pool}"
+
+
+def private_queue(worker: str) -> str:
+    return f"worker.{worker}"
+
+
+def make_app(broker_url: str, *, fail_fast: bool = False) -> Celery:
+    """`fail_fast` is for senders that someone waits on: a sweep resends what they could not."""
+    app = Celery("callboard", broker=broker_url, backend=broker_url, fixups=[])
+    transport = {
+        # With ack emulation a consumer that holds a message exits when Redis drops. Nothing
+        # needs redelivery: the record says what is left to do.
+        "ack_emulation": False,
+        "priority_steps": [0],  # one Redis key for each queue
+        "socket_timeout": 5,
+        "socket_connect_timeout": 2,
+    }
+    app.conf.update(
+        task_acks_late=True,  # with a prefetch of 1, a consumer holds one message for each slot
+        worker_prefetch_multiplier=1,
+        worker_enable_prefetch_count_reduction=False,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_transport_options=transport,
+        task_default_queue=CONTROL_QUEUE,
+        task_ignore_result=True,
+        result_expires=3600,
+    )
+    if fail_fast:
+        app.conf.update(
+            task_publish_retry=False,
+            broker_transport_options=transport
+            | {"max_retries": 0, "socket_timeout": 2, "socket_connect_timeout": 1},
+            redis_socket_timeout=2,
+            redis_socket_connect_timeout=1,
+            result_backend_transport_options={"retry_policy": {"max_retries": 1}},
+        )
+    return app
+
+
+def connect_redis(broker_url: str, *, timeout: float = 2) -> redis.Redis:
+    """A plain client for the broker's Redis. A blocking read must be shorter than `timeout`."""
+    url = broker_url.replace("redis+socket://", "unix://", 1).replace("virtual_host=", "db=")
+    pool = redis.BlockingConnectionPool.from_url(
+        url, socket_timeout=timeout, socket_connect_timeout=1, max_connections=64, timeout=timeout
+    )
+    return redis.Redis(connection_pool=pool)
+
+
+def consume(app: Celery, name: str, queues: list[str], threads: int) -> None:
+    """Be a consumer until SIGTERM. Not through `celery worker`, which imports from the cwd."""
+    app.Worker(
+        hostname=name,
+        queues=queues,
+        pool_cls="threads",
+        concurrency=threads,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+        quiet=True,
+    ).start()

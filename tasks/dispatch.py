@@ -1,0 +1,60 @@
+"""Sends the messages that rules return."""
+
+import json
+import logging
+from collections.abc import Iterable
+from functools import singledispatch
+from typing import Self, cast
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from redis import Redis, RedisError
+
+from callboard.messages import JobChanged, Message, Nudge, Tickets
+from tasks.app import NUDGE, TICKET, connect_redis, make_app, pool_queue, private_queue
+
+log = logging.getLogger(__name__)
+
+JOBS_CHANNEL = "callboard.jobs"
+# Celery's result backend reports a lost connection as a RuntimeError.
+BROKER_ERRORS = (OperationalError, RedisError, RuntimeError, OSError)
+
+
+class Dispatcher:
+    def __init__(self, app: Celery, redis: Redis) -> None:
+        self.app = app
+        self.redis = redis
+
+    @classmethod
+    def connect(cls, broker_url: str) -> Self:
+        return cls(make_app(broker_url, fail_fast=True), connect_redis(broker_url))
+
+    def send(self, messages: Iterable[Message]) -> None:
+        """Never fails for want of Redis: the record is stored, and a sweep sends what is due."""
+        try:
+            for message in messages:
+                _send(message, self)
+        except BROKER_ERRORS as error:
+            log.warning("messages.unsent", extra={"error": error})
+
+
+@singledispatch
+def _send(message: Message, via: Dispatcher) -> None:
+    raise TypeError(f"nothing sends {message!r}")
+
+
+@_send.register
+def _send_tickets(message: Tickets, via: Dispatcher) -> None:
+    queue = pool_queue(message.pool)
+    for _ in range(message.count - cast(int, via.redis.llen(queue))):
+        via.app.send_task(TICKET, queue=queue, ignore_result=True)
+
+
+@_send.register
+def _send_nudge(message: Nudge, via: Dispatcher) -> None:
+    via.app.send_task(NUDGE, queue=private_queue(message.worker), ignore_result=True)
+
+
+@_send.register
+def _send_job_changed(message: JobChanged, via: Dispatcher) -> None:
+    via.redis.publish(JOBS_CHANNEL, json.dumps(vars(message)))

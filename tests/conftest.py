@@ -1,0 +1,67 @@
+import os
+
+import mongomock
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from callboard.settings import Settings
+from callboard.store import Store, schema
+from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN, client_with
+from tests.support.doubles import FakeClock, RecordingDispatcher
+from web.app import create_app
+from web.context import Services
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment():
+    """No test sees the user's fleet, or a flag that an earlier test turned into a variable."""
+    before = dict(os.environ)
+    for name in [name for name in before if name.startswith("CALLBOARD_")]:
+        del os.environ[name]
+    yield
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture
+def settings():
+    return Settings(token=OPERATOR_TOKEN, cluster_token=CLUSTER_TOKEN, broker_url="redis://broker")
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def store(settings):
+    """On mongomock: for single-threaded rules only."""
+    store = Store(mongomock.MongoClient(tz_aware=True)["callboard"], settings)
+    schema.prepare(store)
+    return store
+
+
+@pytest.fixture
+def dispatcher():
+    return RecordingDispatcher()
+
+
+@pytest.fixture
+def app(store, dispatcher, clock):
+    return create_app(Services(store, dispatcher, clock))
+
+
+@pytest.fixture
+def operator(app):
+    return client_with(app, OPERATOR_TOKEN)
+
+
+@pytest.fixture
+def cluster(app):
+    return client_with(app, CLUSTER_TOKEN)

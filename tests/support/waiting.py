@@ -1,0 +1,10 @@
+import time
+
+
+def wait_until(condition, what, timeout=30):
+    """Poll until `condition()` gives something true, and return that."""
+    deadline = time.monotonic() + timeout
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
+        time.sleep(0.02)
+    return found

@@ -1,0 +1,1 @@
+"""The HTTP API: thin blueprints over the rules, one package for each protocol."""

@@ -1,0 +1,25 @@
+"""The Flask app: every protocol's blueprints over one set of services."""
+
+from flask import Flask
+from flask.json.provider import DefaultJSONProvider
+
+from callboard import limits
+from web import errors, health, v2
+from web.context import Services
+from web.v2.base import envelope as v2_envelope
+
+
+class _OrderedJson(DefaultJSONProvider):
+    sort_keys = False  # Broadway's clients take the first key of a run's jobs
+
+
+def create_app(services: Services) -> Flask:
+    app = Flask("callboard", static_folder=None)
+    app.json = _OrderedJson(app)
+    app.config["MAX_CONTENT_LENGTH"] = limits.JSON_BODY_BYTES
+    app.extensions["callboard"] = services
+
+    app.register_blueprint(health.blueprint)
+    v2.register(app)
+    errors.install(app, {"/": v2_envelope})
+    return app

@@ -1,0 +1,45 @@
+"""What a route needs of its process: the store, the time, and a way to send messages."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeVar
+
+from flask import current_app
+
+from callboard.clock import utcnow
+from callboard.messages import Message, Outcome
+from callboard.store import Store
+from tasks.dispatch import Dispatcher
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Services:
+    store: Store
+    dispatcher: Dispatcher
+    clock: Callable[[], datetime] = utcnow
+
+
+def services() -> Services:
+    found: Services = current_app.extensions["callboard"]
+    return found
+
+
+def store() -> Store:
+    return services().store
+
+
+def now() -> datetime:
+    return services().clock()
+
+
+def send(messages: Iterable[Message]) -> None:
+    services().dispatcher.send(messages)
+
+
+def sent(outcome: Outcome[T]) -> T:
+    """A rule's answer, once its messages are on their way."""
+    send(outcome.messages)
+    return outcome.value

@@ -1,0 +1,66 @@
+"""Turns whatever a route raises into one `CallboardError`, in its protocol's envelope."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from flask import Flask, Response, request
+from pymongo.errors import ConnectionFailure, OperationFailure
+from redis import RedisError
+from werkzeug.exceptions import HTTPException, MethodNotAllowed
+
+from callboard.errors import CallboardError, Overloaded, Unavailable
+from callboard.text import quoted
+
+log = logging.getLogger(__name__)
+
+RETRY_AFTER_SECONDS = 1
+
+
+class Refusal(NamedTuple):
+    status: int
+    code: str
+    message: str
+    cause: Exception
+
+
+Envelope = Callable[[Refusal], Response]
+
+
+def install(app: Flask, envelopes: Mapping[str, Envelope]) -> None:
+    """`envelopes` maps a path's prefix to its protocol's error shape; the first match wins."""
+
+    def handle(error: Exception) -> Response:
+        refusal = explain(error)
+        envelope = next(e for prefix, e in envelopes.items() if request.path.startswith(prefix))
+        response = envelope(refusal)
+        if refusal.status in (Unavailable.status, Overloaded.status):
+            response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
+        if isinstance(error, MethodNotAllowed):
+            response.headers["Allow"] = ", ".join(error.valid_methods or ())
+        return response
+
+    app.register_error_handler(Exception, handle)
+    app.register_error_handler(HTTPException, handle)  # flask-smorest has one of its own
+
+
+def explain(error: Exception) -> Refusal:
+    if isinstance(error, CallboardError):
+        return Refusal(error.status, error.code, str(error), error)
+    if isinstance(error, HTTPException):
+        code = error.name.lower().replace(" ", "_")
+        message = f"{error.name.lower()}: {request.method} {quoted(request.path)}"
+        return Refusal(error.code or 500, code, message, error)
+    if server := _unreachable_server(error):
+        log.warning("server.unreachable", extra={"server": server, "error": error})
+        return Refusal(Unavailable.status, Unavailable.code, f"{server} can't be reached", error)
+    log.error("request.crashed", exc_info=error, extra={"path": request.path})
+    return Refusal(500, "internal", "internal error; the server's log has the cause", error)
+
+
+def _unreachable_server(error: Exception) -> str | None:
+    if isinstance(error, ConnectionFailure):
+        return "MongoDB"
+    if isinstance(error, OperationFailure) and error.has_error_label("RetryableWriteError"):
+        return "MongoDB"
+    return "Redis" if isinstance(error, RedisError) else None

@@ -1,0 +1,37 @@
+"""Liveness and readiness, for probes. Neither needs a token."""
+
+from flask import Blueprint, Response, jsonify
+from pymongo.errors import PyMongoError
+from redis import RedisError
+
+from callboard.errors import Unavailable
+from web.context import services
+from web.errors import RETRY_AFTER_SECONDS
+
+blueprint = Blueprint("health", __name__)
+
+
+@blueprint.get("/healthz")
+def liveness() -> Response:
+    return jsonify(alive=True)
+
+
+@blueprint.get("/readyz")
+def readiness() -> Response:
+    pings = {
+        "mongodb": lambda: services().store.db.command("ping"),
+        "redis": lambda: services().dispatcher.redis.ping(),
+    }
+    servers = {}
+    for name, ping in pings.items():
+        try:
+            ping()
+            servers[name] = "up"
+        except (PyMongoError, RedisError):
+            servers[name] = "down"
+    ready = "down" not in servers.values()
+    response = jsonify(ready=ready, **servers)
+    if not ready:
+        response.status_code = Unavailable.status
+        response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
+    return response

@@ -1,0 +1,32 @@
+"""`/api/v2`: Callboard's own API, described at `/api/v2/openapi.json`."""
+
+import flask_smorest
+from flask import Flask
+
+from callboard import __version__
+from web.v2 import courses
+from web.v2.base import PREFIX, ErrorSchema
+
+_BLUEPRINTS = [
+    courses.blueprint,
+]
+
+
+class _Api(flask_smorest.Api):  # type: ignore[misc]
+    ERROR_SCHEMA = ErrorSchema
+
+
+def register(app: Flask) -> None:
+    app.config.update(
+        API_TITLE="Callboard",
+        API_VERSION=__version__,
+        OPENAPI_VERSION="3.1.0",
+        OPENAPI_URL_PREFIX=PREFIX,
+        API_SPEC_OPTIONS={
+            "security": [{"token": []}],
+            "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        },
+    )
+    api = _Api(app)
+    for blueprint in _BLUEPRINTS:
+        api.register_blueprint(blueprint)

@@ -1,0 +1,44 @@
+from typing import Any
+
+from marshmallow import Schema, fields
+
+from callboard.access import courses
+from callboard.access.tokens import Scope
+from callboard.store import Doc
+from callboard.store.paging import Page
+from web.auth import caller
+from web.context import now, store
+from web.v2.base import Blueprint, PageQuery, needs, page_of
+
+blueprint = Blueprint("courses", "Courses, which own assignments, runs and tokens.")
+
+
+class CourseSchema(Schema):
+    name = fields.String(attribute="_id", required=True)
+    created_at = fields.DateTime(required=True)
+
+
+class NewCourseSchema(Schema):
+    name = fields.String(required=True)
+
+
+class CreatedCourseSchema(CourseSchema):
+    token = fields.String(required=True, metadata={"description": "Shown only this once."})
+
+
+@blueprint.route("/courses", methods=["POST"])
+@needs(Scope.OPERATOR)
+@blueprint.arguments(NewCourseSchema)
+@blueprint.response(201, CreatedCourseSchema)
+def create_course(body: dict[str, Any]) -> Doc:
+    """Create a course, with its first admin token."""
+    course, secret = courses.create(store(), body["name"], now=now())
+    return {**course, "token": secret}
+
+
+@blueprint.route("/courses")
+@blueprint.arguments(PageQuery, location="query")
+@blueprint.response(200, page_of(CourseSchema))
+def list_courses(query: dict[str, Any]) -> Page:
+    """List the courses that the token reaches."""
+    return courses.listing(store(), caller().courses(Scope.QUERY), query["cursor"])

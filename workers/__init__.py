@@ -1,0 +1,1 @@
+"""All that runs on a worker host. Nothing here reaches MongoDB."""
