@@ -63,7 +63,10 @@ class Settings:
         Range(0.1, 3600),
     )
     max_attempts: int = _setting(
-        3, "How often a job is tried when hosts fail it. It may run that often.", "int", Range(1, 100)
+        3,
+        "How often a job is tried when hosts fail it. It may run that often.",
+        "int",
+        Range(1, 100),
     )
 
     log_level: str = _setting(
@@ -85,7 +88,7 @@ class Settings:
             try:
                 values[setting.name] = parse(name, validate=setting.metadata["check"])
             except environs.EnvValidationError as error:
-                reasons = " ".join(map(str, error.error_messages or [error]))
+                reasons = " ".join(map(str, error.error_messages or [str(error)]))
                 raise Invalid(f"{name} ({flag(setting.name)}) is wrong: {reasons}") from None
         return cls(**values)
 

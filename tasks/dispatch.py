@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterable
 from functools import singledispatch
-from typing import Self, cast
+from typing import Self
 
 from celery import Celery
 from kombu.exceptions import OperationalError
@@ -46,7 +46,7 @@ def _send(message: Message, via: Dispatcher) -> None:
 @_send.register
 def _send_tickets(message: Tickets, via: Dispatcher) -> None:
     queue = pool_queue(message.pool)
-    for _ in range(message.count - cast(int, via.redis.llen(queue))):
+    for _ in range(message.count - via.redis.llen(queue)):
         via.app.send_task(TICKET, queue=queue, ignore_result=True)
 
 

@@ -1,5 +1,7 @@
 """Liveness and readiness, for probes. Neither needs a token."""
 
+from collections.abc import Callable
+
 from flask import Blueprint, Response, jsonify
 from pymongo.errors import PyMongoError
 from redis import RedisError
@@ -18,7 +20,7 @@ def liveness() -> Response:
 
 @blueprint.get("/readyz")
 def readiness() -> Response:
-    pings = {
+    pings: dict[str, Callable[[], object]] = {
         "mongodb": lambda: services().store.db.command("ping"),
         "redis": lambda: services().dispatcher.redis.ping(),
     }
