@@ -12,7 +12,7 @@ def test_unicode_in_any_script_reads_back(encoding, names):
     assert decode(f"name\n{names}".encode(encoding), "it") == f"name\n{names}"
 
 
-@pytest.mark.parametrize("name", ["José", "Müller, Zoë", "O’Brien", "Šimon Ørsted", "é"])
+@pytest.mark.parametrize("name", ["José", "Müller, Zoë", "O\u2019Brien", "Šimon Ørsted", "é"])
 def test_windows_1252_reads_back(name):
     assert decode(f"name\r\n{name}\r\n".encode("cp1252"), "it") == f"name\r\n{name}\r\n"
 
