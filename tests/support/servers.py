@@ -1,0 +1,68 @@
+"""Fixtures for a real MongoDB and a real Redis, each started once for the whole session."""
+
+import dataclasses
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from callboard.local import servers
+from callboard.store import Store, schema
+from callboard.text import random_id
+from tasks.app import connect_redis
+
+
+@contextmanager
+def running(make_server):
+    """A server of the caller's own, such as `running(servers.redis)`, free to kill and start."""
+    with tempfile.TemporaryDirectory(prefix="callboard-") as folder:
+        server = make_server(Path(folder))
+        try:
+            server.start()
+            server.wait_until_ready()
+            yield server
+        finally:
+            server.kill()
+            shutil.rmtree(server.socket_path.parent, ignore_errors=True)
+
+
+@contextmanager
+def fresh_database(mongodb_server, settings):
+    """A store on a database that nobody else uses. Its settings hold the database's URL."""
+    url = f"{mongodb_server.url}/test_{random_id()}"
+    store = Store.connect(dataclasses.replace(settings, mongodb_url=url))
+    try:
+        yield store
+    finally:
+        store.db.client.drop_database(store.db)
+        store.close()
+
+
+@pytest.fixture(scope="session")
+def mongodb_server():
+    with running(servers.mongodb) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with running(servers.redis) as server:
+        yield server
+
+
+@pytest.fixture
+def real_store(mongodb_server, settings):
+    with fresh_database(mongodb_server, settings) as store:
+        schema.prepare(store)
+        yield store
+
+
+@pytest.fixture
+def real_redis(redis_server):
+    """A client of the session's Redis, emptied first. Its URL is `redis_server.url`."""
+    client = connect_redis(redis_server.url)
+    client.flushall()
+    yield client
+    client.connection_pool.disconnect()
