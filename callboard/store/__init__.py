@@ -31,6 +31,8 @@ class Store:
         self.jobs: Collection[Doc] = db["jobs"]
         self.logs: Collection[Doc] = db["logs"]
 
+        self.models: Collection[Doc] = db["models"]
+
     @classmethod
     def connect(cls, settings: Settings) -> Self:
         """Connects lazily. Every write is journaled, by a majority on a replica set."""

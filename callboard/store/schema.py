@@ -19,6 +19,13 @@ _RUNNING = {"state": "running"}
 INDEXES: dict[str, list[IndexModel]] = {
     "tokens": [_index("hash"), _index("course")],
     "workers": [_index("alive", "expires_at"), _index("alive", "status", "pool")],
+    "models": [
+        _index("name", unique=True),
+        _index("check_at"),
+        _index("fleet"),
+        _index("replicas.worker"),
+        _index("versions.id"),
+    ],
     "assignments": [_index("course", "_id")],
     "runs": [
         _index("course", "idempotency_key", unique=True),

@@ -1,0 +1,1 @@
+"""Models: their versions, where their replicas run, and how that changes."""
