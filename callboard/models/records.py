@@ -108,7 +108,7 @@ class Model:
     @classmethod
     def from_doc(cls, doc: dict[str, Any]) -> Self:
         stored = {name: value for name, value in doc.items() if name not in ("_id", "history")}
-        nested = {
+        nested: dict[str, Any] = {
             "state": ModelState(doc["state"]),
             "wanted": doc["wanted"] and Wanted.from_doc(doc["wanted"]),
             "versions": [Version(**version) for version in doc["versions"]],

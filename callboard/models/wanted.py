@@ -70,7 +70,7 @@ class Wanted:
 
     @classmethod
     def from_doc(cls, doc: dict[str, Any]) -> Self:
-        nested = {
+        nested: dict[str, Any] = {
             "placement": Placement(**doc["placement"]),
             "pace": Pace(**doc["pace"]),
             "phase": Phase(doc["phase"]),
