@@ -29,6 +29,17 @@ STAGE_RESULTS_BYTES = 1 * MIB
 
 # Autograders and submissions
 
+# Stored files and archives
+ARCHIVE_PATH_BYTES = 1024
+UNPACKED_ENTRIES = 100_000
+WORKER_CACHE_BYTES = 20 * GIB  # what is in use stays, even above this
+
+# Model packages and predictions
+MODEL_BYTES = 8 * GIB
+MODEL_UNPACKED_BYTES = 16 * GIB
+MODEL_ENTRIES = 10_000
+MODEL_CONFIG_BYTES = 4 * MIB  # each JSON file that is read to recognise a model
+
 # Models
 
 

@@ -24,6 +24,9 @@ class Store:
         self.courses: Collection[Doc] = db["courses"]
         self.tokens: Collection[Doc] = db["tokens"]
 
+        self.files: Collection[Doc] = db["fs.files"]
+        self.file_chunks: Collection[Doc] = db["fs.chunks"]
+
         self.workers: Collection[Doc] = db["workers"]
 
         self.assignments: Collection[Doc] = db["assignments"]

@@ -18,6 +18,8 @@ _RUNNING = {"state": "running"}
 
 INDEXES: dict[str, list[IndexModel]] = {
     "tokens": [_index("hash"), _index("course")],
+    "fs.files": [_index("owner"), _index("check_at")],
+    "fs.chunks": [_index("files_id", "n", unique=True)],
     "workers": [_index("alive", "expires_at"), _index("alive", "status", "pool")],
     "models": [
         _index("name", unique=True),

@@ -4,11 +4,12 @@ import flask_smorest
 from flask import Flask
 
 from callboard import __version__
-from web.v2 import courses
+from web.v2 import courses, files
 from web.v2.base import PREFIX, ErrorSchema
 
 _BLUEPRINTS = [
     courses.blueprint,
+    files.blueprint,
 ]
 
 

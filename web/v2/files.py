@@ -1,0 +1,32 @@
+from flask import Response
+
+from callboard import files
+from callboard.access.tokens import Scope
+from callboard.errors import Forbidden
+from web.auth import caller
+from web.context import store
+from web.v2.base import Blueprint
+
+blueprint = Blueprint("files", "Stored files: model packages, autograders and submissions.")
+
+_BYTES = {"type": "string", "format": "binary"}
+
+
+@blueprint.route("/files/<file_id>")
+@blueprint.response(200, _BYTES, content_type="application/octet-stream")
+def download_file(file_id: str) -> Response:
+    """Download a file. Workers, the operator and the admin of the course that owns it may."""
+    who = caller()
+    file = files.get(store(), file_id)
+    courses = who.courses(Scope.ADMIN)
+    if not (
+        courses is None
+        or who.may(Scope.CLUSTER)
+        or file["owner"] in map(files.course_owner, courses)
+    ):
+        raise Forbidden("this needs the operator's token, or an admin's of the file's course")
+    return Response(
+        files.chunks_of(files.open_file(store(), file_id)),
+        content_type="application/octet-stream",
+        headers={"Content-Length": file["size"], "ETag": f'"{file["sha256"]}"'},
+    )

@@ -1,0 +1,150 @@
+"""A worker's copies of stored files, verified and keyed by hash.
+
+Several processes may share a folder. An entry is pinned by a shared lock on `HASH.pin`, which
+the kernel lets go when its holder dies, and is filled under an exclusive one on `HASH.fill`.
+"""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from urllib3.exceptions import HTTPError
+
+from callboard import archives, limits
+from callboard.client.transport import Transport, path
+from callboard.errors import Invalid, Unavailable
+from callboard.text import quoted
+
+File = Mapping[str, Any]  # `id` and `sha256`, as `callboard.files.put` gives them
+
+_ANY_PACKAGE = archives.Bounds(limits.MODEL_UNPACKED_BYTES, limits.UNPACKED_ENTRIES)
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+class FileCache:
+    """Entries that nobody is using go, least recently used first, once it passes `max_bytes`."""
+
+    def __init__(
+        self, directory: Path, transport: Transport, *, max_bytes: int = limits.WORKER_CACHE_BYTES
+    ) -> None:
+        self._directory = directory.absolute()
+        self._transport = transport
+        self._max_bytes = max_bytes
+        directory.mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def fetched(self, file: File) -> Iterator[Path]:
+        """The file itself, to read until the block ends."""
+        with self._entry(_hash(file) + "-file", lambda to: self._download(file, to)) as entry:
+            yield entry
+
+    @contextmanager
+    def unpacked(self, file: File, bounds: archives.Bounds = _ANY_PACKAGE) -> Iterator[Path]:
+        """The folder that an archive unpacks to, to read until the block ends."""
+
+        def fill(folder: Path) -> None:
+            archive = folder.with_name("archive")
+            self._download(file, archive)
+            archives.unpack(archive, folder, bounds)
+            archive.unlink()
+
+        with self._entry(_hash(file), fill) as entry:
+            yield entry
+
+    @contextmanager
+    def _entry(self, key: str, fill: Callable[[Path], None]) -> Iterator[Path]:
+        entry = self._directory / key
+        with _locked(entry.with_suffix(".pin"), fcntl.LOCK_SH):
+            with _locked(entry.with_suffix(".fill"), fcntl.LOCK_EX):
+                is_new = not entry.exists()
+                if is_new:
+                    _fill(entry, fill)
+            os.utime(entry.with_suffix(".pin"))
+            if is_new:
+                self._evict()
+            yield entry / "content"
+
+    def _download(self, file: File, target: Path) -> None:
+        digest = hashlib.sha256()
+        response = self._transport.open("GET", path("files", file["id"]))
+        try:
+            with target.open("wb") as out:
+                for chunk in response.stream(limits.MIB):
+                    digest.update(chunk)
+                    out.write(chunk)
+        except HTTPError as error:
+            raise Unavailable(f"the download of file {file['id']} broke off: {error}") from None
+        finally:
+            response.close()
+        if digest.hexdigest() != file["sha256"]:
+            raise Invalid(
+                f"file {file['id']} is corrupt: its SHA-256 is {digest.hexdigest()}, "
+                f"not {file['sha256']}"
+            )
+
+    def _evict(self) -> None:
+        entries = []
+        for pin in self._directory.glob("*.pin"):
+            with suppress(FileNotFoundError):  # another process is evicting too
+                entries.append((pin.stat().st_mtime_ns, pin, _size(pin.with_suffix(""))))
+        excess = sum(size for _, _, size in entries) - self._max_bytes
+        for _, pin, size in sorted(entries):
+            if excess > 0 or size == 0:
+                with suppress(BlockingIOError), _locked(pin, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    _remove(pin.with_suffix(""))
+                    excess -= size
+
+
+def _hash(file: File) -> str:
+    sha256: str = file["sha256"]
+    if not _SHA256.fullmatch(sha256):
+        raise Invalid(f"{quoted(sha256)} is not a SHA-256")
+    return sha256
+
+
+def _fill(entry: Path, fill: Callable[[Path], None]) -> None:
+    """An entry appears whole or not at all."""
+    partial = entry.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    try:
+        fill(partial / "content")
+        size = sum(file.stat().st_size for file in archives.files_in(partial).values())
+        (partial / "size").write_text(str(max(size, 4 * limits.KIB)))
+        partial.rename(entry)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _size(entry: Path) -> int:
+    """0 for one that was never filled."""
+    try:
+        return int((entry / "size").read_text())
+    except (FileNotFoundError, ValueError):
+        return 0
+
+
+def _remove(entry: Path) -> None:
+    partial = entry.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    with suppress(FileNotFoundError):
+        entry.rename(partial)
+    shutil.rmtree(partial, ignore_errors=True)
+    entry.with_suffix(".fill").unlink(missing_ok=True)
+    entry.with_suffix(".pin").unlink()
+
+
+@contextmanager
+def _locked(lock: Path, how: int) -> Iterator[None]:
+    while True:
+        with lock.open("a") as held:
+            fcntl.flock(held, how)
+            if os.fstat(held.fileno()).st_nlink:  # else it was evicted while we waited
+                yield
+                return
