@@ -39,6 +39,13 @@ MODEL_BYTES = 8 * GIB
 MODEL_UNPACKED_BYTES = 16 * GIB
 MODEL_ENTRIES = 10_000
 MODEL_CONFIG_BYTES = 4 * MIB  # each JSON file that is read to recognise a model
+TEXT_TOKENS = 1_000_000
+PREDICT_BATCH = 1024
+PREDICT_TEXTS = 2048  # in one request
+PREDICT_BODY_BYTES = 64 * MIB
+PREDICT_OUTPUT_BYTES = 64 * MIB
+PREDICT_SECONDS = 3600
+PREDICT_WAITING_BYTES = 512 * MIB  # of all requests that one web process holds
 
 # Models
 
