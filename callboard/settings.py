@@ -33,7 +33,7 @@ def _url(*schemes: str) -> Regexp:
     return Regexp(pattern, error="Must start with " + " or ".join(starts))
 
 
-_TOKEN = Regexp(r"[!-~]+\Z", error="Must be printable ASCII with no spaces.")
+TOKEN_FORM = Regexp(r"[!-~]+\Z", error="Must be printable ASCII with no spaces.")
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Settings:
         f"http://127.0.0.1:{DEFAULT_PORT}", "The API's address.", check=_url("http", "https")
     )
     token: str | None = _setting(
-        None, "The operator's token, or a course's.", check=_TOKEN, secret=True
+        None, "The operator's token, or a course's.", check=TOKEN_FORM, secret=True
     )
-    cluster_token: str | None = _setting(None, "The workers' token.", check=_TOKEN, secret=True)
+    cluster_token: str | None = _setting(None, "The workers' token.", check=TOKEN_FORM, secret=True)
     mongodb_url: str | None = _setting(
         None,
         "MongoDB's address; the database is `callboard` unless it names one.",

@@ -11,7 +11,7 @@ from tests.support.doubles import FakeClock, RecordingDispatcher
 from web.app import create_app
 from web.context import Services
 
-pytest_plugins = ["tests.support.servers"]
+pytest_plugins = ["tests.support.servers", "tests.support.fleet"]
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

@@ -10,7 +10,11 @@ from callboard.errors import CallboardError
 
 # name: (module in this package, its command, the line in `callboard --help`)
 _COMMANDS = {
+    "up": ("up", "up", "Run the whole system on this machine."),
     "course": ("course", "course", "Create and list courses."),
+    "web": ("roles", "web", "Serve the API."),
+    "control": ("roles", "control", "Run the sweeps and the other control tasks."),
+    "beat": ("roles", "beat", "Tell control when to sweep."),
 }
 
 

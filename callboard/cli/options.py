@@ -8,11 +8,13 @@ from typing import Any
 
 import click
 
-from callboard.client import Client
 from callboard.errors import Invalid
 from callboard.settings import Settings, flag, variable
 
 Command = Callable[..., Any]
+
+LOG_SETTINGS = ("log_level", "log_format")
+SERVER_SETTINGS = tuple(each.name for each in dataclasses.fields(Settings) if each.name != "url")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -55,6 +57,9 @@ def with_client(command: Command) -> Command:
     @with_settings("url", "token", required=("token",))
     @functools.wraps(command)
     def with_open_client(settings: Settings, **arguments: Any) -> Any:
+        # Not at the top: `callboard web` must not load urllib3 before gevent patches ssl.
+        from callboard.client import Client
+
         with Client(settings.url, settings.token) as client:
             return command(client, **arguments)
 

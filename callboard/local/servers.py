@@ -1,5 +1,6 @@
 """A private MongoDB and Redis. They listen on unix sockets in a 0700 folder, and on no port."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -16,6 +17,8 @@ from callboard.supervisor import Child
 
 # A socket's path has about 100 bytes, and must pass unharmed through URLs and `--bind_ip`.
 _FIT_FOR_SOCKETS = re.compile(r"[-\w./]{1,80}", re.ASCII)
+_MONGODB_SOCKET = "mongodb.sock"
+_REDIS_SOCKET = "redis.sock"
 
 
 class Server(Child):
@@ -34,6 +37,13 @@ class Server(Child):
     def wait_until_ready(self) -> None:
         wait_until_ready(self.name, self._accepts_connections, [self])
 
+    def remove_socket(self) -> None:
+        """Once it has stopped. The last server to go removes the folder too."""
+        for path in self.socket_path.parent.glob(f"{self.name}*.sock"):
+            path.unlink()
+        with contextlib.suppress(OSError):
+            self.socket_path.parent.rmdir()
+
     def _accepts_connections(self) -> bool:
         with socket.socket(socket.AF_UNIX) as probe:
             probe.settimeout(1)
@@ -44,25 +54,33 @@ def mongodb(folder: Path) -> Server:
     """Not yet started. Its data is in `folder/mongodb`."""
     data, sockets = folder / "mongodb", socket_folder(folder)
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path = sockets / "mongodb.sock"
+    path = sockets / _MONGODB_SOCKET
     argv = [
         str(_mongod_that_reads(folder / "mongodb-version")),
         *("--dbpath", str(data), "--bind_ip", str(path), "--unixSocketPrefix", str(sockets)),
         *("--filePermissions", "0600", "--wiredTigerCacheSizeGB", "0.25", "--quiet"),
         *("--setParameter", "diagnosticDataCollectionEnabled=false"),
     ]
-    return Server("mongodb", argv, folder, path, f"mongodb://{quote(str(path), safe='')}")
+    return Server("mongodb", argv, folder, path, mongodb_url(folder))
 
 
 def redis(folder: Path) -> Server:
     """Not yet started. It keeps nothing on disk: MongoDB is the only record."""
-    path = socket_folder(folder) / "redis.sock"
+    path = socket_folder(folder) / _REDIS_SOCKET
     argv = [
         str(programs.find("redis-server")),
         *("--port", "0", "--unixsocket", str(path), "--unixsocketperm", "600"),
         *("--dir", str(path.parent), "--save", "", "--appendonly", "no"),
     ]
-    return Server("redis", argv, folder, path, f"redis+socket://{path}")
+    return Server("redis", argv, folder, path, redis_url(folder))
+
+
+def mongodb_url(folder: Path) -> str:
+    return "mongodb://" + quote(str(socket_folder(folder) / _MONGODB_SOCKET), safe="")
+
+
+def redis_url(folder: Path) -> str:
+    return f"redis+socket://{socket_folder(folder) / _REDIS_SOCKET}"
 
 
 def socket_folder(folder: Path) -> Path:

@@ -36,7 +36,7 @@ def test_a_folder_unfit_for_sockets_still_gets_a_server(tmp_path, name):
         assert servers.redis(tmp_path / name).url == server.url
     finally:
         server.stop()
-        server.socket_path.parent.rmdir()
+        server.remove_socket()
 
 
 def test_a_server_that_exits_at_once_is_reported_with_its_last_words(tmp_path):
@@ -45,7 +45,7 @@ def test_a_server_that_exits_at_once_is_reported_with_its_last_words(tmp_path):
     server.start()
     with pytest.raises(Unavailable, match=r"redis exited with status 3 .*no room left"):
         server.wait_until_ready()
-    server.socket_path.parent.rmdir()
+    server.remove_socket()
 
 
 def test_data_of_another_mongodb_release_is_refused(tmp_path):

@@ -5,18 +5,12 @@ import threading
 import psutil
 
 from callboard.supervisor import STEADY_SECONDS, Child, python_module
+from tests.support.processes import is_gone
 from tests.support.waiting import wait_until
 
 
 def runs(child, program):
     return child.pid and psutil.Process(child.pid).name() == program
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_restarts_slow_down_in_a_crash_loop_and_are_prompt_after_a_steady_run():

@@ -1,7 +1,6 @@
 """Fixtures for a real MongoDB and a real Redis, each started once for the whole session."""
 
 import dataclasses
-import shutil
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,7 +24,7 @@ def running(make_server):
             yield server
         finally:
             server.kill()
-            shutil.rmtree(server.socket_path.parent, ignore_errors=True)
+            server.remove_socket()
 
 
 @contextmanager

@@ -1,0 +1,82 @@
+"""One command for each role of the `Procfile`."""
+
+from pathlib import Path
+
+import click
+
+from callboard import logs
+from callboard.cli.options import LOG_SETTINGS, SERVER_SETTINGS, with_settings
+from callboard.local import ports
+from callboard.local.preparing import prepare_database
+from callboard.settings import DEFAULT_PORT, Settings
+
+host_option = click.option(
+    "--host", default="127.0.0.1", show_default=True, help="The address to listen on."
+)
+port_option = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_PORT,
+    show_default=True,
+    help="The port to listen on; 0 picks a free one.",
+)
+courses_option = click.option(
+    "--courses",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A Broadway courses file. Tokens that have left the file are revoked; courses stay.",
+)
+
+
+@click.command()
+@host_option
+@port_option
+@click.option(
+    "--processes",
+    type=click.IntRange(1, 256),
+    default=1,
+    show_default=True,
+    help="How many processes answer requests. One for each core is plenty.",
+)
+@courses_option
+@with_settings(*SERVER_SETTINGS, required=("mongodb_url", "broker_url", "token", "cluster_token"))
+def web(settings: Settings, host: str, port: int, processes: int, courses: Path | None) -> None:
+    """Serve the API. It holds no record, so run as many as you need.
+
+    \b
+    Example:
+      callboard web --host 0.0.0.0 --port 1470 --processes 4
+    """
+    from web.server import serve
+
+    logs.configure("web", settings)
+    if courses:
+        prepare_database(settings, courses)
+    serve(ports.bind(host, port), processes)
+
+
+@click.command()
+@with_settings(*SERVER_SETTINGS, required=("mongodb_url", "broker_url"))
+def control(settings: Settings) -> None:
+    """Run the sweeps, finish deploys and take submissions from Celery. Two are harmless.
+
+    \b
+    Example:
+      callboard control --log-format json
+    """
+    from tasks.control import main
+
+    main(settings)
+
+
+@click.command()
+@with_settings("broker_url", "heartbeat_interval", *LOG_SETTINGS, required=("broker_url",))
+def beat(settings: Settings) -> None:
+    """Tell control when to sweep. Two are harmless.
+
+    \b
+    Example:
+      callboard beat --broker-url redis://127.0.0.1:6379
+    """
+    from tasks.beat import main
+
+    main(settings)

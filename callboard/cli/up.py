@@ -1,0 +1,81 @@
+import contextlib
+import shlex
+import time
+from pathlib import Path
+
+import click
+
+from callboard import limits, logs
+from callboard.cli.options import SERVER_SETTINGS, with_settings
+from callboard.cli.roles import courses_option, host_option, port_option
+from callboard.local import folder as data_folder
+from callboard.local.interrupts import raise_on_stop_signals
+from callboard.local.system import System
+from callboard.settings import Settings
+
+_TEND_SECONDS = 0.1
+
+
+@click.command()
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".callboard",
+    show_default=True,
+    help="Where the data is kept.",
+)
+@host_option
+@port_option
+@click.option(
+    "--workers",
+    type=click.IntRange(0, 256),
+    default=1,
+    show_default=True,
+    help="How many workers to start, named local-1, local-2 and so on.",
+)
+@click.option(
+    "--slots", type=click.IntRange(1, limits.SLOTS), help="Jobs that each worker runs at once."
+)
+@courses_option
+@with_settings(*SERVER_SETTINGS)
+def up(
+    settings: Settings,
+    folder: Path,
+    host: str,
+    port: int,
+    workers: int,
+    slots: int | None,
+    courses: Path | None,
+) -> None:
+    """Run the whole system on this machine, until Ctrl-C.
+
+    It starts its own MongoDB and Redis unless their URLs are set, and makes the tokens that are
+    not set. Once it is ready, the file `env` in its folder holds what other commands need.
+
+    \b
+    Example:
+      callboard up --workers 2
+      set -a; . .callboard/env; set +a      # in another shell
+      callboard worker list
+    """
+    logs.configure("up", settings)
+    raise_on_stop_signals()
+    with contextlib.suppress(KeyboardInterrupt), data_folder.locked(folder):
+        data_folder.remove_env_file(folder)  # one that a killed `up` left
+        with System(folder, host=host, port=port) as system:
+            system.start(courses)
+            _start_workers(system, workers, slots)
+            with data_folder.env_file(folder, system.env) as env_path:
+                click.echo(f"Callboard is ready at {system.url}. Ctrl-C stops it. To use it:")
+                click.echo(f"  set -a; . {shlex.quote(str(env_path.absolute()))}; set +a")
+                while True:
+                    system.tend()
+                    time.sleep(_TEND_SECONDS)
+
+
+def _start_workers(system: System, count: int, slots: int | None) -> None:
+    names = [f"local-{number}" for number in range(1, count + 1)]
+    for name in names:
+        system.start_worker(name, *(["--slots", slots] if slots else []))
+    system.wait_for_workers(*names)

@@ -1,0 +1,148 @@
+"""Every process of a one-machine Callboard. `up`, the demo, tests and benchmarks all run this."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+import urllib3
+
+from callboard.client import Client
+from callboard.errors import Unavailable
+from callboard.local import ports, servers
+from callboard.local.folder import kept_token
+from callboard.local.preparing import prepare_database
+from callboard.local.readiness import wait_until_ready
+from callboard.settings import Settings, variable
+from callboard.supervisor import Child, python_module, stop_all
+
+_NOT_FOR_WORKERS = {variable(name) for name in ("token", "mongodb_url", "broker_url")}
+_SERVERS = {
+    "mongodb_url": (servers.mongodb_url, servers.mongodb),
+    "broker_url": (servers.redis_url, servers.redis),
+}
+
+
+class System:
+    """Nothing runs until `start`, and nothing is restarted but by `tend`.
+
+    `settings` go by their names in `Settings`. They are laid over the environment's, unless
+    `inherit_settings` is off, which keeps a throwaway system away from the user's real one. With
+    `log_files` each process writes to `folder/logs/NAME.log` instead of our stderr.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        settings: Mapping[str, object] | None = None,
+        *,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        log_files: bool = False,
+        inherit_settings: bool = True,
+    ) -> None:
+        self.folder = folder.resolve()
+        (self.folder / "logs").mkdir(parents=True, exist_ok=True)
+        self.servers: dict[str, servers.Server] = {}
+        self.roles: dict[str, Child] = {}
+        self.workers: dict[str, Child] = {}
+        self._log_files = log_files
+
+        self._reserved_port = ports.bind(host, port)
+        self.url = ports.url_of(self._reserved_port)
+        self._address = ("--host", host, "--port", self._reserved_port.getsockname()[1])
+        if sys.platform != "linux":  # Linux lets us keep the port from others while web restarts
+            self._reserved_port.close()
+
+        given = {**(settings or {}), "url": self.url}
+        self.env = {
+            name: value
+            for name, value in os.environ.items()
+            if inherit_settings or not name.startswith(variable(""))
+        } | {variable(name): str(value) for name, value in given.items()}
+        for name in ("token", "cluster_token"):
+            if not self.env.get(variable(name)):
+                self.env[variable(name)] = kept_token(self.folder, name.replace("_", "-"))
+        self.client = Client(self.url, self.env[variable("token")])
+
+    @property
+    def children(self) -> dict[str, Child]:
+        return {**self.servers, **self.roles, **self.workers}
+
+    def start(self, courses: Path | None = None) -> None:
+        """Start the servers, then web, control and beat, and wait until the API is ready."""
+        self._start_servers()
+        if courses or "mongodb" not in self.servers:
+            prepare_database(Settings(mongodb_url=self.env[variable("mongodb_url")]), courses)
+        for role, flags in {"web": self._address, "control": (), "beat": ()}.items():
+            self.roles[role] = self.child(role, [role, *flags], self.env)
+            self.roles[role].start()
+        self.wait_for_api(*self.roles.values())
+
+    def start_worker(self, worker_id: str, *flags: object, env: Mapping[str, str] = {}) -> Child:
+        """Does not wait; see `wait_for_workers`. `flags` are those of `callboard worker start`."""
+        shared = {name: value for name, value in self.env.items() if name not in _NOT_FOR_WORKERS}
+        command = ["worker", "start", worker_id, "--dir", self.worker_folder(worker_id), *flags]
+        worker = self.workers[worker_id] = self.child(worker_id, command, {**shared, **env})
+        worker.start()
+        return worker
+
+    def worker_folder(self, worker_id: str) -> Path:
+        return self.folder / "workers" / worker_id
+
+    def child(self, name: str, arguments: list[object], env: Mapping[str, str]) -> Child:
+        """A `callboard` command, not yet started."""
+        output = self.folder / "logs" / f"{name}.log" if self._log_files else None
+        return Child(name, python_module("callboard", *arguments), env=env, output=output)
+
+    def wait_for_api(self, *watched: Child) -> None:
+        wait_until_ready("the API", self._api_is_ready, watched)
+
+    def wait_for_workers(self, *worker_ids: str) -> None:
+        def all_alive() -> bool:
+            alive = {worker["id"] for worker in self.client.workers.list() if worker["alive"]}
+            return alive.issuperset(worker_ids)
+
+        children = [self.workers[worker_id] for worker_id in worker_ids]
+        wait_until_ready(f"worker {', '.join(worker_ids)}", all_alive, children)
+
+    def tend(self) -> None:
+        for child in self.children.values():
+            child.tend()
+
+    def stop(self) -> None:
+        """Workers go first and servers last, so that each can finish its last words."""
+        self.client.close()
+        for group in (self.workers, self.roles, self.servers):
+            stop_all(group.values())
+        self._reserved_port.close()
+        for server in self.servers.values():
+            server.remove_socket()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _start_servers(self) -> None:
+        for setting, (own_url, make_server) in _SERVERS.items():
+            # A shell that loaded this folder's `env` names our own servers.
+            if self.env.get(variable(setting), "") in ("", own_url(self.folder)):
+                server = make_server(self.folder)
+                self.servers[server.name] = server
+                self.env[variable(setting)] = server.url
+                server.start()
+        for server in self.servers.values():
+            server.wait_until_ready()
+
+    def _api_is_ready(self) -> bool:
+        with contextlib.suppress(urllib3.exceptions.HTTPError, ValueError):
+            close = {"Connection": "close"}
+            answer = urllib3.request("GET", f"{self.url}/readyz", headers=close, retries=False)
+            if "redis" not in self.servers and answer.json()["redis"] == "down":
+                raise Unavailable("can't reach Redis at CALLBOARD_BROKER_URL")
+            return answer.status == 200
+        return False

@@ -1,0 +1,81 @@
+"""gunicorn with gevent.
+
+The master never imports the app: it stays small, and gevent patches each worker process before
+pymongo and redis are loaded there.
+"""
+
+import contextlib
+import logging
+import os
+import resource
+import socket
+import sys
+from typing import Any
+
+from gunicorn.app.base import BaseApplication
+from gunicorn.arbiter import Arbiter
+from gunicorn.glogging import Logger
+
+from callboard import tether
+from callboard.errors import CallboardError
+from callboard.local.ports import url_of
+
+log = logging.getLogger(__name__)
+
+CONNECTIONS = 10_000  # of each process; every open event stream holds one
+
+
+class _OurLogs(Logger):  # type: ignore[misc]
+    def setup(self, cfg: Any) -> None:
+        self.error_log.propagate = True
+
+
+class _Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, options: dict[str, object]) -> None:
+        self._options = options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            if name in self.cfg.settings:  # older releases have no control socket
+                self.cfg.set(name, value)
+
+    def load(self) -> object:
+        from web import wsgi
+
+        try:
+            return wsgi.load()
+        except CallboardError as error:
+            log.error("web.not_started", extra={"error": error})
+            sys.exit(Arbiter.APP_LOAD_ERROR)  # the master stops, rather than trying for ever
+
+
+def serve(listener: socket.socket, processes: int) -> None:
+    """Serve on a bound socket until SIGTERM."""
+    _allow_many_files()
+    log.info("web.listening", extra={"url": url_of(listener)})
+    master = os.getpid()
+    options = {
+        "bind": f"fd://{listener.detach()}",
+        "workers": processes,
+        "worker_class": "gevent",
+        "worker_connections": CONNECTIONS,
+        # Longer than a proxy's or a worker's idle time, so that we rarely close a connection
+        # just as a request sets out on it.
+        "keepalive": 75,
+        "timeout": 120,
+        "graceful_timeout": 5,  # streams and idle connections never end by themselves
+        "limit_request_line": 8190,
+        "control_socket_disable": True,
+        "logger_class": _OurLogs,
+        "post_fork": lambda _arbiter, _worker: tether.die_with(master),
+    }
+    _Server(options).run()
+
+
+def _allow_many_files() -> None:
+    """The usual soft limit of 1,024 would stop the API long before `CONNECTIONS`."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * CONNECTIONS if hard == resource.RLIM_INFINITY else min(2 * CONNECTIONS, hard)
+    with contextlib.suppress(ValueError, OSError):  # macOS has a lower ceiling of its own
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
