@@ -27,6 +27,14 @@ LOG_BYTES = 4 * MIB  # each of stdout and stderr
 STAGE_RESULTS_BYTES = 1 * MIB
 
 # Sandboxes
+STAGE_SECONDS = 7 * 24 * 3600
+STAGE_LEAST_MEMORY_BYTES = 6 * MIB  # Docker's own floor
+STAGE_SIZE_BYTES = 16 * 1024 * GIB  # the most that `memory` or `disk` may ask for
+STAGE_PROCESSES = 32_768
+STAGE_CPUS = 8192
+STAGE_VALUE_BYTES = 128 * KIB - 1  # one argument or `NAME=value`: Linux passes no more
+STAGE_COMMAND_BYTES = 1 * MIB  # entrypoint and environment together
+JOB_FOLDER_DEPTH = 128
 
 # Autograders and submissions
 

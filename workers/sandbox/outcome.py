@@ -1,0 +1,58 @@
+"""How one stage ended, and whose fault that is."""
+
+import enum
+from dataclasses import dataclass
+from typing import Any
+
+from callboard.grading.states import Status
+
+
+class Ending(enum.StrEnum):
+    EXITED = "exited"
+    TIMED_OUT = "timed_out"
+    OUT_OF_MEMORY = "out_of_memory"
+    OUT_OF_DISK = "out_of_disk"
+    CANCELLED = "cancelled"
+
+    @property
+    def status(self) -> Status:
+        return Status.GRADED if self in (Ending.EXITED, Ending.OUT_OF_DISK) else Status(self.value)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    exit_code: int
+    seconds: float
+    peak_memory_bytes: int | None = None
+    image_digest: str | None = None
+
+    @property
+    def success(self) -> bool:
+        return self.ending is Ending.EXITED and self.exit_code == 0
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "ending": self.ending.value,
+            "success": self.success,
+            "exit_code": self.exit_code,
+            "seconds": round(self.seconds, 3),
+            "peak_memory_bytes": self.peak_memory_bytes,
+            "image_digest": self.image_digest,
+        }
+
+
+class GraderFault(Exception):
+    """The stage can't run as written, on any host."""
+
+
+class HostFault(Exception):
+    """This machine can't run the stage; another may."""
+
+
+class Stopped(Exception):
+    """The job was stopped before the stage began."""
+
+
+def one_line(text: object) -> str:
+    return " ".join(str(text).split())[:400]

@@ -1,0 +1,170 @@
+"""One interface over both runners."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import logging
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from callboard import limits
+from callboard.grading.reports import Report
+from callboard.grading.stages import BUBBLEWRAP, HOST_IMAGE, NETWORK, PRIVILEGED, Stage
+from callboard.grading.states import Status
+from callboard.text import quoted
+from workers.sandbox import bubblewrap
+from workers.sandbox import workspace as workspaces
+from workers.sandbox.outcome import Ending, GraderFault, HostFault, Outcome, Stopped, one_line
+from workers.sandbox.output import OnOutput, Output
+from workers.sandbox.watch import Watch
+from workers.sandbox.workspace import Workspace
+
+_log = logging.getLogger(__name__)
+_TRIAL = Stage(HOST_IMAGE, entrypoint=("true",))
+
+
+@dataclasses.dataclass(frozen=True)
+class Probe:
+    abilities: frozenset[str]
+    limits: dict[str, dict[str, str]]  # runner, stage field: "kernel", "watched" or "advisory"
+    problems: dict[str, str]  # why a runner does not work, and how to mend it
+
+
+class Sandbox:
+    """Runs jobs for `owner` in folders below `directory`. Threads may share one."""
+
+    def __init__(
+        self,
+        directory: Path,
+        *,
+        owner: str,
+        allow_network: bool = False,
+        allow_privileged: bool = False,
+        bwrap: Path | None = None,
+    ) -> None:
+        self._directory = directory.resolve()
+        self._allowed = {NETWORK: allow_network, PRIVILEGED: allow_privileged}
+        # Two fleets on one machine may each have a worker of this name.
+        tag = hashlib.sha256(ascii((owner, self._directory)).encode()).hexdigest()[:16]
+        self._bubblewrap = bubblewrap.BubblewrapRunner(bwrap, tag)
+
+    def probe(self) -> Probe:
+        """Tries each runner, and says what this host can offer now."""
+        enforced, problems = {}, {}
+        if problem := self._try_bubblewrap():
+            problems[BUBBLEWRAP] = problem + bubblewrap.advice(problem)
+        else:
+            enforced[BUBBLEWRAP] = self._bubblewrap.limits()
+        extras = {NETWORK: BUBBLEWRAP, PRIVILEGED: "docker"}
+        offered = {name for name in extras if self._allowed[name] and extras[name] in enforced}
+        return Probe(frozenset({*enforced, *offered}), enforced, problems)
+
+    def clean_up(self) -> None:
+        """Removes the processes, cgroups, containers and folders of a crash. Live jobs stay."""
+        in_use = functools.partial(workspaces.in_use, self._directory)
+        self._bubblewrap.clean_up(in_use)
+        workspaces.remove_abandoned(self._directory)
+
+    def workspace(self) -> contextlib.AbstractContextManager[Workspace]:
+        """A fresh /job, removed on leaving. Raises `OSError` if the disk can't take it."""
+        return workspaces.temporary(self._directory)
+
+    def run(
+        self,
+        stages: Sequence[Stage],
+        workspace: Workspace,
+        *,
+        stop: threading.Event,
+        on_output: OnOutput | None = None,
+    ) -> Report:
+        """Runs the stages in order, up to the first that fails. Never raises."""
+        output = Output(on_output)
+        ran: list[dict[str, Any]] = []
+        status, detail, number = Status.GRADED, "", 1
+        try:
+            given_bytes = _given_bytes(workspace)
+            for number, stage in enumerate(stages, 1):  # noqa: B007
+                watch = Watch(stage, workspace, stop, given_bytes)
+                outcome = self._run_stage(stage, workspace, watch, output)
+                ran.append(outcome.as_json())
+                if not outcome.success:
+                    status, detail = outcome.ending.status, f" {_explain(outcome, stage)}"
+                    break
+        except Exception as error:
+            status, detail = _blame(error)
+        detail = detail and f"stage {number}{detail}"
+        return Report(status, not detail, detail, ran, output.text("stdout"), output.text("stderr"))
+
+    def _run_stage(self, stage: Stage, workspace: Workspace, watch: Watch, out: Output) -> Outcome:
+        if watch.stop.is_set():
+            raise Stopped
+        _check_expressible(stage)
+        for need in stage.needs:
+            if not self._allowed.get(need, True):
+                raise GraderFault(f"needs {need!r}, which this worker does not allow")
+        workspace.open_up()
+        runner = self._bubblewrap
+        outcome = runner.run(stage, workspace, watch, out.add if stage.logs else lambda *_: None)
+        ending = watch.final_ending(outcome.ending, outcome.exit_code)
+        return dataclasses.replace(outcome, ending=ending)
+
+    def _try_bubblewrap(self) -> str:
+        try:
+            with self.workspace() as workspace:
+                report = self.run([_TRIAL], workspace, stop=threading.Event())
+        except OSError as error:
+            return f"can't make a job's folder in {self._directory}: {error.strerror}"
+        if report.success:
+            return ""
+        return one_line(f"{report.detail.removeprefix('stage 1: ')} {report.stderr}")
+
+
+def _given_bytes(workspace: Workspace) -> float:
+    given = workspace.disk_bytes()
+    return given if given != float("inf") else 0
+
+
+def _check_expressible(stage: Stage) -> None:
+    """JSON can say things that a process can't be given."""
+    if stage.image == HOST_IMAGE and (stage.privileged or not stage.entrypoint):
+        raise GraderFault('a stage on "host" needs an entrypoint, and can\'t be privileged')
+    for name in stage.env:
+        if not name or "=" in name:
+            raise GraderFault(f"{quoted(name)} can't be the name of a variable")
+    total = 0
+    for text in (*stage.entrypoint, *stage.variables):
+        data = text.encode(errors="replace")
+        if b"\0" in data or data.decode() != text:
+            raise GraderFault(f"{quoted(text.split('=')[0])} has a NUL or a broken character")
+        if len(data) > limits.STAGE_VALUE_BYTES:
+            most = limits.spell_bytes(limits.STAGE_VALUE_BYTES)
+            raise GraderFault(f"{quoted(text.split('=')[0])} is longer than {most}")
+        total += len(data) + 9  # its pointer and its NUL
+    if total > limits.STAGE_COMMAND_BYTES:
+        most = limits.spell_bytes(limits.STAGE_COMMAND_BYTES)
+        raise GraderFault(f"the entrypoint and the variables take more than {most}")
+
+
+def _explain(outcome: Outcome, stage: Stage) -> str:
+    memory, disk = map(limits.spell_bytes, (stage.memory_bytes, stage.disk_bytes))
+    return {
+        Ending.EXITED: f"exited with code {outcome.exit_code}",
+        Ending.TIMED_OUT: f"passed its time limit of {stage.timeout:g} s",
+        Ending.OUT_OF_MEMORY: f"passed its memory limit of {memory}",
+        Ending.OUT_OF_DISK: f"passed its disk limit of {disk} "
+        f"in at most {limits.JOB_FOLDER_DEPTH} levels of folders",
+        Ending.CANCELLED: "was stopped",
+    }[outcome.ending]
+
+
+def _blame(error: Exception) -> tuple[Status, str]:
+    if isinstance(error, Stopped):
+        return Status.CANCELLED, " was stopped"
+    if isinstance(error, GraderFault):
+        return Status.GRADER_ERROR, f": {one_line(error)}"
+    if not isinstance(error, HostFault | OSError):
+        _log.error("the sandbox failed", exc_info=error)
+    return Status.HOST_ERROR, f": {one_line(error) or type(error).__name__}"

@@ -1,0 +1,48 @@
+"""What a sandbox's processes hold, read from the sandbox's own /proc."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+from workers.sandbox import trees
+
+MEMORY_FOLDERS = ("/tmp", "/dev/shm")
+_RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+) kB", re.MULTILINE)
+_PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+) kB", re.MULTILINE)
+
+
+def memory_bytes(root: Path, *, exact_above: int) -> int:
+    """The quick sum counts pages shared by a fork twice, so a high one is taken again."""
+    folders = [os.statvfs(f"{root}{folder}") for folder in MEMORY_FOLDERS]
+    in_files = sum((folder.f_blocks - folder.f_bfree) * folder.f_frsize for folder in folders)
+    quick = {process: _sum(process / "status", _RESIDENT) for process in _processes(root)}
+    if (total := in_files + sum(quick.values())) <= exact_above:
+        return total
+    return in_files + sum(
+        _sum(process / "smaps_rollup", _PROPORTIONAL) or _sum(process / "status", _RESIDENT)
+        for process in quick
+    )
+
+
+def deleted_bytes(root: Path, device: int) -> int:
+    """Files that have no name any more, yet take up the disk because they are open."""
+    sizes = {}
+    for process in _processes(root):
+        with contextlib.suppress(OSError):
+            for link in (process / "fd").iterdir():
+                info = link.stat()
+                if info.st_nlink == 0 and info.st_dev == device:
+                    sizes[info.st_ino] = trees.disk_bytes(info)
+    return sum(sizes.values())
+
+
+def _processes(root: Path) -> list[Path]:
+    return [path for path in (root / "proc").iterdir() if path.name.isdigit()]
+
+
+def _sum(file: Path, lines: re.Pattern[bytes]) -> int:
+    try:
+        return 1024 * sum(map(int, lines.findall(file.read_bytes())))
+    except OSError:
+        return 0
