@@ -68,6 +68,19 @@ class Settings:
         "int",
         Range(1, 100),
     )
+    pull_allowance: float = _setting(
+        600.0,
+        "Seconds that an attempt may take beyond its stages' time-outs, to pull images and "
+        "fetch files, before it is taken back from a live worker.",
+        "float",
+        Range(1, 86_400),
+    )
+    drain_deadline: float = _setting(
+        300.0,
+        "Seconds that a leaving worker gives its running jobs before it hands them back.",
+        "float",
+        Range(0, 86_400),
+    )
 
     log_level: str = _setting(
         "info", "The least level logged.", check=OneOf(["debug", "info", "warning", "error"])

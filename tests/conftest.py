@@ -8,6 +8,7 @@ from callboard.settings import Settings
 from callboard.store import Store, schema
 from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN, client_with
 from tests.support.doubles import FakeClock, RecordingDispatcher
+from tests.support.grading import Board
 from web.app import create_app
 from web.context import Services
 
@@ -67,3 +68,8 @@ def operator(app):
 @pytest.fixture
 def cluster(app):
     return client_with(app, CLUSTER_TOKEN)
+
+
+@pytest.fixture
+def board(store, clock):
+    return Board(store, clock)

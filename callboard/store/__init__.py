@@ -12,6 +12,13 @@ from callboard.settings import Settings
 
 Doc: TypeAlias = dict[str, Any]
 
+DUPLICATE_KEY = 11000  # MongoDB's error code
+
+
+def within(courses: list[str] | None) -> Doc:
+    """Matches the records of these courses; `None` stands for all of them."""
+    return {} if courses is None else {"course": {"$in": courses}}
+
 
 class Store:
     """The collections, and the settings that the rules over them follow."""

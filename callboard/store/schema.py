@@ -1,9 +1,14 @@
 """The database's format version and its indexes."""
 
+import logging
+
 from pymongo import IndexModel, ReturnDocument
+from pymongo.errors import ServerSelectionTimeoutError
 
 from callboard.errors import Conflict
 from callboard.store import Doc, Store
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 
@@ -23,7 +28,7 @@ INDEXES: dict[str, list[IndexModel]] = {
     "workers": [_index("alive", "expires_at"), _index("alive", "status", "pool")],
     "models": [
         _index("name", unique=True),
-        _index("check_at"),
+        _index("checked_at"),
         _index("fleet"),
         _index("replicas.worker"),
         _index("versions.id"),
@@ -36,10 +41,11 @@ INDEXES: dict[str, list[IndexModel]] = {
     ],
     "jobs": [
         # Partial, so that the queue costs the same however many jobs have finished.
-        _index("needs", "priority", "rank", "queued_at", where=_QUEUED),
-        _index("course", "priority", "rank", "queued_at", where=_QUEUED),
-        _index("lease.worker", where=_RUNNING),
-        _index("lease.expires_at", where=_RUNNING),
+        _index("state", "needs", "priority", "rank", "queued_at", where=_QUEUED),
+        _index("state", "course", "priority", "rank", "queued_at", where=_QUEUED),
+        _index("avoid", where={"avoid": {"$exists": True}}),
+        _index("state", "lease.worker", where=_RUNNING),
+        _index("state", "lease.expires_at", where=_RUNNING),
         _index("run", "state", "phase"),
         _index("run", "_id"),
     ],
@@ -62,3 +68,12 @@ def prepare(store: Store) -> None:
         )
     for collection, indexes in INDEXES.items():
         store.db[collection].create_indexes(indexes)
+
+
+def prepare_when_reachable(store: Store) -> None:
+    """For a role that may be started before MongoDB is."""
+    while True:
+        try:
+            return prepare(store)
+        except ServerSelectionTimeoutError as error:
+            log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})

@@ -1,0 +1,78 @@
+"""Who has gone silent. Silence counts only while the API was listening.
+
+Each web process stamps the record twice an interval. `stamped_at` says that someone listened
+until then, and `since` when that stretch of listening began.
+"""
+
+from datetime import datetime, timedelta
+
+from pymongo import ReturnDocument
+
+from callboard.fleet import workers
+from callboard.store import Doc, Store
+
+SILENT_INTERVALS = 2
+_LISTENING = {"_id": "listening"}
+_BATCH = 500
+
+
+def seen(interval: float, now: datetime) -> Doc:
+    return {"last_seen": now, "expires_at": now + _patience(interval)}
+
+
+def _patience(interval: float) -> timedelta:
+    return timedelta(seconds=SILENT_INTERVALS * interval)
+
+
+def touch(store: Store, worker_id: str, incarnation: str, interval: float, *, now: datetime) -> Doc:
+    """Note a heartbeat, and give the worker's record."""
+    worker = store.workers.find_one_and_update(
+        workers.live(worker_id, incarnation),
+        {"$set": {**seen(interval, now), "interval": interval}},
+        return_document=ReturnDocument.AFTER,
+    )
+    if worker is None:
+        raise workers.stale(worker_id)
+    return worker
+
+
+def stamp(store: Store, *, now: datetime) -> None:
+    """Say that the API is listening. The first stamp after a gap restarts everyone's grace."""
+    unbroken = {**_LISTENING, "stamped_at": {"$gte": now - store.settings.interval}}
+    if not store.meta.update_one(unbroken, {"$max": {"stamped_at": now}}).matched_count:
+        restart = {"$max": {"stamped_at": now, "since": now}}
+        store.meta.update_one(_LISTENING, restart, upsert=True)
+
+
+def _listening(store: Store, now: datetime) -> Doc | None:
+    return store.meta.find_one(
+        {**_LISTENING, "stamped_at": {"$gte": now - store.settings.interval}}
+    )
+
+
+def has_been_listening(store: Store, *, now: datetime) -> bool:
+    """Whether every live worker has had its chance to speak since the last outage."""
+    stretch = _listening(store, now)
+    grace = _patience(store.settings.heartbeat_interval)
+    return stretch is not None and stretch["stamped_at"] - stretch["since"] >= grace
+
+
+def overdue(store: Store, *, now: datetime) -> list[Doc]:
+    """Live workers that were silent for two intervals in which the API listened."""
+    stretch = _listening(store, now)
+    if stretch is None:
+        return []
+    # Against the stamp, not `now`: the API may have gone down a moment after it.
+    listened = (stretch["stamped_at"] - stretch["since"]).total_seconds()
+    silent = {
+        "alive": True,
+        "expires_at": {"$lte": stretch["stamped_at"]},
+        "interval": {"$lte": listened / SILENT_INTERVALS},
+    }
+    return list(store.workers.find(silent, limit=_BATCH))
+
+
+def lost_in_outage(store: Store, worker: Doc, *, now: datetime) -> bool:
+    """Whether the worker was last heard before an outage of ours, which may be what ended it."""
+    stretch = _listening(store, now)
+    return stretch is None or bool(worker["last_seen"] < stretch["since"])

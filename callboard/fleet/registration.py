@@ -1,0 +1,90 @@
+"""Incarnations begin and end here, by one rule for every kind of worker."""
+
+import logging
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from pymongo import ReturnDocument
+from pymongo.errors import DuplicateKeyError
+
+from callboard.access.tokens import digest
+from callboard.errors import DuplicateWorker
+from callboard.fleet import abilities, liveness, workers
+from callboard.fleet.states import Departure, Kind, WorkerStatus
+from callboard.store import Doc, Store
+from callboard.text import checked_name, quoted, random_id
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What a worker says of itself when it registers."""
+
+    hostname: str
+    kind: Kind = Kind.CALLBOARD
+    abilities: list[str] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+    slots: int | None = None  # Broadway's graders state no limit
+    memory_bytes: int = 0  # for replicas
+    limits: dict[str, dict[str, str]] = field(default_factory=dict)  # how each runner holds them
+    key: str | None = None  # kept in the worker's folder, to prove that a restart is the same one
+    least_interval: float = 0  # for a worker whose pace of heartbeats we can't set
+
+
+def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Doc:
+    """An unknown id is created, a dead one comes alive again, and a live one is refused."""
+    checked_name("worker id", worker_id)
+    key_hash = digest(offer.key) if offer.key else None
+    if key_hash and (same := store.workers.find_one({"_id": worker_id, "key_hash": key_hash})):
+        end(store, same, Departure.RESTARTED, now=now)
+
+    labels = abilities.from_labels(offer.labels)
+    interval = max(store.settings.heartbeat_interval, offer.least_interval)
+    incarnation = {
+        "incarnation": random_id(),
+        "alive": True,
+        "registered_at": now,
+        "hostname": offer.hostname,
+        "kind": offer.kind,
+        "pool": abilities.join([*offer.abilities, *labels]),
+        "labels": labels,
+        "slots": offer.slots,
+        "memory_bytes": offer.memory_bytes,
+        "limits": offer.limits,
+        "key_hash": key_hash,
+        "interval": interval,
+        **liveness.seen(interval, now),
+    }
+    first_time = {"status": WorkerStatus.ACTIVE, "jobs_handed": 0, "departure": None}
+    try:
+        # A live id fails the filter, so the upsert collides with it: a race has one winner.
+        worker = store.workers.find_one_and_update(
+            {"_id": worker_id, "alive": False},
+            {"$set": incarnation, "$setOnInsert": first_time},
+            upsert=True,
+            return_document=ReturnDocument.AFTER,
+        )
+    except DuplicateKeyError:
+        raise DuplicateWorker(f"worker {quoted(worker_id)} is already alive") from None
+    assert worker is not None
+    log.info("worker.joined", extra={"worker": worker_id, "hostname": offer.hostname})
+    return worker
+
+
+def end(store: Store, worker: Doc, cause: Departure, *, now: datetime) -> bool:
+    """End the incarnation that `worker` was read in. False if it had ended or spoken since."""
+    still = workers.live(worker["_id"], worker["incarnation"])
+    if cause is Departure.EXPIRED:
+        still["expires_at"] = worker["expires_at"]
+    excused = cause is Departure.SIGNED_OFF or liveness.lost_in_outage(store, worker, now=now)
+    departure = {
+        "incarnation": worker["incarnation"],
+        "cause": cause,
+        "excused": excused,
+        "at": now,
+    }
+    ended = store.workers.update_one(still, {"$set": {"alive": False, "departure": departure}})
+    if ended.matched_count:
+        log.info("worker.left", extra={"worker": worker["_id"], "cause": cause})
+    return bool(ended.matched_count)

@@ -1,0 +1,49 @@
+"""Reading workers' records. There is one document for each id, dead or alive."""
+
+from callboard.errors import NotFound, StaleIncarnation
+from callboard.fleet import abilities
+from callboard.fleet.states import WorkerStatus
+from callboard.store import Doc, Store
+from callboard.store.paging import Cursor, Page, page
+from callboard.text import quoted
+
+# Matches the workers that may be given work.
+AVAILABLE = {"alive": True, "status": WorkerStatus.ACTIVE}
+
+
+def get(store: Store, worker_id: str) -> Doc:
+    worker = store.workers.find_one({"_id": worker_id})
+    if worker is None:
+        raise NotFound(f"there is no worker {quoted(worker_id)}")
+    return worker
+
+
+def current(store: Store, worker_id: str, incarnation: str) -> Doc:
+    """The worker, if this incarnation of it is the live one."""
+    worker = store.workers.find_one(live(worker_id, incarnation))
+    if worker is None:
+        raise stale(worker_id)
+    return worker
+
+
+def live(worker_id: str, incarnation: str) -> Doc:
+    """Matches a worker only while this incarnation lasts."""
+    return {"_id": worker_id, "incarnation": incarnation, "alive": True}
+
+
+def stale(worker_id: str) -> StaleIncarnation:
+    return StaleIncarnation(f"this registration of worker {quoted(worker_id)} has ended")
+
+
+def is_available(worker: Doc) -> bool:
+    return all(worker[key] == value for key, value in AVAILABLE.items())
+
+
+def pools_for(store: Store, needs: str) -> list[str]:
+    """The pools with an available worker that offers all of `needs`."""
+    pools = store.workers.distinct("pool", AVAILABLE)
+    return [pool for pool in pools if abilities.cover(pool, needs)]
+
+
+def listing(store: Store, cursor: Cursor, *, alive: bool | None = None) -> Page:
+    return page(store.workers, {} if alive is None else {"alive": alive}, cursor)

@@ -1,0 +1,144 @@
+"""An attempt begins with a claim and ends once. Only the holder of its lease can finish it."""
+
+import logging
+from datetime import datetime, timedelta
+
+from pymongo import ReturnDocument
+
+from callboard import limits
+from callboard.errors import LeaseLost, TooLarge
+from callboard.grading import phases, queue
+from callboard.grading.reports import Report
+from callboard.grading.states import JobState, Status
+from callboard.messages import JobChanged, Message, Outcome
+from callboard.store import Doc, Store
+from callboard.text import cut_middle, pack, random_id
+
+log = logging.getLogger(__name__)
+
+
+def claim(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc | None]:
+    """Hand the worker the best job that it can run, if it may be given one."""
+    claimable = queue.claimable_by(store, worker)
+    if claimable is None:
+        return Outcome(None, [])
+    lease = {
+        "id": random_id(),
+        "worker": worker["_id"],
+        "incarnation": worker["incarnation"],
+        "started_at": now,
+        # No attempt is overdue before this. The sweep then works out this job's own deadline.
+        "expires_at": now + timedelta(seconds=store.settings.pull_allowance),
+        "omitted": False,
+    }
+    attempt = {"lease": lease["id"], "worker": worker["_id"], "started_at": now}
+    job = store.jobs.find_one_and_update(
+        claimable,
+        {
+            "$set": {"state": JobState.RUNNING, "lease": lease},
+            "$unset": {"avoid": True},
+            "$push": {"attempts": attempt},
+        },
+        sort=queue.ORDER,
+        return_document=ReturnDocument.AFTER,
+    )
+    if job is None:
+        return Outcome(None, [])
+    store.workers.update_one({"_id": worker["_id"]}, {"$inc": {"jobs_handed": 1}})
+    return Outcome(job, [JobChanged(job["course"], job["_id"], JobState.RUNNING)])
+
+
+def finish(
+    store: Store, job: Doc, lease_id: str, report: Report, *, now: datetime
+) -> list[Message]:
+    """Take a worker's report. Sending one again is harmless: its first reply may have been lost."""
+    if job["state"] == JobState.RUNNING and job["lease"]["id"] == lease_id:
+        log_id = _write_log(store, job, report, now)
+        ending = {"reported": True, "log": log_id}
+        messages = _end(store, job, report, ending, now)
+        if messages is not None:
+            return messages
+    reported = {
+        "_id": job["_id"],
+        "attempts": {"$elemMatch": {"lease": lease_id, "reported": True}},
+    }
+    if store.jobs.find_one(reported, ["_id"]) is None:
+        raise LeaseLost(f"job {job['_id']} is no longer held under this lease")
+    return phases.advance(store, job["run"], now=now)
+
+
+def take_back(store: Store, job: Doc, why: str, *, excused: bool, now: datetime) -> list[Message]:
+    """End a running attempt that will bring no report. An excused one costs the job no attempt."""
+    report = Report(Status.HOST_ERROR, detail=why)
+    return _end(store, job, report, {"excused": excused}, now) or []
+
+
+def _write_log(store: Store, job: Doc, report: Report, now: datetime) -> str | None:
+    """Under the lease, so that a worker presumed dead can't overwrite its successor's."""
+    if not report.stdout and not report.stderr:
+        return None
+    log_id: str = job["lease"]["id"]
+    entry = {
+        "job": job["_id"],
+        "stdout": cut_middle(report.stdout, limits.LOG_BYTES),
+        "stderr": cut_middle(report.stderr, limits.LOG_BYTES),
+        "written_at": now,
+    }
+    store.logs.replace_one({"_id": log_id}, entry, upsert=True)
+    return log_id
+
+
+def _end(
+    store: Store, job: Doc, report: Report, ending: Doc, now: datetime
+) -> list[Message] | None:
+    """Close the attempt that `job` was read in. `None` if someone else closed it first."""
+    detail = cut_middle(report.detail, limits.TEXT_LENGTH)
+    attempt = {**job["attempts"][-1], **ending}
+    attempt |= {"status": report.status, "detail": detail, "finished_at": now}
+    attempts = [*job["attempts"][:-1], attempt]
+    retry = report.status is Status.HOST_ERROR and _may_retry(store, attempts)
+    change = _requeued(store, job, attempts) if retry else _finished(report, attempt)
+
+    held = {"_id": job["_id"], "lease.id": attempt["lease"]}
+    update = {"$set": {"lease": None, "attempts": attempts, **change}}
+    if not store.jobs.update_one(held, update).matched_count:
+        return None
+    fields = {"job": job["_id"], "worker": attempt["worker"], "status": report.status}
+    if retry:
+        log.info("job.requeued", extra={**fields, "why": detail})
+        return queue.announce(store, job)
+    log.debug("job.finished", extra=fields)
+    changed = JobChanged(job["course"], job["_id"], JobState.FINISHED)
+    return [changed, *phases.advance(store, job["run"], now=now)]
+
+
+def _may_retry(store: Store, attempts: list[Doc]) -> bool:
+    spent = sum(not attempt.get("excused") for attempt in attempts)
+    return spent < store.settings.max_attempts or bool(attempts[-1].get("excused"))
+
+
+def _requeued(store: Store, job: Doc, attempts: list[Doc]) -> Doc:
+    """It keeps its rank, so it is next in line, for another worker where there is one."""
+    failed_on = sorted({attempt["worker"] for attempt in attempts if not attempt.get("excused")})
+    if failed_on and queue.has_other_worker(store, job["needs"], failed_on):
+        return {**queue.QUEUED, "avoid": failed_on}
+    return dict(queue.QUEUED)
+
+
+def _finished(report: Report, attempt: Doc) -> Doc:
+    result = {
+        "status": report.status,
+        "success": report.success and report.status is Status.GRADED,
+        "detail": attempt["detail"],
+        "worker": attempt["worker"],
+        "log": attempt.get("log"),
+        "stages": _packed_stages(report),
+    }
+    return {"state": JobState.FINISHED, "result": result, "finished_at": attempt["finished_at"]}
+
+
+def _packed_stages(report: Report) -> str:
+    try:
+        return pack(report.stages, "the stages' results", limits.STAGE_RESULTS_BYTES)
+    except TooLarge as error:
+        return pack([{"dropped": str(error)}])  # they must not cost the result

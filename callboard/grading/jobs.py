@@ -1,0 +1,38 @@
+"""Reading jobs and their logs."""
+
+from callboard.errors import Conflict, NotFound
+from callboard.grading.states import JobState, Status
+from callboard.store import Doc, Store, within
+from callboard.store.paging import Cursor, Page, page
+from callboard.text import quoted
+
+
+def get(store: Store, job_id: str, courses: list[str] | None) -> Doc:
+    """A job of another course is as unknown as one that never was."""
+    job = store.jobs.find_one({"_id": job_id, **within(courses)})
+    if job is None:
+        raise NotFound(f"there is no job {quoted(job_id)}")
+    return job
+
+
+def listing(
+    store: Store,
+    run_id: str,
+    cursor: Cursor,
+    *,
+    state: JobState | None = None,
+    status: Status | None = None,
+    worker: str | None = None,
+) -> Page:
+    filters = {"run": run_id, "state": state, "result.status": status, "attempts.worker": worker}
+    query = {name: value for name, value in filters.items() if value}
+    return page(store.jobs, query, cursor, projection={"stages": False})
+
+
+def log_of(store: Store, job: Doc) -> Doc:
+    """What the attempt that counts printed."""
+    if job["state"] != JobState.FINISHED:
+        raise Conflict(f"job {job['_id']} has not finished")
+    log_id = job["result"]["log"]
+    entry = (log_id and store.logs.find_one({"_id": log_id})) or {}
+    return {"stdout": entry.get("stdout", ""), "stderr": entry.get("stderr", "")}

@@ -1,0 +1,102 @@
+"""Finds the leases that will never bring a report, and frees their jobs."""
+
+from datetime import datetime, timedelta
+
+from callboard.fleet import liveness
+from callboard.fleet.states import Departure
+from callboard.grading import attempts
+from callboard.grading.stages import Stage
+from callboard.grading.states import JobState
+from callboard.messages import Message, Outcome
+from callboard.store import Doc, Store
+from callboard.text import unpack
+
+RUNNING = {"state": JobState.RUNNING}
+_BATCH = 200
+
+_WHY = {
+    Departure.EXPIRED: "the worker stopped sending heartbeats",
+    Departure.RESTARTED: "the worker was restarted",
+    Departure.DISCONNECTED: "the worker's connection closed",
+    Departure.SIGNED_OFF: "the worker handed it back on leaving",
+}
+
+
+def held_by(store: Store, worker_id: str) -> list[Doc]:
+    return list(store.jobs.find({**RUNNING, "lease.worker": worker_id}, {"stages": False}))
+
+
+def reconcile(store: Store, worker: Doc, listed: list[str], *, now: datetime) -> Outcome[list[str]]:
+    """Compare a heartbeat's leases with the record. Gives those that the worker must drop."""
+    messages: list[Message] = []
+    valid = set()
+    for job in held_by(store, worker["_id"]):
+        lease = job["lease"]
+        if lease["incarnation"] != worker["incarnation"]:
+            continue
+        valid.add(lease["id"])
+        omitted = lease["id"] not in listed
+        if omitted != lease["omitted"]:
+            held = {"_id": job["_id"], "lease.id": lease["id"]}
+            store.jobs.update_one(held, {"$set": {"lease.omitted": omitted}})
+        # One heartbeat can cross a claim, and so can two that were nudged out close together.
+        elif omitted and now - lease["started_at"] >= store.settings.interval:
+            why = "the worker never received it"
+            messages += attempts.take_back(store, job, why, excused=True, now=now)
+    return Outcome([lease_id for lease_id in listed if lease_id not in valid], messages)
+
+
+def free_orphans(store: Store, worker_id: str, *, now: datetime) -> list[Message]:
+    """Take back the jobs held by incarnations of this worker that have ended."""
+    # Jobs first: read after them, the worker can't be older than any of their leases.
+    jobs = held_by(store, worker_id)
+    worker = store.workers.find_one({"_id": worker_id}) if jobs else None
+    messages: list[Message] = []
+    for job in jobs:
+        incarnation = job["lease"]["incarnation"]
+        if worker and worker["alive"] and worker["incarnation"] == incarnation:
+            continue
+        left = worker and worker["departure"]
+        if left and left["incarnation"] == incarnation:
+            why, excused = _WHY[left["cause"]], left["excused"]
+        else:
+            why, excused = _WHY[Departure.RESTARTED], False
+        messages += attempts.take_back(store, job, why, excused=excused, now=now)
+    return messages
+
+
+def sweep_orphans(store: Store, *, now: datetime) -> list[Message]:
+    """For a claim that crossed its worker's end, or a crash just after that end was stored."""
+    holders = {
+        (job["lease"]["worker"], job["lease"]["incarnation"])
+        for job in store.jobs.find(RUNNING, ["lease.worker", "lease.incarnation"])
+    }
+    alive = {"_id": {"$in": list({worker for worker, _ in holders})}, "alive": True}
+    holders -= {
+        (each["_id"], each["incarnation"]) for each in store.workers.find(alive, ["incarnation"])
+    }
+    return [
+        message
+        for worker_id in sorted({worker for worker, _ in holders})
+        for message in free_orphans(store, worker_id, now=now)
+    ]
+
+
+def sweep_overdue(store: Store, *, now: datetime) -> list[Message]:
+    """Take back attempts that have outlasted all their stages' time-outs on a live worker."""
+    due = list(store.jobs.find({**RUNNING, "lease.expires_at": {"$lte": now}}, limit=_BATCH))
+    if not due or not liveness.has_been_listening(store, now=now):
+        return []
+    messages: list[Message] = []
+    for job in due:
+        allowed = store.settings.pull_allowance + sum(
+            stage.get("timeout", Stage.timeout) for stage in unpack(job["stages"])
+        )
+        deadline = job["lease"]["started_at"] + timedelta(seconds=allowed)
+        if deadline <= now:
+            why = f"the worker sent no result within {allowed:g} s"
+            messages += attempts.take_back(store, job, why, excused=False, now=now)
+        else:
+            held = {"_id": job["_id"], "lease.id": job["lease"]["id"]}
+            store.jobs.update_one(held, {"$set": {"lease.expires_at": deadline}})
+    return messages

@@ -1,0 +1,102 @@
+"""Moves a run through its phases. Every step may be repeated, by anyone, at any time."""
+
+import logging
+from datetime import datetime
+
+from callboard.access.tokens import digest
+from callboard.fleet import abilities
+from callboard.grading import queue, stages
+from callboard.grading.assignments import PIPELINES
+from callboard.grading.states import JobState, Phase, RunState
+from callboard.messages import Message
+from callboard.store import Doc, Store
+from callboard.text import pack, unpack
+
+log = logging.getLogger(__name__)
+
+WITHOUT_ROSTER = {"roster": False, "config": False}
+_ORDER = list(Phase)
+_BATCH = 200
+
+
+def job_id(run_id: str, phase: Phase, index: int) -> str:
+    """Derived, so that queueing a phase twice makes no second job. A run's jobs sort in order."""
+    return f"{digest(run_id)[:17]}{_ORDER.index(phase)}{index:06x}"
+
+
+def advance(store: Store, run_id: str, *, now: datetime) -> list[Message]:
+    """Do whatever the run's jobs call for: nothing, the next phase, or the end."""
+    unfinished = {"run": run_id, "state": {"$in": [JobState.QUEUED, JobState.RUNNING]}}
+    if store.jobs.find_one(unfinished, {"_id": True}):
+        return []
+    run = store.runs.find_one({"_id": run_id, "state": RunState.RUNNING})
+    if run is None:
+        return []
+    phase = Phase(run["phase"])
+    finished = {"run": run_id, "state": JobState.FINISHED, "phase": phase}
+    if store.jobs.count_documents(finished) < run["sizes"][phase]:
+        return fill(store, run, now=now)
+    if phase is not Phase.STUDENT and store.jobs.find_one({**finished, "result.success": False}):
+        return _end(store, run, RunState.FAILED, now)
+    later = [after for after in _ORDER[_ORDER.index(phase) + 1 :] if run["sizes"][after]]
+    if not later:
+        return _end(store, run, RunState.COMPLETE, now)
+    if not store.runs.update_one(_still(run), {"$set": {"phase": later[0]}}).matched_count:
+        return []
+    return fill(store, {**run, "phase": later[0]}, now=now)
+
+
+def fill(store: Store, run: Doc, *, now: datetime) -> list[Message]:
+    """Queue the jobs of the run's present phase."""
+    phase = Phase(run["phase"])
+    if not run["sizes"][phase]:
+        return advance(store, run["_id"], now=now)
+    config = unpack(run["config"])
+    pipeline = config[PIPELINES[phase]]
+    needs = abilities.join(
+        [*stages.needs(pipeline), *abilities.from_labels(config.get("labels", {}))]
+    )
+    jobs = (
+        _new_job(run, config, phase, index, entry)
+        for index, entry in enumerate(unpack(run["roster"])[phase])
+    )
+    return queue.enqueue(store, jobs, run["course"], needs, run["priority"], now=now)
+
+
+def _new_job(run: Doc, config: Doc, phase: Phase, index: int, entry: Doc) -> Doc:
+    new_id = job_id(run["_id"], phase, index)
+    below = {**(config.get("env") or {}), "GRADING_RUN_ID": run["_id"]}
+    above = {**entry["env"], "GRADING_JOB_ID": new_id}
+    merged = [
+        {**stage, "env": {**below, **(stage.get("env") or {}), **above}}
+        for stage in config[PIPELINES[phase]]
+    ]
+    return {
+        "_id": new_id,
+        "assignment": run["assignment"],
+        "run": run["_id"],
+        "phase": phase,
+        "index": index,
+        "stages": pack(merged),
+    }
+
+
+def _still(run: Doc) -> Doc:
+    return {"_id": run["_id"], "state": RunState.RUNNING, "phase": run["phase"]}
+
+
+def _end(store: Store, run: Doc, state: RunState, now: datetime) -> list[Message]:
+    ended = {"state": state, "finished_at": now, "checked_at": None}
+    if store.runs.update_one(_still(run), {"$set": ended}).matched_count:
+        log.info("run.ended", extra={"run": run["_id"], "state": state})
+    return []
+
+
+def sweep(store: Store, *, now: datetime) -> list[Message]:
+    """Finish what a crash between two writes left undone. A run is checked once an interval."""
+    due = {"checked_at": {"$lte": now - store.settings.interval}}
+    messages: list[Message] = []
+    for run in list(store.runs.find(due, {"_id": True}, sort=[("checked_at", 1)], limit=_BATCH)):
+        messages += advance(store, run["_id"], now=now)
+        store.runs.update_one({"_id": run["_id"], **due}, {"$set": {"checked_at": now}})
+    return messages

@@ -1,0 +1,32 @@
+"""The sweeps that enforce deadlines and resend what was lost.
+
+Each is one bounded pass, and may run twice at once.
+"""
+
+from datetime import datetime
+from typing import Protocol
+
+from callboard import presence
+from callboard.grading import leases, phases, queue
+from callboard.messages import Message
+from callboard.pace import Pace
+from callboard.store import Store
+
+
+class Sweep(Protocol):
+    def __call__(self, store: Store, *, now: datetime) -> list[Message]: ...
+
+
+SWEEPS: dict[Pace, list[Sweep]] = {
+    Pace.TICK: [
+        presence.expire_silent,
+        leases.sweep_overdue,
+        phases.sweep,
+        queue.stop_avoiding,
+        queue.resend_tickets,
+    ],
+    Pace.INTERVAL: [
+        leases.sweep_orphans,
+    ],
+    Pace.MINUTE: [],
+}
