@@ -1,24 +1,12 @@
-"""The Celery app and the names on the wire. Worker hosts import this, so it loads no rules."""
+"""The Celery app and its settings. Worker hosts import this, so it loads no rules."""
+
+import warnings
 
 import redis
 from celery import Celery
+from celery.exceptions import SecurityWarning
 
-SUBMIT_QUEUE = "submit"
-CONTROL_QUEUE = "control"
-FINALIZE_QUEUE = "finalize"
-
-SUBMIT_RUN = "callboard.submit_run"
-SWEEP = "callboard.sweep"
-TICKET = "callboard.ticket"
-NUDGE = "callboard.nudge"
-
-
-def pool_queue(pool: str) -> str:
-    return f"grade.{pool}"
-
-
-def private_queue(worker: str) -> str:
-    return f"worker.{worker}"
+from tasks.names import CONTROL_QUEUE
 
 
 def make_app(broker_url: str, *, fail_fast: bool = False) -> Celery:
@@ -70,6 +58,8 @@ def connect_redis(broker_url: str, *, timeout: float = 2) -> redis.Redis:
 
 def consume(app: Celery, name: str, queues: list[str], threads: int) -> None:
     """Be a consumer until SIGTERM. Not through `celery worker`, which imports from the cwd."""
+    # Its warning about root is about pickle, and only JSON is accepted here.
+    warnings.simplefilter("ignore", SecurityWarning)
     app.Worker(
         hostname=name,
         queues=queues,

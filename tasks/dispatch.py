@@ -11,7 +11,8 @@ from kombu.exceptions import OperationalError
 from redis import Redis, RedisError
 
 from callboard.messages import JobChanged, Message, Nudge, Tickets
-from tasks.app import NUDGE, TICKET, connect_redis, make_app, pool_queue, private_queue
+from tasks.app import connect_redis, make_app
+from tasks.names import NUDGE, TICKET, pool_queue, private_queue
 
 log = logging.getLogger(__name__)
 

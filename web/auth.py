@@ -3,8 +3,8 @@
 from flask import g, request
 
 from callboard.access import tokens
-from callboard.access.tokens import Caller
-from callboard.errors import Unauthorized
+from callboard.access.tokens import Caller, Scope
+from callboard.errors import Forbidden, Unauthorized
 from web.context import store
 
 
@@ -20,3 +20,14 @@ def caller() -> Caller:
         g.caller = tokens.identify(store(), bearer_token())
     found: Caller = g.caller
     return found
+
+
+def courses_with(scope: Scope, only: str | None = None) -> list[str] | None:
+    """The courses in which the caller has `scope`, or `None` for all. Refused if there is none."""
+    if only is not None:
+        caller().require(scope, only)
+        return [only]
+    courses = caller().courses(scope)
+    if courses == []:
+        raise Forbidden(f"this needs a course's token with the scope '{scope}'")
+    return courses

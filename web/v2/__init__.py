@@ -4,11 +4,16 @@ import flask_smorest
 from flask import Flask
 
 from callboard import __version__
-from web.v2 import courses, files
+from web.v2 import assignments, courses, files, hosts, jobs, runs, workers
 from web.v2.base import PREFIX, ErrorSchema
 
 _BLUEPRINTS = [
     courses.blueprint,
+    assignments.blueprint,
+    runs.blueprint,
+    jobs.blueprint,
+    workers.blueprint,
+    hosts.blueprint,
     files.blueprint,
 ]
 

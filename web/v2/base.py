@@ -2,19 +2,22 @@
 
 import functools
 from collections.abc import Callable
+from enum import StrEnum
 from typing import Any, ClassVar, NoReturn
 
 import flask_smorest
-from flask import Request, Response, jsonify
+from flask import Request, Response, jsonify, request
 from marshmallow import RAISE, Schema, ValidationError, fields, post_load
-from marshmallow.validate import Range
+from marshmallow.validate import OneOf, Range
 from webargs.flaskparser import FlaskParser
 
 from callboard import limits, schemas
 from callboard.access.tokens import COURSE_SCOPES, Scope
 from callboard.store.paging import Cursor
+from callboard.strict_json import parse_json
+from callboard.text import unpack
 from web.auth import caller
-from web.bodies import parse_json, read_body
+from web.bodies import read_body
 from web.errors import Refusal
 
 PREFIX = "/api/v2"
@@ -28,6 +31,7 @@ class _Parser(FlaskParser):
     }
 
     def load_json(self, req: Request, schema: Schema) -> Any:
+        """JSON whatever the `Content-Type`, as `curl -d` sends it."""
         body = read_body()
         return parse_json(body) if body else {}
 
@@ -55,6 +59,43 @@ def needs(scope: Scope) -> Callable[[View], View]:
         return checked
 
     return decorate
+
+
+def takes_up_to(max_bytes: int) -> Callable[[View], View]:
+    """For a route whose body may pass the usual limit."""
+
+    def decorate(view: View) -> View:
+        @functools.wraps(view)
+        def with_limit(*args: Any, **path: Any) -> Any:
+            request.max_content_length = max_bytes
+            return view(*args, **path)
+
+        return with_limit
+
+    return decorate
+
+
+class Word(fields.String):
+    """One of an enum's values. Loads as its member; dumps a member or the stored string."""
+
+    def __init__(self, words: type[StrEnum], **options: Any) -> None:
+        choices = [word.value for word in words]
+        self._check = OneOf(choices)
+        self._words = words
+        described = [*choices, None] if options.get("allow_none") else choices
+        super().__init__(
+            **{**options, "metadata": {"enum": described, **options.get("metadata", {})}}
+        )
+
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> StrEnum:
+        return self._words(self._check(super()._deserialize(value, attr, data, **kwargs)))
+
+
+class Packed(fields.Raw):
+    """Dumps what was stored by `text.pack`."""
+
+    def _serialize(self, value: Any, attr: Any, obj: Any, **kwargs: Any) -> Any:
+        return None if value is None else unpack(value)
 
 
 class PageQuery(Schema):

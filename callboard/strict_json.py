@@ -1,0 +1,40 @@
+"""Parsing JSON from outside: no NaN, and no nesting deep enough to overflow a stack."""
+
+import json
+from typing import Any
+
+from callboard import limits
+from callboard.errors import Invalid
+
+
+class MalformedJson(Invalid):
+    """The body is not JSON at all, which some protocols word in their own way."""
+
+
+def parse_json(body: bytes | str) -> Any:
+    try:
+        value = json.loads(body, parse_constant=_refuse_constant)
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError as error:
+        raise MalformedJson(f"the body is not valid JSON: {error}") from None
+    _check_depth(value)
+    return value
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a number")
+
+
+def _check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(limits.JSON_DEPTH + 1):
+        nested = [item for item in level if isinstance(item, dict | list)]
+        if not nested:
+            return
+        level = [child for it in nested for child in (it.values() if isinstance(it, dict) else it)]
+    raise _too_deep()
+
+
+def _too_deep() -> Invalid:
+    return Invalid(f"the body's JSON is nested more than {limits.JSON_DEPTH} deep")

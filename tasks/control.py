@@ -1,0 +1,59 @@
+"""Control: the consumer that has database access. Its tasks take ids and reread the record."""
+
+import logging
+import threading
+
+from celery import Celery
+from pymongo.errors import ConnectionFailure
+
+from callboard import logs
+from callboard.clock import utcnow
+from callboard.pace import Pace
+from callboard.settings import Settings
+from callboard.store import Store, schema
+from callboard.sweeps import SWEEPS
+from tasks import submissions
+from tasks.app import consume, make_app
+from tasks.dispatch import Dispatcher
+from tasks.names import CONTROL_QUEUE, FINALIZE_QUEUE, SWEEP
+
+log = logging.getLogger(__name__)
+
+_THREADS = 8
+
+
+def main(settings: Settings) -> None:
+    logs.configure("control", settings)
+    broker_url = settings.require("broker_url")
+    store = Store.connect(settings)
+    schema.prepare_when_reachable(store)
+    app = make_app(broker_url)
+    dispatcher = Dispatcher.connect(broker_url)
+    register_tasks(app, store, dispatcher)
+    submissions.start(app, store, dispatcher)
+    consume(app, "control", [CONTROL_QUEUE, FINALIZE_QUEUE], _THREADS)
+
+
+def register_tasks(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
+    sweeping = {pace: threading.Lock() for pace in Pace}
+
+    @app.task(name=SWEEP, shared=False)
+    def sweep(pace: str) -> None:
+        # A slow pass must not gather every thread behind it.
+        lock = sweeping[Pace(pace)]
+        if lock.acquire(blocking=False):
+            try:
+                _run_sweeps(store, dispatcher, Pace(pace))
+            finally:
+                lock.release()
+
+
+def _run_sweeps(store: Store, dispatcher: Dispatcher, pace: Pace) -> None:
+    for sweep in SWEEPS[pace]:
+        try:
+            dispatcher.send(sweep(store, now=utcnow()))
+        except ConnectionFailure as error:
+            log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
+            return
+        except Exception:
+            log.exception("sweep.crashed")  # and the others still run

@@ -1,0 +1,20 @@
+"""The names of queues and tasks. Apart from the app, so that knowing them loads no Celery."""
+
+import hashlib
+
+SUBMIT_QUEUE = "submit"
+CONTROL_QUEUE = "control"
+FINALIZE_QUEUE = "finalize"
+
+SUBMIT_RUN = "callboard.submit_run"
+SWEEP = "callboard.sweep"
+TICKET = "callboard.ticket"
+NUDGE = "callboard.nudge"
+
+
+def pool_queue(pool: str) -> str:
+    return "grade." + hashlib.sha256(pool.encode()).hexdigest()[:16]
+
+
+def private_queue(worker: str) -> str:
+    return f"worker.{worker}"

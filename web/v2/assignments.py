@@ -1,0 +1,46 @@
+from typing import Any
+
+from marshmallow import Schema, fields
+
+from callboard.access.tokens import Scope
+from callboard.grading import assignments
+from callboard.grading.assignments import ConfigSchema
+from callboard.store import Doc
+from callboard.store.paging import Page
+from web.context import now, store
+from web.v2.base import Blueprint, Packed, PageQuery, needs, page_of
+
+blueprint = Blueprint("assignments", "The pipelines that a course's runs are made from.")
+
+
+class AssignmentSchema(Schema):
+    course = fields.String(required=True)
+    name = fields.String(required=True)
+    config = Packed(required=True, metadata={"type": "object"})
+    updated_at = fields.DateTime(required=True)
+
+
+@blueprint.route("/courses/<course>/assignments/<assignment>", methods=["PUT"])
+@needs(Scope.ADMIN)
+@blueprint.arguments(ConfigSchema)
+@blueprint.response(200, AssignmentSchema)
+def put_assignment(config: Doc, course: str, assignment: str) -> Doc:
+    """Create or replace an assignment. Runs that have started keep what they had."""
+    return assignments.put(store(), course, assignment, config, now=now())
+
+
+@blueprint.route("/courses/<course>/assignments/<assignment>")
+@needs(Scope.ADMIN)
+@blueprint.response(200, AssignmentSchema)
+def get_assignment(course: str, assignment: str) -> Doc:
+    """Read an assignment."""
+    return assignments.get(store(), course, assignment)
+
+
+@blueprint.route("/courses/<course>/assignments")
+@needs(Scope.ADMIN)
+@blueprint.arguments(PageQuery, location="query")
+@blueprint.response(200, page_of(AssignmentSchema))
+def list_assignments(query: dict[str, Any], course: str) -> Page:
+    """List a course's assignments."""
+    return assignments.listing(store(), course, query["cursor"])

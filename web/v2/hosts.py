@@ -1,0 +1,140 @@
+from typing import Any
+
+from marshmallow import EXCLUDE, Schema, fields
+from marshmallow.validate import Length, Range
+
+from callboard import limits, presence
+from callboard.access.tokens import Scope
+from callboard.fleet import abilities, workers
+from callboard.fleet.registration import Offer
+from callboard.fleet.states import Departure, WorkerStatus
+from callboard.grading import attempts, jobs
+from callboard.grading.reports import Report
+from callboard.grading.states import Status
+from callboard.presence import Heartbeat
+from callboard.schemas import Flag, Text
+from callboard.store import Doc
+from web.context import now, send, sent, store
+from web.v2.base import Blueprint, Packed, Word, needs, takes_up_to
+
+blueprint = Blueprint("hosts", "What worker hosts call, with the cluster token.")
+
+
+class _FromWorker(Schema):
+    class Meta:
+        unknown = EXCLUDE  # a worker may be of a newer release than the server
+
+
+_FEW = Length(max=32)
+
+
+def _word() -> fields.String:
+    return fields.String(validate=abilities.ABILITY)
+
+
+def _by_word(values: fields.Field[Any]) -> fields.Dict:
+    return fields.Dict(keys=_word(), values=values, validate=_FEW)
+
+
+class OfferSchema(_FromWorker):
+    hostname = Text(required=True)
+    slots = fields.Integer(required=True, strict=True, validate=Range(0, limits.SLOTS))
+    labels = abilities.labels_field()
+    memory_bytes = fields.Integer(strict=True, validate=Range(0, 2**62))
+    key = Text(metadata={"description": "Shown again, it takes the id back from a live worker."})
+    limits = _by_word(_by_word(_word()))
+    abilities = fields.List(_word(), validate=_FEW)
+
+
+class WelcomeSchema(Schema):
+    incarnation = fields.String(required=True)
+    interval = fields.Float(required=True)
+    pool = fields.String(required=True)
+    broker_url = fields.String(required=True)
+
+
+class IncarnationSchema(_FromWorker):
+    incarnation = Text(required=True)
+
+
+class HeartbeatSchema(IncarnationSchema):
+    leases = fields.List(Text())
+
+
+class HeartbeatReplySchema(Schema):
+    interval = fields.Float(required=True)
+    status = Word(WorkerStatus, required=True)
+    revoked = fields.List(fields.String(), required=True)
+    work_waiting = fields.Boolean(required=True)
+
+
+class ClaimedJobSchema(Schema):
+    id = fields.String(attribute="_id", required=True)
+    lease = fields.String(attribute="lease.id", required=True)
+    stages = Packed(required=True, metadata={"type": "array", "items": {"type": "object"}})
+
+
+class ClaimSchema(Schema):
+    job = fields.Nested(ClaimedJobSchema, required=True, allow_none=True)
+
+
+class ReportSchema(_FromWorker):
+    lease = Text(required=True)
+    status = Word(Status, required=True)
+    success = Flag()
+    detail = fields.String()
+    stages = fields.List(fields.Dict())
+    stdout = fields.String()
+    stderr = fields.String()
+
+
+@blueprint.route("/workers/<worker_id>/register", methods=["POST"])
+@needs(Scope.CLUSTER)
+@blueprint.arguments(OfferSchema)
+@blueprint.response(200, WelcomeSchema)
+def register(offer: dict[str, Any], worker_id: str) -> Doc:
+    """Join the fleet. A live id is refused."""
+    worker = sent(presence.join(store(), worker_id, Offer(**offer), now=now()))
+    return {**worker, "broker_url": store().settings.broker_url}
+
+
+@blueprint.route("/workers/<worker_id>/heartbeat", methods=["POST"])
+@needs(Scope.CLUSTER)
+@blueprint.arguments(HeartbeatSchema)
+@blueprint.response(200, HeartbeatReplySchema)
+def heartbeat(beat: dict[str, Any], worker_id: str) -> Doc:
+    """Say what the worker holds, and learn what it should hold."""
+    return sent(presence.heartbeat(store(), worker_id, Heartbeat(**beat), now=now()))
+
+
+@blueprint.route("/workers/<worker_id>/claim", methods=["POST"])
+@needs(Scope.CLUSTER)
+@blueprint.arguments(IncarnationSchema)
+@blueprint.response(200, ClaimSchema)
+def claim(body: dict[str, Any], worker_id: str) -> Doc:
+    """Take the best job that the worker can run, if there is one."""
+    worker = workers.current(store(), worker_id, body["incarnation"])
+    return {"job": sent(attempts.claim(store(), worker, now=now()))}
+
+
+@blueprint.route("/jobs/<job_id>/report", methods=["POST"])
+@needs(Scope.CLUSTER)
+@takes_up_to(limits.REPORT_BODY_BYTES)
+@blueprint.arguments(ReportSchema)
+@blueprint.response(204)
+def report(body: dict[str, Any], job_id: str) -> None:
+    """End an attempt. The same report may be sent again."""
+    lease = body.pop("lease")
+    send(
+        attempts.finish(store(), jobs.get(store(), job_id, None), lease, Report(**body), now=now())
+    )
+
+
+@blueprint.route("/workers/<worker_id>/sign-off", methods=["POST"])
+@needs(Scope.CLUSTER)
+@blueprint.arguments(IncarnationSchema)
+@blueprint.response(204)
+def sign_off(body: dict[str, Any], worker_id: str) -> None:
+    """Leave the fleet. Jobs still held go back to the queue, at no cost to them or the worker."""
+    worker = workers.current(store(), worker_id, body["incarnation"])
+    send(presence.leave(store(), worker, Departure.SIGNED_OFF, now=now()))

@@ -1,0 +1,86 @@
+from typing import Any
+
+from marshmallow import Schema, fields
+
+from callboard.access.tokens import Scope
+from callboard.grading import jobs, queue, runs
+from callboard.grading.states import JobState, Phase, Status
+from callboard.schemas import Text
+from callboard.store import Doc
+from callboard.store.paging import Page
+from web.auth import courses_with
+from web.context import store
+from web.v2.base import Blueprint, Packed, PageQuery, Word, page_of
+
+blueprint = Blueprint("jobs", "A run's jobs, with their attempts, results and logs.")
+
+
+class AttemptSchema(Schema):
+    worker = fields.String(required=True)
+    started_at = fields.DateTime(required=True)
+    finished_at = fields.DateTime(dump_default=None, required=True, allow_none=True)
+    status = Word(Status, dump_default=None, required=True, allow_none=True)
+    detail = fields.String(dump_default="", required=True)
+
+
+class ResultSchema(Schema):
+    status = Word(Status, required=True)
+    success = fields.Boolean(required=True, metadata={"description": "Every stage exited 0."})
+    detail = fields.String(required=True)
+    worker = fields.String(required=True, allow_none=True)
+    stages = Packed(required=True, metadata={"type": "array", "items": {"type": "object"}})
+
+
+class JobSummarySchema(Schema):
+    id = fields.String(attribute="_id", required=True)
+    course = fields.String(required=True)
+    assignment = fields.String(required=True)
+    run = fields.String(required=True)
+    phase = Word(Phase, required=True)
+    index = fields.Integer(required=True, metadata={"description": "Its place in the roster."})
+    state = Word(JobState, required=True)
+    queued_at = fields.DateTime(required=True)
+    finished_at = fields.DateTime(dump_default=None, required=True, allow_none=True)
+    attempts = fields.List(fields.Nested(AttemptSchema), required=True)
+    result = fields.Nested(ResultSchema, required=True, allow_none=True)
+
+
+class JobSchema(JobSummarySchema):
+    waiting_for = fields.String(
+        required=True, allow_none=True, metadata={"description": "Why no worker will take it."}
+    )
+
+
+class LogSchema(Schema):
+    stdout = fields.String(required=True)
+    stderr = fields.String(required=True)
+
+
+class JobQuery(PageQuery):
+    state = Word(JobState)
+    status = Word(Status)
+    worker = Text(metadata={"description": "Jobs with any attempt on this worker."})
+
+
+@blueprint.route("/runs/<run_id>/jobs")
+@blueprint.arguments(JobQuery, location="query")
+@blueprint.response(200, page_of(JobSummarySchema))
+def list_jobs(query: dict[str, Any], run_id: str) -> Page:
+    """List a run's jobs, in the order of its phases and roster."""
+    runs.get(store(), run_id, courses_with(Scope.QUERY))
+    return jobs.listing(store(), run_id, **query)
+
+
+@blueprint.route("/jobs/<job_id>")
+@blueprint.response(200, JobSchema)
+def get_job(job_id: str) -> Doc:
+    """Read a job."""
+    job = jobs.get(store(), job_id, courses_with(Scope.QUERY))
+    return {**job, "waiting_for": queue.waiting_for(store(), job)}
+
+
+@blueprint.route("/jobs/<job_id>/log")
+@blueprint.response(200, LogSchema)
+def get_log(job_id: str) -> Doc:
+    """Read what a finished job printed."""
+    return jobs.log_of(store(), jobs.get(store(), job_id, courses_with(Scope.ADMIN)))

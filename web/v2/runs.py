@@ -1,0 +1,69 @@
+from typing import Any
+
+from marshmallow import Schema, fields
+
+from callboard.access.tokens import Scope
+from callboard.grading import runs
+from callboard.grading.runs import RunRequest, RunRequestSchema
+from callboard.grading.states import Phase, RunState
+from callboard.schemas import Text
+from callboard.store import Doc
+from callboard.store.paging import Page
+from web.auth import courses_with
+from web.context import now, sent, store
+from web.v2.base import Blueprint, PageQuery, Word, needs, page_of
+
+blueprint = Blueprint("runs", "Runs of an assignment: a pre job, the students' jobs, a post job.")
+
+
+class RunSummarySchema(Schema):
+    id = fields.String(attribute="_id", required=True)
+    course = fields.String(required=True)
+    assignment = fields.String(required=True)
+    state = Word(RunState, required=True)
+    phase = Word(Phase, required=True)
+    students = fields.Integer(attribute="sizes.student", required=True)
+    created_at = fields.DateTime(required=True)
+    finished_at = fields.DateTime(required=True, allow_none=True)
+
+
+class ProgressSchema(Schema):
+    queued = fields.Integer(required=True)
+    running = fields.Integer(required=True)
+    finished = fields.Integer(required=True)
+    total = fields.Integer(required=True, metadata={"description": "Later phases included."})
+
+
+class RunSchema(RunSummarySchema):
+    jobs = fields.Nested(ProgressSchema, required=True)
+
+
+class RunQuery(PageQuery):
+    course = Text()
+    assignment = Text()
+    state = Word(RunState)
+
+
+@blueprint.route("/courses/<course>/assignments/<assignment>/runs", methods=["POST"])
+@needs(Scope.SUBMIT)
+@blueprint.arguments(RunRequestSchema)
+@blueprint.response(201, RunSchema)
+def submit_run(request: RunRequest, course: str, assignment: str) -> Doc:
+    """Start a run."""
+    run_id = sent(runs.submit(store(), course, assignment, request, now=now()))
+    return runs.with_progress(store(), runs.get(store(), run_id, [course]))
+
+
+@blueprint.route("/runs")
+@blueprint.arguments(RunQuery, location="query")
+@blueprint.response(200, page_of(RunSummarySchema))
+def list_runs(query: dict[str, Any]) -> Page:
+    """List runs, newest first."""
+    return runs.listing(store(), courses_with(Scope.QUERY, query.pop("course", None)), **query)
+
+
+@blueprint.route("/runs/<run_id>")
+@blueprint.response(200, RunSchema)
+def get_run(run_id: str) -> Doc:
+    """Read a run's state and progress."""
+    return runs.with_progress(store(), runs.get(store(), run_id, courses_with(Scope.QUERY)))

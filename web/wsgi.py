@@ -1,0 +1,38 @@
+"""One web process: the app, and the stamps which say that the API is listening."""
+
+import logging
+import threading
+import time
+
+from flask import Flask
+from pymongo.errors import PyMongoError
+
+from callboard import logs
+from callboard.clock import utcnow
+from callboard.fleet import liveness
+from callboard.settings import Settings
+from callboard.store import Store, schema
+from tasks.dispatch import Dispatcher
+from web.app import create_app
+from web.context import Services
+
+log = logging.getLogger(__name__)
+
+
+def load() -> Flask:
+    settings = Settings.from_env()
+    logs.configure("web", settings)
+    store = Store.connect(settings)
+    schema.prepare_when_reachable(store)
+    app = create_app(Services(store, Dispatcher.connect(settings.require("broker_url"))))
+    threading.Thread(target=_keep_stamping, args=[store], daemon=True).start()
+    return app
+
+
+def _keep_stamping(store: Store) -> None:
+    while True:
+        try:
+            liveness.stamp(store, now=utcnow())
+        except PyMongoError as error:
+            log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
+        time.sleep(store.settings.heartbeat_interval / 2)
