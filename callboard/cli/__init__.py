@@ -12,6 +12,10 @@ from callboard.errors import CallboardError
 _COMMANDS = {
     "up": ("up", "up", "Run the whole system on this machine."),
     "course": ("course", "course", "Create and list courses."),
+    "assignment": ("assignment", "assignment", "Set and read assignments' pipelines."),
+    "run": ("run", "run", "Start runs and follow them."),
+    "job": ("job", "job", "Look at jobs, their attempts and their logs."),
+    "worker": ("worker", "worker", "Start workers, and see how they are."),
     "web": ("roles", "web", "Serve the API."),
     "control": ("roles", "control", "Run the sweeps and the other control tasks."),
     "beat": ("roles", "beat", "Tell control when to sweep."),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import os
 from collections.abc import Callable
 from typing import Any
@@ -81,3 +82,18 @@ def parse_pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -
             raise click.BadParameter(f"{pair!r} is not KEY=VALUE")
         parsed[key] = value
     return parsed
+
+
+class JsonFile(click.File):
+    """The JSON in a file, or in standard input for `-`."""
+
+    def __init__(self) -> None:
+        super().__init__("rb")
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        from callboard.decoding import decode
+
+        try:
+            return json.loads(decode(super().convert(value, param, ctx).read(), value))
+        except ValueError as error:
+            raise WrongCall(f"{value} is not valid JSON: {error}") from None

@@ -1,12 +1,16 @@
 """Printing records, for people or as JSON."""
 
 import json
+import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import click
 
 Row = Mapping[str, Any]
+
+_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 def print_json(value: Any) -> None:
@@ -51,3 +55,12 @@ def cell(value: Any) -> str:
     if value is None or value == "":
         return "-"
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
+
+
+def print_output(text: str, *, err: bool = False) -> None:
+    """What a job printed: unchanged into a pipe, and with no control codes onto a terminal."""
+    stream = sys.stderr if err else sys.stdout
+    if stream.isatty():
+        text = _CONTROL_CODES.sub(lambda code: repr(code[0])[1:-1], text)
+    stream.write(text)
+    stream.flush()

@@ -7,8 +7,12 @@ with Client() as callboard:  # CALLBOARD_URL and CALLBOARD_TOKEN
 
 from typing import Self
 
+from callboard.client.assignments import Assignments
 from callboard.client.courses import Courses
+from callboard.client.jobs import Jobs
+from callboard.client.runs import Runs
 from callboard.client.transport import Transport
+from callboard.client.workers import Workers
 from callboard.errors import (
     CallboardError,
     Conflict,
@@ -54,6 +58,10 @@ class Client:
             url, token = url or settings.url, token or settings.require("token")
         self._http = Transport(url, token, timeout=timeout, retries=retries)
         self.courses = Courses(self._http)
+        self.assignments = Assignments(self._http)
+        self.runs = Runs(self._http)
+        self.jobs = Jobs(self._http)
+        self.workers = Workers(self._http)
 
     def close(self) -> None:
         self._http.close()

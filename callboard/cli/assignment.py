@@ -1,0 +1,64 @@
+from typing import Any
+
+import click
+
+from callboard.cli.options import JsonFile, json_option, with_client
+from callboard.cli.output import print_json, print_rows
+from callboard.client import Client
+
+
+@click.group()
+def assignment() -> None:
+    """Set and read assignments' pipelines.
+
+    \b
+    Example:
+      callboard assignment set cs101 hw1 config.json
+    """
+
+
+@assignment.command("set")
+@click.argument("course")
+@click.argument("name")
+@click.argument("config", type=JsonFile())
+@with_client
+def set_assignment(client: Client, course: str, name: str, config: Any) -> None:
+    """Create or replace an assignment from a JSON file, or `-` for standard input.
+
+    \b
+    Example:
+      echo '{"student_pipeline": [{"image": "host", "entrypoint": ["true"]}]}' |
+        callboard assignment set cs101 hw1 -
+    """
+    client.assignments.put(course, name, config)
+
+
+@assignment.command()
+@click.argument("course")
+@click.argument("name")
+@json_option
+@with_client
+def show(client: Client, course: str, name: str, as_json: bool) -> None:
+    """Print an assignment's configuration, as `set` reads it.
+
+    \b
+    Example:
+      callboard assignment show cs101 hw1
+    """
+    found = client.assignments.get(course, name)
+    print_json(found if as_json else found["config"])
+
+
+@assignment.command("list")
+@click.argument("course")
+@json_option
+@with_client
+def list_assignments(client: Client, course: str, as_json: bool) -> None:
+    """List a course's assignments.
+
+    \b
+    Example:
+      callboard assignment list cs101
+    """
+    rows = client.assignments.list(course)
+    print_rows(rows, ["name", "updated_at"], as_json=as_json, empty="No assignments yet.")

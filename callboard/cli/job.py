@@ -1,0 +1,81 @@
+from typing import Any
+
+import click
+
+from callboard.cli.options import json_option, with_client
+from callboard.cli.output import print_fields, print_json, print_output, print_rows, print_table
+from callboard.client import Client
+from callboard.client.jobs import JobSummary
+from callboard.grading.states import JobState, Status
+
+
+@click.group()
+def job() -> None:
+    """Look at jobs, their attempts and their logs.
+
+    \b
+    Example:
+      callboard job list 6955b900000a1b2c3d4e5f60
+    """
+
+
+@job.command("list")
+@click.argument("run_id", metavar="RUN")
+@click.option("--state", type=click.Choice([state.value for state in JobState]))
+@click.option("--status", type=click.Choice([status.value for status in Status]))
+@click.option("--worker", metavar="ID", help="Jobs with any attempt on this worker.")
+@json_option
+@with_client
+def list_jobs(client: Client, run_id: str, as_json: bool, **filters: str | None) -> None:
+    """List a run's jobs.
+
+    \b
+    Example:
+      callboard job list 6955b900000a1b2c3d4e5f60 --status timed_out
+    """
+    found = client.jobs.list(run_id, **filters)
+    columns = ["id", "phase", "index", "state", "status", "success", "worker"]
+    print_rows(found if as_json else map(_flat, found), columns, as_json=as_json, empty="No jobs.")
+
+
+@job.command()
+@click.argument("job_id", metavar="ID")
+@json_option
+@with_client
+def show(client: Client, job_id: str, as_json: bool) -> None:
+    """Show a job, with each attempt and the worker that ran it.
+
+    \b
+    Example:
+      callboard job show 3f1c09aa52e7b64d81000000
+    """
+    found = client.jobs.get(job_id)
+    if as_json:
+        print_json(found)
+        return
+    names = ["id", "course", "assignment", "run", "phase", "index", "state"]
+    names += ["status", "success", "detail"] if found["result"] else ["waiting_for"]
+    print_fields(_flat(found), names)
+    if found["attempts"]:
+        click.echo()
+        print_table(found["attempts"], ["worker", "started_at", "finished_at", "status", "detail"])
+
+
+@job.command()
+@click.argument("job_id", metavar="ID")
+@with_client
+def logs(client: Client, job_id: str) -> None:
+    """Print what a job printed.
+
+    \b
+    Example:
+      callboard job logs 3f1c09aa52e7b64d81000000
+    """
+    log = client.jobs.log(job_id)
+    print_output(log["stdout"])
+    print_output(log["stderr"], err=True)
+
+
+def _flat(found: JobSummary) -> dict[str, Any]:
+    latest = found["attempts"][-1] if found["attempts"] else None
+    return {**found, "worker": latest and latest["worker"], **(found["result"] or {})}

@@ -1,0 +1,123 @@
+from itertools import islice
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from callboard.cli.options import JsonFile, json_option, with_client
+from callboard.cli.output import print_fields, print_json, print_rows
+from callboard.client import Client
+from callboard.client.runs import Run
+from callboard.grading.states import RunState
+
+_COLUMNS = ["id", "course", "assignment", "state", "students", "created_at"]
+
+
+@click.group()
+def run() -> None:
+    """Start runs and follow them.
+
+    \b
+    Example:
+      callboard run submit cs101 hw1 students.json --wait
+    """
+
+
+@run.command()
+@click.argument("course")
+@click.argument("assignment")
+@click.argument("students", type=JsonFile())
+@click.option("--idempotency-key", metavar="KEY", help="Given again, it finds the same run.")
+@click.option("--wait", is_flag=True, help="Wait for the end; exit 1 unless it is complete.")
+@json_option
+@with_client
+def submit(
+    client: Client,
+    course: str,
+    assignment: str,
+    students: Any,
+    idempotency_key: str | None,
+    wait: bool,
+    as_json: bool,
+) -> None:
+    """Start a run. STUDENTS is a JSON file, or `-`, with an object of variables for each job.
+
+    \b
+    Example:
+      echo '[{"NETID": "ada"}, {"NETID": "alan"}]' | callboard run submit cs101 hw1 -
+    """
+    started = client.runs.submit(course, assignment, students, idempotency_key=idempotency_key)
+    if wait:
+        _report_end(wait_with_progress(client, started["id"]), as_json)
+    else:
+        print_run(started, as_json)
+
+
+@run.command("wait")
+@click.argument("run_id", metavar="ID")
+@click.option("--timeout", type=click.FloatRange(0), metavar="S", help="Give up after this long.")
+@json_option
+@with_client
+def wait_for_run(client: Client, run_id: str, timeout: float | None, as_json: bool) -> None:
+    """Wait for a run to end; exit 1 unless it is complete.
+
+    \b
+    Example:
+      callboard run wait 6955b900000a1b2c3d4e5f60
+    """
+    _report_end(wait_with_progress(client, run_id, timeout), as_json)
+
+
+@run.command()
+@click.argument("run_id", metavar="ID")
+@json_option
+@with_client
+def show(client: Client, run_id: str, as_json: bool) -> None:
+    """Show a run's state and progress.
+
+    \b
+    Example:
+      callboard run show 6955b900000a1b2c3d4e5f60
+    """
+    print_run(client.runs.get(run_id), as_json)
+
+
+@run.command("list")
+@click.option("--course", metavar="NAME")
+@click.option("--assignment", metavar="NAME")
+@click.option("--state", type=click.Choice([state.value for state in RunState]))
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the newest N.")
+@json_option
+@with_client
+def list_runs(client: Client, limit: int | None, as_json: bool, **filters: str | None) -> None:
+    """List runs, newest first.
+
+    \b
+    Example:
+      callboard run list --course cs101 --state running
+    """
+    rows = islice(client.runs.list(**filters), limit)
+    print_rows(rows, _COLUMNS, as_json=as_json, empty="No runs.")
+
+
+def wait_with_progress(client: Client, run_id: str, timeout: float | None = None) -> Run:
+    with tqdm(unit="job", disable=None, leave=False) as bar:
+
+        def advance(seen: Run) -> None:
+            bar.total = seen["jobs"]["total"]
+            bar.update(seen["jobs"]["finished"] - bar.n)
+
+        return client.runs.wait(run_id, timeout=timeout, on_progress=advance)
+
+
+def print_run(found: Run, as_json: bool) -> None:
+    if as_json:
+        print_json(found)
+    else:
+        print_fields(found, [*_COLUMNS, "finished_at", "phase", "jobs"])
+
+
+def _report_end(ended: Run, as_json: bool) -> None:
+    print_run(ended, as_json)
+    if ended["state"] != RunState.COMPLETE:
+        raise click.ClickException(f"run {ended['id']} ended as {ended['state']}")

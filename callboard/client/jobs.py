@@ -1,0 +1,67 @@
+from collections.abc import Iterator
+from typing import TypedDict, cast
+
+from callboard.client.transport import Json, Transport, path
+
+
+class Attempt(TypedDict):
+    worker: str
+    started_at: str
+    finished_at: str | None
+    status: str | None
+    detail: str
+
+
+class Result(TypedDict):
+    status: str
+    success: bool
+    detail: str
+    worker: str | None
+    stages: list[Json]
+
+
+class JobSummary(TypedDict):
+    id: str
+    course: str
+    assignment: str
+    run: str
+    phase: str
+    index: int
+    state: str
+    queued_at: str
+    finished_at: str | None
+    attempts: list[Attempt]
+    result: Result | None
+
+
+class Job(JobSummary):
+    waiting_for: str | None
+
+
+class Log(TypedDict):
+    stdout: str
+    stderr: str
+
+
+class Jobs:
+    def __init__(self, transport: Transport) -> None:
+        self._http = transport
+
+    def get(self, job_id: str) -> Job:
+        return cast(Job, self._http.call("GET", path("jobs", job_id)))
+
+    def log(self, job_id: str) -> Log:
+        """What a finished job printed."""
+        return cast(Log, self._http.call("GET", path("jobs", job_id, "log")))
+
+    def list(
+        self,
+        run_id: str,
+        *,
+        state: str | None = None,
+        status: str | None = None,
+        worker: str | None = None,
+    ) -> Iterator[JobSummary]:
+        """A run's jobs, in the order of its phases and roster."""
+        query = {"state": state, "status": status, "worker": worker}
+        return cast(Iterator[JobSummary], self._http.pages(path("runs", run_id, "jobs"), query))

@@ -1,0 +1,188 @@
+"""The agent: registers the worker, sends its heartbeats, and does what the replies say."""
+
+import logging
+import signal
+import threading
+import time
+from contextlib import suppress
+
+import psutil
+
+from callboard import logs
+from callboard.client.transport import Json
+from callboard.errors import CallboardError, DuplicateWorker, StaleIncarnation, Unavailable
+from callboard.fleet.states import WorkerStatus
+from callboard.local import programs
+from callboard.settings import Settings
+from workers import link
+from workers.api import Api
+from workers.consumers import Consumers
+from workers.host import Host, occupy
+from workers.jobs import JobRunner
+from workers.outbox import Outbox
+from workers.sandbox import Sandbox
+from workers.slots import Slots
+
+log = logging.getLogger(__name__)
+
+_TEND_SECONDS = 0.25
+_RETRY_SECONDS = 0.5
+_FIRST_CONTACT_SECONDS = 15  # the API may be starting at the same moment
+_KILL_SECONDS = 10
+
+
+def main(settings: Settings, host: Host) -> None:
+    logs.configure("worker", settings)
+    with occupy(host.directory) as key:
+        agent = Agent(settings, host, key)
+        signal.signal(signal.SIGTERM, lambda *_: agent.leave(within=settings.drain_deadline))
+        signal.signal(signal.SIGINT, lambda *_: agent.leave(within=0))
+        agent.run()
+
+
+class Agent:
+    def __init__(self, settings: Settings, host: Host, key: str) -> None:
+        self._host = host
+        self._key = key
+        self._api = Api(settings.url, settings.require("cluster_token"), host.id)
+        self._sandbox = _sandbox_for(host)
+        self._outbox = Outbox(host.directory / "outbox", self._api)
+        self._slots = Slots(host.slots, self._api, JobRunner(self._sandbox), self._outbox)
+        self._consumers: Consumers | None = None
+        self._interval = settings.heartbeat_interval
+        self._nudged = threading.Event()
+        self._stopped = threading.Event()
+        self._leave_by: float | None = None
+        self._cut_off = False
+
+    def leave(self, *, within: float) -> None:
+        """Asked twice, it leaves at once. A signal handler calls this, so it takes no lock."""
+        self._leave_by = time.monotonic() + (within if self._leave_by is None else 0)
+
+    def run(self) -> None:
+        self._sandbox.clean_up()
+        with link.serving({"work": self._slots.work, "nudge": self._nudged.set}):
+            try:
+                self._join_for_the_first_time()
+                threading.Thread(
+                    target=self._outbox.keep_flushing, args=[self._stopped], daemon=True
+                ).start()
+                self._work()
+            finally:
+                self._shut_down()
+
+    def _join_for_the_first_time(self) -> None:
+        give_up_at = time.monotonic() + _FIRST_CONTACT_SECONDS
+        while self._leave_by is None:
+            try:
+                self._outbox.flush()  # registering ends the leases of the last incarnation
+                self._register()
+                return
+            except Unavailable as error:
+                if time.monotonic() >= give_up_at:
+                    raise
+                self._note_cut_off(error)
+                time.sleep(_RETRY_SECONDS)
+
+    def _work(self) -> None:
+        next_beat = 0.0
+        while not self._ready_to_leave():
+            if self._nudged.is_set() or time.monotonic() >= next_beat:
+                self._nudged.clear()
+                started = time.monotonic()
+                pause = self._interval if self._exchange() else min(self._interval, _RETRY_SECONDS)
+                next_beat = started + pause
+            if self._consumers:
+                self._consumers.tend()
+            self._nudged.wait(min(_TEND_SECONDS, next_beat - time.monotonic()))
+
+    def _ready_to_leave(self) -> bool:
+        if self._leave_by is None:
+            return False
+        self._slots.close()
+        if self._consumers:
+            self._consumers.take_tickets(False)
+        finished = self._slots.idle and not self._outbox.leases()
+        return finished or time.monotonic() >= self._leave_by
+
+    def _exchange(self) -> bool:
+        """One heartbeat, after registering again if need be. Says whether it was answered."""
+        try:
+            if self._api.incarnation is None:
+                self._register()
+            holding = {"leases": self._slots.leases()}
+            self._obey(self._api.heartbeat(holding, timeout=max(self._interval, 2)))
+        except StaleIncarnation:
+            log.warning("worker.presumed_dead", extra={"worker": self._host.id})
+            self._api.incarnation = None
+            self._slots.revoke(self._slots.leases())
+            return False
+        except DuplicateWorker:
+            raise  # another host took the id while this one was away
+        except CallboardError as error:
+            self._note_cut_off(error)
+            return False
+        self._cut_off = False
+        return True
+
+    def _register(self) -> None:
+        welcome = self._api.register(self._offer())
+        log.info("worker.registered", extra={"worker": self._host.id, "pool": welcome["pool"]})
+        self._interval = welcome["interval"]
+        if self._consumers:
+            self._consumers.close()
+        self._consumers = Consumers(
+            self._host.id, self._host.slots, welcome["pool"], welcome["broker_url"]
+        )
+
+    def _offer(self) -> Json:
+        probe = self._sandbox.probe()
+        for runner, problem in probe.problems.items():
+            log.info("runner.unusable", extra={"runner": runner, "why": problem})
+        return {
+            "hostname": self._host.hostname,
+            "slots": self._host.slots,
+            "labels": self._host.labels,
+            "abilities": sorted(probe.abilities) if self._host.slots else [],
+            "limits": probe.limits,
+            "memory_bytes": psutil.virtual_memory().total,
+            "key": self._key,
+        }
+
+    def _obey(self, reply: Json) -> None:
+        self._interval = reply["interval"]
+        self._slots.revoke(reply["revoked"])
+        taking_work = reply["status"] == WorkerStatus.ACTIVE and self._leave_by is None
+        if self._consumers:
+            self._consumers.take_tickets(taking_work)
+        if taking_work and reply["work_waiting"]:
+            self._slots.fill()
+
+    def _note_cut_off(self, error: CallboardError) -> None:
+        if not self._cut_off:
+            log.warning("api.unreachable", extra={"worker": self._host.id, "error": error})
+        self._cut_off = True
+
+    def _shut_down(self) -> None:
+        self._stopped.set()
+        self._slots.close()
+        if self._consumers:
+            self._consumers.close()
+        self._slots.abandon(_KILL_SECONDS)
+        with suppress(CallboardError):  # unheard, it expires instead
+            self._api.sign_off()
+
+
+def _sandbox_for(host: Host) -> Sandbox:
+    try:
+        bwrap = programs.find("bwrap") if host.slots else None
+    except CallboardError as error:  # it may still run containers and serve models
+        log.warning("runner.unusable", extra={"runner": "bubblewrap", "why": error})
+        bwrap = None
+    return Sandbox(
+        host.directory / "sandbox",
+        owner=host.id,
+        allow_network=host.allow_network,
+        allow_privileged=host.allow_privileged,
+        bwrap=bwrap,
+    )

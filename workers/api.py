@@ -1,0 +1,47 @@
+"""What a worker host says to the API."""
+
+from typing import Any
+
+from callboard.client.transport import Json, Transport, path
+from callboard.errors import StaleIncarnation
+
+_REPORT_TIMEOUT_SECONDS = 60
+
+
+class Api:
+    def __init__(self, url: str, cluster_token: str, worker_id: str) -> None:
+        # Each caller has its own way to try again, and none should be held up by another's.
+        self.transport = Transport(url, cluster_token, timeout=10, retries=0)
+        self.worker_id = worker_id
+        self.incarnation: str | None = None
+
+    def register(self, offer: Json) -> Json:
+        welcome: Json = self.transport.call(
+            "POST", path("workers", self.worker_id, "register"), offer
+        )
+        self.incarnation = welcome["incarnation"]
+        return welcome
+
+    def heartbeat(self, holding: Json, timeout: float) -> Json:
+        reply: Json = self._as_incarnation("heartbeat", holding, timeout)
+        return reply
+
+    def claim(self) -> Json | None:
+        job: Json | None = self._as_incarnation("claim", {})["job"]
+        return job
+
+    def report(self, job_id: str, report: Json) -> None:
+        """Needs only the lease in the report, so it outlasts a restart."""
+        route = path("jobs", job_id, "report")
+        self.transport.call("POST", route, report, timeout=_REPORT_TIMEOUT_SECONDS)
+
+    def sign_off(self) -> None:
+        self._as_incarnation("sign-off", {}, timeout=3)
+        self.incarnation = None
+
+    def _as_incarnation(self, action: str, body: Json, timeout: float | None = None) -> Any:
+        if self.incarnation is None:
+            raise StaleIncarnation("the worker is not registered")
+        route = path("workers", self.worker_id, action)
+        signed = {"incarnation": self.incarnation, **body}
+        return self.transport.call("POST", route, signed, timeout=timeout)

@@ -1,0 +1,32 @@
+"""A worker host's Celery consumer: `python -m workers.consumer QUEUE THREADS`.
+
+Its tasks only pass the word to the agent, so it can crash or be restarted with no job disturbed.
+"""
+
+import sys
+
+from callboard import logs
+from callboard.settings import Settings
+from tasks.app import consume, make_app
+from tasks.names import NUDGE, TICKET
+from workers import link
+
+
+def main(queue: str, threads: int) -> None:
+    settings = Settings.from_env()
+    logs.configure("consumer", settings)
+    app = make_app(settings.require("broker_url"))
+
+    @app.task(name=TICKET)
+    def ticket() -> None:
+        link.call("work")
+
+    @app.task(name=NUDGE)
+    def nudge() -> None:
+        link.call("nudge")
+
+    consume(app, "consumer", [queue], threads)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))

@@ -1,0 +1,41 @@
+"""A worker host's identity, and the folder in which it keeps it."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from callboard.errors import Conflict
+
+
+@dataclass(frozen=True)
+class Host:
+    id: str
+    directory: Path
+    slots: int
+    labels: dict[str, str]
+    hostname: str
+    allow_network: bool = False
+    allow_privileged: bool = False
+
+
+@contextmanager
+def occupy(directory: Path) -> Iterator[str]:
+    """Make the folder this process's own, and its cwd. Gives the key that is kept there.
+
+    Only one process can hold the folder, so one that shows the key is the same worker, restarted.
+    """
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with os.fdopen(os.open(directory / "key", os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Conflict(f"a worker is already running in {directory}") from None
+        if not (key := file.read().strip()):
+            file.write(key := secrets.token_hex(16))
+            file.flush()
+        os.chdir(directory)
+        yield key

@@ -1,0 +1,98 @@
+"""The worker's grading slots. Each claims and runs jobs until it is refused."""
+
+import logging
+import threading
+from collections.abc import Iterable
+
+from callboard.client.transport import Json
+from callboard.errors import CallboardError
+from workers.api import Api
+from workers.jobs import JobRunner
+from workers.outbox import Outbox
+
+log = logging.getLogger(__name__)
+
+
+class Slots:
+    def __init__(self, count: int, api: Api, runner: JobRunner, outbox: Outbox) -> None:
+        self._count = count
+        self._api = api
+        self._runner = runner
+        self._outbox = outbox
+        self._changed = threading.Condition()
+        self._in_use = 0
+        self._open = True
+        self._abandoned = False
+        self._stops: dict[str, threading.Event] = {}  # by lease
+
+    def work(self) -> None:
+        """Answer a ticket: wait for a slot, and use it until there is nothing to claim."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._in_use < self._count or not self._open)
+            self._in_use += 1
+        self._use_slot()
+
+    def fill(self) -> None:
+        """Put every idle slot to work, with no ticket: a heartbeat's reply said that jobs wait."""
+        with self._changed:
+            idle = max(0, self._count - self._in_use)
+            self._in_use += idle
+        for _ in range(idle):
+            threading.Thread(target=self._use_slot, name="slot", daemon=True).start()
+
+    def leases(self) -> list[str]:
+        """In this order a lease on its way to the outbox is never missed."""
+        with self._changed:
+            running = list(self._stops)
+        return list({*running, *self._outbox.leases()})
+
+    def revoke(self, leases: Iterable[str]) -> None:
+        """Kill these leases' jobs, and report nothing of them."""
+        with self._changed:
+            for lease in leases:
+                if lease in self._stops:
+                    self._stops[lease].set()
+
+    def close(self) -> None:
+        """Claim no more."""
+        with self._changed:
+            self._open = False
+            self._changed.notify_all()
+
+    @property
+    def idle(self) -> bool:
+        return not self._in_use
+
+    def abandon(self, timeout: float) -> None:
+        """Kill every job, also one whose claim is under way, and wait for their clean-up."""
+        with self._changed:
+            self._abandoned = True
+            self.revoke(self._stops)
+            self._changed.wait_for(lambda: self.idle, timeout)
+
+    def _use_slot(self) -> None:
+        try:
+            while self._open and (job := self._api.claim()):
+                self._run(job)
+        except CallboardError as error:  # the next ticket or heartbeat tries again
+            log.debug("claim.failed", extra={"error": error})
+        finally:
+            with self._changed:
+                self._in_use -= 1
+                self._changed.notify_all()
+
+    def _run(self, job: Json) -> None:
+        lease, stop = job["lease"], threading.Event()
+        with self._changed:
+            if self._abandoned:
+                return
+            self._stops[lease] = stop
+        try:
+            report = self._runner.run(job, stop)
+            if not stop.is_set():
+                self._outbox.deliver(job["id"], {"lease": lease, **vars(report)})
+            fields = {"worker": self._api.worker_id, "job": job["id"], "status": report.status}
+            log.info("job.ran", extra=fields)
+        finally:
+            with self._changed:
+                del self._stops[lease]
