@@ -35,6 +35,7 @@ STAGE_CPUS = 8192
 STAGE_VALUE_BYTES = 128 * KIB - 1  # one argument or `NAME=value`: Linux passes no more
 STAGE_COMMAND_BYTES = 1 * MIB  # entrypoint and environment together
 JOB_FOLDER_DEPTH = 128
+BUILT_IMAGES = 20
 
 # Autograders and submissions
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from callboard.grading.stages import Stage
-from workers.sandbox import cgroups, launcher, trees
+from workers.sandbox import cgroups, launcher, trees, usage
 from workers.sandbox.bwrap_command import bwrap_command, job_uid
 from workers.sandbox.bwrap_process import BwrapProcess
 from workers.sandbox.outcome import Ending, GraderFault, HostFault, Outcome
@@ -60,7 +60,9 @@ class BubblewrapRunner:
                 process = BwrapProcess(command, group.entrances, stack)
             if (answer := process.wait_for_answer(watch.stop)) != launcher.READY:
                 raise GraderFault(answer)
-            with watch.running(process.root, memory="memory" not in group.folders):
+            memory = None if "memory" in group.folders else stage.memory_bytes
+            device = workspace.path.stat().st_dev
+            with watch.running(lambda: usage.sample(process.root, device, memory)):
                 ending = process.follow(emit, watch.reason_to_kill)
             return Outcome(
                 _ending(ending, process.returncode, stage, group),

@@ -2,7 +2,7 @@
 
 import enum
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from callboard.grading.states import Status
 
@@ -26,6 +26,10 @@ class Outcome:
     seconds: float
     peak_memory_bytes: int | None = None
     image_digest: str | None = None
+
+    @classmethod
+    def nothing_to_do(cls) -> Self:
+        return cls(Ending.EXITED, exit_code=0, seconds=0)
 
     @property
     def success(self) -> bool:

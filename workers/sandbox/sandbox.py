@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import logging
+import math
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,11 +13,13 @@ from typing import Any
 
 from callboard import limits
 from callboard.grading.reports import Report
-from callboard.grading.stages import BUBBLEWRAP, HOST_IMAGE, NETWORK, PRIVILEGED, Stage
+from callboard.grading.stages import BUBBLEWRAP, DOCKER, HOST_IMAGE, NETWORK, PRIVILEGED, Stage
 from callboard.grading.states import Status
 from callboard.text import quoted
 from workers.sandbox import bubblewrap
 from workers.sandbox import workspace as workspaces
+from workers.sandbox.containers import DockerRunner
+from workers.sandbox.images import ImageBuild
 from workers.sandbox.outcome import Ending, GraderFault, HostFault, Outcome, Stopped, one_line
 from workers.sandbox.output import OnOutput, Output
 from workers.sandbox.watch import Watch
@@ -50,6 +53,7 @@ class Sandbox:
         # Two fleets on one machine may each have a worker of this name.
         tag = hashlib.sha256(ascii((owner, self._directory)).encode()).hexdigest()[:16]
         self._bubblewrap = bubblewrap.BubblewrapRunner(bwrap, tag)
+        self._docker = DockerRunner(tag)
 
     def probe(self) -> Probe:
         """Tries each runner, and says what this host can offer now."""
@@ -58,7 +62,11 @@ class Sandbox:
             problems[BUBBLEWRAP] = problem + bubblewrap.advice(problem)
         else:
             enforced[BUBBLEWRAP] = self._bubblewrap.limits()
-        extras = {NETWORK: BUBBLEWRAP, PRIVILEGED: "docker"}
+        try:
+            enforced[DOCKER] = self._docker.limits()
+        except HostFault as error:
+            problems[DOCKER] = f"{error}; start Docker or podman, and set DOCKER_HOST if need be"
+        extras = {NETWORK: BUBBLEWRAP, PRIVILEGED: DOCKER}
         offered = {name for name in extras if self._allowed[name] and extras[name] in enforced}
         return Probe(frozenset({*enforced, *offered}), enforced, problems)
 
@@ -66,6 +74,8 @@ class Sandbox:
         """Removes the processes, cgroups, containers and folders of a crash. Live jobs stay."""
         in_use = functools.partial(workspaces.in_use, self._directory)
         self._bubblewrap.clean_up(in_use)
+        with contextlib.suppress(HostFault):  # no daemon: `probe` says so
+            self._docker.clean_up(in_use)
         workspaces.remove_abandoned(self._directory)
 
     def workspace(self) -> contextlib.AbstractContextManager[Workspace]:
@@ -81,6 +91,39 @@ class Sandbox:
         on_output: OnOutput | None = None,
     ) -> Report:
         """Runs the stages in order, up to the first that fails. Never raises."""
+        return self._run(stages, workspace, stop, on_output)
+
+    def build_image(
+        self,
+        setup: Stage,
+        folder: Path,
+        at: str,
+        *,
+        stop: threading.Event,
+        on_output: OnOutput | None = None,
+    ) -> tuple[str | None, Report]:
+        """The name of an image: `setup.image`, with `folder` copied to `at` and `setup` run there.
+
+        It is built once for each content. With no name, the report says whose fault that is.
+        """
+        build = ImageBuild(self._docker, self._directory / "images", folder, at)
+        with self.workspace() as workspace:
+            report = self._run([setup], workspace, stop, on_output, build)
+        if report.success:
+            return build.name, report
+        theirs = report.status in (Status.HOST_ERROR, Status.CANCELLED)
+        status = report.status if theirs else Status.GRADER_ERROR
+        detail = "the set-up" + report.detail.removeprefix("stage 1")
+        return None, dataclasses.replace(report, status=status, detail=detail)
+
+    def _run(
+        self,
+        stages: Sequence[Stage],
+        workspace: Workspace,
+        stop: threading.Event,
+        on_output: OnOutput | None,
+        build: ImageBuild | None = None,
+    ) -> Report:
         output = Output(on_output)
         ran: list[dict[str, Any]] = []
         status, detail, number = Status.GRADED, "", 1
@@ -88,7 +131,11 @@ class Sandbox:
             given_bytes = _given_bytes(workspace)
             for number, stage in enumerate(stages, 1):  # noqa: B007
                 watch = Watch(stage, workspace, stop, given_bytes)
-                outcome = self._run_stage(stage, workspace, watch, output)
+                runner = build or (self._docker if stage.runner == DOCKER else self._bubblewrap)
+                self._check_can_start(stage, stop)
+                workspace.open_up()
+                outcome = runner.run(stage, workspace, watch, output.add if stage.logs else _ignore)
+                outcome = watch.considering_the_disk(outcome)
                 ran.append(outcome.as_json())
                 if not outcome.success:
                     status, detail = outcome.ending.status, f" {_explain(outcome, stage)}"
@@ -98,18 +145,13 @@ class Sandbox:
         detail = detail and f"stage {number}{detail}"
         return Report(status, not detail, detail, ran, output.text("stdout"), output.text("stderr"))
 
-    def _run_stage(self, stage: Stage, workspace: Workspace, watch: Watch, out: Output) -> Outcome:
-        if watch.stop.is_set():
+    def _check_can_start(self, stage: Stage, stop: threading.Event) -> None:
+        if stop.is_set():
             raise Stopped
         _check_expressible(stage)
         for need in stage.needs:
             if not self._allowed.get(need, True):
                 raise GraderFault(f"needs {need!r}, which this worker does not allow")
-        workspace.open_up()
-        runner = self._bubblewrap
-        outcome = runner.run(stage, workspace, watch, out.add if stage.logs else lambda *_: None)
-        ending = watch.final_ending(outcome.ending, outcome.exit_code)
-        return dataclasses.replace(outcome, ending=ending)
 
     def _try_bubblewrap(self) -> str:
         try:
@@ -122,9 +164,15 @@ class Sandbox:
         return one_line(f"{report.detail.removeprefix('stage 1: ')} {report.stderr}")
 
 
+def _ignore(stream: str, chunk: bytes) -> None:
+    pass
+
+
 def _given_bytes(workspace: Workspace) -> float:
     given = workspace.disk_bytes()
-    return given if given != float("inf") else 0
+    if given == math.inf:
+        raise GraderFault(f"its files lie more than {limits.JOB_FOLDER_DEPTH} folders deep")
+    return given
 
 
 def _check_expressible(stage: Stage) -> None:

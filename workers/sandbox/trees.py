@@ -81,6 +81,15 @@ def disk_bytes(info: os.stat_result) -> int:
     return max(_BLOCK_BYTES, info.st_blocks * 512 // max(1, info.st_nlink))
 
 
+def shuts_us_out(top: Path) -> bool:
+    """Whether another user's folder can't be emptied, or their file can't be read."""
+    return any(
+        entry.info.st_uid != os.geteuid()
+        and ~entry.info.st_mode & (stat.S_IRWXO if entry.is_folder else stat.S_IROTH)
+        for entry in walk(top)
+    )
+
+
 def give(top: Path, uid: int) -> None:
     os.chown(top, uid, uid)
     for entry in walk(top):

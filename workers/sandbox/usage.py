@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from workers.sandbox import trees
 
@@ -12,7 +13,21 @@ _RESIDENT = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+) kB", re.MULTILIN
 _PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+) kB", re.MULTILINE)
 
 
-def memory_bytes(root: Path, *, exact_above: int) -> int:
+class Sample(NamedTuple):
+    hidden_disk_bytes: int  # on the disk, but not to be seen in the workspace
+    memory_bytes: int | None = None
+    out_of_memory: bool = False
+
+
+def sample(root: Path, device: int, watched_memory_bytes: int | None) -> Sample:
+    deleted = _deleted_bytes(root, device)
+    if watched_memory_bytes is None:
+        return Sample(deleted)
+    used = _memory_bytes(root, exact_above=watched_memory_bytes)
+    return Sample(deleted, used, out_of_memory=used > watched_memory_bytes)
+
+
+def _memory_bytes(root: Path, *, exact_above: int) -> int:
     """The quick sum counts pages shared by a fork twice, so a high one is taken again."""
     folders = [os.statvfs(f"{root}{folder}") for folder in MEMORY_FOLDERS]
     in_files = sum((folder.f_blocks - folder.f_bfree) * folder.f_frsize for folder in folders)
@@ -25,7 +40,7 @@ def memory_bytes(root: Path, *, exact_above: int) -> int:
     )
 
 
-def deleted_bytes(root: Path, device: int) -> int:
+def _deleted_bytes(root: Path, device: int) -> int:
     """Files that have no name any more, yet take up the disk because they are open."""
     sizes = {}
     for process in _processes(root):

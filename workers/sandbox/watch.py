@@ -1,17 +1,17 @@
 """The limits that no kernel enforces for us: time, the size of /job, and memory without cgroups."""
 
 import contextlib
+import dataclasses
 import math
 import os
 import threading
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 from callboard import limits
 from callboard.grading.stages import Stage
-from workers.sandbox import usage
-from workers.sandbox.outcome import Ending, GraderFault, HostFault
+from workers.sandbox.outcome import Ending, GraderFault, HostFault, Outcome
+from workers.sandbox.usage import Sample
 from workers.sandbox.workspace import Workspace
 
 # How soon a stop is noticed. Output and exits wake a runner at once.
@@ -38,11 +38,11 @@ class Watch:
         self._done = threading.Event()
 
     @contextlib.contextmanager
-    def running(self, root: Path | None = None, *, memory: bool = False) -> Iterator[None]:
-        """Times and measures the stage. `root` is its own `/`, where this host can see that."""
+    def running(self, sample: Callable[[], Sample], every: float = TICK_SECONDS) -> Iterator[None]:
+        """Times and measures the stage. `sample` tells what only its runner can see."""
         started = time.monotonic()
         self._deadline = started + self._stage.timeout
-        threading.Thread(target=self._keep_measuring, args=(root, memory), daemon=True).start()
+        threading.Thread(target=self._keep_measuring, args=(sample, every), daemon=True).start()
         try:
             yield
         finally:
@@ -54,52 +54,53 @@ class Watch:
             return Ending.CANCELLED
         return self._passed or (Ending.TIMED_OUT if time.monotonic() > self._deadline else None)
 
-    def final_ending(self, ending: Ending, exit_code: int) -> Ending:
-        """The ending once the disk is considered. A failure on a full disk is not the job's."""
-        if ending in (Ending.CANCELLED, Ending.OUT_OF_DISK):
-            return ending
+    def considering_the_disk(self, outcome: Outcome) -> Outcome:
+        """Too much written is the job's fault; short of that, a full disk is the host's."""
+        if outcome.ending in (Ending.CANCELLED, Ending.OUT_OF_DISK):
+            return outcome
         if self._workspace.disk_bytes(self._most_disk_bytes) > self._most_disk_bytes:
-            return Ending.OUT_OF_DISK
-        # An autograder exits 0 after tests that failed for want of space, so that is no excuse.
-        if self._disk_is_full() or (self._saw_full_disk and exit_code != 0):
+            return dataclasses.replace(outcome, ending=Ending.OUT_OF_DISK)
+        # Even after exit 0, which an autograder gives when tests failed for want of space.
+        if self._disk_is_full() or (self._saw_full_disk and not outcome.success):
             disk = os.statvfs(self._workspace.path)
             if self._stage.disk_bytes >= disk.f_blocks * disk.f_frsize:
                 raise GraderFault(
                     f"filled the worker's disk, which is less than {self._stage.disk}"
                 )
             raise HostFault("the worker's disk is full")
-        return ending
+        return outcome
 
-    def _keep_measuring(self, root: Path | None, memory: bool) -> None:
-        pause = TICK_SECONDS
+    def _keep_measuring(self, sample: Callable[[], Sample], every: float) -> None:
+        pause = every
         while not self._passed and not self._done.wait(pause):
             started = time.thread_time()
-            with contextlib.suppress(OSError):  # the stage ended under us
-                if root and memory:
-                    self._measure_memory(root)
-                self._measure_disk(root)
+            self._measure(sample)
             # Measuring takes about a tenth of a core at most.
-            pause = min(1.0, max(TICK_SECONDS, 10 * (time.thread_time() - started)))
+            pause = max(every, min(1.0, 10 * (time.thread_time() - started)))
 
-    def _measure_memory(self, root: Path) -> None:
-        used = usage.memory_bytes(root, exact_above=self._stage.memory_bytes)
-        self.peak_memory_bytes = max(used, self.peak_memory_bytes or 0)
-        if used > self._stage.memory_bytes:
+    def _measure(self, take_sample: Callable[[], Sample]) -> None:
+        sample = Sample(0)
+        with contextlib.suppress(OSError):  # the stage ended under us
+            sample = take_sample()
+        if sample.memory_bytes:
+            self.peak_memory_bytes = max(sample.memory_bytes, self.peak_memory_bytes or 0)
+        if sample.out_of_memory:
             self._passed = Ending.OUT_OF_MEMORY
-
-    def _measure_disk(self, root: Path | None) -> None:
-        full = self._disk_is_full()
-        used = self._workspace.disk_bytes(self._most_disk_bytes)
-        if root:
-            used += usage.deleted_bytes(root, self._workspace.path.stat().st_dev)
-        if used > self._most_disk_bytes:
-            self._passed = Ending.OUT_OF_DISK
-        self._saw_full_disk |= full
+        with contextlib.suppress(OSError):
+            self._saw_full_disk |= self._disk_is_full()
+            room = self._most_disk_bytes - sample.hidden_disk_bytes
+            if self._workspace.disk_bytes(room) > room:
+                self._passed = Ending.OUT_OF_DISK
 
     def _disk_is_full(self) -> bool:
         disk = os.statvfs(self._workspace.path)
         out_of_inodes = disk.f_files > 0 and disk.f_favail == 0
         return out_of_inodes or disk.f_bavail * disk.f_frsize < _FULL_BELOW_BYTES
+
+
+def largest_file_bytes(stage: Stage) -> int:
+    """One file may pass the disk limit, by just enough for the watch to see it."""
+    return stage.disk_bytes + limits.MIB
 
 
 def usable_cpus(stage: Stage, available: set[int]) -> str:

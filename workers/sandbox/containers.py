@@ -1,0 +1,197 @@
+"""The runner for every image but "host": a container for each stage, over the Docker API."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from typing import Any
+
+from callboard.grading.stages import Stage
+from workers.sandbox import daemon, trees
+from workers.sandbox.daemon import Daemon, in_background
+from workers.sandbox.outcome import Ending, GraderFault, HostFault, Outcome
+from workers.sandbox.output import OnOutput
+from workers.sandbox.usage import Sample
+from workers.sandbox.watch import TICK_SECONDS, Watch, largest_file_bytes, usable_cpus
+from workers.sandbox.workspace import Workspace
+
+OWNER_LABEL = "callboard.worker"
+_WORKSPACE_LABEL = "callboard.workspace"
+_KILLED = 128 + signal.SIGKILL
+_END_WITHIN_SECONDS = 60
+_MEASURE_EVERY_SECONDS = 1.0  # the daemon walks the container's files each time
+_STREAMS = {1: "stdout", 2: "stderr"}
+# What daemons and runtimes say of a stage that would start on no host.
+_CANNOT_START = (
+    'exec: "',
+    "executable file",
+    "no command",
+    "chdir",
+    "workdir",
+    "unable to find user",
+    "unable to find group",
+    "memory limit too low",
+    "argument list too long",
+)
+_log = logging.getLogger(__name__)
+
+
+class DockerRunner:
+    def __init__(self, tag: str) -> None:
+        self.daemon = Daemon()
+        self._tag = tag
+
+    def limits(self) -> dict[str, str]:
+        """Raises `HostFault` if the daemon does not answer."""
+        api = self.daemon.api
+        with daemon.faults():
+            api.ping()
+            info = self.daemon.info
+        flags = {"memory": "MemoryLimit", "processes": "PidsLimit", "cpuset_cpus": "CPUSet"}
+        kernel = {name: "kernel" if info.get(flag) else "advisory" for name, flag in flags.items()}
+        return {"timeout": "watched", "disk": "watched", **kernel}
+
+    def clean_up(self, in_use: Callable[[str], bool]) -> None:
+        api = self.daemon.api
+        with daemon.faults():
+            for found in api.containers(all=True, filters={"label": f"{OWNER_LABEL}={self._tag}"}):
+                if not in_use(found["Labels"][_WORKSPACE_LABEL]):
+                    self._remove(found["Id"])
+
+    def run(self, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput) -> Outcome:
+        with self.container(stage, workspace, watch) as (container, image):
+            outcome = self.run_container(container, watch, emit)
+        self._open_to_worker(stage, workspace, watch)
+        return dataclasses.replace(outcome, image_digest=daemon.digest(image))
+
+    @contextlib.contextmanager
+    def container(
+        self, stage: Stage, workspace: Workspace, watch: Watch, user: str | None = None
+    ) -> Iterator[tuple[str, dict[str, Any]]]:
+        """A new container's id, and its image. It is removed on leaving."""
+        api = self.daemon.api
+        with daemon.faults():
+            image = self.daemon.image(stage.image, watch.stop)
+            with _blaming_the_stage():
+                container = api.create_container(
+                    image["Id"],  # a tag could move between the digest and the run
+                    entrypoint=list(stage.entrypoint) or None,
+                    environment=stage.variables,
+                    hostname=stage.hostname,
+                    working_dir=workspace.working_directory,
+                    user=user,
+                    labels={OWNER_LABEL: self._tag, _WORKSPACE_LABEL: workspace.id},
+                    host_config=self._host_config(stage, workspace),
+                    use_config_proxy=False,  # the worker's proxy may hold its password
+                )["Id"]
+            try:
+                yield container, image
+            finally:
+                self._remove(container)
+
+    def run_container(self, container: str, watch: Watch, emit: OnOutput) -> Outcome:
+        api = self.daemon.api
+        # Attached before the start, so that the daemon needn't keep a log for a flood to fill.
+        with contextlib.closing(api.attach_socket(container)) as attached:
+            with _blaming_the_stage():
+                api.start(container)
+            printing = in_background(lambda: _pass_on(attached, emit))
+            exiting = in_background(lambda: api.wait(container, timeout=None))
+            ending = None
+            with watch.running(lambda: self._sample(container), _MEASURE_EVERY_SECONDS):
+                while not ending:
+                    exited = wait([exiting], TICK_SECONDS).done
+                    ending = Ending.EXITED if exited else watch.reason_to_kill()
+            if ending is not Ending.EXITED:
+                self._kill(container)
+            if wait([exiting, printing], _END_WITHIN_SECONDS).not_done:
+                raise HostFault(f"the container did not end in {_END_WITHIN_SECONDS} s")
+            code = exiting.result()["StatusCode"]
+        if code < 0:
+            raise HostFault("the Docker daemon lost the container")
+        # podman never sets OOMKilled, so a kill that was not ours counts as well.
+        starved = api.inspect_container(container)["State"].get("OOMKilled") or code == _KILLED
+        if ending is Ending.EXITED and starved:
+            ending = Ending.OUT_OF_MEMORY
+        return Outcome(ending, code, watch.seconds, watch.peak_memory_bytes)
+
+    def _host_config(self, stage: Stage, workspace: Workspace) -> Any:
+        from docker.types import LogConfig, Mount, Ulimit
+
+        largest = largest_file_bytes(stage)
+        return self.daemon.api.create_host_config(
+            mounts=[
+                Mount(str(bind.at), str(bind.source), type="bind", read_only=not bind.writable)
+                for bind in workspace.binds
+            ],
+            network_mode=None if stage.networking else "none",
+            privileged=stage.privileged,
+            ipc_mode="private",
+            mem_limit=stage.memory_bytes,
+            memswap_limit=stage.memory_bytes,
+            pids_limit=stage.processes,
+            cpuset_cpus=usable_cpus(stage, set(range(self.daemon.info["NCPU"]))) or None,
+            ulimits=[
+                Ulimit(name="fsize", soft=largest, hard=largest),
+                Ulimit(name="core", soft=0, hard=0),
+            ],
+            log_config=LogConfig(type="none"),
+        )
+
+    def _sample(self, container: str) -> Sample:
+        api = self.daemon.api
+        listed = api.containers(size=True, filters={"id": container})
+        memory = {}
+        with contextlib.suppress(OSError):  # a daemon without cgroups has no figures
+            memory = api.stats(container, stream=False, one_shot=True).get("memory_stats", {})
+        written = sum(found.get("SizeRw") or 0 for found in listed)
+        return Sample(written, memory.get("usage"))
+
+    def _open_to_worker(self, stage: Stage, workspace: Workspace, watch: Watch) -> None:
+        """Only the container's root can let an ordinary worker read and remove what it left."""
+        if os.geteuid() == 0 or not any(map(trees.shuts_us_out, workspace.writable_folders)):
+            return
+        folders = [str(bind.at) for bind in workspace.binds if bind.writable]
+        chmod = Stage(stage.image, entrypoint=("chmod", "-R", "a+rwX", *folders))
+        try:
+            with self.container(chmod, workspace, watch, user="0") as (container, _):
+                self.daemon.api.start(container)
+                self.daemon.api.wait(container, timeout=_END_WITHIN_SECONDS)
+        except HostFault as error:
+            _log.warning("can't take back the files that %s wrote: %s", stage.image, error)
+
+    def _kill(self, container: str) -> None:
+        from docker.errors import APIError
+
+        with contextlib.suppress(APIError):  # it has just ended by itself
+            self.daemon.api.kill(container)
+
+    def _remove(self, container: str) -> None:
+        try:
+            with daemon.faults():
+                self._kill(container)  # podman's own `force` waits ten seconds first
+                self.daemon.api.remove_container(container, v=True, force=True)
+        except HostFault as error:
+            _log.warning("container %s is left for the next clean-up: %s", container[:12], error)
+
+
+def _pass_on(attached: Any, emit: OnOutput) -> None:
+    from docker.utils.socket import frames_iter
+
+    for stream, chunk in frames_iter(attached, tty=False):
+        emit(_STREAMS.get(stream, "stderr"), chunk)
+
+
+@contextlib.contextmanager
+def _blaming_the_stage() -> Iterator[None]:
+    from docker.errors import APIError
+
+    try:
+        yield
+    except APIError as error:
+        if any(words in str(error.explanation).lower() for words in _CANNOT_START):
+            raise GraderFault(f"can't start: {daemon.reason(error)}") from None
+        raise

@@ -1,0 +1,156 @@
+"""The connection to a Docker API, and the images that it holds."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+from callboard.text import quoted
+from workers.sandbox.outcome import GraderFault, HostFault, Stopped, one_line
+from workers.sandbox.watch import TICK_SECONDS
+
+T = TypeVar("T")
+
+_CALL_SECONDS = 60
+_PULL_SECONDS = 3600
+_DEFAULT_SOCKET = Path("/var/run/docker.sock")
+# Daemons and registries agree on no status code for an image that isn't there.
+_NO_SUCH_IMAGE = (
+    "manifest unknown",
+    "name unknown",
+    "not found",
+    "access denied",
+    "is denied",
+    "unauthorized",
+    "authentication required",
+    "reference format",
+    "must be lowercase",
+    "no matching manifest",
+    "no image found",
+    "short-name",
+)
+
+
+class Daemon:
+    def __init__(self) -> None:
+        self._pulls: dict[str, Future[None]] = {}
+        self._pulls_lock = threading.Lock()
+
+    @functools.cached_property
+    def api(self) -> Any:
+        """The SDK's low-level client."""
+        return _connect(_CALL_SECONDS)
+
+    @functools.cached_property
+    def patient_api(self) -> Any:
+        """For calls that copy a whole image."""
+        return _connect(_PULL_SECONDS)
+
+    @functools.cached_property
+    def info(self) -> dict[str, Any]:
+        return dict(self.api.info())
+
+    def find(self, name: str) -> dict[str, Any] | None:
+        from docker.errors import APIError
+
+        try:
+            return dict(self.api.inspect_image(name))
+        except APIError as error:
+            if error.is_client_error() or _means_no_such_image(error):
+                return None
+            raise
+
+    def image(self, name: str, stop: threading.Event) -> dict[str, Any]:
+        """The image's description. It is pulled only if the daemon lacks it."""
+        if found := self.find(name):
+            return found
+        with self._pulls_lock:
+            self._pulls = {key: pull for key, pull in self._pulls.items() if not pull.done()}
+            if name not in self._pulls:
+                self._pulls[name] = in_background(lambda: self._pull(name))
+            pull = self._pulls[name]
+        for _ in range(int(_PULL_SECONDS / TICK_SECONDS)):
+            if wait([pull], TICK_SECONDS).done:
+                pull.result()
+                return dict(self.api.inspect_image(name))
+            if stop.is_set():
+                raise Stopped
+        raise HostFault(f"pulling {quoted(name)} took more than {_PULL_SECONDS} s")
+
+    def _pull(self, name: str) -> None:
+        from docker.errors import APIError, InvalidRepository
+
+        try:
+            steps = self.api.pull(name, stream=True, decode=True)
+            problem = " ".join(step["error"] for step in steps if step.get("error"))
+        except APIError as error:
+            problem = reason(error)
+        except InvalidRepository as error:
+            raise GraderFault(f"there is no image {quoted(name)}: {error}") from None
+        if _means_no_such_image(problem):
+            raise GraderFault(f"there is no image {quoted(name)}: {problem}")
+        if problem:
+            raise HostFault(f"can't pull {quoted(name)}: {problem}")
+
+
+def digest(image: dict[str, Any]) -> str:
+    """What a registry knows the image by, or else its local id."""
+    return str((image.get("RepoDigests") or [image["Id"]])[0].rpartition("@")[2])
+
+
+@contextlib.contextmanager
+def faults() -> Iterator[None]:
+    """Whatever else goes wrong with the daemon is this host's fault."""
+    from docker.errors import DockerException
+    from requests import RequestException  # type: ignore[import-untyped, unused-ignore]
+
+    try:
+        yield
+    except (DockerException, RequestException) as error:
+        raise HostFault(f"the Docker daemon failed: {reason(error)}") from None
+
+
+def reason(error: BaseException) -> str:
+    if explanation := getattr(error, "explanation", None):
+        return one_line(explanation)
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return one_line(error)
+
+
+def in_background(call: Callable[[], T]) -> Future[T]:
+    """For calls that can't be interrupted. Unlike an executor's, the thread holds up no exit."""
+    future: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future
+
+
+def _connect(timeout: float) -> Any:
+    # A host without Docker never pays for importing the SDK.
+    address = os.environ.get("DOCKER_HOST", "")
+    if address.startswith("unix:///") and not os.access(address.removeprefix("unix://"), os.W_OK):
+        raise HostFault(f"can't open {address}")
+    # Docker Desktop and rootless Docker are found through a context.
+    contexts = Path(os.environ.get("HOME", "/"), ".docker", "contexts")
+    if not (address or _DEFAULT_SOCKET.exists() or os.access(contexts, os.R_OK)):
+        raise HostFault("no Docker daemon was found")
+    import docker
+
+    with faults():
+        return docker.from_env(timeout=timeout).api
+
+
+def _means_no_such_image(problem: object) -> bool:
+    text = str(getattr(problem, "explanation", problem)).lower()
+    return any(words in text for words in _NO_SUCH_IMAGE)

@@ -1,0 +1,118 @@
+"""Images built once from a base image, a folder and a set-up command."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import tarfile
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from callboard import limits
+from callboard.grading.stages import Stage
+from workers.sandbox import daemon
+from workers.sandbox.containers import DockerRunner
+from workers.sandbox.outcome import Outcome, Stopped
+from workers.sandbox.output import OnOutput
+from workers.sandbox.watch import TICK_SECONDS, Watch
+from workers.sandbox.workspace import Workspace
+
+_REPOSITORY = "localhost/callboard-setup"
+
+
+class ImageBuild:
+    """Has a runner's `run`, which leaves an image behind if the stage succeeds."""
+
+    def __init__(self, runner: DockerRunner, records: Path, folder: Path, at: str) -> None:
+        self.name: str | None = None
+        self._runner = runner
+        self._records = records  # a file for each image: its lock, and when it was last used
+        self._folder = folder
+        self._at = at
+
+    def run(self, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput) -> Outcome:
+        api = self._runner.daemon.api
+        with daemon.faults():
+            key = self._key(stage, self._runner.daemon.image(stage.image, watch.stop))
+            with self._alone(key, watch.stop):
+                outcome = Outcome.nothing_to_do()
+                if not self._runner.daemon.find(f"{_REPOSITORY}:{key}"):
+                    outcome = self._build(key, stage, workspace, watch, emit)
+            self._remove_least_used(api)
+        self.name = f"{_REPOSITORY}:{key}"
+        return outcome
+
+    def _build(
+        self, key: str, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput
+    ) -> Outcome:
+        api = self._runner.daemon.api
+        workspace.working_directory = self._at
+        with self._runner.container(stage, workspace, watch, user="0") as (container, base):
+            with self._archive(workspace) as archive:
+                api.put_archive(container, "/", archive)
+            outcome = self._runner.run_container(container, watch, emit)
+            if outcome.success:
+                self._runner.daemon.patient_api.commit(
+                    container, _REPOSITORY, key, changes=_restoring(base["Config"])
+                )
+        return outcome
+
+    def _key(self, stage: Stage, base: dict[str, Any]) -> str:
+        recipe: list[object] = [base["Id"], stage.entrypoint, sorted(stage.variables), self._at]
+        for path in sorted(self._folder.rglob("*")):
+            recipe += [str(path.relative_to(self._folder)), path.lstat().st_mode & 0o170100]
+            if path.is_symlink():
+                recipe.append(str(path.readlink()))
+            elif path.is_file():
+                with path.open("rb") as file:
+                    recipe.append(hashlib.file_digest(file, "sha256").hexdigest())
+        return hashlib.sha256(json.dumps(recipe).encode()).hexdigest()
+
+    @contextlib.contextmanager
+    def _archive(self, workspace: Workspace) -> Iterator[IO[bytes]]:
+        with tempfile.TemporaryFile(dir=workspace.path) as file:
+            with tarfile.open(fileobj=file, mode="w") as archive:
+                archive.add(self._folder.resolve(), self._at.lstrip("/"), filter=_owned_by_root)
+            file.seek(0)
+            yield file
+
+    @contextlib.contextmanager
+    def _alone(self, key: str, stop: threading.Event) -> Iterator[None]:
+        self._records.mkdir(exist_ok=True)
+        with (self._records / key).open("w") as record:
+            while True:
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                if stop.wait(TICK_SECONDS):
+                    raise Stopped
+            yield
+
+    def _remove_least_used(self, api: Any) -> None:
+        # The daemon refuses while a container uses the image, and another slot may be here too.
+        with contextlib.suppress(OSError):
+            records = sorted(self._records.iterdir(), key=lambda path: path.stat().st_mtime_ns)
+            for record in records[: -limits.BUILT_IMAGES]:
+                if self._runner.daemon.find(name := f"{_REPOSITORY}:{record.name}"):
+                    api.remove_image(name)
+                record.unlink()
+
+
+def _restoring(base: dict[str, Any]) -> list[str]:
+    """A commit would keep the set-up command as the image's entrypoint."""
+    return [
+        f"ENTRYPOINT {json.dumps(base.get('Entrypoint') or [])}",
+        f"CMD {json.dumps(base.get('Cmd') or [])}",
+        f"WORKDIR {base.get('WorkingDir') or '/'}",
+        f"USER {base.get('User') or '0'}",
+    ]
+
+
+def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    member.mode = 0o755 if member.mode & 0o100 else 0o644
+    return member
