@@ -23,6 +23,13 @@ class Invalid(CallboardError):
     status = 400
 
 
+class PredictionFailed(CallboardError):
+    """The model raised an error on this input, or crashed on it."""
+
+    code = "prediction_failed"
+    status = 422
+
+
 class Unauthorized(CallboardError):
     """The token is missing or unknown."""
 

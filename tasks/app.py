@@ -47,9 +47,14 @@ def make_app(broker_url: str, *, fail_fast: bool = False) -> Celery:
     return app
 
 
+def redis_url(broker_url: str) -> str:
+    """The broker's address as redis-py spells it."""
+    return broker_url.replace("redis+socket://", "unix://", 1).replace("virtual_host=", "db=")
+
+
 def connect_redis(broker_url: str, *, timeout: float = 2) -> redis.Redis:
     """A plain client for the broker's Redis. A blocking read must be shorter than `timeout`."""
-    url = broker_url.replace("redis+socket://", "unix://", 1).replace("virtual_host=", "db=")
+    url = redis_url(broker_url)
     pool = redis.BlockingConnectionPool.from_url(
         url, socket_timeout=timeout, socket_connect_timeout=1, max_connections=64, timeout=timeout
     )

@@ -1,0 +1,79 @@
+"""Answering a batch of requests so that one bad input fails alone."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from callboard import limits
+from callboard.errors import Invalid, PredictionFailed, TooLarge
+from callboard.predictions import wire
+from callboard.predictions.wire import Answer, Form, Request
+from workers.serving.runtime import Result, Runtime, explain
+
+
+class _Accepted(NamedTuple):
+    input: Any
+    encode: Callable[[Any], bytes]
+
+
+def answer(runtime: Runtime, requests: Sequence[Request]) -> list[Answer]:
+    if runtime.batches and len(requests) > 1:
+        return _together(runtime, requests)
+    return [_alone(runtime, request) for request in requests]
+
+
+def _alone(runtime: Runtime, request: Request) -> Answer:
+    try:
+        if request.form is Form.DESCRIBE:
+            return Answer(request.id, wire.OK, wire.dumps(runtime.signature().describe()))
+        accepted = _accept(runtime, request)
+        (result,) = runtime.run([accepted.input])
+    except Exception as error:
+        return _refusal(request, error)
+    return _success(request, accepted, result)
+
+
+def _together(runtime: Runtime, requests: Sequence[Request]) -> list[Answer]:
+    answers, batch = [], []
+    for request in requests:
+        try:
+            if request.form is Form.DESCRIBE:
+                answers.append(_alone(runtime, request))
+            else:
+                batch.append((request, _accept(runtime, request)))
+        except Exception as error:
+            answers.append(_refusal(request, error))
+    try:
+        results = runtime.run([accepted.input for _, accepted in batch]) if batch else []
+    except Exception:  # each input is read afresh: the model may have changed it
+        return answers + [_alone(runtime, request) for request, _ in batch]
+    return answers + [_success(*item, result) for item, result in zip(batch, results, strict=True)]
+
+
+def _accept(runtime: Runtime, request: Request) -> _Accepted:
+    if request.form is Form.JSON:
+        return _Accepted(runtime.from_json(json.loads(request.body)), wire.dumps)
+    signature = runtime.signature()
+    from workers.serving import tensors  # a Python model's replica does without numpy
+
+    head, blob = wire.split(request.body)
+    return _Accepted(
+        runtime.from_tensors(tensors.decode(head, blob, signature)),
+        lambda output: tensors.encode(head, runtime.to_tensors(output), signature),
+    )
+
+
+def _success(request: Request, accepted: _Accepted, result: Result) -> Answer:
+    try:
+        body = accepted.encode(result.output)
+    except Exception as error:
+        return _refusal(request, PredictionFailed(f"the model's output can't be sent: {error}"))
+    if len(body) > limits.PREDICT_OUTPUT_BYTES:
+        limit = limits.spell_bytes(limits.PREDICT_OUTPUT_BYTES)
+        return _refusal(request, TooLarge(f"the model's output is over the limit of {limit}"))
+    return Answer(request.id, wire.OK, body, result.tokens)
+
+
+def _refusal(request: Request, error: Exception) -> Answer:
+    code = error.code if isinstance(error, Invalid | TooLarge) else PredictionFailed.code
+    return Answer(request.id, code, explain(error).encode())

@@ -1,0 +1,58 @@
+"""ONNX cross-encoders: a score for how well each text answers a query."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Encoding
+
+from callboard.errors import Invalid
+from workers.serving.encoder import WARM_UP_TEXT, Encoder, checked_texts, sole_value
+from workers.serving.runtime import Result, Runtime, Spec
+from workers.serving.tensors import FREE, Array, Port, Signature, Tensors
+
+_EXPECTED = '{"query": "...", "texts": ["...", "..."]}'
+
+
+class CrossEncoder(Runtime):
+    batches = True
+
+    def __init__(self, spec: Spec, folder: Path) -> None:
+        self._encoder = Encoder(spec, folder)
+        self.run([self.from_json({"query": WARM_UP_TEXT, "texts": [WARM_UP_TEXT]})])
+
+    def check_health(self) -> None:
+        """A graph keeps no state that could go bad."""
+
+    def signature(self) -> Signature:
+        inputs = [Port("query", "BYTES", [1]), Port("text", "BYTES", [FREE])]
+        return Signature(inputs, [Port("score", "FP32", [FREE])])
+
+    def from_json(self, payload: Any) -> list[Encoding]:
+        named = payload if isinstance(payload, dict) else {}
+        (query,) = checked_texts([sole_value(named, ("query", "query_text"))], _EXPECTED)
+        texts = sole_value(named, ("texts", "text", "documents", "text_docs"))
+        texts = checked_texts([texts] if isinstance(texts, str) else texts, _EXPECTED)
+        return [self._encoder.tokenize(query, text) for text in texts]
+
+    def from_tensors(self, tensors: Tensors) -> list[Encoding]:
+        return self.from_json({"query": tensors["query"][0], "texts": tensors["text"].tolist()})
+
+    def to_tensors(self, output: Array) -> Tensors:
+        return {"score": output}
+
+    def run(self, inputs: Sequence[list[Encoding]]) -> list[Result]:
+        groups = self._encoder.run(inputs, self._encoder.session.output_names[0], _scores)
+        return [
+            Result(scores, sum(map(len, pairs)))
+            for pairs, scores in zip(inputs, groups, strict=True)
+        ]
+
+
+def _scores(logits: Array, mask: Array) -> Array:
+    if logits.size != len(mask):
+        raise Invalid(
+            f"the graph's output has the shape {list(logits.shape)}; a cross-encoder's has one "
+            "score for each pair"
+        )
+    return logits.reshape(-1)

@@ -1,0 +1,84 @@
+"""ONNX text embedding: a vector for each text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from tokenizers import Encoding
+
+from callboard.errors import Invalid, PredictionFailed
+from workers.serving import pooling
+from workers.serving.encoder import WARM_UP_TEXT, Encoder, checked_texts, sole_value
+from workers.serving.runtime import Result, Runtime, Spec
+from workers.serving.tensors import FREE, Array, Port, Signature, Tensors
+
+_TEXT_KEYS = ("text", "texts", "input", "inputs", "text_docs", "sentences")
+_EXPECTED = 'a string, a list of strings, {"text": "..."} or {"texts": ["...", "..."]}'
+
+
+class _Texts(NamedTuple):
+    encodings: list[Encoding]
+    is_one: bool  # a lone string, which is answered with a lone vector
+
+
+class Embedding(Runtime):
+    batches = True
+
+    def __init__(self, spec: Spec, folder: Path) -> None:
+        self._spec = spec
+        self._encoder = Encoder(spec, folder)
+        self._output = _output_to_pool(self._encoder.session.output_names, spec["pooling"])
+        (result,) = self.run([self.from_json(WARM_UP_TEXT)])
+        if not np.isfinite(result.output).all():
+            raise PredictionFailed("the warm-up gave a vector with NaN or infinity in it")
+        self._size = len(result.output)
+
+    def check_health(self) -> None:
+        """A graph keeps no state that could go bad."""
+
+    def signature(self) -> Signature:
+        vectors = Port("embedding", "FP32", [FREE, self._size])
+        return Signature([Port("text", "BYTES", [FREE])], [vectors])
+
+    def from_json(self, payload: Any) -> _Texts:
+        prefix = ""
+        if isinstance(payload, dict):
+            if (kind := payload.get("kind")) not in (None, "query", "passage"):
+                raise Invalid('"kind" must be "query" or "passage"')
+            prefix = self._spec[f"{kind}_prefix"] if kind else ""
+            payload = sole_value(payload, _TEXT_KEYS)
+        is_one = isinstance(payload, str)
+        texts = checked_texts([payload] if is_one else payload, _EXPECTED)
+        return _Texts([self._encoder.tokenize(prefix + text) for text in texts], is_one)
+
+    def from_tensors(self, tensors: Tensors) -> _Texts:
+        return self.from_json(tensors["text"].tolist())
+
+    def to_tensors(self, output: Array) -> Tensors:
+        return {"embedding": output.reshape(-1, self._size)}
+
+    def run(self, inputs: Sequence[_Texts]) -> list[Result]:
+        groups = self._encoder.run([it.encodings for it in inputs], self._output, self._vectors)
+        return [
+            Result(vectors[0] if texts.is_one else vectors, sum(map(len, texts.encodings)))
+            for texts, vectors in zip(inputs, groups, strict=True)
+        ]
+
+    def _vectors(self, output: Array, mask: Array) -> Array:
+        mode = self._spec["pooling"]
+        if output.ndim == 3 and mode != "none":
+            output = pooling.pool(mode, output, mask)
+        if output.ndim != 2:
+            raise Invalid(
+                f"the graph's output '{self._output}' has the shape {list(output.shape)}, which "
+                f"the pooling '{mode}' can't make into one vector for each text"
+            )
+        return pooling.normalized(output) if self._spec["normalize"] else output
+
+
+def _output_to_pool(names: list[str], mode: str) -> str:
+    """Without pooling, the graph's own pooled output: by its usual name, or else its second."""
+    if mode != "none":
+        return names[0]
+    return "sentence_embedding" if "sentence_embedding" in names else names[:2][-1]

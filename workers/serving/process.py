@@ -1,0 +1,204 @@
+"""The agent's handle on one replica's process."""
+
+import json
+import logging
+import math
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from redis import RedisError
+
+from callboard.predictions import wire
+from callboard.predictions.link import Link
+from callboard.predictions.wire import Answer, Source
+from tasks.app import connect_redis, redis_url
+from workers.serving.launch import Launch, State
+
+log = logging.getLogger(__name__)
+
+HUNG_AFTER = 30.0  # seconds past the deadline of what it is running, or of a health check
+_ALIVE_SECONDS = 4
+_RENEW_INTERVAL = 1.0
+_WATCH_INTERVAL = 0.25
+_WITHHELD_VARIABLES = ("CALLBOARD_", "CELERY_")
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class Status(NamedTuple):
+    state: State
+    error: str | None = None  # the model's own, in one line
+
+    @property
+    def has_ended(self) -> bool:
+        """The process is gone by then, and its requests are given back."""
+        return self.state not in (State.LOADING, State.READY)
+
+
+class ReplicaProcess:
+    """A thread watches the process, and calls `on_change` with each new `status`."""
+
+    def __init__(
+        self, launch: Launch, on_change: Callable[[Status], None], hung_after: float
+    ) -> None:
+        self.status = Status(State.LOADING)
+        self.pid: int | None = None
+        self._launch = launch
+        self._on_change = on_change
+        self._hung_after = hung_after
+        self._link = Link(connect_redis(launch.redis_url))
+        self._lock = threading.Lock()  # over the process's start and end
+        self._process: subprocess.Popen[bytes] | None = None
+        self._kill_at = math.inf
+        self._due = math.inf
+        self._failure: Status | None = None
+        # The kernel kills a replica when the thread that started it ends, so this one does both.
+        self._watcher = threading.Thread(target=self._run, name="replica", daemon=True)
+
+    @classmethod
+    def start(
+        cls,
+        *,
+        replica_id: str,
+        model_id: str,
+        version: int,
+        worker: str,
+        spec: Mapping[str, Any],
+        folder: Path,
+        broker_url: str,
+        on_change: Callable[[Status], None] = lambda status: None,
+        hung_after: float = HUNG_AFTER,
+    ) -> Self:
+        """Returns at once. `folder` is the unpacked package, and must stay until the end."""
+        place, url = str(folder.absolute()), redis_url(broker_url)
+        launch = Launch(replica_id, model_id, version, worker, dict(spec), place, url, os.getpid())
+        replica = cls(launch, on_change, hung_after)
+        replica._watcher.start()
+        return replica
+
+    def stop(self, grace: float) -> None:
+        """Returns at once. The replica finishes its requests, and is killed after `grace` s."""
+        with self._lock:
+            self._kill_at = min(self._kill_at, time.monotonic() + grace)
+            if self._process is not None:
+                gentle = grace > 0 and self.status.state is State.READY
+                self._process.send_signal(signal.SIGTERM if gentle else signal.SIGKILL)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Whether it has ended."""
+        self._watcher.join(timeout)
+        return self.status.has_ended
+
+    def _run(self) -> None:
+        try:
+            ending = self._live()
+        except OSError as error:
+            ending = Status(State.FAILED, f"the replica's process could not be started: {error}")
+        self._give_back()
+        self._set(Status(State.STOPPED) if self._kill_at < math.inf else ending)
+
+    def _live(self) -> Status:
+        reading, writing = os.pipe()
+        with os.fdopen(reading, "rb", buffering=0) as reports:
+            with os.fdopen(writing, "wb"), self._lock:
+                if self._kill_at < math.inf:
+                    return Status(State.STOPPED)
+                process = self._process = _spawn(self._launch, writing)
+                self.pid = process.pid
+            try:
+                self._watch(process, reports.fileno())
+            finally:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)  # and whatever the model started
+                code = process.wait()
+        return self._failure or Status(State.FAILED, _ending(code))
+
+    def _watch(self, process: subprocess.Popen[bytes], reports: int) -> None:
+        """Until the process has ended, or must."""
+        unread, renew_at = b"", 0.0
+        with selectors.DefaultSelector() as selector:
+            selector.register(reports, selectors.EVENT_READ)
+            while (now := time.monotonic()) < self._kill_at:
+                if now >= renew_at:
+                    self._renew()
+                    renew_at = now + _RENEW_INTERVAL
+                if selector.select(_WATCH_INTERVAL):
+                    if not (data := os.read(reports, 65536)):
+                        return
+                    *lines, unread = (unread + data).split(b"\n")
+                    for line in lines:
+                        self._hear(json.loads(line))
+                elif process.poll() is not None:  # a child of its own may hold the pipe open
+                    return
+                elif now > self._due + self._hung_after:
+                    hung = "the model hung in a prediction or a health check, and was killed"
+                    self._failure = Status(State.UNHEALTHY, hung)
+                    return
+
+    def _hear(self, report: dict[str, Any]) -> None:
+        if "due" in report:
+            self._due = report["due"]
+        elif report["state"] == State.READY:
+            self._set(Status(State.READY))
+        else:
+            self._failure = Status(State(report["state"]), report["error"])
+
+    def _set(self, status: Status) -> None:
+        self.status = status
+        try:
+            self._on_change(status)
+        except Exception:  # the watcher must outlive it, or the replica dies
+            log.exception("replica.listener_crashed", extra={"replica": self._launch.replica_id})
+
+    def _renew(self) -> None:
+        """If this host dies, senders learn from the key's expiry that its note is void."""
+        launch = self._launch
+        alive = wire.alive_key(launch.model_id, launch.replica_id)
+        keep_notes = ("EXPIRE", wire.held_key(launch.model_id), wire.REPLY_SECONDS)
+        with suppress(RedisError):
+            self._link.call([("SET", alive, 1, "EX", _ALIVE_SECONDS), keep_notes])
+
+    def _give_back(self) -> None:
+        """Tell the senders of what it held, so that they need not wait to find out."""
+        launch = self._launch
+        held = wire.held_key(launch.model_id), launch.replica_id
+        alive = wire.alive_key(launch.model_id, launch.replica_id)
+        with suppress(RedisError):
+            note, *_ = self._link.call([("HGET", *held), ("HDEL", *held), ("DEL", alive)])
+            if note:
+                running, waiting = wire.read_note(note)
+                answers = [Answer(id, wire.LOST) for id in running]
+                answers += [Answer(id, wire.RETURNED) for id in waiting]
+                self._link.call(wire.reply_commands(Source(launch.worker, launch.version), answers))
+        self._link.close()
+
+
+def _spawn(launch: Launch, reports_fd: int) -> subprocess.Popen[bytes]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_WITHHELD_VARIABLES)}
+    threads = dict.fromkeys(_THREAD_VARIABLES, str(launch.spec["threads"]))
+    quiet = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-u", "-m", "workers.serving.replica", str(reports_fd)],
+        stdin=subprocess.PIPE,
+        env={**inherited, **threads, **quiet, "TOKENIZERS_PARALLELISM": "false"},
+        pass_fds=[reports_fd],
+        start_new_session=True,  # Ctrl-C is for the agent, which stops its replicas in order
+    )
+    assert process.stdin is not None
+    with suppress(BrokenPipeError), process.stdin:
+        process.stdin.write(json.dumps(launch._asdict()).encode())
+    return process
+
+
+def _ending(code: int) -> str:
+    if code >= 0:
+        return f"the replica's process exited with status {code}"
+    return f"the replica's process was ended by signal {-code} ({signal.strsignal(-code)})"

@@ -1,0 +1,80 @@
+"""The replica's process: `python -m workers.serving.replica`, as `ReplicaProcess` starts it."""
+
+import ctypes
+import faulthandler
+import json
+import os
+import signal
+import sys
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+from redis import Redis
+
+from workers.serving import runtime
+from workers.serving.launch import Launch, State
+from workers.serving.loop import Loop
+
+_PR_SET_PDEATHSIG = 1
+_PROMISE_SLACK = 1.0  # so that a busy replica writes once a second, not once a request
+_LONGEST_NEEDLESS_PROMISE = 60.0
+
+
+class _Reports:
+    def __init__(self, fd: int) -> None:
+        os.set_inheritable(fd, False)
+        self._fd = fd
+        self._due = 0.0
+
+    def send(self, **report: Any) -> None:
+        os.write(self._fd, json.dumps(report).encode() + b"\n")
+
+    def busy_for(self, seconds: float) -> None:
+        needed = time.monotonic() + seconds
+        # A long promise is also withdrawn, once the step that needed it is over.
+        if needed > self._due or needed + _LONGEST_NEEDLESS_PROMISE < self._due:
+            self._due = needed + _PROMISE_SLACK
+            self.send(due=self._due)
+
+
+def _die_with(agent_pid: int) -> None:
+    """Elsewhere than on Linux, the next report finds the pipe broken."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != agent_pid:
+        os._exit(1)
+
+
+def _serve(launch: Launch, reports: _Reports) -> None:
+    outcome = State.FAILED
+    try:
+        folder = Path(launch.folder, launch.spec["root"]).resolve()
+        os.chdir(folder)
+        model = runtime.load(launch.spec, folder)
+        outcome = State.UNHEALTHY
+        model.check_health()
+        redis = Redis.from_url(launch.redis_url, socket_timeout=5, socket_connect_timeout=2)
+        loop = Loop(launch, model, redis, reports.busy_for)
+        signal.signal(signal.SIGTERM, lambda *_: loop.stop())
+        reports.send(state=State.READY, error=None)
+        loop.run()
+    except BaseException as error:  # a model may call `sys.exit`
+        traceback.print_exc()
+        state = outcome if isinstance(error, Exception) else State.FAILED
+        reports.send(state=state, error=runtime.explain(error))
+
+
+def main() -> None:
+    launch = Launch(**json.load(sys.stdin))
+    _die_with(launch.agent_pid)
+    faulthandler.enable()
+    try:
+        _serve(launch, _Reports(int(sys.argv[1])))
+    finally:
+        os._exit(0)  # a thread that the model left running must not keep the process
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""What every runtime offers to the replica's loop."""
+
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from callboard import limits
+from callboard.errors import CallboardError, Invalid
+from callboard.models import layout
+from callboard.text import cut_middle
+
+if TYPE_CHECKING:  # a Python model's replica does without numpy
+    from workers.serving.tensors import Signature, Tensors
+
+Spec = Mapping[str, Any]
+
+
+class Result(NamedTuple):
+    output: Any
+    tokens: int = 0
+
+
+class Runtime(ABC):
+    """The constructor loads the model and warms it up."""
+
+    batches = False  # whether `run` is faster with several inputs than with each in turn
+
+    @abstractmethod
+    def from_json(self, payload: Any) -> Any:
+        """A request's input, checked and in the form that `run` takes."""
+
+    @abstractmethod
+    def run(self, inputs: Sequence[Any]) -> list[Result]:
+        """A result for each input, in order."""
+
+    @abstractmethod
+    def check_health(self) -> None:
+        """Raises if the model should no longer be given requests."""
+
+    def signature(self) -> "Signature":
+        raise Invalid("a Python model takes JSON, not tensors; call it through /api/v2")
+
+    def from_tensors(self, tensors: "Tensors") -> Any:
+        """As `from_json`, for tensors that fit the signature."""
+        return tensors
+
+    def to_tensors(self, output: Any) -> "Tensors":
+        return dict(output)
+
+
+def load(spec: Spec, folder: Path) -> Runtime:
+    """Imports only what this runtime needs."""
+    match spec["runtime"]:
+        case layout.Runtime.PYTHON:
+            from workers.serving.python import PythonModel
+
+            return PythonModel(spec, folder)
+        case layout.Runtime.ONNX:
+            from workers.serving.graph import Graph
+
+            return Graph(spec, folder)
+        case layout.Runtime.EMBEDDING:
+            from workers.serving.embedding import Embedding
+
+            return Embedding(spec, folder)
+        case layout.Runtime.CROSS_ENCODER:
+            from workers.serving.cross_encoder import CrossEncoder
+
+            return CrossEncoder(spec, folder)
+    raise Invalid(f"this worker's release has no runtime '{spec['runtime']}'; upgrade it")
+
+
+def explain(error: BaseException) -> str:
+    """One line: `KeyError: 'text' (model.py, line 7)`. A replica runs in its model's folder."""
+    text = " ".join(str(error).split())
+    if not isinstance(error, CallboardError):
+        text = f"{type(error).__name__}: {text}".removesuffix(": ")
+    text = " ".join(cut_middle(text, limits.TEXT_LENGTH - 100).split())
+    frames = [(Path(f.filename), f.lineno) for f in traceback.extract_tb(error.__traceback__)]
+    own = [(file.name, line) for file, line in frames if file.is_relative_to(Path.cwd())]
+    return "{} ({}, line {})".format(text, *own[-1]) if own else text
