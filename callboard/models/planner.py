@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from callboard.models.placement import Hosts, Room, target_count
+from callboard.models.placement import Host, Hosts, Room, target_count
 from callboard.models.records import Model, Replica, ReplicaState
 from callboard.models.wanted import Phase, Wanted
 
@@ -17,7 +17,7 @@ from callboard.models.wanted import Phase, Wanted
 class Step:
     target: int = 0
     version: int = 0  # of the replicas to start
-    start: list[str] = field(default_factory=list)  # a worker for each
+    start: list[Host] = field(default_factory=list)  # once for each replica
     stop: list[Replica] = field(default_factory=list)
     move: list[Replica] = field(default_factory=list)  # to serve until they are replaced
     obstacle: str | None = None  # why a replica that is called for has no place
@@ -113,7 +113,7 @@ class _Planner:
             if (worker := room.take()) is None:
                 self.step.obstacle = room.why_none()
                 return
-            self.step.start.append(worker)
+            self.step.start.append(self.hosts[worker])
 
     def _replace_old(self) -> None:
         old_stopping = [r for r in self.stopping if r.version != self.wanted.version]

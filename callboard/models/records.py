@@ -136,6 +136,10 @@ class Model:
         return [r for r in self.replicas if r.state is not ReplicaState.STOPPING]
 
     @property
+    def ready_replicas(self) -> list[Replica]:
+        return [r for r in self.replicas if r.state is ReplicaState.READY]
+
+    @property
     def serving_versions(self) -> set[int]:
         """The versions for which a request is worth queueing, if only to wait out a gap."""
         versions = {replica.version for replica in self.live_replicas}
@@ -146,6 +150,16 @@ class Model:
     @property
     def last_deployed(self) -> int | None:
         return self.deployed_versions[-1] if self.deployed_versions else None
+
+    def note_progress(self, now: datetime) -> None:
+        """Start the deploy's deadline afresh: it bounds one step, however many there are."""
+        if self.wanted:
+            self.deadline = now + self.wanted.load_time
+
+    def give_up_on(self, version: Version, reason: str, now: datetime) -> None:
+        """Stop waiting for a version's file."""
+        version.expires_at, version.error = None, reason
+        self.note("add_failed", reason, now, version.number)
 
     def note(self, event: str, cause: str, now: datetime, version: int | None = None) -> None:
         """Add a line to the history."""

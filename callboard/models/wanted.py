@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import timedelta
 from enum import StrEnum
 from typing import Any, Self
 
 from callboard.errors import Invalid
+from callboard.models.reports import REPORT_GRACE
 from callboard.text import quoted
 
 DEFAULT_TIMEOUT_SECONDS = 300.0
@@ -18,6 +20,12 @@ class Placement:
     workers: list[str] = field(default_factory=list)  # none named: any
     labels: list[str] = field(default_factory=list)  # as `K=V`
     excluded: list[str] = field(default_factory=list)  # undeployed from
+
+    def describe(self) -> str:
+        count = "one on each of" if self.replicas is None else f"{self.replicas} spread over"
+        where = ", ".join(self.workers) or "all workers"
+        labels = f" with {', '.join(self.labels)}" if self.labels else ""
+        return f"{count} {where}{labels}"
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,11 @@ class Wanted:
     # Replicas of the last deployed version to keep up while this one can't be started.
     stand_ins: int = 0
     error: str | None = None  # why the version that was asked for was given up
+
+    @property
+    def load_time(self) -> timedelta:
+        """How long the API waits to hear that a replica has loaded."""
+        return timedelta(seconds=self.timeout) + REPORT_GRACE
 
     @classmethod
     def from_doc(cls, doc: dict[str, Any]) -> Self:

@@ -1,0 +1,39 @@
+"""The sweeps over models. Each finalizes only those with something due."""
+
+from datetime import datetime
+
+from callboard import files
+from callboard.messages import Message
+from callboard.models.finalize import digest, finalize, live_workers
+from callboard.store import Doc, Store
+
+_BATCH = 200
+
+
+def enforce_deadlines(store: Store, *, now: datetime) -> list[Message]:
+    """Deploys, loads, stops and uploads that are out of time, and back-offs that have ended."""
+    return _finalize_all(store, {"check_at": {"$lte": now}}, now)
+
+
+def follow_fleet(store: Store, *, now: datetime) -> list[Message]:
+    """Plan again wherever a worker has joined, died or changed since the last plan."""
+    if store.models.find_one({"fleet": {"$gt": ""}}, ["_id"]) is None:
+        return []
+    planned_for_another = {"fleet": {"$gt": "", "$ne": digest(live_workers(store))}}
+    return _finalize_all(store, planned_for_another, now)
+
+
+def remove_orphan_files(store: Store, *, now: datetime) -> list[Message]:
+    """What an add or a delete left behind when its process was killed."""
+    files.remove_unreferenced(store, files.MODEL_OWNER, _is_referenced, now=now)
+    return []
+
+
+def _is_referenced(store: Store, file: Doc) -> bool:
+    version = {"id": file["owner"].removeprefix(files.MODEL_OWNER), "file.id": file["id"]}
+    return store.models.find_one({"versions": {"$elemMatch": version}}, ["_id"]) is not None
+
+
+def _finalize_all(store: Store, query: Doc, now: datetime) -> list[Message]:
+    due = list(store.models.find(query, ["_id"], limit=_BATCH))
+    return [message for model in due for message in finalize(store, model["_id"], now=now)]

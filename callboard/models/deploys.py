@@ -1,0 +1,102 @@
+"""Deploy, scale and roll back. Each stores what is wanted; `finalize` does the rest."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from callboard.errors import Conflict, NotFound
+from callboard.messages import Outcome
+from callboard.models.finalize import change
+from callboard.models.records import Model, Version
+from callboard.models.wanted import DEFAULT_TIMEOUT_SECONDS, Pace, Phase, Placement, Wanted
+from callboard.store import Store
+from callboard.text import quoted
+
+
+def deploy(
+    store: Store,
+    model_id: str,
+    *,
+    version: int | None = None,
+    placement: Placement | None = None,
+    pace: Pace | None = None,
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    rollback: bool = True,
+    now: datetime,
+) -> Outcome[Model]:
+    """By default the newest version. One whose files are still arriving is waited for.
+
+    Without a `placement`, a model that is deployed keeps its own.
+    """
+    if placement:
+        _check_known(store, placement.workers)
+
+    def edit(model: Model) -> None:
+        chosen = _deployable(model, version)
+        where = placement or (model.wanted.placement if model.wanted else Placement())
+        want(model, Wanted(chosen.number, where, pace or Pace(), timeout, rollback), now)
+        model.note("deploy", f"asked for {where.describe()}", now)
+
+    return change(store, model_id, edit, now=now)
+
+
+def scale(store: Store, model_id: str, replicas: int, *, now: datetime) -> Outcome[Model]:
+    """Change the count alone. An update that is under way goes on."""
+
+    def edit(model: Model) -> None:
+        wanted = _deployed(model)
+        if wanted.phase is Phase.HALTED:
+            raise Conflict(
+                f"the rollout of model {quoted(model.name)} has halted; deploy or roll back first"
+            )
+        wanted.placement = replace(wanted.placement, replicas=replicas)
+        wanted.error = None
+        model.generation += 1
+        model.note_progress(now)
+        model.note("scale", f"asked for {wanted.placement.describe()}", now)
+
+    return change(store, model_id, edit, now=now)
+
+
+def roll_back(store: Store, model_id: str, *, now: datetime) -> Outcome[Model]:
+    """Deploy the last other version that was `DEPLOYED`, in the same places at the same pace."""
+
+    def edit(model: Model) -> None:
+        wanted = _deployed(model)
+        earlier = [number for number in model.deployed_versions if number != wanted.version]
+        if not earlier:
+            raise Conflict(f"no other version of model {quoted(model.name)} has been DEPLOYED")
+        want(model, Wanted(earlier[-1], wanted.placement, wanted.pace, wanted.timeout), now)
+        model.note("rollback", f"asked to leave version {wanted.version}", now)
+
+    return change(store, model_id, edit, now=now)
+
+
+def want(model: Model, wanted: Wanted, now: datetime) -> None:
+    """Start a new generation, with a clean slate."""
+    wanted.stand_ins = sum(r.version == model.last_deployed for r in model.live_replicas)
+    model.wanted, model.failures = wanted, []
+    model.generation += 1
+    model.note_progress(now)
+
+
+def _deployable(model: Model, number: int | None) -> Version:
+    if number is None:
+        usable = [version for version in model.versions if not version.error]
+        number = (usable or model.versions)[-1].number
+    version = model.version(number)
+    if version.error:
+        raise Conflict(f"version {number} of {quoted(model.name)} has no files: {version.error}")
+    return version
+
+
+def _deployed(model: Model) -> Wanted:
+    if model.wanted is None:
+        raise Conflict(f"model {quoted(model.name)} is {model.state}; deploy it first")
+    return model.wanted
+
+
+def _check_known(store: Store, names: list[str]) -> None:
+    known = store.workers.distinct("_id", {"_id": {"$in": names}, "kind": "callboard"})
+    for name in names:
+        if name not in known:
+            raise NotFound(f"there is no worker {quoted(name)} that can hold models")
