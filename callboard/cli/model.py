@@ -1,0 +1,315 @@
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from callboard.cli.options import Command, WrongCall, json_option, parse_pairs, with_client
+from callboard.cli.output import cell, print_fields, print_json, print_rows, print_table
+from callboard.client import Client
+from callboard.client.models import Model
+from callboard.errors import Invalid
+from callboard.limits import spell_bytes
+
+_COUNT = click.IntRange(min=1)
+_SECONDS = click.FloatRange(min=0, min_open=True)
+
+
+@click.group()
+def model() -> None:
+    """Add, deploy and call models.
+
+    \b
+    Example:
+      callboard model add minilm hf:Xenova/all-MiniLM-L6-v2
+      callboard model deploy minilm --wait
+      callboard model predict minilm "today is sunny"
+    """
+
+
+@model.command()
+@click.argument("name")
+@click.argument("source")
+@click.option("--runtime", help="embedding, cross-encoder, onnx or python. Default: by its files.")
+@click.option("--file", help="The ONNX file, where there are several.")
+@click.option("--pooling", help="mean, mean_sqrt_len, max, weighted_mean, cls, last_token or none.")
+@click.option("--normalize/--no-normalize", default=None, help="Scale each vector to length 1.")
+@click.option("--max-length", type=_COUNT, help="Texts are cut to this many tokens.")
+@click.option("--query-prefix", help="Put before texts of the kind `query`.")
+@click.option("--passage-prefix", help="Put before texts of the kind `passage`.")
+@click.option("--max-batch", type=_COUNT, help="The most requests that run as one.")
+@click.option("--threads", type=_COUNT, help="Threads for each replica. Default: 1.")
+@click.option("--memory", metavar="SIZE", help="What one replica needs, such as 2g.")
+@json_option
+@with_client
+def add(
+    client: Client, name: str, source: str, memory: str | None, as_json: bool, **options: Any
+) -> None:
+    """Store a model's next version from a file, folder, zip or hf:OWNER/REPO.
+
+    \b
+    Example:
+      callboard model add minilm hf:Xenova/all-MiniLM-L6-v2
+      callboard model add spam ./spam-filter --memory 2g
+    """
+    added = client.models.add(name, source, memory_bytes=memory and parse_size(memory), **options)
+    if as_json:
+        print_json(added)
+    else:
+        size = spell_bytes(added["size"] or 0)
+        click.echo(f"Added {name} version {added['version']} ({added['runtime']}, {size}).")
+
+
+def _changes_deploy(command: Callable[..., Model]) -> Command:
+    """Give a command that starts a change `--wait` and `--json`, and print how it stands."""
+
+    @click.option("--wait", is_flag=True, help="Show progress; exit 1 unless it ends DEPLOYED.")
+    @json_option
+    @with_client
+    @functools.wraps(command)
+    def started(client: Client, name: str, wait: bool, as_json: bool, **options: Any) -> None:
+        found = command(client, name, **options)
+        if wait:
+            found = client.models.wait(name, version=found["version"], on_progress=_Progress())
+        if as_json:
+            print_json(found)
+        else:
+            reason = f": {cell(found['reason'])}" if found["reason"] else "."
+            click.echo(f"{name} version {found['version']} is {found['state']}{reason}")
+
+    return started
+
+
+class _Progress:
+    """A line on stderr for each change."""
+
+    def __init__(self) -> None:
+        self._last = ""
+
+    def __call__(self, found: Model) -> None:
+        version = found["version"]
+        counts = Counter(
+            "old" if (r["state"], r["version"] == version) == ("READY", False) else r["state"]
+            for r in found["replicas"]
+        )
+        line = f"version {version}: {counts.pop('READY', 0)} of {found['target']} ready"
+        line += "".join(f", {count} {state.lower()}" for state, count in sorted(counts.items()))
+        if line != self._last:
+            click.echo(line, err=True)
+        self._last = line
+
+
+@model.command()
+@click.argument("name")
+@click.option("--version", type=_COUNT, help="Default: the newest.")
+@click.option("--replicas", type=_COUNT, help="Spread this many. Default: one on each worker.")
+@click.option("--worker", "workers", multiple=True, metavar="ID", help="Only here; repeatable.")
+@click.option(
+    "--label",
+    "labels",
+    multiple=True,
+    metavar="K=V",
+    callback=parse_pairs,
+    help="Only on workers with this label; repeatable.",
+)
+@click.option("--every-worker", is_flag=True, help="Go back to one replica on every worker.")
+@click.option("--max-unavailable", metavar="N|P%", help="Default: 20%, and at least 1.")
+@click.option("--max-surge", metavar="N|P%", help="Start new replicas first. Default: 0.")
+@click.option("--timeout", type=_SECONDS, help="Seconds for each replica to load. Default: 300.")
+@click.option("--rollback/--no-rollback", default=True, help="Go back if the version fails.")
+@_changes_deploy
+def deploy(client: Client, name: str, **options: Any) -> Model:
+    """Deploy a version, as a rolling update if another is serving.
+
+    A deployed model keeps its placement unless --replicas, --worker, --label or --every-worker
+    gives a new one.
+
+    \b
+    Example:
+      callboard model deploy minilm --wait
+      callboard model deploy minilm --version 2 --replicas 10 --max-surge 1
+    """
+    if options["every_worker"] and (options["replicas"] or options["workers"]):
+        raise WrongCall("--every-worker can't go with --replicas or --worker")
+    try:
+        Pace(options["max_unavailable"], options["max_surge"])
+    except Invalid as error:
+        raise WrongCall(str(error).replace("max_", "--max-")) from None
+    return client.models.deploy(name, **options)
+
+
+@model.command()
+@click.argument("name")
+@click.argument("count", type=_COUNT, required=False, metavar="REPLICAS")
+@click.option("--replicas", type=_COUNT, help="The same as REPLICAS.")
+@_changes_deploy
+def scale(client: Client, name: str, count: int | None, replicas: int | None) -> Model:
+    """Change the number of replicas. An update that is under way goes on.
+
+    \b
+    Example:
+      callboard model scale minilm 4 --wait
+    """
+    if (count is None) == (replicas is None):
+        raise WrongCall("give the number of replicas once, as in `callboard model scale NAME 4`")
+    return client.models.scale(name, count or replicas or 0)
+
+
+@model.command()
+@click.argument("name")
+@_changes_deploy
+def rollback(client: Client, name: str) -> Model:
+    """Deploy the last other version that was DEPLOYED.
+
+    \b
+    Example:
+      callboard model rollback minilm --wait
+    """
+    return client.models.rollback(name)
+
+
+@model.command("list")
+@json_option
+@with_client
+def list_models(client: Client, as_json: bool) -> None:
+    """List the models.
+
+    \b
+    Example:
+      callboard model list --json
+    """
+    columns = ["name", "state", "version", "ready", "target", "reason"]
+    hint = "No models yet. Add one with `callboard model add NAME SOURCE`."
+    print_rows(client.models.list(), columns, as_json=as_json, empty=hint)
+
+
+@model.command()
+@click.argument("name")
+@json_option
+@with_client
+def show(client: Client, name: str, as_json: bool) -> None:
+    """Show a model's state, replicas and versions.
+
+    \b
+    Example:
+      callboard model show minilm
+    """
+    found = client.models.get(name)
+    if as_json:
+        print_json(found)
+        return
+    placement = {key: value for key, value in (found["placement"] or {}).items() if value}
+    summary = {
+        **found,
+        "ready": f"{found['ready']} of {found['target']}",
+        "placement": placement or (found["placement"] and "every worker"),
+    }
+    fields = ["name", "state", "version", "ready", "placement", "reason", "error"]
+    print_fields(summary, [field for field in fields if summary[field]])
+    if found["replicas"]:
+        click.echo()
+        print_table(found["replicas"], ["worker", "version", "state", "since", "reason"])
+    click.echo()
+    versions = [{**v, "size": v["size"] and spell_bytes(v["size"])} for v in found["versions"]]
+    print_table(versions, ["version", "runtime", "size", "created_at"])
+
+
+@model.command()
+@click.argument("name")
+@json_option
+@with_client
+def history(client: Client, name: str, as_json: bool) -> None:
+    """List every change to a model, with its cause.
+
+    \b
+    Example:
+      callboard model history minilm
+    """
+    columns = ["at", "event", "version", "cause"]
+    print_rows(client.models.history(name), columns, as_json=as_json, empty="No changes yet.")
+
+
+@model.command()
+@click.argument("name")
+@click.argument("given", metavar="[INPUT]", default="-")
+@click.option("--file", type=click.Path(path_type=Path), help="Read the input from this file.")
+@click.option("--version", type=_COUNT, help="Only this version may answer.")
+@click.option("--timeout", type=_SECONDS, help="The deadline in seconds. Default: 30.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, as it does anyway.")
+@with_client
+def predict(
+    client: Client, name: str, given: str, file: Path | None, as_json: bool, **options: Any
+) -> None:
+    """Call a model, and print its answer as JSON.
+
+    INPUT is JSON, or else plain text, which is sent as a JSON string. Without it, or with `-`,
+    standard input is read.
+
+    \b
+    Example:
+      callboard model predict minilm "today is sunny"
+      callboard model predict spam '{"subject": "You won"}'
+    """
+    if file and given != "-":
+        raise WrongCall("give INPUT or --file, not both")
+    if given == "-":
+        stdin = click.get_binary_stream("stdin")
+        if not file and stdin.isatty():
+            raise WrongCall("give INPUT, --file, or the input on standard input")
+        given = decode(file.read_bytes() if file else stdin.read()).rstrip("\r\n")
+    print_json(client.models.predict(name, _payload(given), **options))
+
+
+def _payload(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if text.lstrip().startswith(("{", "[")):
+            raise WrongCall(f"the input is not valid JSON: {error}") from None
+        return text
+
+
+@model.command()
+@click.argument("name")
+@click.option("--worker", "workers", multiple=True, metavar="ID", help="Only here; repeatable.")
+@json_option
+@with_client
+def undeploy(client: Client, name: str, workers: tuple[str, ...], as_json: bool) -> None:
+    """Stop a model's replicas, from any state, and print each worker's answer.
+
+    \b
+    Example:
+      callboard model undeploy minilm
+      callboard model undeploy minilm --worker gpu-3
+    """
+    undeployed = client.models.undeploy(name, workers=workers)
+    if as_json:
+        print_json(undeployed)
+        return
+    click.echo(f"{name} is {undeployed['state']}.")
+    if answers := sorted(undeployed["workers"].items()):
+        print_table([{"worker": w, "answer": a} for w, a in answers], ["worker", "answer"])
+
+
+@model.command()
+@click.argument("name")
+@click.option("--version", type=_COUNT, help="Delete only this version.")
+@click.option("--force", is_flag=True, help="Undeploy the model first.")
+@with_client
+def delete(client: Client, name: str, version: int | None, force: bool) -> None:
+    """Delete a model and its files. One that is in use is refused.
+
+    \b
+    Example:
+      callboard model delete minilm --force
+      callboard model delete minilm --version 1
+    """
+    if version is None:
+        client.models.delete(name, force=force)
+        click.echo(f"Deleted {name}.")
+    elif force:
+        raise WrongCall("--force is for a whole model; deploy another version first instead")
+    else:
+        client.models.delete_version(name, version)
+        click.echo(f"Deleted {name} version {version}.")

@@ -1,0 +1,205 @@
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypedDict, cast
+
+from callboard.client.transport import Json, Transport, path
+from callboard.errors import Conflict, DeployFailed, TimedOut
+from callboard.text import checked_name, quoted
+
+_UPLOAD_SECONDS = 600
+
+
+class Version(TypedDict):
+    version: int
+    created_at: str
+    runtime: str | None
+    sha256: str | None
+    size: int | None
+    memory_bytes: int
+    error: str | None
+    spec: Json
+
+
+class AddedVersion(Version):
+    name: str
+
+
+class Replica(TypedDict):
+    id: str
+    worker: str
+    version: int
+    state: str
+    since: str
+    reason: str | None
+
+
+class Model(TypedDict):
+    id: str
+    name: str
+    state: str
+    reason: str | None
+    error: str | None
+    version: int
+    generation: int
+    placement: Json | None
+    target: int
+    ready: int
+    replicas: list[Replica]
+    failures: list[Json]
+    versions: list[Version]
+    deadline: str | None
+    created_at: str
+
+
+class Undeployed(TypedDict):
+    name: str
+    state: str
+    workers: dict[str, str]
+
+
+class Prediction(TypedDict):
+    version: int
+    worker: str
+    output: Any
+
+
+class Models:
+    """All but `predict` need the operator's token."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._http = transport
+
+    def add(self, name: str, source: str | os.PathLike[str], **options: Any) -> AddedVersion:
+        """Store the next version from a file, folder, zip or `hf:OWNER/REPO`.
+
+        `options` are those of `callboard model add`, such as `pooling="cls"`.
+        """
+        from callboard.models import package  # only this call needs the archive libraries
+
+        checked_name("model", name)
+        with package.pack(os.fspath(source), options) as packed, packed.open("rb") as body:
+            query = {**options, "sha256": hashlib.file_digest(body, "sha256").hexdigest()}
+            headers = {"Content-Type": "application/zip", "Content-Length": str(body.tell())}
+            added = self._http.call(
+                "POST",
+                path("models", name, "versions"),
+                query=query,
+                body=body,
+                headers=headers,
+                timeout=_UPLOAD_SECONDS,
+            )
+        return cast(AddedVersion, added)
+
+    def get(self, name: str) -> Model:
+        return cast(Model, self._http.call("GET", path("models", name)))
+
+    def history(self, name: str) -> Iterator[Json]:
+        return self._http.pages(path("models", name, "history"))
+
+    def deploy(
+        self,
+        name: str,
+        *,
+        version: int | None = None,
+        replicas: int | None = None,
+        workers: Sequence[str] = (),
+        labels: Mapping[str, str] | None = None,
+        every_worker: bool = False,
+        max_unavailable: int | str | None = None,
+        max_surge: int | str | None = None,
+        timeout: float | None = None,
+        rollback: bool = True,
+    ) -> Model:
+        """Start a deploy; `wait` sees it through.
+
+        A deployed model keeps its placement unless `replicas`, `workers`, `labels` or
+        `every_worker` gives a new one.
+        """
+        placement = {"replicas": replicas, "workers": [*workers], "labels": dict(labels or {})}
+        is_placed = every_worker or replicas is not None or workers or labels
+        body = {
+            "version": version,
+            "placement": placement if is_placed else None,
+            "max_unavailable": max_unavailable,
+            "max_surge": max_surge,
+            "timeout": timeout,
+            "rollback": rollback,
+        }
+        given = {key: value for key, value in body.items() if value is not None}
+        return cast(Model, self._post(name, "deploy", given, repeatable=True))
+
+    def scale(self, name: str, replicas: int) -> Model:
+        return cast(Model, self._post(name, "scale", {"replicas": replicas}, repeatable=True))
+
+    def rollback(self, name: str) -> Model:
+        """Deploy the last other version that was `DEPLOYED`."""
+        return cast(Model, self._post(name, "rollback", None, repeatable=False))
+
+    def wait(
+        self,
+        name: str,
+        *,
+        version: int | None = None,
+        timeout: float | None = None,
+        on_progress: Callable[[Model], None] | None = None,
+    ) -> Model:
+        """The model once it is `DEPLOYED`. Raises `DeployFailed` if its deploy ends otherwise.
+
+        With `version`, a deploy of another version that takes over raises `Conflict`.
+        """
+        started = time.monotonic()
+        while True:
+            model = self.get(name)
+            if on_progress:
+                on_progress(model)
+            if model["state"] != "DEPLOYING":
+                return _succeeded(model, version)
+            waited = time.monotonic() - started
+            if timeout is not None and waited > timeout:
+                raise TimedOut(f"model {quoted(name)} is still DEPLOYING after {timeout:g} s")
+            time.sleep(min(0.02 + waited / 20, 0.5))
+
+    def predict(
+        self, name: str, payload: Any, *, version: int | None = None, timeout: float | None = None
+    ) -> Prediction:
+        """The model's answer to its JSON input. The deadline is 30 seconds by default."""
+        answer = self._http.call(
+            "POST",
+            path("models", name, "predict"),
+            body=encode(payload),
+            headers={"Content-Type": "application/json"},
+            query={"version": version, "timeout": timeout},
+            timeout=(timeout or 30) + 5,  # so that the server's own refusal arrives first
+        )
+        return cast(Prediction, answer)
+
+    def undeploy(self, name: str, *, workers: Sequence[str] = ()) -> Undeployed:
+        """From every worker, or from those named. Works from any state."""
+        body = {"workers": [*workers]}
+        return cast(Undeployed, self._post(name, "undeploy", body, repeatable=True))
+
+    def delete(self, name: str, *, force: bool = False) -> None:
+        """One that is in use is refused, unless `force` undeploys it first."""
+        self._http.call("DELETE", path("models", name), query={"force": force})
+
+    def delete_version(self, name: str, version: int) -> None:
+        self._http.call("DELETE", path("models", name, "versions", version))
+
+    def list(self) -> Iterator[Model]:
+        return cast(Iterator[Model], self._http.pages("/models"))
+
+    def _post(self, name: str, action: str, body: Json | None, *, repeatable: bool) -> Any:
+        return self._http.call("POST", path("models", name, action), body, repeatable=repeatable)
+
+
+def _succeeded(model: Model, version: int | None) -> Model:
+    what = f"model {quoted(model['name'])} is {model['state']}"
+    if model["error"] and model["error"] != model["reason"]:
+        raise DeployFailed(f"{model['error']}; rolled back to version {model['version']}: {what}")
+    if model["state"] != "DEPLOYED":
+        raise DeployFailed(f"{what}: {model['reason']}" if model["reason"] else what)
+    if version not in (None, model["version"]):
+        raise Conflict(f"another deploy took over: {what} at version {model['version']}")
+    return model

@@ -1,0 +1,193 @@
+"""How `/api/v2` spells a model."""
+
+from typing import Any
+
+from marshmallow import Schema, fields, post_load
+from marshmallow.validate import Length, Range
+
+from callboard import limits, schemas
+from callboard.fleet import abilities
+from callboard.models import package
+from callboard.models.records import Fault, Model, ModelState, ReplicaState
+from callboard.models.undeploys import Answer
+from callboard.models.wanted import DEFAULT_TIMEOUT_SECONDS, Pace, Placement
+
+
+def _about(description: str) -> dict[str, str]:
+    return {"description": description}
+
+
+def _replica_count(**options: Any) -> fields.Integer:
+    return fields.Integer(strict=True, validate=Range(1, limits.MODEL_REPLICAS), **options)
+
+
+def _worker_ids(description: str) -> fields.List[str]:
+    return fields.List(
+        schemas.Text(max_length=limits.NAME_LENGTH),
+        validate=Length(max=limits.MODEL_REPLICAS),
+        load_default=list,
+        metadata=_about(description),
+    )
+
+
+class _Amount(fields.String):
+    """A count, as a number or as text, or a percentage."""
+
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> str:
+        return super()._deserialize(str(value) if type(value) is int else value, attr, data)
+
+
+class NewVersionQuery(package.OptionsSchema):
+    sha256 = schemas.Text(metadata=_about("The zip's hash, to be checked."))
+
+
+class NewPlacementSchema(Schema):
+    replicas = _replica_count(
+        load_default=None, metadata=_about("Spread over the workers. Default: one on each.")
+    )
+    workers = _worker_ids("Only these. Default: any.")
+    labels = fields.Dict(schemas.Text(), schemas.Text(), load_default=dict)
+
+    @post_load
+    def _build(self, given: dict[str, Any], **_: Any) -> Placement:
+        labels = abilities.from_labels(given["labels"])
+        return Placement(given["replicas"], sorted(set(given["workers"])), labels)
+
+
+class DeploySchema(Schema):
+    version = fields.Integer(strict=True, load_default=None, metadata=_about("Default: the newest."))
+    placement = fields.Nested(
+        NewPlacementSchema,
+        load_default=None,
+        metadata=_about("Default: as it is deployed now, or else one replica on every worker."),
+    )
+    max_unavailable = _Amount(load_default=None, metadata=_about("A count, or such as `25%`."))
+    max_surge = _Amount(load_default=None, metadata=_about("A count, or such as `25%`."))
+    timeout = schemas.Number(
+        load_default=DEFAULT_TIMEOUT_SECONDS,
+        validate=Range(0, limits.MODEL_LOAD_SECONDS, min_inclusive=False),
+        metadata=_about("Seconds for each replica to load."),
+    )
+    rollback = schemas.Flag(load_default=True, metadata=_about("Go back if the version fails."))
+
+    @post_load
+    def _gather_pace(self, given: dict[str, Any], **_: Any) -> dict[str, Any]:
+        pace = Pace(given.pop("max_unavailable"), given.pop("max_surge"))
+        return {"pace": pace, **given}
+
+
+class ScaleSchema(Schema):
+    replicas = _replica_count(required=True)
+
+
+class UndeploySchema(Schema):
+    workers = _worker_ids("Only from these. Default: from all.")
+
+
+class DeleteQuery(Schema):
+    force = fields.Boolean(load_default=False, metadata=_about("Undeploy it first."))
+
+
+class VersionSchema(Schema):
+    version = fields.Integer(attribute="number")
+    created_at = fields.DateTime()
+    runtime = fields.String(attribute="spec.runtime", dump_default=None, allow_none=True)
+    sha256 = fields.String(attribute="file.sha256", dump_default=None, allow_none=True)
+    size = fields.Integer(attribute="file.size", dump_default=None, allow_none=True)
+    memory_bytes = fields.Integer(metadata=_about("What placement reckons for one replica."))
+    error = fields.String(allow_none=True, metadata=_about("Why its files never came."))
+    spec = fields.Dict(metadata=_about("How it is run."))
+
+
+class AddedVersionSchema(VersionSchema):
+    name = fields.String()
+
+
+class PlacementSchema(Schema):
+    replicas = fields.Integer(allow_none=True)
+    workers = fields.List(fields.String())
+    labels = fields.Function(
+        lambda placement: dict(label.split("=", 1) for label in placement.labels),
+        metadata={"type": "object"},
+    )
+    excluded = fields.List(fields.String(), metadata=_about("Workers it was undeployed from."))
+
+
+class ReplicaSchema(Schema):
+    id = fields.String()
+    worker = fields.String()
+    version = fields.Integer()
+    state = fields.String(metadata={"enum": [*map(str, ReplicaState), "FAILED"]})
+    since = fields.DateTime()
+    reason = fields.String(dump_default=None, allow_none=True, metadata=_about("Why it failed."))
+
+
+class FailureSchema(Schema):
+    worker = fields.String()
+    version = fields.Integer()
+    fault = fields.Enum(Fault, by_value=True)
+    reason = fields.String()
+    at = fields.DateTime()
+    count = fields.Integer(metadata=_about("Failures in a row."))
+
+
+class ModelSchema(Schema):
+    id = fields.String()
+    name = fields.String()
+    state = fields.Enum(ModelState)
+    reason = fields.String(allow_none=True, metadata=_about("Why it is not as wanted."))
+    error = fields.String(
+        attribute="wanted.error",
+        dump_default=None,
+        allow_none=True,
+        metadata=_about("Why the last deploy was halted or rolled back."),
+    )
+    version = fields.Function(
+        lambda model: model.wanted.version if model.wanted else model.versions[-1].number,
+        metadata={"type": "integer", **_about("The one that is wanted, or else the newest.")},
+    )
+    generation = fields.Integer(metadata=_about("Rises with every change of what is wanted."))
+    placement = fields.Nested(
+        PlacementSchema, attribute="wanted.placement", dump_default=None, allow_none=True
+    )
+    target = fields.Integer(metadata=_about("How many replicas the placement calls for."))
+    ready = fields.Function(lambda model: len(model.ready_replicas), metadata={"type": "integer"})
+    replicas = fields.List(fields.Nested(ReplicaSchema))
+    failures = fields.List(fields.Nested(FailureSchema), metadata=_about("Since the last deploy."))
+    versions = fields.List(fields.Nested(VersionSchema))
+    deadline = fields.DateTime(allow_none=True)
+    created_at = fields.DateTime()
+
+    def get_attribute(self, obj: Model, attr: str, default: Any) -> Any:
+        if attr == "replicas":
+            return [*obj.replicas, *_failed_replicas(obj)]
+        return super().get_attribute(obj, attr, default)
+
+
+def _failed_replicas(model: Model) -> list[dict[str, Any]]:
+    """The failures that leave the model short, as rows beside its replicas."""
+    if model.state is ModelState.DEPLOYED:
+        return []
+    return [
+        vars(failure) | {"id": failure.replica, "state": "FAILED", "since": failure.at}
+        for failure in model.failures
+        if not any(
+            (replica.worker, replica.version) == (failure.worker, failure.version)
+            and replica.since >= failure.at
+            for replica in model.ready_replicas
+        )
+    ]
+
+
+class UndeployedSchema(Schema):
+    name = fields.String()
+    state = fields.Enum(ModelState)
+    workers = fields.Dict(fields.String(), fields.Enum(Answer, by_value=True))
+
+
+class EventSchema(Schema):
+    at = fields.DateTime()
+    event = fields.String(metadata=_about("A command, a failure, or the state that it entered."))
+    version = fields.Integer(allow_none=True)
+    generation = fields.Integer()
+    cause = fields.String()

@@ -1,0 +1,120 @@
+from typing import Any
+
+from flask import request
+
+from callboard import files, limits
+from callboard.access.tokens import Scope
+from callboard.errors import TooLarge
+from callboard.models import catalog, deploys, undeploys, versions
+from callboard.models.records import Model
+from callboard.store import Doc
+from web.context import now, sent, store
+from web.v2 import model_schemas as shapes
+from web.v2.base import Blueprint, PageQuery, needs, page_of
+
+blueprint = Blueprint("models", "Models: their versions, and where they are deployed.")
+
+_ZIP = {"content": {"application/zip": {"schema": {"type": "string", "format": "binary"}}}}
+
+
+def _id_of(name: str) -> str:
+    return catalog.named(store(), name).id
+
+
+@blueprint.route("/models")
+@needs(Scope.OPERATOR)
+@blueprint.arguments(PageQuery, location="query")
+@blueprint.response(200, page_of(shapes.ModelSchema))
+def list_models(query: Doc) -> Doc:
+    """List the models, by name."""
+    models, after = catalog.listing(store(), query["cursor"])
+    return {"items": models, "next": after}
+
+
+@blueprint.route("/models/<name>")
+@needs(Scope.OPERATOR)
+@blueprint.response(200, shapes.ModelSchema)
+def show_model(name: str) -> Model:
+    """A model's state, versions and replicas."""
+    return catalog.named(store(), name)
+
+
+@blueprint.route("/models/<name>/history")
+@needs(Scope.OPERATOR)
+@blueprint.response(200, page_of(shapes.EventSchema))
+def model_history(name: str) -> Doc:
+    """Every change with its cause, oldest first, on one page."""
+    return {"items": catalog.history(store(), name), "next": None}
+
+
+@blueprint.route("/models/<name>/versions", methods=["POST"])
+@needs(Scope.OPERATOR)
+@blueprint.doc(requestBody=_ZIP)
+@blueprint.arguments(shapes.NewVersionQuery, location="query")
+@blueprint.response(201, shapes.AddedVersionSchema)
+def add_version(options: Doc, name: str) -> Doc:
+    """Store the body, a zip, as the model's next version. The first one creates the model."""
+    if (request.content_length or 0) > limits.MODEL_BYTES:
+        raise TooLarge(f"the model is over the limit of {limits.spell_bytes(limits.MODEL_BYTES)}")
+    request.max_content_length = limits.MODEL_BYTES + files.CHUNK_BYTES  # the rule refuses first
+    sha256, chunks = options.pop("sha256", None), files.chunks_of(request.stream)
+    model = sent(versions.add(store(), name, chunks, options, sha256=sha256, now=now()))
+    version = model.versions[-1]
+    return {**vars(version), "spec": version.spec, "name": name}
+
+
+@blueprint.route("/models/<name>/versions/<int:version>", methods=["DELETE"])
+@needs(Scope.OPERATOR)
+@blueprint.response(204)
+def delete_version(name: str, version: int) -> None:
+    """Delete one version that is not in use."""
+    sent(versions.remove(store(), _id_of(name), version, now=now()))
+
+
+@blueprint.route("/models/<name>/deploy", methods=["POST"])
+@needs(Scope.OPERATOR)
+@blueprint.arguments(shapes.DeploySchema)
+@blueprint.response(202, shapes.ModelSchema)
+def deploy_model(body: dict[str, Any], name: str) -> Model:
+    """Deploy a version, as a rolling update if another is serving."""
+    return sent(deploys.deploy(store(), _id_of(name), **body, now=now()))
+
+
+@blueprint.route("/models/<name>/scale", methods=["POST"])
+@needs(Scope.OPERATOR)
+@blueprint.arguments(shapes.ScaleSchema)
+@blueprint.response(202, shapes.ModelSchema)
+def scale_model(body: Doc, name: str) -> Model:
+    """Change the number of replicas."""
+    return sent(deploys.scale(store(), _id_of(name), body["replicas"], now=now()))
+
+
+@blueprint.route("/models/<name>/rollback", methods=["POST"])
+@needs(Scope.OPERATOR)
+@blueprint.response(202, shapes.ModelSchema)
+def roll_back_model(name: str) -> Model:
+    """Deploy the last other version that was `DEPLOYED`."""
+    return sent(deploys.roll_back(store(), _id_of(name), now=now()))
+
+
+@blueprint.route("/models/<name>/undeploy", methods=["POST"])
+@needs(Scope.OPERATOR)
+@blueprint.arguments(shapes.UndeploySchema)
+@blueprint.response(200, shapes.UndeployedSchema)
+def undeploy_model(body: Doc, name: str) -> Doc:
+    """Stop its replicas, from any state, and wait at most 5 seconds for each worker's answer."""
+    undeploy = sent(undeploys.undeploy(store(), _id_of(name), body["workers"], now=now()))
+    answers = undeploys.await_answers(store(), undeploy)
+    return {"name": name, "state": undeploy.model.state, "workers": answers}
+
+
+@blueprint.route("/models/<name>", methods=["DELETE"])
+@needs(Scope.OPERATOR)
+@blueprint.arguments(shapes.DeleteQuery, location="query")
+@blueprint.response(204)
+def delete_model(query: Doc, name: str) -> None:
+    """Delete a model with all its versions. One in use is refused, unless `force` is set."""
+    model_id = _id_of(name)
+    if query["force"]:
+        undeploys.await_answers(store(), sent(undeploys.undeploy(store(), model_id, now=now())))
+    undeploys.delete(store(), model_id)
