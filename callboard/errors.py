@@ -74,6 +74,12 @@ class LeaseLost(Conflict):
     code = "lease_lost"
 
 
+class DeployFailed(Conflict):
+    """A deploy that was waited for did not end as `DEPLOYED`."""
+
+    code = "deploy_failed"
+
+
 class TooLarge(CallboardError):
     """A stated size limit was passed."""
 

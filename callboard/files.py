@@ -27,8 +27,8 @@ def course_owner(course: str) -> str:
     return COURSE_OWNER + course
 
 
-def version_owner(model_id: str, version: int | str) -> str:
-    return f"{MODEL_OWNER}{model_id}/{version}"
+def version_owner(version_id: str) -> str:
+    return MODEL_OWNER + version_id
 
 
 def put(

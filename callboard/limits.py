@@ -58,6 +58,11 @@ PREDICT_SECONDS = 3600
 PREDICT_WAITING_BYTES = 512 * MIB  # of all requests that one web process holds
 
 # Models
+MODEL_VERSIONS = 500  # kept at once
+MODEL_SPEC_BYTES = 16 * KIB
+MODEL_REPLICAS = 1000
+MODEL_LOAD_SECONDS = 24 * 3600
+MODEL_HISTORY = 1000  # the latest changes
 
 
 def spell_bytes(size: float) -> str:

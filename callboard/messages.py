@@ -38,6 +38,14 @@ class JobChanged(Message):
     state: str
 
 
+@dataclass(frozen=True)
+class ModelStep(Message):
+    """Have these workers start and stop a model's replicas, and then finalize the model."""
+
+    model: str
+    workers: tuple[str, ...]
+
+
 class Outcome(NamedTuple, Generic[T]):
     """A rule's answer, and the messages that follow from what it stored."""
 

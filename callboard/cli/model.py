@@ -1,4 +1,6 @@
 import functools
+import sys
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,9 +13,17 @@ from callboard.client import Client
 from callboard.client.models import Model
 from callboard.errors import Invalid
 from callboard.limits import spell_bytes
+from callboard.models.wanted import Pace
+from callboard.strict_json import parse_json
 
 _COUNT = click.IntRange(min=1)
 _SECONDS = click.FloatRange(min=0, min_open=True)
+
+
+def _size(text: str) -> int:
+    from callboard.grading.stages import parse_size  # slow to import
+
+    return parse_size(text)
 
 
 @click.group()
@@ -40,11 +50,11 @@ def model() -> None:
 @click.option("--passage-prefix", help="Put before texts of the kind `passage`.")
 @click.option("--max-batch", type=_COUNT, help="The most requests that run as one.")
 @click.option("--threads", type=_COUNT, help="Threads for each replica. Default: 1.")
-@click.option("--memory", metavar="SIZE", help="What one replica needs, such as 2g.")
+@click.option("--memory", "memory_bytes", type=_size, metavar="SIZE", help="What one replica needs, such as 2g.")
 @json_option
 @with_client
 def add(
-    client: Client, name: str, source: str, memory: str | None, as_json: bool, **options: Any
+    client: Client, name: str, source: str, as_json: bool, **options: Any
 ) -> None:
     """Store a model's next version from a file, folder, zip or hf:OWNER/REPO.
 
@@ -53,7 +63,7 @@ def add(
       callboard model add minilm hf:Xenova/all-MiniLM-L6-v2
       callboard model add spam ./spam-filter --memory 2g
     """
-    added = client.models.add(name, source, memory_bytes=memory and parse_size(memory), **options)
+    added = client.models.add(name, source, **options)
     if as_json:
         print_json(added)
     else:
@@ -254,19 +264,21 @@ def predict(
     if file and given != "-":
         raise WrongCall("give INPUT or --file, not both")
     if given == "-":
-        stdin = click.get_binary_stream("stdin")
-        if not file and stdin.isatty():
+        from callboard.decoding import decode  # slow to import
+
+        if not file and sys.stdin.isatty():
             raise WrongCall("give INPUT, --file, or the input on standard input")
-        given = decode(file.read_bytes() if file else stdin.read()).rstrip("\r\n")
+        given = decode(file.read_bytes() if file else sys.stdin.buffer.read(), "the input")
+        given = given.rstrip("\r\n")
     print_json(client.models.predict(name, _payload(given), **options))
 
 
 def _payload(text: str) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
+        return parse_json(text)
+    except Invalid as error:
         if text.lstrip().startswith(("{", "[")):
-            raise WrongCall(f"the input is not valid JSON: {error}") from None
+            raise WrongCall(str(error).replace("the body", "the input")) from None
         return text
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict, cast
 
-from callboard.client.transport import Json, Transport, path
+from callboard.client.transport import Json, Transport, encode, path
 from callboard.errors import Conflict, DeployFailed, TimedOut
 from callboard.text import checked_name, quoted
 

@@ -72,7 +72,7 @@ class Transport:
         url = f"{self.url}/api/v2{path}" + (f"?{urlencode(given, doseq=True)}" if given else "")
         all_headers = {**self._headers, **(headers or {})}
         if json is not None:
-            body = _encode(json)
+            body = encode(json)
             all_headers["Content-Type"] = "application/json"
 
         failure = Unavailable()
@@ -115,7 +115,7 @@ class Transport:
             return kind(f"{self.url} answered {response.status} {response.reason}")
 
 
-def _encode(value: Any) -> bytes:
+def encode(value: Any) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 

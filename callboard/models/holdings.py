@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 from callboard import limits
 from callboard.errors import NotFound
@@ -18,7 +17,7 @@ from callboard.text import storable
 
 
 def exchange(
-    store: Store, worker: str, incarnation: Any, held: Sequence[Held], *, now: datetime
+    store: Store, worker: str, incarnation: str, held: Sequence[Held], *, now: datetime
 ) -> Outcome[list[Order]]:
     """Record a live worker's reports, and answer with every replica that it should have."""
     hear = partial(_hear, worker, incarnation, {report["id"]: report for report in held}, now)
@@ -38,7 +37,7 @@ def exchange(
 
 
 def _hear(
-    worker: str, incarnation: Any, reports: Mapping[str, Held], now: datetime, model: Model
+    worker: str, incarnation: str, reports: Mapping[str, Held], now: datetime, model: Model
 ) -> bool:
     """Apply the reports, and say whether any was news."""
     own = [r for r in model.replicas if (r.worker, r.incarnation) == (worker, incarnation)]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from callboard.limits import spell_bytes
 from callboard.models.records import Fault, Model, Replica, Version
@@ -16,7 +16,7 @@ class Host:
     """A live worker, as one model's planner sees it."""
 
     id: str
-    incarnation: Any
+    incarnation: str
     status: str
     labels: frozenset[str]
     memory_bytes: int  # what other models leave of its offer

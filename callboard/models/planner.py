@@ -173,7 +173,7 @@ class _Planner:
     def _even_out(self) -> None:
         """Give a new or returning worker its share, one replica at a time."""
         at_rest = len(self.new) == self.target == len(self.model.replicas) and not self._is_busy()
-        if self.one_each or not at_rest or self.wanted.phase is not Phase.ACCEPTED:
+        if self.one_each or not at_rest or self.wanted.phase is Phase.HALTED:
             return
         crowd = Counter(r.worker for r in self.new if self.hosts[r.worker].status == "active")
         room = self._room(self.wanted.version)

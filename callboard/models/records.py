@@ -58,7 +58,7 @@ class Version:
 class Replica:
     id: str
     worker: str
-    incarnation: Any
+    incarnation: str
     version: int
     memory_bytes: int
     state: ReplicaState

@@ -46,7 +46,7 @@ class NewPlacementSchema(Schema):
         load_default=None, metadata=_about("Spread over the workers. Default: one on each.")
     )
     workers = _worker_ids("Only these. Default: any.")
-    labels = fields.Dict(schemas.Text(), schemas.Text(), load_default=dict)
+    labels = abilities.labels_field(load_default=dict)
 
     @post_load
     def _build(self, given: dict[str, Any], **_: Any) -> Placement:
@@ -107,7 +107,7 @@ class PlacementSchema(Schema):
     replicas = fields.Integer(allow_none=True)
     workers = fields.List(fields.String())
     labels = fields.Function(
-        lambda placement: dict(label.split("=", 1) for label in placement.labels),
+        lambda placement: abilities.to_labels(placement.labels),
         metadata={"type": "object"},
     )
     excluded = fields.List(fields.String(), metadata=_about("Workers it was undeployed from."))

@@ -1,0 +1,100 @@
+"""One model on a make-believe fleet, driven through the pure rules with no store."""
+
+from collections import Counter
+from dataclasses import replace
+
+from callboard.models import deploys
+from callboard.models.holdings import apply_report
+from callboard.models.placement import Host
+from callboard.models.reconcile import reconcile
+from callboard.models.records import Model, ReplicaState, Version
+from callboard.models.wanted import Pace, Placement, Wanted
+from callboard.text import random_id
+from tests.support.doubles import FakeClock
+
+REPLICA_BYTES = 100
+
+
+class Rollout:
+    def __init__(self, workers="abc"):
+        self.clock = FakeClock()
+        self.hosts = {}
+        self.model = Model("id", "m", self.clock())
+        self.model.versions = [
+            Version(str(number), number, self.clock(), {"id": "f"}, memory_bytes=REPLICA_BYTES)
+            for number in (1, 2, 3)
+        ]
+        self.broken_versions = set()
+        self.broken_workers = set()
+        for worker in workers:
+            self.join(worker)
+
+    def reconcile(self):
+        reconcile(self.model, self.hosts, self.clock())
+
+    def join(self, worker, room=1000, labels=()):
+        memory = room * REPLICA_BYTES
+        self.hosts[worker] = Host(worker, random_id(), "active", frozenset(labels), memory)
+        self.reconcile()
+
+    def lose(self, worker):
+        del self.hosts[worker]
+        self.reconcile()
+
+    def set_status(self, worker, status):
+        self.hosts[worker] = replace(self.hosts[worker], status=status)
+        self.reconcile()
+
+    def wait(self, seconds):
+        """Like the sweep, this looks only if the record says that something is due."""
+        if (due := self.model.check_at) and due <= self.clock.advance(seconds):
+            self.reconcile()
+
+    def deploy(self, version, replicas=None, *, workers=(), labels=(), pace=None, rollback=True):
+        placement = Placement(replicas, [*workers], [*labels])
+        wanted = Wanted(version, placement, pace or Pace(), rollback=rollback)
+        deploys.want(self.model, wanted, self.clock())
+        self.reconcile()
+        return self
+
+    def finish(self, replica):
+        """Its worker finishes starting or stopping it."""
+        if replica.state is ReplicaState.STOPPING:
+            self._report(replica, None)
+        elif replica.version in self.broken_versions or replica.worker in self.broken_workers:
+            self.fail(replica)
+        else:
+            self._report(replica, {"state": "ready"})
+
+    def fail(self, replica, fault="version"):
+        self._report(replica, {"state": "failed", "fault": fault, "reason": "it broke"})
+
+    def _report(self, replica, report):
+        apply_report(self.model, replica, report, self.clock())
+        self.reconcile()
+
+    def in_transition(self):
+        return [r for r in self.model.replicas if r.state is not ReplicaState.READY]
+
+    def settle(self):
+        """Finish all that is under way. Gives the fewest that were ready meanwhile."""
+        fewest = len(self.model.ready_replicas)
+        for _ in range(1000):
+            if not self.in_transition():
+                return fewest
+            self.finish(self.in_transition()[0])
+            fewest = min(fewest, len(self.model.ready_replicas))
+        raise AssertionError("the replicas never came to rest")
+
+    def counts(self):
+        """Such as `{"v1 READY": 8, "v2 STARTING": 2}`."""
+        return dict(Counter(f"v{r.version} {r.state}" for r in self.model.replicas))
+
+    def spread(self):
+        return "".join(sorted(replica.worker for replica in self.model.ready_replicas))
+
+
+def deployed(replicas=None, workers="abc"):
+    rollout = Rollout(workers).deploy(1, replicas)
+    rollout.settle()
+    return rollout
