@@ -39,7 +39,7 @@ def find(name: str) -> Path:
 
 def installed(name: str) -> Path:
     """Callboard's own copy of a program, which is downloaded the first time."""
-    prefix = _cache_for(name) / "programs" / name
+    prefix = cache_folder() / "programs" / name
     done = prefix / ".complete"
     if not done.exists():
         try:
@@ -58,13 +58,6 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "callboard"
 
 
-def _cache_for(name: str) -> Path:
-    # Root starts its sandboxes as another user, who can't reach into root's home.
-    if name == "bwrap" and os.geteuid() == 0:
-        return Path("/var/cache/callboard")
-    return cache_folder()
-
-
 def _install(name: str, prefix: Path, lock: int) -> None:
     shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted install left
     print(f"Installing {name} from conda-forge into {prefix} (once)", file=sys.stderr, flush=True)
@@ -72,7 +65,6 @@ def _install(name: str, prefix: Path, lock: int) -> None:
         python_module("callboard.local.conda", _PACKAGES[name].spec, prefix, cache_folder()),
         stdout=subprocess.PIPE,
         text=True,
-        umask=0o022,
         pass_fds=[lock],  # if we are killed, nobody installs beside an installer that lives on
     )
     if installer.returncode != 0:

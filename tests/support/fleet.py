@@ -48,7 +48,6 @@ class Fleet(System):
     def __init__(self, mongodb_server=None, *, courses=None, **settings):
         self._cleanup = contextlib.ExitStack()
         folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="callboard-")))
-        folder.chmod(0o755)  # root's sandboxes run as another user
         defaults = {
             "token": OPERATOR_TOKEN,
             "cluster_token": CLUSTER_TOKEN,
