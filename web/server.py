@@ -41,10 +41,10 @@ class _Server(BaseApplication):  # type: ignore[misc]
                 self.cfg.set(name, value)
 
     def load(self) -> object:
-        from web import wsgi
+        from web.wsgi import load as load_app
 
         try:
-            return wsgi.load()
+            return load_app()
         except CallboardError as error:
             log.error("web.not_started", extra={"error": error})
             sys.exit(Arbiter.APP_LOAD_ERROR)  # the master stops, rather than trying for ever

@@ -10,6 +10,7 @@ from callboard.errors import CallboardError
 
 # name: (module in this package, its command, the line in `callboard --help`)
 _COMMANDS = {
+    "demo": ("demo", "demo", "Grade a class and serve a model on a private fleet."),
     "up": ("up", "up", "Run the whole system on this machine."),
     "course": ("course", "course", "Create and list courses."),
     "assignment": ("assignment", "assignment", "Set and read assignments' pipelines."),

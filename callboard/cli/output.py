@@ -29,11 +29,15 @@ def print_rows(rows: Iterable[Row], columns: Sequence[str], *, as_json: bool, em
 
 
 def print_table(rows: Iterable[Row], columns: Sequence[str]) -> None:
+    for line in table_lines(rows, columns):
+        click.echo(line)
+
+
+def table_lines(rows: Iterable[Row], columns: Sequence[str]) -> list[str]:
     lines = [[column.upper() for column in columns]]
     lines += [[cell(row.get(column)) for column in columns] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+    return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
 
 
 def print_fields(record: Row, names: Sequence[str]) -> None:

@@ -14,6 +14,7 @@ from callboard.local.system import System
 from callboard.settings import Settings
 
 _TEND_SECONDS = 0.1
+_DRAIN_SECONDS = 3  # on stopping, workers hand their jobs back well before they would be killed
 
 
 @click.command()
@@ -35,7 +36,7 @@ _TEND_SECONDS = 0.1
     help="How many workers to start, named local-1, local-2 and so on.",
 )
 @click.option(
-    "--slots", type=click.IntRange(1, limits.SLOTS), help="Jobs that each worker runs at once."
+    "--slots", type=click.IntRange(0, limits.SLOTS), help="Jobs that each worker runs at once."
 )
 @courses_option
 @with_settings(*SERVER_SETTINGS)
@@ -76,6 +77,7 @@ def up(
 
 def _start_workers(system: System, count: int, slots: int | None) -> None:
     names = [f"local-{number}" for number in range(1, count + 1)]
+    flags = ["--drain-deadline", _DRAIN_SECONDS, *([] if slots is None else ["--slots", slots])]
     for name in names:
-        system.start_worker(name, *(["--slots", slots] if slots else []))
+        system.start_worker(name, *flags)
     system.wait_for_workers(*names)

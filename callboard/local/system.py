@@ -3,13 +3,16 @@
 import contextlib
 import os
 import sys
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Self
 
 import urllib3
 
 from callboard.client import Client
+from callboard.clock import utcnow
 from callboard.errors import Unavailable
 from callboard.local import ports, servers
 from callboard.local.folder import kept_token
@@ -48,6 +51,7 @@ class System:
         self.servers: dict[str, servers.Server] = {}
         self.roles: dict[str, Child] = {}
         self.workers: dict[str, Child] = {}
+        self._started: dict[str, datetime] = {}
         self._log_files = log_files
 
         self._reserved_port = ports.bind(host, port)
@@ -57,11 +61,8 @@ class System:
             self._reserved_port.close()
 
         given = {**(settings or {}), "url": self.url}
-        self.env = {
-            name: value
-            for name, value in os.environ.items()
-            if inherit_settings or not name.startswith(variable(""))
-        } | {variable(name): str(value) for name, value in given.items()}
+        self.env = dict(os.environ) if inherit_settings else without_settings()
+        self.env |= {variable(name): str(value) for name, value in given.items()}
         for name in ("token", "cluster_token"):
             if not self.env.get(variable(name)):
                 self.env[variable(name)] = kept_token(self.folder, name.replace("_", "-"))
@@ -86,6 +87,7 @@ class System:
         shared = {name: value for name, value in self.env.items() if name not in _NOT_FOR_WORKERS}
         command = ["worker", "start", worker_id, "--dir", self.worker_folder(worker_id), *flags]
         worker = self.workers[worker_id] = self.child(worker_id, command, {**shared, **env})
+        self._started[worker_id] = utcnow()
         worker.start()
         return worker
 
@@ -102,11 +104,22 @@ class System:
 
     def wait_for_workers(self, *worker_ids: str) -> None:
         def all_alive() -> bool:
-            alive = {worker["id"] for worker in self.client.workers.list() if worker["alive"]}
-            return alive.issuperset(worker_ids)
+            # The record of a worker that was killed says "alive" for a while yet.
+            rows = self.client.workers.list(alive=True)
+            since = {row["id"]: datetime.fromisoformat(row["registered_at"]) for row in rows}
+            return all(each in since and since[each] >= self._started[each] for each in worker_ids)
 
         children = [self.workers[worker_id] for worker_id in worker_ids]
         wait_until_ready(f"worker {', '.join(worker_ids)}", all_alive, children)
+
+    def log_tails(self, lines: int) -> str:
+        """The last lines of each log file but MongoDB's, which says too much."""
+        return "\n".join(
+            f"[{name}] {line}"
+            for name, child in self.children.items()
+            if child.output and name != "mongodb"
+            for line in child.output.read_text(errors="replace").splitlines()[-lines:]
+        )
 
     def tend(self) -> None:
         for child in self.children.values():
@@ -146,3 +159,18 @@ class System:
                 raise Unavailable("can't reach Redis at CALLBOARD_BROKER_URL")
             return answer.status == 200
         return False
+
+
+@contextlib.contextmanager
+def throwaway(**settings: object) -> Iterator[System]:
+    """A started system with no workers yet, apart from the user's own, that leaves nothing."""
+    with (
+        tempfile.TemporaryDirectory(prefix="callboard-") as folder,
+        System(Path(folder), settings, log_files=True, inherit_settings=False) as system,
+    ):
+        system.start()
+        yield system
+
+
+def without_settings() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith(variable(""))}

@@ -65,7 +65,7 @@ class Fleet(System):
         try:
             self.start(self._courses)
         except BaseException:
-            print(self.logs())
+            print(self.log_tails(_LOG_LINES_SHOWN))
             self.__exit__()
             raise
         return self
@@ -75,7 +75,7 @@ class Fleet(System):
         _running.remove(self)
         with self._cleanup:
             if failure:
-                print(self.logs())
+                print(self.log_tails(_LOG_LINES_SHOWN))
             self.kill(*self.children)
             self.stop()
             wait_until(lambda: not marked("TEST_FLEET", self._mark), "every process to end")
@@ -114,11 +114,9 @@ class Fleet(System):
         assert worker_id not in self.workers or self.pid(worker_id) is None, "it is still running"
         for key, value in (labels or {}).items():
             flags += ("--label", f"{key}={value}")
-        before = self._incarnation(worker_id) if wait else None
         worker = super().start_worker(worker_id, "--slots", slots, *flags, env=env or {})
         if wait:
             self.wait_for_workers(worker_id)
-            wait_until(lambda: self._incarnation(worker_id) != before, f"{worker_id} to register")
         return worker
 
     def start_workers(self, *worker_ids, **options):
@@ -172,22 +170,10 @@ class Fleet(System):
     def log(self, name):
         return self.children[name].output.read_text(errors="replace")
 
-    def logs(self):
-        """The end of every log but MongoDB's."""
-        tails = {
-            name: self.log(name).splitlines()[-_LOG_LINES_SHOWN:]
-            for name in self.children
-            if name != "mongodb"
-        }
-        return "\n".join(f"[{name}] {line}" for name, lines in tails.items() for line in lines)
-
     def _signal_tree(self, name, number):
         for process in self.processes(name):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(process.pid, number)
-
-    def _incarnation(self, worker_id):
-        return (self.store.workers.find_one({"_id": worker_id}) or {}).get("incarnation")
 
 
 @pytest.fixture(scope="module")
@@ -207,5 +193,7 @@ def own_fleet(mongodb_server):
 def pytest_runtest_makereport():
     report = yield
     if report.failed:
-        report.sections += [("Logs of the fleet", fleet.logs()) for fleet in _running]
+        report.sections += [
+            ("Logs of the fleet", fleet.log_tails(_LOG_LINES_SHOWN)) for fleet in _running
+        ]
     return report

@@ -1,0 +1,65 @@
+"""A run finishes with one result for each job, whatever is killed while it is under way."""
+
+import pytest
+
+from tests.support.fleet import Fleet
+from tests.support.waiting import wait_until
+
+STUDENTS = 24
+WORKERS = ("a", "b")
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    with Fleet() as fleet:
+        fleet.start_workers(*WORKERS, slots=2)
+        fleet.client.courses.create("cs1")
+        stage = {"image": "host", "entrypoint": ["sh", "-c", 'sleep "$SECONDS_"; echo "$STUDENT"']}
+        fleet.client.assignments.put("cs1", "echo", {"student_pipeline": [stage]})
+        yield fleet
+
+
+def submit(fleet, students=STUDENTS, seconds=0.2):
+    roster = [{"STUDENT": f"s{number}", "SECONDS_": seconds} for number in range(students)]
+    return fleet.client.runs.submit("cs1", "echo", roster)["id"]
+
+
+def wait_for_progress(fleet, run_id, **at_least):
+    def has_come_far_enough():
+        jobs = fleet.client.runs.get(run_id)["jobs"]
+        return all(jobs[state] >= count for state, count in at_least.items())
+
+    wait_until(has_come_far_enough, f"jobs {at_least}")
+
+
+def assert_one_result_each(fleet, run_id, students=STUDENTS):
+    assert fleet.client.runs.wait(run_id, timeout=90)["state"] == "complete"
+    jobs = list(fleet.client.jobs.list(run_id))
+    printed = [fleet.client.jobs.log(job["id"])["stdout"] for job in jobs]
+    assert printed == [f"s{number}\n" for number in range(students)]
+    for job in jobs:
+        assert [attempt["status"] for attempt in job["attempts"]].count("graded") == 1
+
+
+def test_a_run_finishes_when_redis_is_killed_and_comes_back_empty(fleet):
+    run_id = submit(fleet)
+    wait_for_progress(fleet, run_id, finished=2, queued=1)
+    fleet.kill("redis")
+    submitted_meanwhile = submit(fleet, students=2)
+    fleet.revive("redis")
+
+    assert_one_result_each(fleet, run_id)
+    assert_one_result_each(fleet, submitted_meanwhile, students=2)
+
+
+def test_a_run_finishes_when_everything_is_killed(fleet):
+    run_id = submit(fleet)
+    wait_for_progress(fleet, run_id, finished=2, queued=1)
+    acknowledged = list(fleet.client.jobs.list(run_id, state="finished"))
+    fleet.kill(*fleet.children)
+    fleet.revive(*fleet.children)
+
+    assert_one_result_each(fleet, run_id)
+    finished = list(fleet.client.jobs.list(run_id))
+    assert all(job in finished for job in acknowledged)
+    assert any(len(job["attempts"]) > 1 for job in finished)
