@@ -5,6 +5,7 @@ import warnings
 import redis
 from celery import Celery
 from celery.exceptions import SecurityWarning
+from celery.signals import setup_logging
 
 from tasks.names import CONTROL_QUEUE
 
@@ -25,7 +26,6 @@ def make_app(broker_url: str, *, fail_fast: bool = False) -> Celery:
         worker_prefetch_multiplier=1,
         worker_enable_prefetch_count_reduction=False,
         worker_enable_remote_control=False,
-        worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
         broker_connection_max_retries=None,
@@ -65,6 +65,8 @@ def consume(app: Celery, name: str, queues: list[str], threads: int) -> None:
     """Be a consumer until SIGTERM. Not through `celery worker`, which imports from the cwd."""
     # Its warning about root is about pickle, and only JSON is accepted here.
     warnings.simplefilter("ignore", SecurityWarning)
+    # With any receiver of this signal, Celery leaves our logging as it is.
+    setup_logging.connect(lambda **_: None, weak=False)
     app.Worker(
         hostname=name,
         queues=queues,
