@@ -50,12 +50,16 @@ def model() -> None:
 @click.option("--passage-prefix", help="Put before texts of the kind `passage`.")
 @click.option("--max-batch", type=_COUNT, help="The most requests that run as one.")
 @click.option("--threads", type=_COUNT, help="Threads for each replica. Default: 1.")
-@click.option("--memory", "memory_bytes", type=_size, metavar="SIZE", help="What one replica needs, such as 2g.")
+@click.option(
+    "--memory",
+    "memory_bytes",
+    type=_size,
+    metavar="SIZE",
+    help="What one replica needs, such as 2g.",
+)
 @json_option
 @with_client
-def add(
-    client: Client, name: str, source: str, as_json: bool, **options: Any
-) -> None:
+def add(client: Client, name: str, source: str, as_json: bool, **options: Any) -> None:
     """Store a model's next version from a file, folder, zip or hf:OWNER/REPO.
 
     \b

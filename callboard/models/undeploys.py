@@ -68,7 +68,9 @@ def _shrink(model: Model, wanted: Wanted, workers: Sequence[str]) -> bool:
         excluded=[] if was.workers else sorted({*was.excluded, *workers}),
     )
     held_nowhere_else = held and held == len(model.live_replicas)
-    emptied = (was.workers and not left.workers) or (left.replicas is not None and left.replicas < 1)
+    emptied = (was.workers and not left.workers) or (
+        left.replicas is not None and left.replicas < 1
+    )
     return not (held_nowhere_else or emptied)
 
 

@@ -5,6 +5,7 @@ from callboard.access import courses
 from callboard.fleet import liveness, workers
 from callboard.fleet.registration import Offer
 from callboard.grading import assignments, attempts, jobs, runs
+from callboard.grading.leases import held_by
 from callboard.grading.reports import Report
 from callboard.grading.runs import RunRequest
 from callboard.grading.states import Status
@@ -34,7 +35,7 @@ class Board:
     def heartbeat(self, worker_id, leases=None):
         """By default it lists all that the record says the worker holds."""
         if leases is None:
-            leases = self.store.jobs.distinct("lease.id", {"lease.worker": worker_id})
+            leases = [job["lease"]["id"] for job in held_by(self.store, worker_id)]
         beat = Heartbeat(self.worker(worker_id)["incarnation"], leases)
         return self._sent(presence.heartbeat(self.store, worker_id, beat, now=self.clock()))
 

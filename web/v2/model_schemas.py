@@ -55,7 +55,9 @@ class NewPlacementSchema(Schema):
 
 
 class DeploySchema(Schema):
-    version = fields.Integer(strict=True, load_default=None, metadata=_about("Default: the newest."))
+    version = fields.Integer(
+        strict=True, load_default=None, metadata=_about("Default: the newest.")
+    )
     placement = fields.Nested(
         NewPlacementSchema,
         load_default=None,
