@@ -23,7 +23,7 @@ _RUNNING = {"state": "running"}
 
 INDEXES: dict[str, list[IndexModel]] = {
     "tokens": [_index("hash"), _index("course")],
-    "fs.files": [_index("owner"), _index("check_at")],
+    "fs.files": [_index("owner"), _index("checked_at")],
     "fs.chunks": [_index("files_id", "n", unique=True)],
     "workers": [_index("alive", "expires_at"), _index("alive", "status", "pool")],
     "models": [
@@ -37,7 +37,7 @@ INDEXES: dict[str, list[IndexModel]] = {
     "runs": [
         _index("course", "idempotency_key", unique=True),
         _index("course", "_id"),
-        _index("check_at"),
+        _index("checked_at"),
     ],
     "jobs": [
         # Partial, so that the queue costs the same however many jobs have finished.
