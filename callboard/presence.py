@@ -8,6 +8,8 @@ from callboard.fleet.registration import Offer
 from callboard.fleet.states import Departure
 from callboard.grading import leases, queue
 from callboard.messages import Message, Outcome
+from callboard.models import chores, holdings
+from callboard.models.reports import Held
 from callboard.store import Doc, Store
 
 
@@ -17,6 +19,7 @@ class Heartbeat:
 
     incarnation: str
     leases: list[str] = field(default_factory=list)  # of running jobs and of unsent results
+    replicas: list[Held] = field(default_factory=list)
 
 
 def join(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Outcome[Doc]:
@@ -35,13 +38,15 @@ def heartbeat(store: Store, worker_id: str, beat: Heartbeat, *, now: datetime) -
     interval = store.settings.heartbeat_interval
     worker = liveness.touch(store, worker_id, beat.incarnation, interval, now=now)
     revoked, messages = leases.reconcile(store, worker, beat.leases, now=now)
+    orders, steps = holdings.exchange(store, worker_id, beat.incarnation, beat.replicas, now=now)
     reply = {
         "interval": interval,
         "status": worker["status"],
         "revoked": revoked,
+        "replicas": orders,
         "work_waiting": queue.claimable_by(store, worker) is not None,
     }
-    return Outcome(reply, messages)
+    return Outcome(reply, messages + steps)
 
 
 def expire_silent(store: Store, *, now: datetime) -> list[Message]:
@@ -54,4 +59,4 @@ def expire_silent(store: Store, *, now: datetime) -> list[Message]:
 
 def _settle(store: Store, worker_id: str, now: datetime) -> list[Message]:
     """Act at once on an incarnation's start or end. If this is cut short, sweeps do the same."""
-    return leases.free_orphans(store, worker_id, now=now)
+    return leases.free_orphans(store, worker_id, now=now) + chores.follow_fleet(store, now=now)

@@ -9,6 +9,7 @@ from typing import Protocol
 from callboard import presence
 from callboard.grading import leases, phases, queue
 from callboard.messages import Message
+from callboard.models import chores as models
 from callboard.pace import Pace
 from callboard.store import Store
 
@@ -24,9 +25,13 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         phases.sweep,
         queue.stop_avoiding,
         queue.resend_tickets,
+        models.follow_fleet,
+        models.enforce_deadlines,
     ],
     Pace.INTERVAL: [
         leases.sweep_orphans,
     ],
-    Pace.MINUTE: [],
+    Pace.MINUTE: [
+        models.remove_orphan_files,
+    ],
 }

@@ -8,6 +8,7 @@ from pymongo.errors import ConnectionFailure
 
 from callboard import logs
 from callboard.clock import utcnow
+from callboard.models.finalize import finalize
 from callboard.pace import Pace
 from callboard.settings import Settings
 from callboard.store import Store, schema
@@ -15,7 +16,7 @@ from callboard.sweeps import SWEEPS
 from tasks import submissions
 from tasks.app import consume, make_app
 from tasks.dispatch import Dispatcher
-from tasks.names import CONTROL_QUEUE, FINALIZE_QUEUE, SWEEP
+from tasks.names import CONTROL_QUEUE, FINALIZE, FINALIZE_QUEUE, SWEEP
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,11 @@ def register_tasks(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
                 _run_sweeps(store, dispatcher, Pace(pace))
             finally:
                 lock.release()
+
+    @app.task(name=FINALIZE, shared=False)
+    def finalize_model(model_id: str) -> None:
+        # Workers may write to this queue, so the id must not be able to be a query.
+        dispatcher.send(finalize(store, str(model_id), now=utcnow()))
 
 
 def _run_sweeps(store: Store, dispatcher: Dispatcher, pace: Pace) -> None:

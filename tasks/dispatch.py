@@ -10,7 +10,8 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import Redis, RedisError
 
-from callboard.messages import JobChanged, Message, Nudge, Tickets
+from callboard.messages import JobChanged, Message, ModelStep, Nudge, Tickets
+from tasks import model_steps
 from tasks.app import connect_redis, make_app
 from tasks.names import NUDGE, TICKET, pool_queue, private_queue
 
@@ -54,6 +55,11 @@ def _send_tickets(message: Tickets, via: Dispatcher) -> None:
 @_send.register
 def _send_nudge(message: Nudge, via: Dispatcher) -> None:
     via.app.send_task(NUDGE, queue=private_queue(message.worker), ignore_result=True)
+
+
+@_send.register
+def _send_model_step(message: ModelStep, via: Dispatcher) -> None:
+    model_steps.send(message, via.app)
 
 
 @_send.register

@@ -8,7 +8,7 @@ from celery import Celery, chord
 from celery.canvas import Signature
 
 from callboard.messages import ModelStep
-from tasks.app import FINALIZE, FINALIZE_QUEUE, SETTLE_REPLICAS, private_queue
+from tasks.names import FINALIZE, FINALIZE_QUEUE, SETTLE_REPLICAS, private_queue
 
 
 def send(step: ModelStep, app: Celery) -> None:

@@ -10,6 +10,8 @@ SUBMIT_RUN = "callboard.submit_run"
 SWEEP = "callboard.sweep"
 TICKET = "callboard.ticket"
 NUDGE = "callboard.nudge"
+SETTLE_REPLICAS = "callboard.settle_replicas"
+FINALIZE = "callboard.finalize"
 
 
 def pool_queue(pool: str) -> str:

@@ -4,6 +4,7 @@ import logging
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
@@ -16,10 +17,12 @@ from callboard.local import programs
 from callboard.settings import Settings
 from workers import link
 from workers.api import Api
+from workers.cache import FileCache
 from workers.consumers import Consumers
 from workers.host import Host, occupy
 from workers.jobs import JobRunner
 from workers.outbox import Outbox
+from workers.replicas import Replicas
 from workers.sandbox import Sandbox
 from workers.slots import Slots
 
@@ -51,6 +54,8 @@ class Agent:
         self._consumers: Consumers | None = None
         self._interval = settings.heartbeat_interval
         self._nudged = threading.Event()
+        cache = FileCache(host.directory / "cache", self._api.transport)
+        self._replicas = Replicas(host.id, cache, self._nudged.set)
         self._stopped = threading.Event()
         self._leave_by: float | None = None
         self._cut_off = False
@@ -61,7 +66,12 @@ class Agent:
 
     def run(self) -> None:
         self._sandbox.clean_up()
-        with link.serving({"work": self._slots.work, "nudge": self._nudged.set}):
+        commands: dict[str, Callable[..., object]] = {
+            "work": self._slots.work,
+            "nudge": self._nudged.set,
+            "settle": self._replicas.settle,
+        }
+        with link.serving(commands):
             try:
                 self._join_for_the_first_time()
                 threading.Thread(
@@ -102,7 +112,7 @@ class Agent:
         self._slots.close()
         if self._consumers:
             self._consumers.take_tickets(False)
-        finished = self._slots.idle and not self._outbox.leases()
+        finished = self._slots.idle and not self._outbox.leases() and self._replicas.close()
         return finished or time.monotonic() >= self._leave_by
 
     def _exchange(self) -> bool:
@@ -110,7 +120,7 @@ class Agent:
         try:
             if self._api.incarnation is None:
                 self._register()
-            holding = {"leases": self._slots.leases()}
+            holding = {"leases": self._slots.leases(), "replicas": self._replicas.held()}
             self._obey(self._api.heartbeat(holding, timeout=max(self._interval, 2)))
         except StaleIncarnation:
             log.warning("worker.presumed_dead", extra={"worker": self._host.id})
@@ -129,6 +139,7 @@ class Agent:
         welcome = self._api.register(self._offer())
         log.info("worker.registered", extra={"worker": self._host.id, "pool": welcome["pool"]})
         self._interval = welcome["interval"]
+        self._replicas.broker_url = welcome["broker_url"]
         if self._consumers:
             self._consumers.close()
         self._consumers = Consumers(
@@ -145,13 +156,14 @@ class Agent:
             "labels": self._host.labels,
             "abilities": sorted(probe.abilities) if self._host.slots else [],
             "limits": probe.limits,
-            "memory_bytes": psutil.virtual_memory().total,
+            "memory_bytes": self._host.model_memory or psutil.virtual_memory().total,
             "key": self._key,
         }
 
     def _obey(self, reply: Json) -> None:
         self._interval = reply["interval"]
         self._slots.revoke(reply["revoked"])
+        self._replicas.obey(reply["replicas"])
         taking_work = reply["status"] == WorkerStatus.ACTIVE and self._leave_by is None
         if self._consumers:
             self._consumers.take_tickets(taking_work)
@@ -169,6 +181,7 @@ class Agent:
         if self._consumers:
             self._consumers.close()
         self._slots.abandon(_KILL_SECONDS)
+        self._replicas.kill(_KILL_SECONDS)
         with suppress(CallboardError):  # unheard, it expires instead
             self._api.sign_off()
 

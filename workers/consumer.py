@@ -8,7 +8,7 @@ import sys
 from callboard import logs
 from callboard.settings import Settings
 from tasks.app import consume, make_app
-from tasks.names import NUDGE, TICKET
+from tasks.names import NUDGE, SETTLE_REPLICAS, TICKET
 from workers import link
 
 
@@ -24,6 +24,10 @@ def main(queue: str, threads: int) -> None:
     @app.task(name=NUDGE)
     def nudge() -> None:
         link.call("nudge")
+
+    @app.task(name=SETTLE_REPLICAS)
+    def settle_replicas(model_id: str) -> None:
+        link.call("settle", model_id)
 
     consume(app, "consumer", [queue], threads)
 

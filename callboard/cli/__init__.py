@@ -12,6 +12,7 @@ from callboard.errors import CallboardError
 _COMMANDS = {
     "demo": ("demo", "demo", "Grade a class and serve a model on a private fleet."),
     "up": ("up", "up", "Run the whole system on this machine."),
+    "model": ("model", "model", "Add, deploy and call models."),
     "course": ("course", "course", "Create and list courses."),
     "assignment": ("assignment", "assignment", "Set and read assignments' pipelines."),
     "run": ("run", "run", "Start runs and follow them."),

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from callboard.cli.options import Command, WrongCall, json_option, parse_pairs, with_client
+from callboard.cli.options import Command, WrongCall, json_option, parse_pairs, size, with_client
 from callboard.cli.output import cell, print_fields, print_json, print_rows, print_table
 from callboard.client import Client
 from callboard.client.models import Model
@@ -18,12 +18,6 @@ from callboard.strict_json import parse_json
 
 _COUNT = click.IntRange(min=1)
 _SECONDS = click.FloatRange(min=0, min_open=True)
-
-
-def _size(text: str) -> int:
-    from callboard.grading.stages import parse_size  # slow to import
-
-    return parse_size(text)
 
 
 @click.group()
@@ -53,7 +47,7 @@ def model() -> None:
 @click.option(
     "--memory",
     "memory_bytes",
-    type=_size,
+    type=size,
     metavar="SIZE",
     help="What one replica needs, such as 2g.",
 )

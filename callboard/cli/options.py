@@ -73,6 +73,13 @@ class WrongCall(click.ClickException):
     exit_code = 2
 
 
+def size(text: str) -> int:
+    """The type of an option that takes bytes as `512m` or `2g`."""
+    from callboard.grading.stages import parse_size  # slow to import
+
+    return parse_size(text)
+
+
 def parse_pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     """The callback of a repeatable `K=V` option."""
     parsed = {}

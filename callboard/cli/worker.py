@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from callboard import limits
-from callboard.cli.options import json_option, parse_pairs, with_client, with_settings
+from callboard.cli.options import json_option, parse_pairs, size, with_client, with_settings
 from callboard.cli.output import print_fields, print_json, print_rows
 from callboard.client import Client
 from callboard.settings import Settings
@@ -39,6 +39,12 @@ def worker() -> None:
 @click.option(
     "--label", "labels", multiple=True, metavar="K=V", callback=parse_pairs, help="Repeatable."
 )
+@click.option(
+    "--model-memory",
+    type=size,
+    metavar="SIZE",
+    help="Memory for replicas, such as 8g.  [default: all of this machine's]",
+)
 @click.option("--hostname", help="The name that staff see.  [default: this machine's]")
 @click.option("--allow-network", is_flag=True, help="Run `host` stages that ask for the network.")
 @click.option("--allow-privileged", is_flag=True, help="Run privileged containers.")
@@ -51,6 +57,7 @@ def start(
     directory: Path | None,
     slots: int | None,
     labels: dict[str, str],
+    model_memory: int | None,
     hostname: str | None,
     allow_network: bool,
     allow_privileged: bool,
@@ -73,6 +80,7 @@ def start(
         directory=(directory or state_home / "callboard/workers" / worker_id).absolute(),
         slots=(os.cpu_count() or 1) if slots is None else slots,
         labels=labels,
+        model_memory=model_memory,
         hostname=hostname or os.uname().nodename,
         allow_network=allow_network,
         allow_privileged=allow_privileged,

@@ -10,12 +10,14 @@ from typing import Self
 from callboard.client.assignments import Assignments
 from callboard.client.courses import Courses
 from callboard.client.jobs import Jobs
+from callboard.client.models import Models
 from callboard.client.runs import Runs
 from callboard.client.transport import Transport
 from callboard.client.workers import Workers
 from callboard.errors import (
     CallboardError,
     Conflict,
+    DeployFailed,
     Forbidden,
     Invalid,
     NotFound,
@@ -32,6 +34,7 @@ __all__ = [
     "CallboardError",
     "Client",
     "Conflict",
+    "DeployFailed",
     "Forbidden",
     "Invalid",
     "NotFound",
@@ -64,6 +67,7 @@ class Client:
         self.runs = Runs(self._http)
         self.jobs = Jobs(self._http)
         self.workers = Workers(self._http)
+        self.models = Models(self._http)
 
     def close(self) -> None:
         self._http.close()

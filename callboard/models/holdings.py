@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from callboard import limits
 from callboard.errors import NotFound
 from callboard.messages import Message, Outcome
 from callboard.models import catalog, failures
@@ -13,7 +12,6 @@ from callboard.models.finalize import change
 from callboard.models.records import Fault, Model, Replica, ReplicaState
 from callboard.models.reports import REPORT_GRACE, Held, HeldState, Order
 from callboard.store import Store
-from callboard.text import storable
 
 
 def exchange(
@@ -56,7 +54,7 @@ def apply_report(model: Model, replica: Replica, report: Held | None, now: datet
         else:
             return False
     elif report and state == HeldState.FAILED:
-        reason = storable(report.get("reason", "it failed"))[: limits.TEXT_LENGTH]
+        reason = report.get("reason", "it failed")
         failures.record(model, replica, Fault(report.get("fault", Fault.HOST)), reason, now)
         model.replicas.remove(replica)
         return True

@@ -47,8 +47,8 @@ class _Planner:
         self.old: list[Replica] = []
         self.leaving: list[Replica] = []
         self.stopping: list[Replica] = []
-        for replica in model.replicas:
-            self._group_of(replica).append(replica)
+        for replica in sorted(model.replicas, key=_is_ready, reverse=True):
+            self._group_for(replica).append(replica)
 
     def plan(self) -> Step:
         self._stop([replica for replica in self.leaving if not _is_ready(replica)])
@@ -63,19 +63,23 @@ class _Planner:
         self._even_out()
         return self.step
 
-    def _group_of(self, replica: Replica) -> list[Replica]:
+    def _group_for(self, replica: Replica) -> list[Replica]:
         if replica.state is ReplicaState.STOPPING:
             return self.stopping
         if replica.moving or not self._is_placed(replica):
             return self.leaving
-        return self.new if replica.version == self.wanted.version else self.old
+        if replica.version != self.wanted.version:
+            return self.old
+        is_second = self.one_each and any(other.worker == replica.worker for other in self.new)
+        return self.leaving if is_second else self.new
 
     def _is_placed(self, replica: Replica) -> bool:
         return self.hosts[replica.worker].suits(self.wanted.placement)
 
     def _stop(self, replicas: list[Replica]) -> None:
         for replica in replicas:
-            self._group_of(replica).remove(replica)
+            for group in (self.new, self.old, self.leaving):
+                group[:] = [other for other in group if other is not replica]
             self.stopping.append(replica)
             self.step.stop.append(replica)
 
@@ -89,10 +93,6 @@ class _Planner:
         return min(replicas, key=lambda r: (_is_ready(r), r.version == version, -crowd[r.worker]))
 
     def _scale_down(self) -> None:
-        if self.one_each:
-            for worker, count in Counter(replica.worker for replica in self.new).items():
-                here = [replica for replica in self.new if replica.worker == worker]
-                self._stop(sorted(here, key=_is_ready)[: count - 1])
         for group in (self.new, self.old):
             while len(group) > self.target:
                 self._stop([self._least_needed(group)])

@@ -1,4 +1,4 @@
-"""Random fleets, failures and commands. A failure names its seed; `MODEL_HISTORIES` sets how many."""
+"""Random fleets, failures and commands. `MODEL_HISTORIES` sets how many seeds are tried."""
 
 import os
 import random
@@ -36,9 +36,12 @@ class CheckedRollout(Rollout):
             here = sum(r.worker == host.id for r in model.replicas)
             assert here * REPLICA_BYTES <= host.memory_bytes
         if started:
-            staying = [
-                r for r in model.replicas if not r.moving and self.hosts[r.worker].suits(placement)
-            ]
+            # A worker's second replica, where one on each is wanted, is on its way out too.
+            staying = {
+                r.id if placement.replicas else (r.worker, r.version)
+                for r in model.replicas
+                if not r.moving and self.hosts[r.worker].suits(placement)
+            }
             assert len(staying) <= model.target + surge
 
         stopped = [r for r in model.replicas if r.id in was_ready and r.state == "STOPPING"]

@@ -4,7 +4,7 @@ import flask_smorest
 from flask import Flask
 
 from callboard import __version__
-from web.v2 import assignments, courses, files, hosts, jobs, runs, workers
+from web.v2 import assignments, courses, files, hosts, jobs, models, runs, workers
 from web.v2.base import PREFIX, ErrorSchema
 
 _BLUEPRINTS = [
@@ -14,6 +14,7 @@ _BLUEPRINTS = [
     jobs.blueprint,
     workers.blueprint,
     hosts.blueprint,
+    models.blueprint,
     files.blueprint,
 ]
 

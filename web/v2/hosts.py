@@ -11,6 +11,8 @@ from callboard.fleet.states import Departure, WorkerStatus
 from callboard.grading import attempts, jobs
 from callboard.grading.reports import Report
 from callboard.grading.states import Status
+from callboard.models.records import Fault
+from callboard.models.reports import HeldState
 from callboard.presence import Heartbeat
 from callboard.schemas import Flag, Text
 from callboard.store import Doc
@@ -57,14 +59,33 @@ class IncarnationSchema(_FromWorker):
     incarnation = Text(required=True)
 
 
+class HeldReplicaSchema(_FromWorker):
+    id = Text(required=True)
+    state = Word(HeldState, required=True)
+    fault = Word(Fault)
+    reason = Text()
+
+
+class ReplicaOrderSchema(Schema):
+    id = fields.String(required=True)
+    model = fields.String(required=True)
+    name = fields.String(required=True)
+    version = fields.Integer(required=True)
+    file = fields.Dict(required=True)
+    spec = fields.Dict(required=True)
+    load_seconds = fields.Float(required=True)
+
+
 class HeartbeatSchema(IncarnationSchema):
     leases = fields.List(Text())
+    replicas = fields.List(fields.Nested(HeldReplicaSchema))
 
 
 class HeartbeatReplySchema(Schema):
     interval = fields.Float(required=True)
     status = Word(WorkerStatus, required=True)
     revoked = fields.List(fields.String(), required=True)
+    replicas = fields.List(fields.Nested(ReplicaOrderSchema), required=True)
     work_waiting = fields.Boolean(required=True)
 
 

@@ -10,7 +10,7 @@ from callboard.models.records import Model
 from callboard.store import Doc
 from web.context import now, sent, store
 from web.v2 import model_schemas as shapes
-from web.v2.base import Blueprint, PageQuery, needs, page_of
+from web.v2.base import Blueprint, PageQuery, needs, page_of, takes_up_to
 
 blueprint = Blueprint("models", "Models: their versions, and where they are deployed.")
 
@@ -49,6 +49,7 @@ def model_history(name: str) -> Doc:
 
 @blueprint.route("/models/<name>/versions", methods=["POST"])
 @needs(Scope.OPERATOR)
+@takes_up_to(limits.MODEL_BYTES + files.CHUNK_BYTES)  # so that the rule refuses first
 @blueprint.doc(requestBody=_ZIP)
 @blueprint.arguments(shapes.NewVersionQuery, location="query")
 @blueprint.response(201, shapes.AddedVersionSchema)
@@ -56,7 +57,6 @@ def add_version(options: Doc, name: str) -> Doc:
     """Store the body, a zip, as the model's next version. The first one creates the model."""
     if (request.content_length or 0) > limits.MODEL_BYTES:
         raise TooLarge(f"the model is over the limit of {limits.spell_bytes(limits.MODEL_BYTES)}")
-    request.max_content_length = limits.MODEL_BYTES + files.CHUNK_BYTES  # the rule refuses first
     sha256, chunks = options.pop("sha256", None), files.chunks_of(request.stream)
     model = sent(versions.add(store(), name, chunks, options, sha256=sha256, now=now()))
     version = model.versions[-1]
