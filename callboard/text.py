@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+from datetime import datetime
 from typing import Any
 
 from callboard import limits
@@ -15,6 +16,11 @@ _NAME = re.compile(NAME_PATTERN)
 def random_id() -> str:
     """24 hex digits, never reused."""
     return secrets.token_hex(12)
+
+
+def time_ordered_id(now: datetime) -> str:
+    """Shaped like an ObjectId, as Broadway's clients expect, and ordered to the millisecond."""
+    return f"{int(now.timestamp()):08x}{now.microsecond // 1000:03x}{secrets.token_hex(7)[:13]}"
 
 
 def checked_name(what: str, name: str) -> str:

@@ -5,24 +5,13 @@ import hmac
 import secrets
 from dataclasses import dataclass
 from datetime import datetime
-from enum import StrEnum
 
+from callboard.access.scopes import COURSE_SCOPES as COURSE_SCOPES
+from callboard.access.scopes import Scope as Scope
 from callboard.errors import Forbidden, Unauthorized
 from callboard.settings import Settings
 from callboard.store import Doc, Store
 from callboard.text import quoted
-
-
-class Scope(StrEnum):
-    OPERATOR = "operator"  # everything but the workers' own routes
-    CLUSTER = "cluster"  # the workers' own routes
-    ADMIN = "admin"  # all of one course
-    QUERY = "query"  # the progress of one course's runs and jobs
-    SUBMIT = "submit"  # starting one course's runs
-    PREDICT = "predict"  # calling models
-
-
-COURSE_SCOPES = (Scope.ADMIN, Scope.QUERY, Scope.SUBMIT)
 
 
 @dataclass(frozen=True)
@@ -31,6 +20,7 @@ class Caller:
 
     name: str
     grants: frozenset[tuple[Scope, str | None]]
+    token_id: str | None = None  # the two tokens that are settings have none
 
     def may(self, scope: Scope, course: str | None = None) -> bool:
         if (scope, course) in self.grants:
@@ -73,7 +63,7 @@ def identify(store: Store, secret: str) -> Caller:
     if not tokens:
         raise Unauthorized("the token is not known")
     grants = frozenset((Scope(token["scope"]), token["course"]) for token in tokens)
-    return Caller(tokens[0]["name"], grants)
+    return Caller(tokens[0]["name"], grants, tokens[0]["_id"])
 
 
 def _scopes_in_settings(settings: Settings, hashed: str) -> list[Scope]:

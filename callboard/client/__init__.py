@@ -12,6 +12,7 @@ from callboard.client.courses import Courses
 from callboard.client.jobs import Jobs
 from callboard.client.models import Models
 from callboard.client.runs import Runs
+from callboard.client.tokens import Audit, Tokens
 from callboard.client.transport import Transport
 from callboard.client.workers import Workers
 from callboard.errors import (
@@ -63,6 +64,8 @@ class Client:
             url, token = url or settings.url, token or settings.require("token")
         self._http = Transport(url, token, timeout=timeout, retries=retries)
         self.courses = Courses(self._http)
+        self.tokens = Tokens(self._http)
+        self.audit = Audit(self._http)
         self.assignments = Assignments(self._http)
         self.runs = Runs(self._http)
         self.jobs = Jobs(self._http)

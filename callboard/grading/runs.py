@@ -1,7 +1,6 @@
 """Submitting runs, and reading them."""
 
 import logging
-import secrets
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -20,7 +19,7 @@ from callboard.messages import Outcome
 from callboard.schemas import Text
 from callboard.store import Doc, Store, within
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import pack, quoted, unpack
+from callboard.text import pack, quoted, time_ordered_id, unpack
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +80,7 @@ def _new_run(assignment: Doc, request: RunRequest, now: datetime) -> Doc:
     roster = _roster(config, request)
     packed_roster = pack(roster, "the roster", limits.ROSTER_BYTES)
     _check_total_size(assignment["config"], len(roster[Phase.STUDENT]))
-    run_id = _time_ordered_id(now)
+    run_id = time_ordered_id(now)
     return {
         "_id": run_id,
         "course": assignment["course"],
@@ -119,11 +118,6 @@ def _check_total_size(packed_config: str, students: int) -> None:
             f"the configuration, copied for {students} students, takes "
             f"{limits.spell_bytes(total)}; the limit is {limits.spell_bytes(limit)}"
         )
-
-
-def _time_ordered_id(now: datetime) -> str:
-    """Shaped like an ObjectId, as Broadway's clients expect, and ordered to the millisecond."""
-    return f"{int(now.timestamp()):08x}{now.microsecond // 1000:03x}{secrets.token_hex(7)[:13]}"
 
 
 def _submitted_before(store: Store, repeat: Doc) -> str:

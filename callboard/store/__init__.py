@@ -30,6 +30,7 @@ class Store:
 
         self.courses: Collection[Doc] = db["courses"]
         self.tokens: Collection[Doc] = db["tokens"]
+        self.audit: Collection[Doc] = db["audit"]
 
         self.files: Collection[Doc] = db["fs.files"]
         self.file_chunks: Collection[Doc] = db["fs.chunks"]

@@ -22,7 +22,8 @@ _QUEUED = {"state": "queued"}
 _RUNNING = {"state": "running"}
 
 INDEXES: dict[str, list[IndexModel]] = {
-    "tokens": [_index("hash"), _index("course")],
+    "tokens": [_index("hash"), _index("course", "_id")],
+    "audit": [_index("target", "_id")],
     "fs.files": [_index("owner"), _index("checked_at")],
     "fs.chunks": [_index("files_id", "n", unique=True)],
     "workers": [_index("alive", "expires_at"), _index("alive", "status", "pool")],

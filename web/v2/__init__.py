@@ -4,11 +4,12 @@ import flask_smorest
 from flask import Flask
 
 from callboard import __version__
-from web.v2 import assignments, courses, files, hosts, jobs, models, runs, workers
+from web.v2 import assignments, courses, docs, files, hosts, jobs, models, runs, tokens, workers
 from web.v2.base import PREFIX, ErrorSchema
 
 _BLUEPRINTS = [
     courses.blueprint,
+    tokens.blueprint,
     assignments.blueprint,
     runs.blueprint,
     jobs.blueprint,
@@ -37,3 +38,4 @@ def register(app: Flask) -> None:
     api = _Api(app)
     for blueprint in _BLUEPRINTS:
         api.register_blueprint(blueprint)
+    app.register_blueprint(docs.blueprint)

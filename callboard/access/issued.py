@@ -1,0 +1,36 @@
+"""Creating, listing and revoking the tokens that live in the database."""
+
+from datetime import datetime
+
+from callboard.access import courses, tokens
+from callboard.access.tokens import COURSE_SCOPES, Caller, Scope
+from callboard.errors import Invalid, NotFound
+from callboard.store import Doc, Store, within
+from callboard.store.paging import Cursor, Page, page
+from callboard.text import quoted
+
+
+def create(
+    store: Store, by: Caller, scope: Scope, course: str | None, name: str | None, *, now: datetime
+) -> tuple[Doc, str]:
+    """A new token's record, and its secret. A course's admin makes that course's tokens."""
+    if course is None:
+        by.require(Scope.OPERATOR)
+    else:
+        by.require(Scope.ADMIN, course)
+    if (scope in COURSE_SCOPES) != (course is not None):
+        belongs = "needs a course" if course is None else "belongs to no course"
+        raise Invalid(f"a token with the scope '{scope}' {belongs}")
+    if course is not None:
+        courses.get(store, course)
+    secret = tokens.new_secret()
+    return tokens.grant(store, secret, scope, course, name=name, now=now), secret
+
+
+def listing(store: Store, of_courses: list[str] | None, cursor: Cursor) -> Page:
+    return page(store.tokens, within(of_courses), cursor, projection={"hash": False})
+
+
+def revoke(store: Store, token_id: str, of_courses: list[str] | None) -> None:
+    if not store.tokens.delete_one({"_id": token_id, **within(of_courses)}).deleted_count:
+        raise NotFound(f"there is no token {quoted(token_id)}")

@@ -1,0 +1,15 @@
+"""What a token may do."""
+
+from enum import StrEnum
+
+
+class Scope(StrEnum):
+    OPERATOR = "operator"  # everything but the workers' own routes
+    CLUSTER = "cluster"  # the workers' own routes
+    ADMIN = "admin"  # all of one course
+    QUERY = "query"  # the progress of one course's runs and jobs
+    SUBMIT = "submit"  # starting one course's runs
+    PREDICT = "predict"  # calling models
+
+
+COURSE_SCOPES = (Scope.ADMIN, Scope.QUERY, Scope.SUBMIT)

@@ -1,0 +1,82 @@
+from itertools import islice
+
+import click
+
+from callboard.access.scopes import Scope
+from callboard.cli.options import json_option, with_client
+from callboard.cli.output import print_fields, print_json, print_rows
+from callboard.client import Client
+
+
+@click.group()
+def token() -> None:
+    """Create, list and revoke tokens.
+
+    \b
+    Example:
+      callboard token create submit --course cs101 --name front-end
+    """
+
+
+@token.command()
+@click.argument("scope", type=click.Choice([scope.value for scope in Scope]))
+@click.option("--course", metavar="NAME", help="For admin, query and submit.")
+@click.option("--name", help="Whose it is, as the audit record will say.")
+@json_option
+@with_client
+def create(client: Client, scope: str, course: str | None, name: str | None, as_json: bool) -> None:
+    """Create a token, and print it. It can't be shown again.
+
+    \b
+    Example:
+      callboard token create admin --course cs101 --name ada
+    """
+    created = client.tokens.create(scope, course=course, name=name)
+    if as_json:
+        print_json(created)
+    else:
+        print_fields(created, ["id", "name", "scope", "course", "token"])
+
+
+@token.command("list")
+@click.option("--course", metavar="NAME")
+@json_option
+@with_client
+def list_tokens(client: Client, course: str | None, as_json: bool) -> None:
+    """List tokens, without their secrets.
+
+    \b
+    Example:
+      callboard token list --course cs101
+    """
+    columns = ["id", "name", "scope", "course", "created_at"]
+    print_rows(client.tokens.list(course=course), columns, as_json=as_json, empty="No tokens.")
+
+
+@token.command()
+@click.argument("token_id", metavar="ID")
+@with_client
+def revoke(client: Client, token_id: str) -> None:
+    """Revoke a token, by the id that `list` shows.
+
+    \b
+    Example:
+      callboard token revoke 9a41c07be2d35f6081a2b3c4
+    """
+    client.tokens.revoke(token_id)
+
+
+@click.command()
+@click.option("--target", metavar="NAME", help="Only this worker, run, job or model.")
+@click.option("--limit", type=click.IntRange(1), default=100, show_default=True, metavar="N")
+@json_option
+@with_client
+def audit(client: Client, target: str | None, limit: int, as_json: bool) -> None:
+    """List who drained, cancelled, regraded, deployed or deleted what, newest first.
+
+    \b
+    Example:
+      callboard audit --target lab-07
+    """
+    rows = islice(client.audit.list(target=target), limit)
+    print_rows(rows, ["at", "who", "action", "target"], as_json=as_json, empty="Nothing yet.")

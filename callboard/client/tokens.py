@@ -1,0 +1,51 @@
+from collections.abc import Iterator
+from typing import TypedDict, cast
+
+from callboard.client.transport import Transport, path
+
+
+class Token(TypedDict):
+    id: str
+    name: str
+    scope: str
+    course: str | None
+    created_at: str
+
+
+class CreatedToken(Token):
+    token: str
+
+
+class AuditEntry(TypedDict):
+    at: str
+    who: str
+    token: str | None
+    action: str
+    target: str
+
+
+class Tokens:
+    def __init__(self, transport: Transport) -> None:
+        self._http = transport
+
+    def create(
+        self, scope: str, *, course: str | None = None, name: str | None = None
+    ) -> CreatedToken:
+        """The secret is shown only in this reply."""
+        body = {"scope": scope, "course": course, "name": name}
+        return cast(CreatedToken, self._http.call("POST", "/tokens", body))
+
+    def revoke(self, token_id: str) -> None:
+        self._http.call("DELETE", path("tokens", token_id))
+
+    def list(self, *, course: str | None = None) -> Iterator[Token]:
+        return cast(Iterator[Token], self._http.pages("/tokens", {"course": course}))
+
+
+class Audit:
+    def __init__(self, transport: Transport) -> None:
+        self._http = transport
+
+    def list(self, *, target: str | None = None) -> Iterator[AuditEntry]:
+        """Newest first. Needs the operator's token."""
+        return cast(Iterator[AuditEntry], self._http.pages("/audit", {"target": target}))

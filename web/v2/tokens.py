@@ -1,0 +1,89 @@
+from typing import Any
+
+from marshmallow import Schema, fields
+
+from callboard import limits
+from callboard.access import audit, issued
+from callboard.access.tokens import Scope
+from callboard.schemas import Text
+from callboard.store import Doc
+from callboard.store.paging import Page
+from web.audit import recorded, recording
+from web.auth import caller, courses_with
+from web.context import now, store
+from web.v2.base import Blueprint, PageQuery, Word, needs, page_of
+
+blueprint = Blueprint("tokens", "Tokens, and the record of what was done with them.")
+
+
+class NewTokenSchema(Schema):
+    scope = Word(Scope, required=True)
+    course = Text(load_default=None, metadata={"description": "For admin, query and submit."})
+    name = Text(
+        load_default=None,
+        max_length=limits.NAME_LENGTH,
+        metadata={"description": "Whose it is, as the audit record will say."},
+    )
+
+
+class TokenSchema(Schema):
+    id = fields.String(attribute="_id", required=True)
+    name = fields.String(required=True)
+    scope = Word(Scope, required=True)
+    course = fields.String(required=True, allow_none=True)
+    created_at = fields.DateTime(required=True)
+
+
+class CreatedTokenSchema(TokenSchema):
+    token = fields.String(required=True, metadata={"description": "Shown only this once."})
+
+
+class TokenQuery(PageQuery):
+    course = Text()
+
+
+class AuditEntrySchema(Schema):
+    at = fields.DateTime(required=True)
+    who = fields.String(required=True, metadata={"description": "The token's name."})
+    token = fields.String(required=True, allow_none=True, metadata={"description": "Its id."})
+    action = fields.String(required=True)
+    target = fields.String(required=True)
+
+
+class AuditQuery(PageQuery):
+    target = Text()
+
+
+@blueprint.route("/tokens", methods=["POST"])
+@blueprint.arguments(NewTokenSchema)
+@blueprint.response(201, CreatedTokenSchema)
+def create_token(body: dict[str, Any]) -> Doc:
+    """Create a token. A course's admin may create that course's."""
+    with recording("token.create", "/".join(filter(None, [body["course"], body["scope"]]))):
+        token, secret = issued.create(store(), caller(), **body, now=now())
+    return {**token, "token": secret}
+
+
+@blueprint.route("/tokens")
+@blueprint.arguments(TokenQuery, location="query")
+@blueprint.response(200, page_of(TokenSchema))
+def list_tokens(query: dict[str, Any]) -> Page:
+    """List tokens, without their secrets. The two that are settings are not among them."""
+    return issued.listing(store(), courses_with(Scope.ADMIN, query.get("course")), query["cursor"])
+
+
+@blueprint.route("/tokens/<token_id>", methods=["DELETE"])
+@blueprint.response(204)
+@recorded("token.revoke")
+def revoke_token(token_id: str) -> None:
+    """Revoke a token."""
+    issued.revoke(store(), token_id, courses_with(Scope.ADMIN))
+
+
+@blueprint.route("/audit")
+@needs(Scope.OPERATOR)
+@blueprint.arguments(AuditQuery, location="query")
+@blueprint.response(200, page_of(AuditEntrySchema))
+def list_audit(query: dict[str, Any]) -> Page:
+    """List who drained, cancelled, regraded, deployed or deleted what, newest first."""
+    return audit.listing(store(), **query)
