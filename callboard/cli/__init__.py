@@ -18,6 +18,7 @@ _COMMANDS = {
     "run": ("run", "run", "Start runs and follow them."),
     "job": ("job", "job", "Look at jobs, their attempts and their logs."),
     "worker": ("worker", "worker", "Start workers, and see how they are."),
+    "doctor": ("doctor", "doctor", "Check this host's set-up."),
     "token": ("token", "token", "Create, list and revoke tokens."),
     "audit": ("token", "audit", "List who did what."),
     "web": ("roles", "web", "Serve the API."),

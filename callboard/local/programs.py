@@ -20,6 +20,7 @@ class _Package(NamedTuple):
 # MongoDB 8 can't read 7.0's files, and refuses to start on some kernels.
 MONGODB_RELEASE = "7.0"
 
+_DONE = ".complete"
 _PACKAGES = {
     "mongod": _Package(
         f"mongodb {MONGODB_RELEASE}.*", "install MongoDB 7 or newer, or set CALLBOARD_MONGODB_URL"
@@ -33,14 +34,20 @@ _PACKAGES = {
 
 def find(name: str) -> Path:
     """The path of `mongod`, `redis-server` or `bwrap`. Raises `Unavailable`, with advice."""
-    found = shutil.which(name)
-    return Path(found).absolute() if found else installed(name)
+    return present(name) or installed(name)
+
+
+def present(name: str) -> Path | None:
+    """Its path, if that takes no download."""
+    if found := shutil.which(name):
+        return Path(found).absolute()
+    return _prefix(name) / "bin" / name if (_prefix(name) / _DONE).exists() else None
 
 
 def installed(name: str) -> Path:
     """Callboard's own copy of a program, which is downloaded the first time."""
-    prefix = cache_folder() / "programs" / name
-    done = prefix / ".complete"
+    prefix = _prefix(name)
+    done = prefix / _DONE
     if not done.exists():
         try:
             prefix.parent.mkdir(parents=True, exist_ok=True)
@@ -56,6 +63,10 @@ def installed(name: str) -> Path:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "callboard"
+
+
+def _prefix(name: str) -> Path:
+    return cache_folder() / "programs" / name
 
 
 def _install(name: str, prefix: Path, lock: int) -> None:

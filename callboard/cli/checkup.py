@@ -1,0 +1,163 @@
+"""The checks behind `callboard doctor`. Each gives findings, and changes nothing."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+import urllib3
+from pymongo.errors import PyMongoError
+from redis import RedisError, ResponseError
+
+from callboard import limits
+from callboard.client import CallboardError, Client, Forbidden
+from callboard.grading.stages import BUBBLEWRAP, DOCKER
+from callboard.local import programs
+from callboard.settings import Settings
+from callboard.store import Store
+from callboard.store.schema import FORMAT
+from tasks.app import connect_redis
+from workers.sandbox import Sandbox
+
+_LEAST_SERVER_RELEASE = 7
+_LEAST_FREE_BYTES = 2 * limits.GIB
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    PROBLEM = "problem"
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    verdict: Verdict
+    found: str
+    mend: str | None = None
+
+
+def examine(settings: Settings, directory: Path) -> Iterator[Finding]:
+    yield from _api(settings)
+    yield from _mongodb(settings) if settings.mongodb_url else [_program("mongod")]
+    yield from _redis(settings.broker_url) if settings.broker_url else [_program("redis-server")]
+    yield from _sandbox()
+    yield _disk(directory)
+
+
+def _api(settings: Settings) -> Iterator[Finding]:
+    try:
+        servers = urllib3.request(
+            "GET", f"{settings.url.rstrip('/')}/readyz", timeout=10, retries=False
+        ).json()
+        down = [name for name, state in servers.items() if state == "down"]
+    except (urllib3.exceptions.HTTPError, ValueError, AttributeError):
+        # Without a token, this may well be a machine on which `up` has yet to be run.
+        verdict = Verdict.PROBLEM if settings.token or settings.cluster_token else Verdict.WARNING
+        mend = "start it with `callboard up`, or set CALLBOARD_URL"
+        yield Finding("api", verdict, f"no Callboard answers at {settings.url}", mend)
+        return
+    if down:
+        mend = "start it, or mend its address where `callboard web` runs"
+        yield Finding("api", Verdict.PROBLEM, f"it can't reach {' or '.join(down)}", mend)
+        return
+    yield Finding("api", Verdict.OK, f"ready at {settings.url}")
+    for check, secret in (("token", settings.token), ("cluster token", settings.cluster_token)):
+        if secret:
+            yield _token(check, settings.url, secret)
+
+
+def _token(check: str, url: str, secret: str) -> Finding:
+    try:
+        with Client(url, secret) as client:
+            next(client.courses.list(), None)
+    except Forbidden:
+        pass  # known, and for something else
+    except CallboardError as error:
+        return Finding(check, Verdict.PROBLEM, str(error), "ask the operator for a token")
+    return Finding(check, Verdict.OK, "known to the server")
+
+
+def _program(name: str) -> Finding:
+    if found := programs.present(name):
+        return Finding(name, Verdict.OK, str(found))
+    return Finding(name, Verdict.OK, "not here yet; `callboard up` installs it")
+
+
+def _mongodb(settings: Settings) -> Iterator[Finding]:
+    store = Store.connect(settings)
+    try:
+        version = store.db.client.server_info()["version"]
+        stored = store.meta.find_one({"_id": "format"})
+    except PyMongoError as error:
+        mend = "start it, or mend CALLBOARD_MONGODB_URL"
+        yield Finding("mongodb", Verdict.PROBLEM, str(error).partition(" (")[0], mend)
+        return
+    finally:
+        store.close()
+    yield _release("mongodb", version)
+    if stored and stored["version"] > FORMAT:
+        found = f"the data has format {stored['version']}; this release reads up to {FORMAT}"
+        yield Finding("format", Verdict.PROBLEM, found, "upgrade Callboard")
+
+
+def _redis(url: str) -> Iterator[Finding]:
+    try:
+        info = connect_redis(url).info()
+    except ResponseError:
+        mend = "run this with control's CALLBOARD_BROKER_URL"
+        yield Finding("redis", Verdict.WARNING, "this user may not read its settings", mend)
+        return
+    except RedisError as error:
+        yield Finding(
+            "redis", Verdict.PROBLEM, str(error), "start it, or mend CALLBOARD_BROKER_URL"
+        )
+        return
+    yield _release("redis", str(info["redis_version"]))
+    if (policy := info["maxmemory_policy"]) == "noeviction":
+        yield Finding("redis eviction", Verdict.OK, policy)
+    else:
+        found = f"{policy} drops tickets and predictions when memory is short"
+        yield Finding("redis eviction", Verdict.PROBLEM, found, "set `maxmemory-policy noeviction`")
+
+
+def _release(server: str, version: str) -> Finding:
+    if int(version.partition(".")[0]) >= _LEAST_SERVER_RELEASE:
+        return Finding(server, Verdict.OK, f"version {version}")
+    mend = f"upgrade to {_LEAST_SERVER_RELEASE} or newer"
+    return Finding(server, Verdict.PROBLEM, f"version {version}", mend)
+
+
+def _sandbox() -> Iterator[Finding]:
+    with tempfile.TemporaryDirectory(prefix="callboard-") as folder:
+        probe = Sandbox(Path(folder), owner="doctor", bwrap=programs.present("bwrap")).probe()
+    for runner in (BUBBLEWRAP, DOCKER):
+        if runner in probe.limits:
+            yield _limits(runner, probe.limits[runner])
+        else:
+            found, _, mend = probe.problems[runner].partition("; ")
+            verdict = Verdict.WARNING if probe.limits else Verdict.PROBLEM
+            yield Finding(runner, verdict, found, mend or None)
+
+
+def _limits(runner: str, held: dict[str, str]) -> Finding:
+    found = "works; limits: " + ", ".join(f"{name} {how}" for name, how in held.items())
+    if held.get("memory") == "kernel":
+        return Finding(runner, Verdict.OK, found)
+    mend = "for a hard memory limit, give the worker a cgroup (systemd: `Delegate=yes`)"
+    return Finding(runner, Verdict.WARNING, found, mend)
+
+
+def _disk(directory: Path) -> Finding:
+    existing = next(folder for folder in [directory, *directory.parents] if folder.exists())
+    if not os.access(existing, os.W_OK):
+        return Finding("disk", Verdict.PROBLEM, f"{existing} is not writable", "use another --dir")
+    free = shutil.disk_usage(existing).free
+    found = f"{limits.spell_bytes(free)} free in {existing}"
+    if free < _LEAST_FREE_BYTES:
+        mend = f"free {limits.spell_bytes(_LEAST_FREE_BYTES)} or more, or use another --dir"
+        return Finding("disk", Verdict.PROBLEM, found, mend)
+    return Finding("disk", Verdict.OK, found)
