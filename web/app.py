@@ -4,8 +4,10 @@ from flask import Flask
 from flask.json.provider import DefaultJSONProvider
 
 from callboard import limits
-from web import errors, health, v2
+from web import errors, health, v1, v2
 from web.context import Services
+from web.v1.base import PREFIX as V1_PREFIX
+from web.v1.base import envelope as v1_envelope
 from web.v2.base import envelope as v2_envelope
 
 
@@ -20,6 +22,7 @@ def create_app(services: Services) -> Flask:
     app.extensions["callboard"] = services
 
     app.register_blueprint(health.blueprint)
+    v1.register(app)
     v2.register(app)
-    errors.install(app, {"/": v2_envelope})
+    errors.install(app, {f"{V1_PREFIX}/": v1_envelope, "/": v2_envelope})
     return app

@@ -45,5 +45,10 @@ def pools_for(store: Store, needs: str) -> list[str]:
     return [pool for pool in pools if abilities.cover(pool, needs)]
 
 
+def everyone(store: Store, *fields: str) -> list[Doc]:
+    """These fields of every worker, dead or alive."""
+    return list(store.workers.find({}, fields))
+
+
 def listing(store: Store, cursor: Cursor, *, alive: bool | None = None) -> Page:
     return page(store.workers, {} if alive is None else {"alive": alive}, cursor)

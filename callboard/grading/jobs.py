@@ -1,5 +1,7 @@
 """Reading jobs and their logs."""
 
+from collections.abc import Iterator
+
 from callboard.errors import Conflict, NotFound
 from callboard.grading.states import JobState, Status
 from callboard.store import Doc, Store, within
@@ -27,6 +29,11 @@ def listing(
     filters = {"run": run_id, "state": state, "result.status": status, "attempts.worker": worker}
     query = {name: value for name, value in filters.items() if value}
     return page(store.jobs, query, cursor, projection={"stages": False})
+
+
+def of_run(store: Store, run_id: str, *fields: str) -> Iterator[Doc]:
+    """These fields of all the run's jobs, in the order of its phases and roster."""
+    return store.jobs.find({"run": run_id}, fields, sort=[("_id", 1)])
 
 
 def log_of(store: Store, job: Doc) -> Doc:

@@ -26,6 +26,11 @@ def held_by(store: Store, worker_id: str) -> list[Doc]:
     return list(store.jobs.find({**RUNNING, "lease.worker": worker_id}, {"stages": False}))
 
 
+def holders(store: Store) -> set[str]:
+    """The workers that are running a job."""
+    return set(store.jobs.distinct("lease.worker", RUNNING))
+
+
 def reconcile(store: Store, worker: Doc, listed: list[str], *, now: datetime) -> Outcome[list[str]]:
     """Compare a heartbeat's leases with the record. Gives those that the worker must drop."""
     messages: list[Message] = []

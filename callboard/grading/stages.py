@@ -18,6 +18,7 @@ BUBBLEWRAP = "bubblewrap"
 DOCKER = "docker"
 NETWORK = "network"
 PRIVILEGED = "privileged"
+QUOTAS = "quotas"  # `processes` and `disk` in a container, which Broadway's graders don't know
 
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,6})?) ?(?:([kmgt])i?)?b?", re.IGNORECASE | re.ASCII)
 _CPU_RANGE = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
@@ -74,11 +75,12 @@ class Stage:
 
 def needs(stage_dicts: Iterable[Mapping[str, Any]]) -> set[str]:
     """What a worker must offer to run all of these stages."""
-    return {
-        need
-        for stage in stage_dicts
-        for need in _needs(stage["image"], stage.get("networking"), stage.get("privileged"))
-    }
+    needed: set[str] = set()
+    for stage in stage_dicts:
+        needed |= _needs(stage["image"], stage.get("networking"), stage.get("privileged"))
+        if stage["image"] != HOST_IMAGE and stage.keys() & {"processes", "disk"}:
+            needed.add(QUOTAS)
+    return needed
 
 
 def _needs(image: str, networking: bool | None, privileged: bool | None) -> set[str]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from callboard import limits
 from callboard.grading.reports import Report
-from callboard.grading.stages import BUBBLEWRAP, DOCKER, HOST_IMAGE, NETWORK, PRIVILEGED, Stage
+from callboard.grading.stages import BUBBLEWRAP, DOCKER, HOST_IMAGE, NETWORK, PRIVILEGED, QUOTAS, Stage
 from callboard.grading.states import Status
 from callboard.text import quoted
 from workers.sandbox import bubblewrap
@@ -68,6 +68,8 @@ class Sandbox:
             problems[DOCKER] = f"{error}; start Docker or podman, and set DOCKER_HOST if need be"
         extras = {NETWORK: BUBBLEWRAP, PRIVILEGED: DOCKER}
         offered = {name for name in extras if self._allowed[name] and extras[name] in enforced}
+        if DOCKER in enforced:
+            offered.add(QUOTAS)
         return Probe(frozenset({*enforced, *offered}), enforced, problems)
 
     def clean_up(self) -> None:

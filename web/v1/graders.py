@@ -1,0 +1,75 @@
+"""What Broadway's graders call over HTTP, and the steps that its WebSocket graders share."""
+
+import contextlib
+
+from flask import Response, request
+from marshmallow import Schema
+
+from callboard import limits
+from callboard.access.tokens import Scope
+from callboard.broadway import graders
+from callboard.broadway.results import ResultSchema
+from callboard.errors import DuplicateWorker, LeaseLost, NotFound
+from callboard.fleet.states import Kind
+from callboard.schemas import Text
+from callboard.store import Doc
+from web.context import now, send, sent, store
+from web.v1.auth import require, require_grader
+from web.v1.base import Blueprint, body, fail, reply, success, worded
+
+blueprint = Blueprint("graders")
+
+REGISTRATION = Schema.from_dict({"hostname": Text(required=True)})()
+RESULT = ResultSchema()
+_QUEUE_EMPTY = 498
+
+
+@blueprint.post("/worker/<id:worker_id>")
+def register(worker_id: str) -> Response:
+    require(Scope.CLUSTER)
+    interval = join(worker_id, body(REGISTRATION)["hostname"], Kind.BROADWAY_HTTP)["interval"]
+    return success({"heartbeat": int(interval) if interval % 1 == 0 else interval})
+
+
+@blueprint.post("/heartbeat/<id:worker_id>")
+def heartbeat(worker_id: str) -> Response:
+    grader = require_grader(worker_id)
+    with contextlib.suppress(DuplicateWorker):  # a call that crossed this one has revived it
+        sent(graders.heartbeat(store(), grader, Kind.BROADWAY_HTTP, now=now()))
+    return reply("")
+
+
+@blueprint.get("/grading_job/<id:worker_id>")
+def poll(worker_id: str) -> Response:
+    grader = require_grader(worker_id)
+    job = sent(graders.poll(store(), grader, now=now()))
+    return success(handed(grader, job)) if job else fail(_QUEUE_EMPTY, "no jobs available")
+
+
+@blueprint.post("/grading_job/<id:worker_id>")
+def post_result(worker_id: str) -> Response:
+    require_grader(worker_id)
+    request.max_content_length = limits.REPORT_BODY_BYTES
+    finish(worker_id, body(RESULT, bad_bytes="replace"))
+    return success()
+
+
+def join(worker_id: str, hostname: str, kind: Kind) -> Doc:
+    with worded(DuplicateWorker, taken(worker_id)):
+        return sent(graders.join(store(), worker_id, hostname, kind, now=now()))
+
+
+def taken(worker_id: str) -> str:
+    return f"worker id '{worker_id}' already exists"
+
+
+def handed(grader: Doc, job: Doc) -> Doc:
+    return {"grading_job_id": job["_id"], "stages": graders.stages_for(grader, job)}
+
+
+def finish(worker_id: str, result: Doc) -> None:
+    with (
+        worded(NotFound, "job with the given ID not found"),
+        worded(LeaseLost, "cannot update job that is not in STARTED state"),
+    ):
+        send(graders.finish(store(), worker_id, result, now=now()))
