@@ -10,6 +10,7 @@ TEXT_LENGTH = 1000
 JSON_BODY_BYTES = 16 * MIB
 JSON_DEPTH = 64
 PAGE_ITEMS = 1000
+OPEN_STREAMS = 8000  # of one web process, which must keep connections for other calls
 COURSES_FILE_BYTES = 16 * MIB
 
 # Workers

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import TypeVar
 
 from flask import current_app
@@ -11,6 +12,8 @@ from callboard.clock import utcnow
 from callboard.messages import Message, Outcome
 from callboard.store import Store
 from tasks.dispatch import Dispatcher
+from web.following import Following
+from web.hub import Hub
 
 T = TypeVar("T")
 
@@ -20,6 +23,14 @@ class Services:
     store: Store
     dispatcher: Dispatcher
     clock: Callable[[], datetime] = utcnow
+
+    @cached_property
+    def hub(self) -> Hub:
+        return Hub(self.dispatcher.redis)
+
+    @cached_property
+    def following(self) -> Following:
+        return Following(self.store, self.hub)
 
 
 def services() -> Services:

@@ -2,10 +2,16 @@
 
 from flask import Flask
 
-from web.v1 import graders, queue, runs
+from web.v1 import graders, queue, runs, sockets, streams
 from web.v1.base import IdConverter
 
-_BLUEPRINTS = [runs.blueprint, queue.blueprint, graders.blueprint]
+_BLUEPRINTS = [
+    runs.blueprint,
+    queue.blueprint,
+    streams.blueprint,
+    graders.blueprint,
+    sockets.blueprint,
+]
 
 
 def register(app: Flask) -> None:

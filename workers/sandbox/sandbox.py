@@ -13,7 +13,15 @@ from typing import Any
 
 from callboard import limits
 from callboard.grading.reports import Report
-from callboard.grading.stages import BUBBLEWRAP, DOCKER, HOST_IMAGE, NETWORK, PRIVILEGED, QUOTAS, Stage
+from callboard.grading.stages import (
+    BUBBLEWRAP,
+    DOCKER,
+    HOST_IMAGE,
+    NETWORK,
+    PRIVILEGED,
+    QUOTAS,
+    Stage,
+)
 from callboard.grading.states import Status
 from callboard.text import quoted
 from workers.sandbox import bubblewrap

@@ -1,0 +1,161 @@
+"""Broadway's WebSocket graders. Each is pushed one job at a time; its pings are its heartbeat."""
+
+import contextlib
+import json
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from flask import Response, copy_current_request_context, request
+from marshmallow import Schema, fields
+from marshmallow.validate import OneOf
+from pymongo.errors import ConnectionFailure
+from wsproto.frame_protocol import CloseReason
+
+from callboard import limits, presence, schemas
+from callboard.access.tokens import Scope
+from callboard.broadway import graders
+from callboard.errors import DuplicateWorker, StaleIncarnation, Unauthorized
+from callboard.fleet import liveness, workers
+from callboard.fleet.states import Departure, Kind
+from callboard.grading import attempts
+from callboard.grading.states import JobState
+from callboard.store import Doc
+from callboard.strict_json import parse_json
+from web.context import now, send, sent, services, store
+from web.v1.auth import require
+from web.v1.base import Blueprint, Refused, worded
+from web.v1.graders import REGISTRATION, RESULT, finish, handed, join, taken
+from web.websocket import WebSocket
+
+log = logging.getLogger(__name__)
+
+blueprint = Blueprint("sockets")
+
+_MESSAGE = Schema.from_dict(
+    {
+        "type": fields.String(required=True, validate=OneOf(["register", "job_result"])),
+        "args": fields.Dict(required=True),
+    }
+)()
+_GIVEN_UP_AFTER = 3 * liveness.SILENT_INTERVALS  # silent intervals; till then a ping revives it
+
+
+@blueprint.get("/worker_ws/<id:worker_id>", websocket=True)
+def connect(worker_id: str) -> Response:
+    interval = max(store().settings.heartbeat_interval, graders.PING_SECONDS)
+    socket = WebSocket(
+        request, max_bytes=limits.REPORT_BODY_BYTES, max_silence=_GIVEN_UP_AFTER * interval
+    )
+    try:
+        require(Scope.CLUSTER)
+        _Session(socket, worker_id).run()
+    except Unauthorized as error:
+        socket.close(CloseReason.POLICY_VIOLATION, str(error))
+    except Refused as error:
+        socket.close(CloseReason.PROTOCOL_ERROR, str(error))
+    except Exception as error:
+        log.warning("socket.failed", extra={"worker": worker_id, "error": error})
+        socket.close(CloseReason.INTERNAL_ERROR, "internal error")
+    return socket.hang_up()
+
+
+class _Session:
+    """The request's thread listens to the grader, while a second one hands it jobs.
+
+    A stock grader exits when its socket closes, so an outage of MongoDB is waited out.
+    """
+
+    def __init__(self, socket: WebSocket, worker_id: str) -> None:
+        self._socket = socket
+        self._id = worker_id
+        self._grader: Doc | None = None
+        self._busy = False
+        self._open = True
+        self._unstored: Doc | None = None
+        self._bell = threading.Event()
+        self._claiming = threading.Lock()
+
+    def run(self) -> None:
+        cause = Departure.DISCONNECTED
+        try:
+            with services().hub.bell(state=JobState.QUEUED) as self._bell:
+                for message in self._socket.receive():
+                    self._take(message)
+        except BaseException as error:
+            if not isinstance(error, Exception):  # this process is being stopped
+                cause = Departure.SIGNED_OFF
+                self._socket.close(CloseReason.GOING_AWAY, "the server is stopping")
+            raise
+        finally:
+            self._leave(cause)
+
+    def _take(self, message: bytes | None) -> None:
+        if message is None:
+            self._despite_outage(self._heartbeat)
+        else:
+            said = schemas.load(_MESSAGE, parse_json(message.decode(errors="replace")))
+            if said["type"] == "register":
+                self._register(schemas.load(REGISTRATION, said["args"])["hostname"])
+            elif self._grader is None:
+                raise Refused("submitting before registering")
+            else:
+                self._unstored = schemas.load(RESULT, said["args"])
+        self._despite_outage(self._store_result)
+
+    def _register(self, hostname: str) -> None:
+        first = self._grader is None
+        try:
+            self._grader = join(self._id, hostname, Kind.BROADWAY_SOCKET)
+        except Refused:
+            self._send({"success": False})
+            raise
+        self._send({"success": True})
+        if first:
+            pushing = copy_current_request_context(self._keep_pushing)
+            threading.Thread(target=pushing, name="pushing", daemon=True).start()
+
+    def _heartbeat(self) -> None:
+        if self._grader:
+            with worded(DuplicateWorker, taken(self._id)):
+                beat = graders.heartbeat(store(), self._grader, Kind.BROADWAY_SOCKET, now=now())
+            self._grader = sent(beat)
+
+    def _store_result(self) -> None:
+        if self._unstored:
+            finish(self._id, self._unstored)
+            self._unstored, self._busy = None, False
+            self._bell.set()
+
+    def _keep_pushing(self) -> None:
+        while self._open:
+            self._bell.clear()
+            with self._claiming:
+                self._despite_outage(self._push)
+            self._bell.wait(store().settings.heartbeat_interval / 2)
+
+    def _push(self) -> None:
+        if self._busy or not self._open or self._grader is None:
+            return
+        with contextlib.suppress(StaleIncarnation):  # it has expired; a ping may yet revive it
+            grader = workers.current(store(), self._id, self._grader["incarnation"])
+            if job := sent(attempts.claim(store(), grader, now=now())):
+                self._busy = True
+                self._send(handed(grader, job))
+
+    def _leave(self, cause: Departure) -> None:
+        self._open = False
+        self._bell.set()
+        if self._grader:
+            with self._claiming:  # so that a job being claimed just now is freed too
+                send(presence.leave(store(), self._grader, cause, now=now()))
+
+    def _despite_outage(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except ConnectionFailure as error:
+            log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
+
+    def _send(self, message: Any) -> None:
+        self._socket.send(json.dumps(message))

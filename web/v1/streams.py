@@ -1,0 +1,55 @@
+"""A job's event stream."""
+
+import json
+from collections.abc import Iterator
+
+from flask import Response
+
+from callboard.access.tokens import Scope
+from callboard.errors import NotFound
+from callboard.grading import jobs
+from callboard.grading.progress import Progress
+from callboard.grading.states import JobState
+from web.context import services, store
+from web.following import Follower
+from web.v1.auth import require
+from web.v1.base import Blueprint, reply, worded
+from web.v1.queue import NO_JOB
+
+blueprint = Blueprint("streams")
+
+COMMENT_SECONDS = 20
+_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+
+
+@blueprint.get("/stream/<id:course>/<id:job_id>")
+def stream(course: str, job_id: str) -> Response:
+    require(Scope.QUERY, course)
+    with worded(NotFound, NO_JOB):
+        job = jobs.get(store(), job_id, [course])
+    following = services().following
+    follower = following.follow(job)
+    frames = _frames(follower, follower.latest)
+    response = reply(frames, mimetype="text/event-stream", headers=_HEADERS)
+    response.call_on_close(lambda: following.unfollow(follower))
+    return response
+
+
+def _frames(follower: Follower, told: Progress) -> Iterator[str]:
+    yield ""  # sends the headers
+    while told.state is not JobState.FINISHED:
+        if not follower.wait(COMMENT_SECONDS):
+            yield ":\n\n"
+            continue
+        latest = follower.latest
+        if latest.attempts > told.attempts:
+            yield _event("state", "STARTED")
+        moved = latest.position != told.position or latest.attempts > told.attempts
+        if latest.position is not None and moved:
+            yield _event("position", latest.position)
+        told = latest
+    yield _event("state", "FINISHED" if told.success else "FAILED")
+
+
+def _event(kind: str, data: str | int) -> str:
+    return f"event: status_update\ndata: {json.dumps({'type': kind, 'data': data})}\n\n"
