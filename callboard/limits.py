@@ -21,6 +21,7 @@ LABELS = 64
 CONFIG_BYTES = 1 * MIB
 STAGES = 100
 RUN_STUDENTS = 100_000
+STUDENT_PRIORITY_JOBS = 10  # in one run
 ROSTER_BYTES = 12 * MIB
 RUN_STAGE_BYTES = 512 * MIB  # the student pipeline's size times the number of students
 REPORT_BODY_BYTES = 128 * MIB

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Protocol
 
 from callboard import presence
-from callboard.grading import leases, phases, queue
+from callboard.grading import cancelling, leases, phases, queue
 from callboard.messages import Message
 from callboard.models import chores as models
 from callboard.pace import Pace
@@ -30,6 +30,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
     ],
     Pace.INTERVAL: [
         leases.sweep_orphans,
+        cancelling.sweep,
     ],
     Pace.MINUTE: [
         models.remove_orphan_files,

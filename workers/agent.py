@@ -97,10 +97,12 @@ class Agent:
     def _work(self) -> None:
         next_beat = 0.0
         while not self._ready_to_leave():
-            if self._nudged.is_set() or time.monotonic() >= next_beat:
+            if (nudged := self._nudged.is_set()) or time.monotonic() >= next_beat:
                 self._nudged.clear()
                 started = time.monotonic()
-                pause = self._interval if self._exchange() else min(self._interval, _RETRY_SECONDS)
+                # A nudge's news may be of a job whose claim is still on its way here.
+                settled = self._exchange() and not nudged
+                pause = self._interval if settled else min(self._interval, _RETRY_SECONDS)
                 next_beat = started + pause
             if self._consumers:
                 self._consumers.tend()

@@ -76,6 +76,24 @@ def logs(client: Client, job_id: str) -> None:
     print_output(log["stderr"], err=True)
 
 
+@job.command()
+@click.argument("job_id", metavar="ID")
+@json_option
+@with_client
+def cancel(client: Client, job_id: str, as_json: bool) -> None:
+    """End a job, and kill it if it is running. The rest of its run goes on.
+
+    \b
+    Example:
+      callboard job cancel 3f1c09aa52e7b64d81000000
+    """
+    cancelled = client.jobs.cancel(job_id)
+    if as_json:
+        print_json(cancelled)
+    else:
+        print_fields(_flat(cancelled), ["id", "run", "status", "detail"])
+
+
 def _flat(found: JobSummary) -> dict[str, Any]:
     latest = found["attempts"][-1] if found["attempts"] else None
     return {**found, "worker": latest and latest["worker"], **(found["result"] or {})}

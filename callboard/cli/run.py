@@ -8,7 +8,7 @@ from callboard.cli.options import JsonFile, json_option, with_client
 from callboard.cli.output import print_fields, print_json, print_rows
 from callboard.client import Client
 from callboard.client.runs import Run
-from callboard.grading.states import RunState
+from callboard.grading.states import Priority, RunState
 
 _COLUMNS = ["id", "course", "assignment", "state", "students", "created_at"]
 
@@ -28,6 +28,11 @@ def run() -> None:
 @click.argument("assignment")
 @click.argument("students", type=JsonFile())
 @click.option("--idempotency-key", metavar="KEY", help="Given again, it finds the same run.")
+@click.option(
+    "--priority",
+    type=click.Choice([priority.value for priority in Priority]),
+    help="Default: student for a run of one student, else bulk.",
+)
 @click.option("--wait", is_flag=True, help="Wait for the end; exit 1 unless it is complete.")
 @json_option
 @with_client
@@ -36,9 +41,9 @@ def submit(
     course: str,
     assignment: str,
     students: Any,
-    idempotency_key: str | None,
     wait: bool,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Start a run. STUDENTS is a JSON file, or `-`, with an object of variables for each job.
 
@@ -46,7 +51,7 @@ def submit(
     Example:
       echo '[{"NETID": "ada"}, {"NETID": "alan"}]' | callboard run submit cs101 hw1 -
     """
-    started = client.runs.submit(course, assignment, students, idempotency_key=idempotency_key)
+    started = client.runs.submit(course, assignment, students, **options)
     if wait:
         _report_end(wait_with_progress(client, started["id"]), as_json)
     else:
@@ -82,6 +87,20 @@ def show(client: Client, run_id: str, as_json: bool) -> None:
     print_run(client.runs.get(run_id), as_json)
 
 
+@run.command()
+@click.argument("run_id", metavar="ID")
+@json_option
+@with_client
+def cancel(client: Client, run_id: str, as_json: bool) -> None:
+    """End a run, and kill its running jobs. Results that it already has stay.
+
+    \b
+    Example:
+      callboard run cancel 6955b900000a1b2c3d4e5f60
+    """
+    print_run(client.runs.cancel(run_id), as_json)
+
+
 @run.command("list")
 @click.option("--course", metavar="NAME")
 @click.option("--assignment", metavar="NAME")
@@ -114,7 +133,7 @@ def print_run(found: Run, as_json: bool) -> None:
     if as_json:
         print_json(found)
     else:
-        print_fields(found, [*_COLUMNS, "finished_at", "phase", "jobs"])
+        print_fields(found, [*_COLUMNS, "finished_at", "priority", "phase", "jobs"])
 
 
 def _report_end(ended: Run, as_json: bool) -> None:

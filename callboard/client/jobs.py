@@ -54,6 +54,11 @@ class Jobs:
         """What a finished job printed."""
         return cast(Log, self._http.call("GET", path("jobs", job_id, "log")))
 
+    def cancel(self, job_id: str) -> JobSummary:
+        """Raises `Conflict` if the job has a result already."""
+        route = path("jobs", job_id, "cancel")
+        return cast(JobSummary, self._http.call("POST", route, repeatable=True))
+
     def list(
         self,
         run_id: str,

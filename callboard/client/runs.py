@@ -14,6 +14,7 @@ class RunSummary(TypedDict):
     assignment: str
     state: str
     phase: str
+    priority: str
     students: int
     created_at: str
     finished_at: str | None
@@ -43,6 +44,7 @@ class Runs:
         pre_processing_env: Env | None = None,
         post_processing_env: Env | None = None,
         idempotency_key: str | None = None,
+        priority: str | None = None,
     ) -> Run:
         """Start a run. It always carries a key, so that a retry never starts a second one."""
         body = {
@@ -50,12 +52,17 @@ class Runs:
             "pre_processing_env": pre_processing_env,
             "post_processing_env": post_processing_env,
             "idempotency_key": idempotency_key or uuid.uuid4().hex,
+            "priority": priority,
         }
         route = path("courses", course, "assignments", assignment, "runs")
         return cast(Run, self._http.call("POST", route, body, repeatable=True))
 
     def get(self, run_id: str) -> Run:
         return cast(Run, self._http.call("GET", path("runs", run_id)))
+
+    def cancel(self, run_id: str) -> Run:
+        """Raises `Conflict` if the run has ended in another way."""
+        return cast(Run, self._http.call("POST", path("runs", run_id, "cancel"), repeatable=True))
 
     def wait(
         self,

@@ -1,5 +1,6 @@
 """An attempt begins with a claim and ends once. Only the holder of its lease can finish it."""
 
+import functools
 import logging
 from datetime import datetime, timedelta
 
@@ -7,7 +8,7 @@ from pymongo import ReturnDocument
 
 from callboard import limits
 from callboard.errors import LeaseLost, TooLarge
-from callboard.grading import phases, queue
+from callboard.grading import phases, priorities, queue
 from callboard.grading.reports import Report
 from callboard.grading.states import JobState, Status
 from callboard.messages import JobChanged, Message, Outcome
@@ -32,9 +33,9 @@ def claim(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc | None]:
         "omitted": False,
     }
     attempt = {"lease": lease["id"], "worker": worker["_id"], "started_at": now}
-    job = store.jobs.find_one_and_update(
-        claimable,
-        {
+    take = functools.partial(
+        store.jobs.find_one_and_update,
+        update={
             "$set": {"state": JobState.RUNNING, "lease": lease},
             "$unset": {"avoid": True},
             "$push": {"attempts": attempt},
@@ -42,9 +43,14 @@ def claim(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc | None]:
         sort=queue.ORDER,
         return_document=ReturnDocument.AFTER,
     )
+    starved = priorities.starved(store, worker, claimable, now=now)
+    job = (take(starved) if starved else None) or take(claimable)
     if job is None:
         return Outcome(None, [])
-    store.workers.update_one({"_id": worker["_id"]}, {"$inc": {"jobs_handed": 1}})
+    passed_over = {"bulk_passed_over": priorities.passed_over_after(worker, job)}
+    store.workers.update_one(
+        {"_id": worker["_id"]}, {"$inc": {"jobs_handed": 1}, "$set": passed_over}
+    )
     return Outcome(job, [JobChanged(job["course"], job["_id"], JobState.RUNNING)])
 
 
@@ -71,6 +77,16 @@ def take_back(store: Store, job: Doc, why: str, *, excused: bool, now: datetime)
     """End a running attempt that will bring no report. An excused one costs the job no attempt."""
     report = Report(Status.HOST_ERROR, detail=why)
     return _end(store, job, report, {"excused": excused}, now) or []
+
+
+def cut_off(store: Store, job: Doc, report: Report, now: datetime) -> list[Message]:
+    """End a running job with the server's own verdict, unless its attempt has ended meanwhile."""
+    return _end(store, job, report, {}, now) or []
+
+
+def without_attempt(report: Report, now: datetime) -> Doc:
+    """The fields that finish a job which no worker holds."""
+    return _finished(report, {"detail": report.detail, "worker": None, "finished_at": now})
 
 
 def _write_log(store: Store, job: Doc, report: Report, now: datetime) -> str | None:

@@ -7,7 +7,7 @@ from callboard.access.tokens import digest
 from callboard.fleet import abilities
 from callboard.grading import queue, stages
 from callboard.grading.assignments import PIPELINES
-from callboard.grading.states import JobState, Phase, RunState
+from callboard.grading.states import UNFINISHED, JobState, Phase, RunState
 from callboard.messages import Message
 from callboard.store import Doc, Store
 from callboard.text import pack, unpack
@@ -26,8 +26,7 @@ def job_id(run_id: str, phase: Phase, index: int) -> str:
 
 def advance(store: Store, run_id: str, *, now: datetime) -> list[Message]:
     """Do whatever the run's jobs call for: nothing, the next phase, or the end."""
-    unfinished = {"run": run_id, "state": {"$in": [JobState.QUEUED, JobState.RUNNING]}}
-    if store.jobs.find_one(unfinished, {"_id": True}):
+    if store.jobs.find_one({"run": run_id, **UNFINISHED}, {"_id": True}):
         return []
     run = store.runs.find_one({"_id": run_id, "state": RunState.RUNNING})
     if run is None:

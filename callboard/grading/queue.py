@@ -6,7 +6,6 @@ one job of each course.
 
 from collections.abc import Iterable
 from datetime import datetime
-from enum import IntEnum
 from itertools import count, islice
 
 from pymongo.errors import BulkWriteError
@@ -24,12 +23,6 @@ _INSERT_BATCH = 2000
 # Each ticket's handler claims until it is refused, so a pool needs one for each slot at most.
 _MOST_TICKETS = 256
 _BATCH = 200
-
-
-class Priority(IntEnum):
-    """Lower goes first."""
-
-    BULK = 10
 
 
 def enqueue(

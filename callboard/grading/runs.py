@@ -12,9 +12,8 @@ from pymongo.errors import DuplicateKeyError
 from callboard import limits
 from callboard.access.tokens import digest
 from callboard.errors import Conflict, Invalid, NotFound, TooLarge
-from callboard.grading import assignments, phases
-from callboard.grading.queue import Priority
-from callboard.grading.states import JobState, Phase, RunState
+from callboard.grading import assignments, phases, priorities
+from callboard.grading.states import JobState, Phase, Priority, RunState
 from callboard.messages import Outcome
 from callboard.schemas import Text
 from callboard.store import Doc, Store, within
@@ -30,6 +29,7 @@ class RunRequest:
     pre_processing_env: dict[str, Any] | None = None
     post_processing_env: dict[str, Any] | None = None
     idempotency_key: str | None = None
+    priority: Priority = Priority.BULK
 
 
 class RunRequestSchema(Schema):
@@ -46,10 +46,17 @@ class RunRequestSchema(Schema):
         validate=Length(min=1),
         metadata={"description": "Sent again with the same request, it gives the same run."},
     )
+    priority = fields.Enum(
+        Priority,
+        by_value=True,
+        allow_none=True,
+        metadata={"description": "Default: `student` for a run of one student, else `bulk`."},
+    )
 
     @post_load
     def _as_request(self, data: dict[str, Any], **_: Any) -> RunRequest:
-        return RunRequest(**data)
+        priority = data.pop("priority", None) or priorities.usual(len(data["students_env"]))
+        return RunRequest(**data, priority=priority)
 
 
 class EnvWithoutPipeline(Invalid):
@@ -90,7 +97,7 @@ def _new_run(assignment: Doc, request: RunRequest, now: datetime) -> Doc:
         "config": assignment["config"],
         "roster": packed_roster,
         "sizes": {phase.value: len(entries) for phase, entries in roster.items()},
-        "priority": Priority.BULK,
+        "priority": priorities.level(request.priority, len(roster[Phase.STUDENT])),
         "state": RunState.RUNNING,
         "phase": Phase.PRE if roster[Phase.PRE] else Phase.STUDENT,
         "created_at": now,

@@ -9,6 +9,11 @@ class Phase(StrEnum):
     POST = "post"
 
 
+class Priority(StrEnum):
+    STUDENT = "student"  # someone is waiting for the answer
+    BULK = "bulk"
+
+
 class RunState(StrEnum):
     RUNNING = "running"
     COMPLETE = "complete"
@@ -20,6 +25,9 @@ class JobState(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
     FINISHED = "finished"
+
+
+UNFINISHED = {"state": {"$in": [JobState.QUEUED, JobState.RUNNING]}}
 
 
 class Status(StrEnum):

@@ -39,6 +39,7 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("course", "idempotency_key", unique=True),
         _index("course", "_id"),
         _index("checked_at"),
+        _index("cancelling", where={"cancelling": True}),
     ],
     "jobs": [
         # Partial, so that the queue costs the same however many jobs have finished.

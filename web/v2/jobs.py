@@ -3,13 +3,13 @@ from typing import Any
 from marshmallow import Schema, fields
 
 from callboard.access.tokens import Scope
-from callboard.grading import jobs, queue, runs
+from callboard.grading import cancelling, jobs, queue, runs
 from callboard.grading.states import JobState, Phase, Status
 from callboard.schemas import Text
 from callboard.store import Doc
 from callboard.store.paging import Page
-from web.auth import courses_with
-from web.context import store
+from web.auth import caller, courses_with
+from web.context import now, send, store
 from web.v2.base import Blueprint, Packed, PageQuery, Word, page_of
 
 blueprint = Blueprint("jobs", "A run's jobs, with their attempts, results and logs.")
@@ -84,3 +84,12 @@ def get_job(job_id: str) -> Doc:
 def get_log(job_id: str) -> Doc:
     """Read what a finished job printed."""
     return jobs.log_of(store(), jobs.get(store(), job_id, courses_with(Scope.ADMIN)))
+
+
+@blueprint.route("/jobs/<job_id>/cancel", methods=["POST"])
+@blueprint.response(200, JobSummarySchema)
+def cancel_job(job_id: str) -> Doc:
+    """End a job, and kill it if it is running. One that has a result already is refused."""
+    job = jobs.get(store(), job_id, courses_with(Scope.ADMIN))
+    send(cancelling.cancel_job(store(), job, caller().name, now=now()))
+    return jobs.get(store(), job_id, None)

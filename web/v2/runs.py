@@ -3,17 +3,24 @@ from typing import Any
 from marshmallow import Schema, fields
 
 from callboard.access.tokens import Scope
-from callboard.grading import runs
+from callboard.grading import cancelling, priorities, runs
 from callboard.grading.runs import RunRequest, RunRequestSchema
-from callboard.grading.states import Phase, RunState
+from callboard.grading.states import Phase, Priority, RunState
 from callboard.schemas import Text
 from callboard.store import Doc
 from callboard.store.paging import Page
-from web.auth import courses_with
-from web.context import now, sent, store
+from web.auth import caller, courses_with
+from web.context import now, send, sent, store
 from web.v2.base import Blueprint, PageQuery, Word, needs, page_of
 
 blueprint = Blueprint("runs", "Runs of an assignment: a pre job, the students' jobs, a post job.")
+
+
+class PriorityLevel(Word):
+    """Dumps a stored level as its word."""
+
+    def _serialize(self, value: Any, attr: Any, obj: Any, **kwargs: Any) -> str:
+        return priorities.BY_LEVEL[value].value
 
 
 class RunSummarySchema(Schema):
@@ -22,6 +29,7 @@ class RunSummarySchema(Schema):
     assignment = fields.String(required=True)
     state = Word(RunState, required=True)
     phase = Word(Phase, required=True)
+    priority = PriorityLevel(Priority, required=True)
     students = fields.Integer(attribute="sizes.student", required=True)
     created_at = fields.DateTime(required=True)
     finished_at = fields.DateTime(required=True, allow_none=True)
@@ -67,3 +75,12 @@ def list_runs(query: dict[str, Any]) -> Page:
 def get_run(run_id: str) -> Doc:
     """Read a run's state and progress."""
     return runs.with_progress(store(), runs.get(store(), run_id, courses_with(Scope.QUERY)))
+
+
+@blueprint.route("/runs/<run_id>/cancel", methods=["POST"])
+@blueprint.response(200, RunSchema)
+def cancel_run(run_id: str) -> Doc:
+    """End a run: its waiting jobs at once, and its running ones by killing them."""
+    runs.get(store(), run_id, courses_with(Scope.ADMIN))
+    send(cancelling.cancel_run(store(), run_id, caller().name, now=now()))
+    return runs.with_progress(store(), runs.get(store(), run_id, None))
