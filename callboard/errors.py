@@ -80,6 +80,12 @@ class DeployFailed(Conflict):
     code = "deploy_failed"
 
 
+class NotServing(Conflict):
+    """The model, or that version of it, is not deployed."""
+
+    code = "not_serving"
+
+
 class TooLarge(CallboardError):
     """A stated size limit was passed."""
 

@@ -57,7 +57,7 @@ PREDICT_TEXTS = 2048  # in one request
 PREDICT_BODY_BYTES = 64 * MIB
 PREDICT_OUTPUT_BYTES = 64 * MIB
 PREDICT_SECONDS = 3600
-PREDICT_WAITING_BYTES = 512 * MIB  # of all requests that one web process holds
+PREDICT_WAITING_BYTES = 256 * MIB  # of all requests that one web process holds
 
 # Models
 MODEL_VERSIONS = 500  # kept at once

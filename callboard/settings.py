@@ -9,6 +9,7 @@ from typing import Any, Self
 import environs
 from marshmallow.validate import OneOf, Range, Regexp
 
+from callboard import limits
 from callboard.errors import Invalid
 
 DEFAULT_PORT = 1470
@@ -80,6 +81,20 @@ class Settings:
         "Seconds that a leaving worker gives its running jobs before it hands them back.",
         "float",
         Range(0, 86_400),
+    )
+
+    predict_timeout: float = _setting(
+        30.0,
+        "Seconds that a prediction may take, waiting included, unless it asks for another limit.",
+        "float",
+        Range(0.001, limits.PREDICT_SECONDS),
+    )
+    predict_queue: int = _setting(
+        512,
+        "How many predictions may wait for one model. More absorbs bursts; fewer answers 429 "
+        "sooner.",
+        "int",
+        Range(1, 100_000),
     )
 
     log_level: str = _setting(

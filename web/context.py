@@ -10,6 +10,7 @@ from flask import current_app
 
 from callboard.clock import utcnow
 from callboard.messages import Message, Outcome
+from callboard.predictions.predictor import Predictor
 from callboard.store import Store
 from tasks.dispatch import Dispatcher
 from web.following import Following
@@ -31,6 +32,9 @@ class Services:
     @cached_property
     def following(self) -> Following:
         return Following(self.store, self.hub)
+
+    def predictor(self) -> Predictor:
+        return Predictor(self.store, self.dispatcher.redis)
 
 
 def services() -> Services:

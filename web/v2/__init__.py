@@ -4,7 +4,19 @@ import flask_smorest
 from flask import Flask
 
 from callboard import __version__
-from web.v2 import assignments, courses, docs, files, hosts, jobs, models, runs, tokens, workers
+from web.v2 import (
+    assignments,
+    courses,
+    docs,
+    files,
+    hosts,
+    jobs,
+    models,
+    predict,
+    runs,
+    tokens,
+    workers,
+)
 from web.v2.base import PREFIX, ErrorSchema
 
 _BLUEPRINTS = [
@@ -17,6 +29,7 @@ _BLUEPRINTS = [
     hosts.blueprint,
     models.blueprint,
     files.blueprint,
+    predict.blueprint,
 ]
 
 

@@ -1,6 +1,5 @@
 """The replica's process: `python -m workers.serving.replica`, as `ReplicaProcess` starts it."""
 
-import ctypes
 import faulthandler
 import json
 import os
@@ -13,11 +12,11 @@ from typing import Any
 
 from redis import Redis
 
+from callboard import tether
 from workers.serving import runtime
 from workers.serving.launch import Launch, State
 from workers.serving.loop import Loop
 
-_PR_SET_PDEATHSIG = 1
 _PROMISE_SLACK = 1.0  # so that a busy replica writes once a second, not once a request
 _LONGEST_NEEDLESS_PROMISE = 60.0
 
@@ -37,14 +36,6 @@ class _Reports:
         if needed > self._due or needed + _LONGEST_NEEDLESS_PROMISE < self._due:
             self._due = needed + _PROMISE_SLACK
             self.send(due=self._due)
-
-
-def _die_with(agent_pid: int) -> None:
-    """Elsewhere than on Linux, the next report finds the pipe broken."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != agent_pid:
-        os._exit(1)
 
 
 def _serve(launch: Launch, reports: _Reports) -> None:
@@ -68,7 +59,7 @@ def _serve(launch: Launch, reports: _Reports) -> None:
 
 def main() -> None:
     launch = Launch(**json.load(sys.stdin))
-    _die_with(launch.agent_pid)
+    tether.die_with(launch.agent_pid)
     faulthandler.enable()
     try:
         _serve(launch, _Reports(int(sys.argv[1])))

@@ -1,0 +1,146 @@
+"""One web process's traffic with the replicas.
+
+However many requests wait, it takes one connection to push them, all that gathered during the
+last push at once, and one to read their answers.
+"""
+
+import itertools
+import logging
+import secrets
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+
+from redis import ConnectionError as RedisConnectionError
+from redis import Redis, RedisError
+
+from callboard import limits
+from callboard.predictions import wire
+from callboard.predictions.link import Link
+from callboard.predictions.wire import Answer, Command, Request, Source
+
+log = logging.getLogger(__name__)
+
+FULL = "full"  # an outcome that no replica sends: the request landed beyond the queue's limit
+
+_WAIT_SECONDS = 1
+_RECONNECT_SECONDS = 0.1
+_REPLIES_AT_ONCE = 64
+
+
+@dataclass(slots=True, eq=False)
+class Pending:
+    """A request that has no answer yet. All news of it comes to its `inbox`."""
+
+    request: Request
+    model_id: str
+    queue: str
+    inbox: SimpleQueue[tuple[Source | None, Answer]] = field(default_factory=SimpleQueue)
+    order: int | None = None  # of its latest push, once that has been tried
+    position: int = 0  # in the queue, at its first push
+    misses: int = 0  # audits in a row that found it nowhere
+
+    def tell(self, outcome: str) -> None:
+        self.inbox.put((None, Answer(self.request.id, outcome)))
+
+
+class Exchange:
+    def __init__(self, redis: Redis, queue_limit: int) -> None:
+        self.sender = secrets.token_hex(wire.SENDER_LENGTH // 2)
+        self.pending: dict[str, Pending] = {}
+        self.down_since: float | None = None  # when Redis last stopped answering
+        self.closed = threading.Event()
+        self._redis = redis
+        self._queue_limit = queue_limit
+        self._ids = itertools.count()
+        self._pushes = itertools.count()
+        self._outbox: SimpleQueue[Pending | None] = SimpleQueue()
+
+    def start(self) -> None:
+        for work in (self._keep_pushing, self._keep_reading):
+            threading.Thread(target=work, name="predictions", daemon=True).start()
+
+    def close(self) -> None:
+        self.closed.set()
+        self._outbox.put(None)
+
+    def new_id(self) -> str:
+        return f"{self.sender}{next(self._ids) & 0xFFFFFFFF:08x}"
+
+    def push(self, pending: Pending) -> None:
+        """Send a request, for the first time or again."""
+        pending.order, pending.misses = None, 0
+        self.pending[pending.request.id] = pending
+        self._outbox.put(pending)
+
+    def withdraw(self, pending: Pending) -> bool:
+        """Whether it was still in its queue, which it now is not."""
+        try:
+            entry = pending.request.encode()
+            return bool(self._redis.execute_command("LREM", pending.queue, -1, entry))
+        except RedisError:
+            return False
+
+    def forget(self, pending: Pending) -> None:
+        self.pending.pop(pending.request.id, None)
+
+    def _keep_pushing(self) -> None:
+        link = Link(self._redis)
+        while not self.closed.is_set():
+            gathered = [self._outbox.get()]
+            gathered += [self._outbox.get() for _ in range(self._outbox.qsize())]
+            by_queue = defaultdict(list)
+            for pending in filter(None, gathered):
+                by_queue[pending.queue].append(pending)
+            if by_queue:
+                self._push_all(link, by_queue)
+        link.close()
+
+    def _push_all(self, link: Link, by_queue: dict[str, list[Pending]]) -> None:
+        commands: list[Command] = []
+        for queue, batch in by_queue.items():
+            commands.append(("RPUSH", queue, *(pending.request.encode() for pending in batch)))
+            commands.append(("EXPIRE", queue, limits.PREDICT_SECONDS))
+        try:
+            try:
+                lengths = link.call(commands)[::2]
+            except RedisConnectionError:  # Redis may have restarted while the link was idle
+                lengths = link.call(commands)[::2]
+        except RedisError:  # the audit finds them missing once Redis is back
+            lengths = [0] * len(by_queue)
+        for batch, length in zip(by_queue.values(), lengths, strict=True):
+            for position, pending in enumerate(batch, length - len(batch) + 1):
+                pending.order = next(self._pushes)
+                if not pending.position:
+                    pending.position = max(position, 1)
+                    if position > self._queue_limit:
+                        pending.tell(FULL)
+
+    def _keep_reading(self) -> None:
+        link, key = Link(self._redis), wire.answers_key(self.sender)
+        wait = [("BLMPOP", _WAIT_SECONDS, 1, key, "LEFT", "COUNT", _REPLIES_AT_ONCE)]
+        while not self.closed.is_set():
+            try:
+                if self.down_since is not None:
+                    link.call([("PING",)])
+                    self.down_since = None
+                (popped,) = link.call(wait)
+            except RedisError as error:
+                if self.down_since is None:
+                    log.warning("server.unreachable", extra={"server": "Redis", "error": error})
+                    self.down_since = time.monotonic()
+                time.sleep(_RECONNECT_SECONDS)
+                continue
+            for reply in popped[1] if popped else ():
+                self._deliver(reply)
+        link.close()
+
+    def _deliver(self, reply: bytes) -> None:
+        try:
+            for source, answer in wire.read_reply(reply):
+                if pending := self.pending.get(answer.id):
+                    pending.inbox.put((source, answer))
+        except (ValueError, TypeError, RecursionError):
+            log.warning("prediction.reply_unreadable")

@@ -1,0 +1,113 @@
+"""Counts and latencies of predictions, for the dashboard, the metrics and the profile.
+
+Each web process gathers its own in memory and adds them to Redis in the background. They are no
+record: they start again from zero when Redis comes back empty, or after an idle week.
+"""
+
+import json
+import math
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from redis import Redis
+
+from callboard.predictions.wire import OK
+
+BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, math.inf)
+RECENT = 200
+_KEPT_SECONDS = 7 * 24 * 3600
+
+
+class Sample(NamedTuple):
+    """One request."""
+
+    outcome: str  # `ok`, or an error's code
+    worker: str  # empty if no replica answered
+    seconds: float  # from the queue to the answer
+    model_seconds: float  # its share of its batch
+
+
+@dataclass
+class Stats:
+    """One model's. `buckets` counts the requests up to each of `BUCKETS` and above the last one."""
+
+    outcomes: Counter[str] = field(default_factory=Counter)
+    by_worker: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    buckets: list[int] = field(default_factory=lambda: [0] * len(BUCKETS))
+    seconds: float = 0.0  # the sum of all latencies
+    recent: list[Sample] = field(default_factory=list)  # the latest answered, oldest first
+
+    @property
+    def requests(self) -> int:
+        return self.outcomes.total()
+
+    @property
+    def errors(self) -> int:
+        return self.requests - self.outcomes[OK]
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self._unsent: deque[tuple[str, Sample]] = deque()
+
+    def record(self, model_id: str, sample: Sample) -> None:
+        self._unsent.append((model_id, sample))
+
+    def flush(self, redis: Redis) -> None:
+        by_model = defaultdict(list)
+        for _ in range(len(self._unsent)):
+            model_id, sample = self._unsent.popleft()
+            by_model[model_id].append(sample)
+        pipeline = redis.pipeline(transaction=False)
+        for model_id, samples in by_model.items():
+            counts, recent = _keys(model_id)
+            tally = Counter(f"outcome {s.outcome} {s.worker}" for s in samples)
+            tally.update(f"bucket {bisect_left(BUCKETS, s.seconds)}" for s in samples)
+            for name, count in tally.items():
+                pipeline.hincrby(counts, name, count)
+            pipeline.hincrbyfloat(counts, "seconds", sum(sample.seconds for sample in samples))
+            pipeline.expire(counts, _KEPT_SECONDS)
+            if answered := [sample for sample in samples if sample.worker][-RECENT:]:
+                pipeline.rpush(recent, *map(json.dumps, answered))
+                pipeline.ltrim(recent, -RECENT, -1)
+                pipeline.expire(recent, _KEPT_SECONDS)
+        pipeline.execute()
+
+
+def read(redis: Redis, model_ids: Sequence[str]) -> dict[str, Stats]:
+    """Every web process's together, in one round trip. They lag by under a second."""
+    pipeline = redis.pipeline(transaction=False)
+    for counts, recent in map(_keys, model_ids):
+        pipeline.hgetall(counts)
+        pipeline.lrange(recent, 0, -1)
+    replies = iter(pipeline.execute())
+    return {model_id: _stats(next(replies), next(replies)) for model_id in model_ids}
+
+
+def summary(values: Sequence[float]) -> dict[str, float]:
+    """`count`, `min`, `max`, `average`, `p50`, `p90` and `p99` of at least one value."""
+    ordered, count = sorted(values), len(values)
+    ranks = {f"p{rank}": ordered[math.ceil(count * rank / 100) - 1] for rank in (50, 90, 99)}
+    ends = {"min": ordered[0], "max": ordered[-1]}
+    return {"count": count, **ends, "average": sum(ordered) / count, **ranks}
+
+
+def _keys(model_id: str) -> tuple[str, str]:
+    return f"predict.{model_id}.counts", f"predict.{model_id}.recent"
+
+
+def _stats(counts: dict[bytes, Any], recent: list[bytes]) -> Stats:
+    stats = Stats(recent=[Sample(*json.loads(sample)) for sample in recent])
+    for name, value in counts.items():
+        match name.decode().split(" ", 2):
+            case ["outcome", outcome, worker]:
+                stats.outcomes[outcome] += int(value)
+                stats.by_worker[worker][outcome] += int(value)
+            case ["bucket", index]:
+                stats.buckets[int(index)] = int(value)
+            case ["seconds"]:
+                stats.seconds = float(value)
+    return stats
