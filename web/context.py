@@ -33,6 +33,7 @@ class Services:
     def following(self) -> Following:
         return Following(self.store, self.hub)
 
+    @cached_property
     def predictor(self) -> Predictor:
         return Predictor(self.store, self.dispatcher.redis)
 

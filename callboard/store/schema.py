@@ -24,12 +24,12 @@ _RUNNING = {"state": "running"}
 INDEXES: dict[str, list[IndexModel]] = {
     "tokens": [_index("hash"), _index("course", "_id")],
     "audit": [_index("target", "_id")],
-    "fs.files": [_index("owner"), _index("checked_at")],
+    "fs.files": [_index("owner"), _index("check_at")],
     "fs.chunks": [_index("files_id", "n", unique=True)],
     "workers": [_index("alive", "expires_at"), _index("alive", "status", "pool")],
     "models": [
         _index("name", unique=True),
-        _index("checked_at"),
+        _index("check_at"),
         _index("fleet"),
         _index("replicas.worker"),
         _index("versions.id"),
