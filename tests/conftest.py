@@ -12,10 +12,11 @@ from tests.support.grading import Board
 from web.app import create_app
 from web.context import Services
 
-pytest_plugins = ["tests.support.servers", "tests.support.fleet"]
+pytest_plugins = ["tests.support.servers", "tests.support.podman", "tests.support.fleet"]
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["DOCKER_HOST"] = "unix:///nonexistent/docker.sock"  # never the user's own daemon
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

@@ -14,6 +14,7 @@ from callboard.grading.stages import Stage
 from callboard.text import random_id
 
 _CONTROLLERS = ("memory", "pids", "cpuset")
+_SELF = Path("/proc/self")
 _WORKER_LEAF = "callboard-worker"
 _SANDBOX_PROCESSES = 2  # bwrap, and its init
 _EMPTY_WITHIN_SECONDS = 5
@@ -84,9 +85,9 @@ class Cgroups:
         return ""
 
 
-def find(proc: Path = Path("/proc/self")) -> Cgroups:
+def find(proc: Path = _SELF) -> Cgroups:
     """The cgroups in which this process may make children; often none."""
-    own = _own_folders(proc)
+    own = own_folders(proc)
     separate = {name: own[name] for name in _CONTROLLERS if name in own and _usable(own[name])}
     if not separate and "" in own:
         with contextlib.suppress(OSError):
@@ -116,7 +117,7 @@ def _members(folder: Path) -> list[int]:
     return [int(pid) for pid in (folder / "cgroup.procs").read_text().split() if pid != "0"]
 
 
-def _own_folders(proc: Path) -> dict[str, Path]:
+def own_folders(proc: Path = _SELF) -> dict[str, Path]:
     """By controller; the v2 hierarchy has the empty name."""
     folders = {}
     with contextlib.suppress(FileNotFoundError):

@@ -15,7 +15,7 @@ from workers.sandbox.daemon import Daemon, in_background
 from workers.sandbox.outcome import Ending, GraderFault, HostFault, Outcome
 from workers.sandbox.output import OnOutput
 from workers.sandbox.usage import Sample
-from workers.sandbox.watch import TICK_SECONDS, Watch, largest_file_bytes, usable_cpus
+from workers.sandbox.watch import TICK_SECONDS, Watch, usable_cpus
 from workers.sandbox.workspace import Workspace
 
 OWNER_LABEL = "callboard.worker"
@@ -119,9 +119,8 @@ class DockerRunner:
         return Outcome(ending, code, watch.seconds, watch.peak_memory_bytes)
 
     def _host_config(self, stage: Stage, workspace: Workspace) -> Any:
-        from docker.types import LogConfig, Mount, Ulimit
+        from docker.types import LogConfig, Mount
 
-        largest = largest_file_bytes(stage)
         return self.daemon.api.create_host_config(
             mounts=[
                 Mount(str(bind.at), str(bind.source), type="bind", read_only=not bind.writable)
@@ -134,10 +133,6 @@ class DockerRunner:
             memswap_limit=stage.memory_bytes,
             pids_limit=stage.processes,
             cpuset_cpus=usable_cpus(stage, set(range(self.daemon.info["NCPU"]))) or None,
-            ulimits=[
-                Ulimit(name="fsize", soft=largest, hard=largest),
-                Ulimit(name="core", soft=0, hard=0),
-            ],
             log_config=LogConfig(type="none"),
         )
 

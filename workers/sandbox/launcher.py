@@ -7,9 +7,9 @@ variables are set last, so that `LD_PRELOAD` and its like reach only the stage.
 
 from shlex import join, quote
 
+from callboard import limits
 from callboard.grading.stages import Stage
 from workers.sandbox.bwrap_command import SYSTEM_PATH
-from workers.sandbox.watch import largest_file_bytes
 from workers.sandbox.workspace import JOB, Workspace
 
 PATH = "/etc/callboard-stage"
@@ -64,7 +64,8 @@ def script(stage: Stage, workspace: Workspace, advisory_cpus: str) -> str:
             f"folder={quote(workspace.working_directory or str(JOB))}",
             _CHECKS,
             "umask 022; ulimit -c 0",
-            f"ulimit -f {largest_file_bytes(stage) // 512} 2>/dev/null",
+            # One file may pass the disk limit, by just enough for the watch to see it.
+            f"ulimit -f {(stage.disk_bytes + limits.MIB) // 512} 2>/dev/null",
             f"ulimit -u {processes} 2>/dev/null || ulimit -p {processes} 2>/dev/null",
             f"echo {READY} >&0",
             f"exec {join(command)} </dev/null",

@@ -98,11 +98,6 @@ class Watch:
         return out_of_inodes or disk.f_bavail * disk.f_frsize < _FULL_BELOW_BYTES
 
 
-def largest_file_bytes(stage: Stage) -> int:
-    """One file may pass the disk limit, by just enough for the watch to see it."""
-    return stage.disk_bytes + limits.MIB
-
-
 def usable_cpus(stage: Stage, available: set[int]) -> str:
     """Those of the stage's CPUs that this host has, or nothing if the stage names none."""
     cpus = stage.cpus & available

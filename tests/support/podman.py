@@ -1,0 +1,154 @@
+"""A private podman service, with one image made from this machine's static busybox."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from shlex import quote
+
+import pytest
+
+from tests.support.waiting import wait_until
+from workers.sandbox import cgroups, trees
+
+IMAGE = "localhost/busybox:test"
+
+_CONTAINERS_CONF = """
+[containers]
+netns = "none"
+log_driver = "k8s-file"
+default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
+[network]
+network_config_dir = "{home}/networks"
+[engine]
+runtime = "runc"
+cgroup_manager = "cgroupfs"
+events_logger = "file"
+lock_type = "file"
+tmp_dir = "{home}/tmp"
+"""
+_STORAGE_CONF = """
+[storage]
+driver = "vfs"
+graphroot = "{home}/graph"
+runroot = "{home}/run"
+"""
+_REGISTRIES_CONF = """
+[[registry]]
+location = "127.0.0.1"
+insecure = true
+"""
+
+
+@dataclass(frozen=True)
+class Podman:
+    url: str  # for DOCKER_HOST
+    rootfs: Path  # the image's one layer, as a tar file
+    image: str = IMAGE
+
+    def client(self):
+        import docker
+
+        return docker.APIClient(self.url, version="1.41")
+
+
+@pytest.fixture(scope="session")
+def podman():
+    if lack := _what_is_lacking():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the Docker tests need {lack}")
+    with contextlib.ExitStack() as stack:
+        home = Path(tempfile.mkdtemp(prefix="podman-"))  # short: it holds sockets
+        stack.callback(trees.remove, home)
+        env = _configure(home)
+        rootfs = _make_rootfs(home / "rootfs.tar")
+        changes = ["--change", "ENV PATH=/bin", "--change", 'CMD ["echo", "its own command"]']
+        _podman(env, "import", *changes, rootfs, IMAGE)
+        service = Podman(f"unix://{home}/api.sock", rootfs)
+        command = [*_confined(home.name, stack), "podman", "system", "service", "-t0", service.url]
+        # It leaves stray files in its working folder.
+        process = stack.enter_context(subprocess.Popen(command, env=env, cwd=home))
+        stack.callback(process.terminate)
+        wait_until((home / "api.sock").exists, "podman's socket")
+        stack.callback(_remove_containers, service)
+        yield service
+
+
+def _what_is_lacking():
+    for program in ("podman", "runc", "busybox", "unshare"):
+        if not shutil.which(program):
+            return f"{program} (apt-get install podman runc busybox-static)"
+    if subprocess.run(["ldd", shutil.which("busybox")], capture_output=True).returncode == 0:
+        return "a static busybox (apt-get install busybox-static)"
+    if os.geteuid() != 0 or "memory" not in cgroups.find().folders and not _has_cgroup_v2():
+        return "root, to run podman with memory limits"
+    return None
+
+
+def _has_cgroup_v2():
+    return os.access("/sys/fs/cgroup/cgroup.subtree_control", os.W_OK)
+
+
+def _confined(name, stack):
+    """A command prefix under which podman's mounts and cgroups are ours, and go with us.
+
+    Left alone it puts containers at the top of each v1 hierarchy, beyond this process's limits.
+    """
+    own = cgroups.own_folders()
+    joins, mounts = [], []
+    for parent in set(own.values()) if "memory" in own else ():
+        (folder := parent / name).mkdir()
+        stack.callback(_remove_cgroups, folder)
+        if parent == own.get("cpuset"):
+            for setting in ("cpuset.cpus", "cpuset.mems"):
+                (folder / setting).write_text((parent / setting).read_text())
+        top = next(path for path in folder.parents if path.is_mount())
+        joins.append(f"echo 0 >{quote(str(folder))}/cgroup.procs")
+        mounts.append(f"mount --bind {quote(str(folder))} {quote(str(top))}")
+
+    def then(steps):
+        return ["sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh"]
+
+    return [*then(joins), "unshare", "--mount", *["--cgroup"] * bool(joins), *then(mounts)]
+
+
+def _remove_cgroups(top):
+    for folder, _, _ in os.walk(top, topdown=False):
+        cgroups.remove(Path(folder))
+
+
+def _configure(home):
+    env = {"PATH": os.environ["PATH"], "HOME": str(home)}
+    for variable, text in {
+        "CONTAINERS_CONF": _CONTAINERS_CONF,
+        "CONTAINERS_STORAGE_CONF": _STORAGE_CONF,
+        "CONTAINERS_REGISTRIES_CONF": _REGISTRIES_CONF,
+    }.items():
+        env[variable] = str(home / f"{variable.lower()}.conf")
+        Path(env[variable]).write_text(text.format(home=home))
+    return env
+
+
+def _make_rootfs(path):
+    busybox = Path(shutil.which("busybox")).resolve()
+    programs = subprocess.check_output([busybox, "--list"], text=True).split()
+    with tarfile.open(path, "w") as archive:
+        archive.add(busybox, "bin/busybox")
+        for name in sorted(set(programs) - {"busybox"}):
+            link = tarfile.TarInfo(f"bin/{name}")
+            link.type, link.linkname = tarfile.SYMTYPE, "busybox"
+            archive.addfile(link)
+    return path
+
+
+def _podman(env, *arguments):
+    subprocess.run(["podman", *arguments], env=env, check=True, stdout=subprocess.DEVNULL)
+
+
+def _remove_containers(service):
+    with service.client() as api:
+        for container in api.containers(all=True):
+            api.remove_container(container, force=True)
