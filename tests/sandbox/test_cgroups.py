@@ -23,7 +23,9 @@ def test_a_cgroup_that_was_not_delegated_is_left_alone(service, tmp_path):
     assert not (service / "cgroup.subtree_control").exists()
 
 
-def test_in_a_delegated_cgroup_the_worker_steps_down_beside_its_jobs(service, tmp_path, monkeypatch):
+def test_in_a_delegated_cgroup_the_worker_steps_down_beside_its_jobs(
+    service, tmp_path, monkeypatch
+):
     monkeypatch.setattr(os, "listxattr", lambda _: ["user.delegate"])
 
     assert cgroups.find(tmp_path).folders == {"memory": service, "pids": service}

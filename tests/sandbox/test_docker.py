@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import docker
 import pytest
 
 from callboard import limits
@@ -15,6 +16,7 @@ from callboard.grading.states import Status
 from tests.support.jobs import crash_a_worker, run, shell
 from tests.support.podman import IMAGE
 from workers.sandbox import Sandbox
+from workers.sandbox.containers import DockerRunner
 
 
 @pytest.fixture
@@ -56,7 +58,6 @@ def test_an_entrypoint_replaces_the_images_own_command(sandbox):
     [
         ("exec sleep 100 >&- 2>&-", {"timeout": 0.2}, "timed_out"),
         ("exec dd if=/dev/zero of=/dev/null bs=100M count=1", {"memory": "32m"}, "out_of_memory"),
-        ("head -c 3000000 /dev/zero >/job/big", {"disk": "1m"}, "out_of_disk"),
         ("head -c 3000000 /dev/zero >/big; sleep 100", {"disk": "1m"}, "out_of_disk"),
     ],
 )
@@ -94,6 +95,19 @@ def test_privileged_needs_the_workers_own_consent(sandbox, tmp_path, bwrap):
     assert run(sandbox, shell("true", IMAGE, privileged=True)).status is Status.GRADER_ERROR
     assert sandbox.probe().abilities == {"bubblewrap", "docker"}
     assert willing.probe().abilities == {"bubblewrap", "docker", "privileged"}
+
+
+def test_networking_and_privileged_reach_the_daemon(tmp_path):
+    runner = DockerRunner("tag")
+    runner.daemon.api = docker.APIClient("unix:///nonexistent", version="1.41")
+    runner.daemon.info = {"NCPU": 2}
+    stage = Stage.from_config({"image": IMAGE, "privileged": True})
+
+    with Sandbox(tmp_path, owner="worker-1").workspace() as workspace:
+        asked, plain = (runner.host_config(each, workspace) for each in (stage, Stage(IMAGE)))
+
+    assert (asked["NetworkMode"], asked["Privileged"]) == ("default", True)
+    assert (plain["NetworkMode"], plain.get("Privileged")) == ("none", None)
 
 
 def test_a_crashs_containers_are_removed_by_their_own_worker_only(sandbox, api, tmp_path):

@@ -95,9 +95,12 @@ def test_a_line_arrives_while_the_stage_runs_and_a_stop_kills_it(sandbox):
 
 
 def test_memory_is_counted_over_the_whole_tree(sandbox, either_way):
-    hog = """python3 -c 'import time; held = b"x" * 40_000_000; time.sleep(2)'"""
+    code = """import os, time
+for _ in range(4):
+    if not os.fork(): held = b"x" * 40_000_000; time.sleep(100)
+os.wait()"""
 
-    report = run(sandbox, shell(f"for n in 1 2 3 4; do {hog} & done; wait", memory="100m"))
+    report = run(sandbox, python(code, memory="100m"))
 
     assert report.status is Status.OUT_OF_MEMORY
     assert report.stages[0]["peak_memory_bytes"] > 90 * limits.MIB
@@ -156,7 +159,9 @@ def test_what_a_job_is_given_does_not_count_against_it(sandbox):
 
 
 def test_a_full_disk_is_the_hosts_fault_unless_the_job_passed_its_limit(sandbox, monkeypatch):
-    full = SimpleNamespace(f_blocks=10**8, f_bfree=0, f_bavail=0, f_frsize=4096, f_files=0, f_favail=0)
+    full = SimpleNamespace(
+        f_blocks=10**8, f_bfree=0, f_bavail=0, f_frsize=4096, f_files=0, f_favail=0
+    )
     monkeypatch.setattr(os, "statvfs", lambda _: full)
 
     assert run(sandbox, shell("exit 1")).status is Status.HOST_ERROR

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -39,7 +40,7 @@ def test_bwrap_and_the_binds_may_lie_in_a_private_folder(tmp_path, bwrap):
     with sandbox.workspace() as workspace:
         workspace.bind(home / "tools", "/opt/course/tools")
         workspace.working_directory = "/opt/course/tools"
-        report = run(sandbox, shell("cat note; touch note"), workspace=workspace)
+        report = run(sandbox, shell("cat note; touch new"), workspace=workspace)
 
     assert report.stdout == "found"
     assert "Read-only" in report.stderr
@@ -88,6 +89,34 @@ def test_a_path_that_the_job_could_swap_for_a_link_is_not_bound(sandbox, tmp_pat
         workspace.bind(tmp_path / "data", "/job/data")
 
         assert run(sandbox, shell("! rmdir data"), shell("ls data"), workspace=workspace).success
+
+
+def test_a_submissions_file_in_the_way_of_a_bind_is_no_fault_of_the_host(sandbox, tmp_path):
+    (tmp_path / "data").mkdir()
+    with sandbox.workspace() as workspace:
+        (workspace.path / "data").symlink_to("/usr")
+        workspace.bind(tmp_path / "data", "/job/data")
+
+        assert run(sandbox, shell("true"), workspace=workspace).status is Status.GRADER_ERROR
+
+
+def test_a_private_bind_never_fails_the_student(sandbox, tmp_path):
+    (tmp_path / "tests").mkdir(mode=0o700)
+    with sandbox.workspace() as workspace:
+        workspace.bind(tmp_path / "tests", "/tests")
+        report = run(sandbox, shell("ls /tests"), workspace=workspace)
+
+    assert report.status is Status.HOST_ERROR if os.geteuid() == 0 else report.success
+
+
+def test_a_signal_that_the_worker_ignores_reaches_the_job(sandbox):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        report = run(sandbox, shell("kill -HUP $$"))
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+    assert report.stages[0]["exit_code"] == 128 + signal.SIGHUP
 
 
 def test_only_the_system_folders_are_seen(sandbox):
@@ -194,7 +223,10 @@ def test_bare_bubblewrap_runs_with_the_same_flags(sandbox, bwrap):
     ("tool", "script"),
     [
         ("gcc", "echo 'int main() { return 42; }' >a.c && gcc a.c && ./a.out"),
-        ("python3", "python3 -c 'import multiprocessing as m; exit(sum(m.Pool(2).map(abs, [42])))'"),
+        (
+            "python3",
+            "python3 -c 'import multiprocessing as m; exit(sum(m.Pool(2).map(abs, [42])))'",
+        ),
         ("java", "java -version && exit 42"),
     ],
 )

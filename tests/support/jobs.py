@@ -24,7 +24,9 @@ with sandbox.workspace() as workspace:
 
 def shell(script, image="host", **fields):
     entrypoint = ["sh", "-c", script]
-    return Stage.from_config({"image": image, "entrypoint": entrypoint, "networking": False, **fields})
+    return Stage.from_config(
+        {"image": image, "entrypoint": entrypoint, "networking": False, **fields}
+    )
 
 
 def python(code, **fields):

@@ -83,7 +83,7 @@ def _what_is_lacking():
             return f"{program} (apt-get install podman runc busybox-static)"
     if subprocess.run(["ldd", shutil.which("busybox")], capture_output=True).returncode == 0:
         return "a static busybox (apt-get install busybox-static)"
-    if os.geteuid() != 0 or "memory" not in cgroups.find().folders and not _has_cgroup_v2():
+    if os.geteuid() != 0 or ("memory" not in cgroups.find().folders and not _has_cgroup_v2()):
         return "root, to run podman with memory limits"
     return None
 

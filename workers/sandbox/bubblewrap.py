@@ -6,6 +6,7 @@ import functools
 import os
 import shutil
 import signal
+import stat
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -48,8 +49,7 @@ class BubblewrapRunner:
         bwrap = self._find_bwrap()
         cpus = usable_cpus(stage, os.sched_getaffinity(0))
         if uid := job_uid(workspace):
-            for folder in workspace.writable_folders:
-                trees.give(folder, uid)
+            _hand_over(workspace, uid)
         with contextlib.ExitStack() as stack:
             name = self._cgroup_prefix + workspace.id
             group = stack.enter_context(self._cgroups.child(name, stage, cpus))
@@ -77,6 +77,14 @@ class BubblewrapRunner:
         if found := shutil.which(self._bwrap or "bwrap"):
             return found
         raise HostFault(f"{self._bwrap or 'bwrap'} was not found; install the bubblewrap package")
+
+
+def _hand_over(workspace: Workspace, uid: int) -> None:
+    for bind in workspace.binds:
+        if bind.writable:
+            trees.give(bind.source, uid)
+        elif not bind.source.stat().st_mode & stat.S_IROTH:
+            raise HostFault(f"{bind.source} must be readable by all users, since a job is not root")
 
 
 def _ending(ending: Ending, returncode: int, stage: Stage, group: cgroups.Cgroups) -> Ending:

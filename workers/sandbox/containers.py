@@ -26,7 +26,7 @@ _MEASURE_EVERY_SECONDS = 1.0  # the daemon walks the container's files each time
 _STREAMS = {1: "stdout", 2: "stderr"}
 # What daemons and runtimes say of a stage that would start on no host.
 _CANNOT_START = (
-    'exec: "',
+    "exec: ",
     "executable file",
     "no command",
     "chdir",
@@ -84,7 +84,7 @@ class DockerRunner:
                     working_dir=workspace.working_directory,
                     user=user,
                     labels={OWNER_LABEL: self._tag, _WORKSPACE_LABEL: workspace.id},
-                    host_config=self._host_config(stage, workspace),
+                    host_config=self.host_config(stage, workspace),
                     use_config_proxy=False,  # the worker's proxy may hold its password
                 )["Id"]
             try:
@@ -94,10 +94,7 @@ class DockerRunner:
 
     def run_container(self, container: str, watch: Watch, emit: OnOutput) -> Outcome:
         api = self.daemon.api
-        # Attached before the start, so that the daemon needn't keep a log for a flood to fill.
-        with contextlib.closing(api.attach_socket(container)) as attached:
-            with _blaming_the_stage():
-                api.start(container)
+        with self._started(container) as attached:
             printing = in_background(lambda: _pass_on(attached, emit))
             exiting = in_background(lambda: api.wait(container, timeout=None))
             ending = None
@@ -118,7 +115,18 @@ class DockerRunner:
             ending = Ending.OUT_OF_MEMORY
         return Outcome(ending, code, watch.seconds, watch.peak_memory_bytes)
 
-    def _host_config(self, stage: Stage, workspace: Workspace) -> Any:
+    @contextlib.contextmanager
+    def _started(self, container: str) -> Iterator[Any]:
+        """Attached before the start, so that the daemon needn't keep a log for a flood to fill."""
+        with contextlib.ExitStack() as stack:
+            with _blaming_the_stage():
+                attached = self.daemon.api.attach_socket(container)
+                # The socket stays open until the SDK's response is closed too.
+                stack.enter_context(getattr(attached, "_response", attached))
+                self.daemon.api.start(container)
+            yield attached
+
+    def host_config(self, stage: Stage, workspace: Workspace) -> Any:
         from docker.types import LogConfig, Mount
 
         return self.daemon.api.create_host_config(

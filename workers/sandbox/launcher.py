@@ -5,6 +5,8 @@ why the entrypoint can't start. No answer means that the sandbox itself is broke
 variables are set last, so that `LD_PRELOAD` and its like reach only the stage.
 """
 
+import functools
+import subprocess
 from shlex import join, quote
 
 from callboard import limits
@@ -56,7 +58,7 @@ def script(stage: Stage, workspace: Workspace, advisory_cpus: str) -> str:
     # env would take a program with `=` in its name for one more variable.
     via = ["/usr/bin/nice", "-n0", "--"] if "=" in program else []
     pin = ["taskset", "-c", advisory_cpus] if advisory_cpus else []
-    command = [*pin, "env", "-i", "--", *variables, *via, *stage.entrypoint]
+    command = [*pin, *_env_program(), "-i", "--", *variables, *via, *stage.entrypoint]
     processes = stage.processes + 1  # bwrap's init may count too
     return "\n".join(
         [
@@ -71,3 +73,11 @@ def script(stage: Stage, workspace: Workspace, advisory_cpus: str) -> str:
             f"exec {join(command)} </dev/null",
         ]
     )
+
+
+@functools.cache
+def _env_program() -> tuple[str, ...]:
+    """Signals that the worker ignores would stay ignored. Not every env can undo that."""
+    resetting = ("/usr/bin/env", "--default-signal")
+    trial = subprocess.run([*resetting, "true"], env={"PATH": SYSTEM_PATH}, capture_output=True)
+    return resetting if trial.returncode == 0 else resetting[:1]

@@ -143,7 +143,7 @@ class Sandbox:
                 watch = Watch(stage, workspace, stop, given_bytes)
                 runner = build or (self._docker if stage.runner == DOCKER else self._bubblewrap)
                 self._check_can_start(stage, stop)
-                workspace.open_up()
+                workspace.prepare_for_stage()
                 outcome = runner.run(stage, workspace, watch, output.add if stage.logs else _ignore)
                 outcome = watch.considering_the_disk(outcome)
                 ran.append(outcome.as_json())

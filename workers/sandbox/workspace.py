@@ -15,6 +15,7 @@ from callboard import limits
 from callboard.errors import Invalid, TooLarge
 from callboard.text import quoted, random_id
 from workers.sandbox import trees
+from workers.sandbox.outcome import GraderFault
 
 JOB = PurePosixPath("/job")
 _PREFIX = "job-"
@@ -99,10 +100,17 @@ class Workspace:
                     return math.inf
         return total
 
-    def open_up(self) -> None:
-        """Let any user of the next stage in, whatever the last stage did to the folders."""
+    def prepare_for_stage(self) -> None:
+        """Let any user in, whatever the last stage did, and see that every bind has room."""
         for folder in self.writable_folders:
             folder.chmod(0o777)
+        sources = {bind.at: bind.source for bind in self.binds}
+        for at, source in sources.items():
+            if at.parent not in sources:
+                continue
+            spot = sources[at.parent] / at.name
+            if spot.is_symlink() or (spot.exists() and spot.is_dir() != source.is_dir()):
+                raise GraderFault(f"one of the job's own files is in the way of {at}")
 
     @contextlib.contextmanager
     def _open(self, path: str, kind: int) -> Iterator[int | None]:
