@@ -1,11 +1,12 @@
 """The Celery app and its settings. Worker hosts import this, so it loads no rules."""
 
 import warnings
+from typing import Any
 
 import redis
 from celery import Celery
 from celery.exceptions import SecurityWarning
-from celery.signals import setup_logging
+from celery.signals import setup_logging, worker_ready
 
 from tasks.names import CONTROL_QUEUE
 
@@ -67,6 +68,7 @@ def consume(app: Celery, name: str, queues: list[str], threads: int) -> None:
     warnings.simplefilter("ignore", SecurityWarning)
     # With any receiver of this signal, Celery leaves our logging as it is.
     setup_logging.connect(lambda **_: None, weak=False)
+    worker_ready.connect(_stop_without_a_banner)
     app.Worker(
         hostname=name,
         queues=queues,
@@ -77,3 +79,9 @@ def consume(app: Celery, name: str, queues: list[str], threads: int) -> None:
         without_heartbeat=True,
         quiet=True,
     ).start()
+
+
+def _stop_without_a_banner(sender: Any, **_: object) -> None:
+    from celery.apps.worker import install_worker_term_handler
+
+    install_worker_term_handler(sender.controller, verbose=False)

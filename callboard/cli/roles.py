@@ -1,5 +1,6 @@
 """One command for each role of the `Procfile`."""
 
+import contextlib
 from pathlib import Path
 
 import click
@@ -7,6 +8,7 @@ import click
 from callboard import logs
 from callboard.cli.options import LOG_SETTINGS, SERVER_SETTINGS, with_settings
 from callboard.local import ports
+from callboard.local.interrupts import raise_on_stop_signals
 from callboard.local.preparing import prepare_database
 from callboard.settings import DEFAULT_PORT, Settings
 
@@ -79,4 +81,6 @@ def beat(settings: Settings) -> None:
     """
     from tasks.beat import main
 
-    main(settings)
+    raise_on_stop_signals()  # the first process of a container would otherwise ignore SIGTERM
+    with contextlib.suppress(KeyboardInterrupt):
+        main(settings)

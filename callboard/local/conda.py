@@ -30,6 +30,7 @@ if __name__ == "__main__":
     try:
         asyncio.run(install(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))
     except (Exception, KeyboardInterrupt) as error:  # py-rattler's errors share no base class
-        print(" ".join(str(error).split())[:_CAUSE_LENGTH], flush=True)
+        innermost = str(error).rpartition("Caused by:")[2]
+        print(" ".join(innermost.split())[:_CAUSE_LENGTH], flush=True)
         os._exit(1)
     os._exit(0)

@@ -25,8 +25,11 @@ class Server(Child):
     def __init__(
         self, name: str, argv: list[str], folder: Path, socket_path: Path, url: str
     ) -> None:
-        (folder / "logs").mkdir(parents=True, exist_ok=True)
-        super().__init__(name, argv, output=folder / "logs" / f"{name}.log")
+        output = folder / "logs" / f"{name}.log"
+        output.parent.mkdir(parents=True, exist_ok=True)
+        if output.exists():
+            output.replace(output.with_suffix(".previous.log"))
+        super().__init__(name, argv, output=output)
         self.socket_path = socket_path
         self.url = url
 

@@ -22,7 +22,7 @@ consume(app, "busy", ["work"], 2)
 
 
 def test_a_busy_consumer_survives_a_redis_restart(tmp_path):
-    """With Celery 5.7's defaults, one that holds a message and has a free slot exits."""
+    """Celery 5.7 crashes here with its defaults, ack emulation and remote control both on."""
 
     def take_a_message(mark):
         with make_app(redis.url) as sender:

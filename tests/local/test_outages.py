@@ -63,3 +63,10 @@ def test_a_run_finishes_when_everything_is_killed(fleet):
     finished = list(fleet.client.jobs.list(run_id))
     assert all(job in finished for job in acknowledged)
     assert any(len(job["attempts"]) > 1 for job in finished)
+
+
+@pytest.mark.parametrize("role", ["control", "beat"])
+def test_a_role_stops_cleanly_on_sigterm(fleet, role):
+    assert fleet.terminate(role) == 0
+    assert "Traceback" not in fleet.log(role)
+    fleet.revive(role)

@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import socket
 import stat
@@ -13,6 +14,7 @@ import pytest
 
 from callboard.client import Client, Unavailable
 from callboard.local.readiness import wait_until_ready
+from callboard.local.servers import socket_folder
 from callboard.supervisor import Child, python_module
 from tests.support.processes import marked
 from tests.support.waiting import wait_until
@@ -52,6 +54,7 @@ def running(up):
     finally:
         up.stop(timeout=60)
         print(up.output.read_text())
+        shutil.rmtree(socket_folder(up.folder), ignore_errors=True)  # a killed `up` leaves it
 
 
 def course_names(up):
