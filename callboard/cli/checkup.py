@@ -9,16 +9,14 @@ from enum import StrEnum
 from pathlib import Path
 
 import urllib3
-from pymongo.errors import PyMongoError
 from redis import RedisError, ResponseError
 
 from callboard import limits
-from callboard.client import CallboardError, Client, Forbidden
+from callboard.client import CallboardError, Client, Conflict, Forbidden
 from callboard.grading.stages import BUBBLEWRAP, DOCKER
 from callboard.local import programs
 from callboard.settings import Settings
-from callboard.store import Store
-from callboard.store.schema import FORMAT
+from callboard.store import Store, formats
 from tasks.app import connect_redis
 from workers.sandbox import Sandbox
 
@@ -88,20 +86,17 @@ def _program(name: str) -> Finding:
 
 
 def _mongodb(settings: Settings) -> Iterator[Finding]:
-    store = Store.connect(settings)
     try:
-        version = store.db.client.server_info()["version"]
-        stored = store.meta.find_one({"_id": "format"})
-    except PyMongoError as error:
+        with Store.opened(settings) as store:
+            version = store.db.client.server_info()["version"]
+            formats.check(store)
+    except Conflict as error:
+        yield Finding("format", Verdict.PROBLEM, *str(error).split("; ", 1))
+    except CallboardError as error:
         mend = "start it, or mend CALLBOARD_MONGODB_URL"
-        yield Finding("mongodb", Verdict.PROBLEM, str(error).partition(" (")[0], mend)
-        return
-    finally:
-        store.close()
-    yield _release("mongodb", version)
-    if stored and stored["version"] > FORMAT:
-        found = f"the data has format {stored['version']}; this release reads up to {FORMAT}"
-        yield Finding("format", Verdict.PROBLEM, found, "upgrade Callboard")
+        yield Finding("mongodb", Verdict.PROBLEM, str(error), mend)
+    else:
+        yield _release("mongodb", version)
 
 
 def _redis(url: str) -> Iterator[Finding]:

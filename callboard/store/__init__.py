@@ -1,13 +1,15 @@
 """MongoDB, the only record."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self, TypeAlias
 
 from pymongo import MongoClient
 from pymongo.collection import Collection
 from pymongo.database import Database
-from pymongo.errors import ConfigurationError
+from pymongo.errors import ConfigurationError, PyMongoError
 
-from callboard.errors import Invalid
+from callboard.errors import Invalid, Unavailable
 from callboard.settings import Settings
 
 Doc: TypeAlias = dict[str, Any]
@@ -61,6 +63,19 @@ class Store:
         except (ConfigurationError, ValueError) as error:
             raise Invalid(f"CALLBOARD_MONGODB_URL is wrong: {error}") from None
         return cls(client.get_default_database("callboard"), settings)
+
+    @classmethod
+    @contextmanager
+    def opened(cls, settings: Settings) -> Iterator[Self]:
+        """For a command: MongoDB's errors become one line, and the store is closed afterwards."""
+        store = cls.connect(settings)
+        try:
+            yield store
+        except PyMongoError as error:
+            cause = str(error).split(" (configured timeouts")[0].split(", full error")[0]
+            raise Unavailable(f"can't use MongoDB at CALLBOARD_MONGODB_URL: {cause}") from None
+        finally:
+            store.close()
 
     def close(self) -> None:
         self.db.client.close()

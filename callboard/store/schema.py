@@ -1,16 +1,13 @@
-"""The database's format version and its indexes."""
+"""The database's indexes, and readying it at start-up."""
 
 import logging
 
-from pymongo import IndexModel, ReturnDocument
+from pymongo import IndexModel
 from pymongo.errors import ServerSelectionTimeoutError
 
-from callboard.errors import Conflict
-from callboard.store import Doc, Store
+from callboard.store import Doc, Store, formats
 
 log = logging.getLogger(__name__)
-
-FORMAT = 1
 
 
 def _index(*keys: str, where: Doc | None = None, unique: bool = False) -> IndexModel:
@@ -56,18 +53,7 @@ INDEXES: dict[str, list[IndexModel]] = {
 
 def prepare(store: Store) -> None:
     """Make the database ready for this release. Any number of processes may do so at once."""
-    stored = store.meta.find_one_and_update(
-        {"_id": "format"},
-        {"$setOnInsert": {"version": FORMAT}},
-        upsert=True,
-        return_document=ReturnDocument.AFTER,
-    )
-    assert stored is not None
-    if stored["version"] > FORMAT:
-        raise Conflict(
-            f"the database has format {stored['version']}, and this release reads up to "
-            f"{FORMAT}; upgrade Callboard"
-        )
+    formats.bring_up_to_date(store)
     for collection, indexes in INDEXES.items():
         store.db[collection].create_indexes(indexes)
 
