@@ -21,6 +21,8 @@ _COMMANDS = {
     "doctor": ("doctor", "doctor", "Check this host's set-up."),
     "token": ("token", "token", "Create, list and revoke tokens."),
     "audit": ("token", "audit", "List who did what."),
+    "backup": ("backup", "backup", "Copy the database into one file."),
+    "restore": ("backup", "restore", "Fill an empty database from a backup."),
     "web": ("roles", "web", "Serve the API."),
     "control": ("roles", "control", "Run the sweeps and the other control tasks."),
     "beat": ("roles", "beat", "Tell control when to sweep."),

@@ -50,6 +50,10 @@ def _listening(store: Store, now: datetime) -> Doc | None:
     )
 
 
+def is_listening(store: Store, *, now: datetime) -> bool:
+    return _listening(store, now) is not None
+
+
 def has_been_listening(store: Store, *, now: datetime) -> bool:
     """Whether every live worker has had its chance to speak since the last outage."""
     stretch = _listening(store, now)
