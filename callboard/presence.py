@@ -20,6 +20,7 @@ class Heartbeat:
     incarnation: str
     leases: list[str] = field(default_factory=list)  # of running jobs and of unsent results
     replicas: list[Held] = field(default_factory=list)
+    model_files: list[str] = field(default_factory=list)  # cached, and used by no replica
 
 
 def join(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Outcome[Doc]:
@@ -44,6 +45,7 @@ def heartbeat(store: Store, worker_id: str, beat: Heartbeat, *, now: datetime) -
         "status": worker["status"],
         "revoked": revoked,
         "replicas": orders,
+        "deleted_files": holdings.deleted_files(store, beat.model_files),
         "work_waiting": queue.claimable_by(store, worker) is not None,
     }
     return Outcome(reply, messages + steps)

@@ -122,7 +122,11 @@ class Agent:
         try:
             if self._api.incarnation is None:
                 self._register()
-            holding = {"leases": self._slots.leases(), "replicas": self._replicas.held()}
+            holding = {
+                "leases": self._slots.leases(),
+                "replicas": self._replicas.held(),
+                "model_files": self._replicas.idle_files(),
+            }
             self._obey(self._api.heartbeat(holding, timeout=max(self._interval, 2)))
         except StaleIncarnation:
             log.warning("worker.presumed_dead", extra={"worker": self._host.id})
@@ -165,6 +169,7 @@ class Agent:
     def _obey(self, reply: Json) -> None:
         self._interval = reply["interval"]
         self._slots.revoke(reply["revoked"])
+        self._replicas.discard(reply["deleted_files"])
         self._replicas.obey(reply["replicas"])
         taking_work = reply["status"] == WorkerStatus.ACTIVE and self._leave_by is None
         if self._consumers:

@@ -57,6 +57,10 @@ class FileCache:
         with self._entry(_hash(file), fill) as entry:
             yield entry
 
+    def discard(self, file: File) -> bool:
+        """Remove what an archive was unpacked to. False if that is in use."""
+        return _remove_unless_pinned(self._directory / f"{_hash(file)}.pin")
+
     @contextmanager
     def _entry(self, key: str, fill: Callable[[Path], None]) -> Iterator[Path]:
         entry = self._directory / key
@@ -95,10 +99,8 @@ class FileCache:
                 entries.append((pin.stat().st_mtime_ns, pin, _size(pin.with_suffix(""))))
         excess = sum(size for _, _, size in entries) - self._max_bytes
         for _, pin, size in sorted(entries):
-            if excess > 0 or size == 0:
-                with suppress(BlockingIOError), _locked(pin, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                    _remove(pin.with_suffix(""))
-                    excess -= size
+            if (excess > 0 or size == 0) and _remove_unless_pinned(pin):
+                excess -= size
 
 
 def _hash(file: File) -> str:
@@ -128,6 +130,13 @@ def _size(entry: Path) -> int:
         return int((entry / "size").read_text())
     except (FileNotFoundError, ValueError):
         return 0
+
+
+def _remove_unless_pinned(pin: Path) -> bool:
+    with suppress(BlockingIOError), _locked(pin, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        _remove(pin.with_suffix(""))
+        return True
+    return False
 
 
 def _remove(entry: Path) -> None:

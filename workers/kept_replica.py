@@ -32,6 +32,7 @@ class KeptReplica:
         on_change: Callable[[], None],
     ) -> None:
         self.model_id = order["model"]
+        self.file_id: str = order["file"]["id"]
         self._order = order
         self._worker = worker
         self._broker_url = broker_url
@@ -113,14 +114,13 @@ class KeptReplica:
             self._on_change()
 
     def _time_out(self) -> None:
-        limit = f"within its time of {self._order['load_seconds']:.0f} s"
         with self._lock:
             if self._ready or self._stopping:
                 return
             if self._process is None:
-                self._fail(Fault.HOST, f"its files were not fetched {limit}")
+                self._fail(Fault.HOST, "its files were not fetched within the deploy's timeout")
             else:
-                self._fail(Fault.VERSION, f"it did not load {limit}")
+                self._fail(Fault.VERSION, "it did not load within the deploy's timeout")
             self._end_process(0)
         self._on_change()
 

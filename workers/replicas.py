@@ -3,9 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from callboard.models.reports import STOP_GRACE, Held, HeldState, Order
-from workers.cache import FileCache
+from workers.cache import File, FileCache
 from workers.kept_replica import KeptReplica
 
 _MOST_WAITERS = 16  # each holds a thread of the private consumer, which nudges need too
@@ -22,6 +23,7 @@ class Replicas:
         self._beat_now = beat_now
         self.broker_url = ""  # learnt on registering
         self._kept: dict[str, KeptReplica] = {}
+        self._files: dict[str, File] = {}  # of every version that it has been told to load
         self._closed = False
         self._changed = threading.Condition()
         self._waiters = threading.Semaphore(_MOST_WAITERS)
@@ -46,6 +48,8 @@ class Replicas:
                     del self._kept[replica_id]  # it is gone, and the API knows
             for replica_id in ordered.keys() - self._kept.keys():
                 if not self._closed:
+                    file = ordered[replica_id]["file"]
+                    self._files[file["id"]] = file
                     self._kept[replica_id] = KeptReplica(
                         ordered[replica_id],
                         self._worker,
@@ -54,6 +58,18 @@ class Replicas:
                         on_change=self._beat_now,
                     )
             self._changed.notify_all()
+
+    def idle_files(self) -> list[str]:
+        """The cached versions that no replica uses, and that may have been deleted."""
+        with self._changed:
+            in_use = {kept.file_id for kept in self._kept.values() if not kept.wait(0)}
+            return list(self._files.keys() - in_use)
+
+    def discard(self, file_ids: Sequence[str]) -> None:
+        for file_id in file_ids:
+            with suppress(OSError):  # the cache's own bound removes it in the end
+                if self._cache.discard(self._files[file_id]):
+                    del self._files[file_id]
 
     def settle(self, model_id: str) -> None:
         """A chord's header: fetch the orders, carry them out, and return once the API knows."""

@@ -36,6 +36,14 @@ def back_off(failures_in_a_row: int) -> timedelta:
     return timedelta(seconds=min(seconds, _LONGEST_BACK_OFF_SECONDS))
 
 
+def is_troubled(model: Model, replica: Replica) -> bool:
+    """Whether it has failed, or is one more in a row of failures. Such is no progress."""
+    return any(
+        failure.replica == replica.id or (_is_about(failure, replica) and failure.count > 1)
+        for failure in model.failures
+    )
+
+
 def describe(failure: Failure) -> str:
     return f"worker {failure.worker}: {failure.reason}"
 

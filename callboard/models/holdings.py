@@ -34,6 +34,12 @@ def exchange(
     return Outcome(orders, messages)
 
 
+def deleted_files(store: Store, cached: Sequence[str]) -> list[str]:
+    """Those of a worker's cached files that it should not keep."""
+    stored = store.files.distinct("_id", {"_id": {"$in": cached}}) if cached else []
+    return sorted(set(cached) - set(stored))
+
+
 def _hear(
     worker: str, incarnation: str, reports: Mapping[str, Held], now: datetime, model: Model
 ) -> bool:
@@ -67,7 +73,7 @@ def apply_report(model: Model, replica: Replica, report: Held | None, now: datet
         return True
     else:
         return False
-    if model.deadline:
+    if model.deadline and not failures.is_troubled(model, replica):
         model.note_progress(now)
     return True
 

@@ -74,7 +74,9 @@ def _take(step: Step, model: Model, now: datetime) -> None:
             deadline=now + model.wanted.load_time,
         )
         model.replicas.append(replica)
-    if step.stop and model.deadline:
+    was_serving = model.state in (ModelState.DEPLOYED, ModelState.PARTIALLY_DEPLOYED)
+    is_recovering = was_serving and model.live_replicas and not model.ready_replicas
+    if is_recovering or (step.stop and model.deadline):
         model.note_progress(now)
 
 
@@ -122,9 +124,6 @@ def _deploy_state(
     reason = f"{len(current)} of {step.target} replicas are ready: {reason}"
     if ready:
         return ModelState.PARTIALLY_DEPLOYED, reason
-    is_restarting = model.live_replicas and wanted.phase is Phase.ACCEPTED
-    if is_restarting and model.state is not ModelState.DEPLOY_FAILED and not model.deadline:
-        return ModelState.DEPLOYING, reason  # until those replicas' own deadlines
     return ModelState.DEPLOY_FAILED, reason
 
 

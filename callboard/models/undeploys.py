@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from callboard import files
 from callboard.errors import Conflict
-from callboard.messages import Outcome
+from callboard.messages import Message, Nudge, Outcome
 from callboard.models import catalog
 from callboard.models.finalize import change, live_workers
 from callboard.models.reconcile import begin_stop
@@ -98,8 +98,8 @@ def _still_there(store: Store, undeploy: Undeploy) -> list[Replica]:
     return [replica for model in found for replica in model.replicas if replica.id in ids]
 
 
-def delete(store: Store, model_id: str) -> None:
-    """Remove a model that is not in use, with its files. Workers stop what they still have."""
+def delete(store: Store, model_id: str) -> list[Message]:
+    """Remove a model that is not in use, with its files. Workers then drop their copies."""
     while True:
         model = catalog.by_id(store, model_id)
         if model.state in _IN_USE or model.live_replicas:
@@ -111,3 +111,4 @@ def delete(store: Store, model_id: str) -> None:
             break
     for version in model.versions:
         files.remove_owned(store, files.version_owner(version.id))
+    return [Nudge(worker["_id"]) for worker in live_workers(store)] if model.generation else []

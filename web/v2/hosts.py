@@ -79,6 +79,7 @@ class ReplicaOrderSchema(Schema):
 class HeartbeatSchema(IncarnationSchema):
     leases = fields.List(Text())
     replicas = fields.List(fields.Nested(HeldReplicaSchema))
+    model_files = fields.List(Text())
 
 
 class HeartbeatReplySchema(Schema):
@@ -86,6 +87,7 @@ class HeartbeatReplySchema(Schema):
     status = Word(WorkerStatus, required=True)
     revoked = fields.List(fields.String(), required=True)
     replicas = fields.List(fields.Nested(ReplicaOrderSchema), required=True)
+    deleted_files = fields.List(fields.String(), required=True)
     work_waiting = fields.Boolean(required=True)
 
 

@@ -8,7 +8,7 @@ from callboard.errors import TooLarge
 from callboard.models import catalog, deploys, undeploys, versions
 from callboard.models.records import Model
 from callboard.store import Doc
-from web.context import now, sent, store
+from web.context import now, send, sent, store
 from web.v2 import model_schemas as shapes
 from web.v2.base import Blueprint, PageQuery, needs, page_of, takes_up_to
 
@@ -117,4 +117,4 @@ def delete_model(query: Doc, name: str) -> None:
     model_id = _id_of(name)
     if query["force"]:
         undeploys.await_answers(store(), sent(undeploys.undeploy(store(), model_id, now=now())))
-    undeploys.delete(store(), model_id)
+    send(undeploys.delete(store(), model_id))
