@@ -26,7 +26,7 @@ def record(model: Model, replica: Replica, fault: Fault, reason: str, now: datet
     model.failures = [*others[1 - _FAILURES_KEPT :], failure]
     if count <= _TRIES_ON_ONE_WORKER:  # a crash loop must not push all else out of the history
         model.note("replica_failed", describe(failure), now, replica.version)
-    if count == 1 and model.deadline and len(model.failures) <= 2:
+    if model.deadline and count == 1 and fault is not Fault.HOST and len(model.failures) <= 2:
         model.note_progress(now)  # a second worker gets its full time
 
 
