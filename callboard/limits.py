@@ -16,6 +16,12 @@ COURSES_FILE_BYTES = 16 * MIB
 # Workers
 SLOTS = 1024
 LABELS = 64
+WORKER_HISTORY = 100  # lines kept
+FAILURES_KEPT = 32  # of one worker; its count goes no higher
+FAILURE_JOBS = 64  # of the jobs that a worker died with, those that can be found to blame
+HOSTFILE_BYTES = 4 * MIB
+DISCOVERY_SECONDS = 30
+DRAIN_SECONDS = 86_400
 
 # Grading
 CONFIG_BYTES = 1 * MIB

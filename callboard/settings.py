@@ -1,10 +1,11 @@
 """Settings: `CALLBOARD_*` variables, each with a matching flag, checked at start-up."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import environs
 from marshmallow.validate import OneOf, Range, Regexp
@@ -35,6 +36,24 @@ def _url(*schemes: str) -> Regexp:
 
 
 TOKEN_FORM = Regexp(r"[!-~]+\Z", error="Must be printable ASCII with no spaces.")
+
+
+class CooldownRange(NamedTuple):
+    low: float
+    high: float
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        try:
+            low, high = map(float, re.split(r"\s*,\s*|\s+", text.strip().strip("[] ")))
+        except ValueError:
+            raise environs.EnvError("Must be two numbers of seconds, as in 10,600.") from None
+        if not 0 < low <= high <= 86_400:
+            raise environs.EnvError("Must be LO,HI with 0 < LO <= HI <= 86400.")
+        return cls(low, high)
+
+    def __str__(self) -> str:
+        return f"{self.low:g},{self.high:g}"
 
 
 @dataclass(frozen=True)
@@ -80,7 +99,7 @@ class Settings:
         300.0,
         "Seconds that a leaving worker gives its running jobs before it hands them back.",
         "float",
-        Range(0, 86_400),
+        Range(0, limits.DRAIN_SECONDS),
     )
 
     predict_timeout: float = _setting(
@@ -96,6 +115,18 @@ class Settings:
         "int",
         Range(1, 100_000),
     )
+    cooldown_range: CooldownRange = _setting(  # noqa: RUF009
+        CooldownRange(10, 600),
+        "LO,HI: a worker gets no work for LO seconds after a failure, and twice as long after "
+        "each further one, up to HI.",
+        "cooldown_range",
+    )
+    discovery_script: str | None = _setting(
+        None, "A command that prints the hosts that may work, one `host[:slots]` a line."
+    )
+    min_free_disk: int = _setting(
+        512, "MiB of free disk below which a worker takes no work.", "int", Range(0, 2**40)
+    )
 
     log_level: str = _setting(
         "info", "The least level logged.", check=OneOf(["debug", "info", "warning", "error"])
@@ -107,6 +138,7 @@ class Settings:
     @classmethod
     def from_env(cls) -> Self:
         env = environs.Env()
+        env.add_parser("cooldown_range", CooldownRange.parse)
         values = {}
         for setting in dataclasses.fields(cls):
             name = variable(setting.name)

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Protocol
 
 from callboard import presence
-from callboard.grading import cancelling, leases, phases, queue
+from callboard.grading import cancelling, leases, outcomes, phases, probation, queue
 from callboard.messages import Message
 from callboard.models import chores as models
 from callboard.pace import Pace
@@ -21,10 +21,13 @@ class Sweep(Protocol):
 SWEEPS: dict[Pace, list[Sweep]] = {
     Pace.TICK: [
         presence.expire_silent,
+        presence.sweep_health,
+        probation.recall_doubtful,
         leases.sweep_overdue,
         phases.sweep,
         queue.stop_avoiding,
         queue.resend_tickets,
+        outcomes.review,
         models.follow_fleet,
         models.enforce_deadlines,
     ],

@@ -29,6 +29,7 @@ def touch(store: Store, worker_id: str, incarnation: str, interval: float, *, no
     worker = store.workers.find_one_and_update(
         workers.live(worker_id, incarnation),
         {"$set": {**seen(interval, now), "interval": interval}},
+        projection=workers.BRIEF,
         return_document=ReturnDocument.AFTER,
     )
     if worker is None:
@@ -73,10 +74,18 @@ def overdue(store: Store, *, now: datetime) -> list[Doc]:
         "expires_at": {"$lte": stretch["stamped_at"]},
         "interval": {"$lte": listened / SILENT_INTERVALS},
     }
-    return list(store.workers.find(silent, limit=_BATCH))
+    return list(store.workers.find(silent, workers.BRIEF, limit=_BATCH))
 
 
 def lost_in_outage(store: Store, worker: Doc, *, now: datetime) -> bool:
     """Whether the worker was last heard before an outage of ours, which may be what ended it."""
     stretch = _listening(store, now)
     return stretch is None or bool(worker["last_seen"] < stretch["since"])
+
+
+def was_out_since(store: Store, moment: datetime, *, now: datetime) -> bool:
+    """Whether the API is known to have been down at some time after `moment`."""
+    stretch = store.meta.find_one(_LISTENING)
+    return stretch is not None and bool(
+        stretch["since"] > moment or stretch["stamped_at"] < now - store.settings.interval
+    )

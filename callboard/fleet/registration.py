@@ -3,14 +3,17 @@
 import logging
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 from pymongo import ReturnDocument
 from pymongo.errors import DuplicateKeyError
 
 from callboard.access.tokens import digest
 from callboard.errors import DuplicateWorker
-from callboard.fleet import abilities, liveness, workers
-from callboard.fleet.states import Departure, Kind, WorkerStatus
+from callboard.fleet import liveness, standing, workers
+from callboard.fleet.abilities import from_labels, join
+from callboard.fleet.health import Health, history_line
+from callboard.fleet.states import WHY_GONE, Departure, Event, Kind, WorkerStatus
 from callboard.store import Doc, Store
 from callboard.text import checked_name, quoted, random_id
 
@@ -28,6 +31,7 @@ class Offer:
     slots: int | None = None  # Broadway's graders state no limit
     memory_bytes: int = 0  # for replicas
     limits: dict[str, dict[str, str]] = field(default_factory=dict)  # how each runner holds them
+    problems: dict[str, str] = field(default_factory=dict)  # by self-check
     key: str | None = None  # kept in the worker's folder, to prove that a restart is the same one
     least_interval: float = 0  # for a worker whose pace of heartbeats we can't set
 
@@ -39,7 +43,7 @@ def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Do
     if key_hash and (same := store.workers.find_one({"_id": worker_id, "key_hash": key_hash})):
         end(store, same, Departure.RESTARTED, now=now)
 
-    labels = abilities.from_labels(offer.labels)
+    labels = from_labels(offer.labels)
     interval = max(store.settings.heartbeat_interval, offer.least_interval)
     incarnation = {
         "incarnation": random_id(),
@@ -47,7 +51,7 @@ def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Do
         "registered_at": now,
         "hostname": offer.hostname,
         "kind": offer.kind,
-        "pool": abilities.join([*offer.abilities, *labels]),
+        "pool": join([*offer.abilities, *labels]),
         "labels": labels,
         "slots": offer.slots,
         "memory_bytes": offer.memory_bytes,
@@ -56,12 +60,20 @@ def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Do
         "interval": interval,
         **liveness.seen(interval, now),
     }
-    first_time = {"status": WorkerStatus.ACTIVE, "jobs_handed": 0, "departure": None}
+    first_time = {
+        "status": WorkerStatus.ACTIVE,
+        "health": Health().to_doc(),
+        "check_at": None,
+        "jobs_handed": 0,
+        "departure": None,
+    }
+    joined = standing.revised([history_line(Event.JOINED, f"from {offer.hostname}", now)])
     try:
         # A live id fails the filter, so the upsert collides with it: a race has one winner.
         worker = store.workers.find_one_and_update(
             {"_id": worker_id, "alive": False},
-            {"$set": incarnation, "$setOnInsert": first_time},
+            {"$set": incarnation, "$setOnInsert": first_time, **joined},
+            projection=workers.BRIEF,
             upsert=True,
             return_document=ReturnDocument.AFTER,
         )
@@ -69,7 +81,25 @@ def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Do
         raise DuplicateWorker(f"worker {quoted(worker_id)} is already alive") from None
     assert worker is not None
     log.info("worker.joined", extra={"worker": worker_id, "hostname": offer.hostname})
-    return worker
+    return revise_offer(store, worker, offer.abilities, offer.limits, offer.problems, now=now)
+
+
+def revise_offer(
+    store: Store,
+    worker: Doc,
+    abilities: list[str],
+    limits: dict[str, dict[str, str]],
+    problems: dict[str, str],
+    *,
+    now: datetime,
+) -> Doc:
+    """Follow the worker's self-checks: a runner that breaks or mends moves it to another pool."""
+    offered = {"pool": join([*abilities, *worker["labels"]]), "limits": limits}
+    if any(worker[name] != value for name, value in offered.items()):
+        still = workers.live(worker["_id"], worker["incarnation"])
+        store.workers.update_one(still, {"$set": offered})
+    edit = partial(Health.set_problems, problems=problems, now=now)
+    return standing.change(store, worker | offered, edit, now=now).value
 
 
 def end(store: Store, worker: Doc, cause: Departure, *, now: datetime) -> bool:
@@ -77,14 +107,21 @@ def end(store: Store, worker: Doc, cause: Departure, *, now: datetime) -> bool:
     still = workers.live(worker["_id"], worker["incarnation"])
     if cause is Departure.EXPIRED:
         still["expires_at"] = worker["expires_at"]
-    excused = cause is Departure.SIGNED_OFF or liveness.lost_in_outage(store, worker, now=now)
+    why, excused = WHY_GONE[cause], True
+    if cause is not Departure.SIGNED_OFF and worker["status"] != WorkerStatus.DRAINING:
+        excused = liveness.lost_in_outage(store, worker, now=now)
+        why += ", while Callboard itself was down" if excused else ""
     departure = {
         "incarnation": worker["incarnation"],
         "cause": cause,
         "excused": excused,
         "at": now,
     }
-    ended = store.workers.update_one(still, {"$set": {"alive": False, "departure": departure}})
-    if ended.matched_count:
-        log.info("worker.left", extra={"worker": worker["_id"], "cause": cause})
-    return bool(ended.matched_count)
+    # `check_at`, so that a sweep brings its health up to date if we get no further than this.
+    gone = {"alive": False, "departure": departure, "check_at": now}
+    update = {"$set": gone, **standing.revised([history_line(cause, why, now)])}
+    if not store.workers.update_one(still, update).matched_count:
+        return False
+    log.info("worker.left", extra={"worker": worker["_id"], "cause": cause})
+    standing.change(store, workers.get(store, worker["_id"]), now=now)
+    return True

@@ -24,3 +24,30 @@ class Departure(StrEnum):
     RESTARTED = "restarted"
     DISCONNECTED = "disconnected"
     SIGNED_OFF = "signed_off"
+
+
+class Event(StrEnum):
+    """A line of a worker's history. Each `Departure` is one too."""
+
+    JOINED = "joined"
+    COOLED = "cooled"
+    RETURNED = "returned"  # from a cooldown
+    RECOVERED = "recovered"  # from probation
+    CLEARED = "cleared"  # of failures that were the work's
+    DRAINING = "draining"
+    RESUMED = "resumed"
+    CHECK_FAILED = "check_failed"
+    CHECK_PASSED = "check_passed"
+    FLAGGED = "flagged"
+    UNFLAGGED = "unflagged"
+
+
+# The self-check that stops all work. The others are named after a runner, and withdraw only that.
+DISK = "disk"
+
+WHY_GONE = {
+    Departure.EXPIRED: "the worker stopped sending heartbeats",
+    Departure.RESTARTED: "the worker was restarted",
+    Departure.DISCONNECTED: "the worker's connection closed",
+    Departure.SIGNED_OFF: "the worker left the fleet",
+}

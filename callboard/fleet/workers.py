@@ -2,17 +2,19 @@
 
 from callboard.errors import NotFound, StaleIncarnation
 from callboard.fleet import abilities
-from callboard.fleet.states import WorkerStatus
+from callboard.fleet.states import WHY_GONE, Departure, WorkerStatus
 from callboard.store import Doc, Store
 from callboard.store.paging import Cursor, Page, page
 from callboard.text import quoted
 
 # Matches the workers that may be given work.
 AVAILABLE = {"alive": True, "status": WorkerStatus.ACTIVE}
+# Every claim and heartbeat reads a worker, and none needs its history.
+BRIEF = {"history": False}
 
 
-def get(store: Store, worker_id: str) -> Doc:
-    worker = store.workers.find_one({"_id": worker_id})
+def get(store: Store, worker_id: str, *, with_history: bool = False) -> Doc:
+    worker = store.workers.find_one({"_id": worker_id}, None if with_history else BRIEF)
     if worker is None:
         raise NotFound(f"there is no worker {quoted(worker_id)}")
     return worker
@@ -20,7 +22,7 @@ def get(store: Store, worker_id: str) -> Doc:
 
 def current(store: Store, worker_id: str, incarnation: str) -> Doc:
     """The worker, if this incarnation of it is the live one."""
-    worker = store.workers.find_one(live(worker_id, incarnation))
+    worker = store.workers.find_one(live(worker_id, incarnation), BRIEF)
     if worker is None:
         raise stale(worker_id)
     return worker
@@ -35,8 +37,23 @@ def stale(worker_id: str) -> StaleIncarnation:
     return StaleIncarnation(f"this registration of worker {quoted(worker_id)} has ended")
 
 
+def how_ended(worker: Doc, incarnation: str) -> tuple[str, bool]:
+    """Why an incarnation that is over ended, and whether that is excused."""
+    left = worker["departure"]
+    if left and left["incarnation"] == incarnation:
+        return WHY_GONE[left["cause"]], left["excused"]
+    return WHY_GONE[Departure.RESTARTED], False
+
+
 def is_available(worker: Doc) -> bool:
     return all(worker[key] == value for key, value in AVAILABLE.items())
+
+
+def usable_slots(worker: Doc) -> int | None:
+    """Its own slots, or fewer if the discovery script says so. `None` if it states no limit."""
+    listed: int | None = worker["health"]["listed_slots"]
+    own: int | None = worker["slots"]
+    return own if own is None or listed is None else min(own, listed)
 
 
 def pools_for(store: Store, needs: str) -> list[str]:
@@ -51,4 +68,4 @@ def everyone(store: Store, *fields: str) -> list[Doc]:
 
 
 def listing(store: Store, cursor: Cursor, *, alive: bool | None = None) -> Page:
-    return page(store.workers, {} if alive is None else {"alive": alive}, cursor)
+    return page(store.workers, {} if alive is None else {"alive": alive}, cursor, projection=BRIEF)

@@ -8,9 +8,10 @@ from pymongo import ReturnDocument
 
 from callboard import limits
 from callboard.errors import LeaseLost, TooLarge
-from callboard.grading import phases, priorities, queue
+from callboard.fleet import liveness
+from callboard.grading import blame, outcomes, phases, priorities, probation, queue
 from callboard.grading.reports import Report
-from callboard.grading.states import JobState, Status
+from callboard.grading.states import RAN_WELL, JobState, Status
 from callboard.messages import JobChanged, Message, Outcome
 from callboard.store import Doc, Store
 from callboard.text import cut_middle, pack, random_id
@@ -33,24 +34,27 @@ def claim(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc | None]:
         "omitted": False,
     }
     attempt = {"lease": lease["id"], "worker": worker["_id"], "started_at": now}
+    on_probation = worker["health"]["probation"]
     take = functools.partial(
         store.jobs.find_one_and_update,
         update={
             "$set": {"state": JobState.RUNNING, "lease": lease},
             "$unset": {"avoid": True},
-            "$push": {"attempts": attempt},
+            "$push": {"attempts": {**attempt, "trial": True} if on_probation else attempt},
         },
         sort=queue.ORDER,
         return_document=ReturnDocument.AFTER,
     )
-    starved = priorities.starved(store, worker, claimable, now=now)
-    job = (take(starved) if starved else None) or take(claimable)
+    if on_probation:
+        job = probation.claim_trial(store, worker, claimable, take, now=now)
+    else:
+        starved = priorities.starved(store, worker, claimable, now=now)
+        job = (take(starved) if starved else None) or take(claimable)
     if job is None:
         return Outcome(None, [])
     passed_over = {"bulk_passed_over": priorities.passed_over_after(worker, job)}
-    store.workers.update_one(
-        {"_id": worker["_id"]}, {"$inc": {"jobs_handed": 1}, "$set": passed_over}
-    )
+    handed = {"$inc": {"jobs_handed": 1}, "$set": passed_over, **outcomes.review_due(store, now)}
+    store.workers.update_one({"_id": worker["_id"]}, handed)
     return Outcome(job, [JobChanged(job["course"], job["_id"], JobState.RUNNING)])
 
 
@@ -60,10 +64,17 @@ def finish(
     """Take a worker's report. Sending one again is harmless: its first reply may have been lost."""
     if job["state"] == JobState.RUNNING and job["lease"]["id"] == lease_id:
         log_id = _write_log(store, job, report, now)
-        ending = {"reported": True, "log": log_id}
+        ending: Doc = {"reported": True, "log": log_id}
+        charged: list[Message] = []
+        if report.status is Status.HOST_ERROR:
+            # It may have failed for want of a file that we could not serve.
+            ending["excused"] = liveness.was_out_since(store, job["lease"]["started_at"], now=now)
+            if not ending["excused"]:
+                why = cut_middle(report.detail, limits.TEXT_LENGTH) or "it reported a host error"
+                charged = blame.charge(store, job["lease"]["worker"], lease_id, [job], why, now=now)
         messages = _end(store, job, report, ending, now)
         if messages is not None:
-            return messages
+            return charged + messages
     reported = {
         "_id": job["_id"],
         "attempts": {"$elemMatch": {"lease": lease_id, "reported": True}},
@@ -119,13 +130,22 @@ def _end(
     update = {"$set": {"lease": None, "attempts": attempts, **change}}
     if not store.jobs.update_one(held, update).matched_count:
         return None
+    tried = _end_trial(store, attempt, now) if attempt.get("trial") else []
     fields = {"job": job["_id"], "worker": attempt["worker"], "status": report.status}
     if retry:
         log.info("job.requeued", extra={**fields, "why": detail})
         return queue.announce(store, job)
     log.debug("job.finished", extra=fields)
     changed = JobChanged(job["course"], job["_id"], JobState.FINISHED)
-    return [changed, *phases.advance(store, job["run"], now=now)]
+    return [changed, *tried, *phases.advance(store, job["run"], now=now)]
+
+
+def _end_trial(store: Store, attempt: Doc, now: datetime) -> list[Message]:
+    worker_id, started_at = attempt["worker"], attempt["started_at"]
+    went_well = attempt["status"] in RAN_WELL
+    messages = blame.credit(store, worker_id, started_at, now=now) if went_well else []
+    probation.end_trial(store, worker_id, started_at)
+    return messages
 
 
 def _may_retry(store: Store, attempts: list[Doc]) -> bool:

@@ -1,10 +1,10 @@
 """Finds the leases that will never bring a report, and frees their jobs."""
 
+from collections import Counter
 from datetime import datetime, timedelta
 
-from callboard.fleet import liveness
-from callboard.fleet.states import Departure
-from callboard.grading import attempts
+from callboard.fleet import liveness, workers
+from callboard.grading import attempts, blame
 from callboard.grading.stages import Stage
 from callboard.grading.states import JobState
 from callboard.messages import Message, Outcome
@@ -14,13 +14,6 @@ from callboard.text import unpack
 RUNNING = {"state": JobState.RUNNING}
 _BATCH = 200
 
-_WHY = {
-    Departure.EXPIRED: "the worker stopped sending heartbeats",
-    Departure.RESTARTED: "the worker was restarted",
-    Departure.DISCONNECTED: "the worker's connection closed",
-    Departure.SIGNED_OFF: "the worker handed it back on leaving",
-}
-
 
 def held_by(store: Store, worker_id: str) -> list[Doc]:
     return list(store.jobs.find({**RUNNING, "lease.worker": worker_id}, {"stages": False}))
@@ -29,6 +22,11 @@ def held_by(store: Store, worker_id: str) -> list[Doc]:
 def holders(store: Store) -> set[str]:
     """The workers that are running a job."""
     return set(store.jobs.distinct("lease.worker", RUNNING))
+
+
+def count_by_worker(store: Store, worker_ids: list[str]) -> Counter[str]:
+    held = store.jobs.find({**RUNNING, "lease.worker": {"$in": worker_ids}}, ["lease.worker"])
+    return Counter(job["lease"]["worker"] for job in held)
 
 
 def reconcile(store: Store, worker: Doc, listed: list[str], *, now: datetime) -> Outcome[list[str]]:
@@ -55,19 +53,30 @@ def free_orphans(store: Store, worker_id: str, *, now: datetime) -> list[Message
     """Take back the jobs held by incarnations of this worker that have ended."""
     # Jobs first: read after them, the worker can't be older than any of their leases.
     jobs = held_by(store, worker_id)
-    worker = store.workers.find_one({"_id": worker_id}) if jobs else None
+    if not jobs:
+        return []
+    worker = workers.get(store, worker_id)
     messages: list[Message] = []
-    for job in jobs:
-        incarnation = job["lease"]["incarnation"]
-        if worker and worker["alive"] and worker["incarnation"] == incarnation:
+    for incarnation in {job["lease"]["incarnation"] for job in jobs}:
+        if worker["alive"] and worker["incarnation"] == incarnation:
             continue
-        left = worker and worker["departure"]
-        if left and left["incarnation"] == incarnation:
-            why, excused = _WHY[left["cause"]], left["excused"]
-        else:
-            why, excused = _WHY[Departure.RESTARTED], False
-        messages += attempts.take_back(store, job, why, excused=excused, now=now)
+        lost = [job for job in jobs if job["lease"]["incarnation"] == incarnation]
+        why, excused = workers.how_ended(worker, incarnation)
+        if not excused:
+            messages += blame.charge(store, worker_id, incarnation, lost, why, now=now)
+        for job in lost:
+            messages += attempts.take_back(store, job, why, excused=excused, now=now)
     return messages
+
+
+def hand_back(store: Store, worker_id: str, *, now: datetime) -> list[Message]:
+    """A drain's deadline has come. That costs neither the jobs nor the worker anything."""
+    why = "the worker was drained"
+    return [
+        message
+        for job in held_by(store, worker_id)
+        for message in attempts.take_back(store, job, why, excused=True, now=now)
+    ]
 
 
 def sweep_orphans(store: Store, *, now: datetime) -> list[Message]:
@@ -100,6 +109,8 @@ def sweep_overdue(store: Store, *, now: datetime) -> list[Message]:
         deadline = job["lease"]["started_at"] + timedelta(seconds=allowed)
         if deadline <= now:
             why = f"the worker sent no result within {allowed:g} s"
+            lease = job["lease"]
+            messages += blame.charge(store, lease["worker"], lease["id"], [job], why, now=now)
             messages += attempts.take_back(store, job, why, excused=False, now=now)
         else:
             held = {"_id": job["_id"], "lease.id": job["lease"]["id"]}

@@ -40,3 +40,7 @@ class Status(StrEnum):
     HOST_ERROR = "host_error"  # a machine's fault; retried, and no score
     CANCELLED = "cancelled"
     MISSING = "missing"  # a student on the roster who handed nothing in
+
+
+# The endings that show both the host and the assignment at work, whatever the student did.
+RAN_WELL = (Status.GRADED, Status.TIMED_OUT, Status.OUT_OF_MEMORY)

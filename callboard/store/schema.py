@@ -17,13 +17,20 @@ def _index(*keys: str, where: Doc | None = None, unique: bool = False) -> IndexM
 
 _QUEUED = {"state": "queued"}
 _RUNNING = {"state": "running"}
+_FINISHED = {"state": "finished"}
 
 INDEXES: dict[str, list[IndexModel]] = {
     "tokens": [_index("hash"), _index("course", "_id")],
     "audit": [_index("target", "_id")],
     "fs.files": [_index("owner"), _index("check_at")],
     "fs.chunks": [_index("files_id", "n", unique=True)],
-    "workers": [_index("alive", "expires_at"), _index("alive", "status", "pool")],
+    "workers": [
+        _index("alive", "expires_at"),
+        _index("alive", "status", "pool"),
+        _index("check_at"),
+        _index("review_at"),
+        _index("health.failures.work"),
+    ],
     "models": [
         _index("name", unique=True),
         _index("check_at"),
@@ -45,6 +52,8 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("avoid", where={"avoid": {"$exists": True}}),
         _index("state", "lease.worker", where=_RUNNING),
         _index("state", "lease.expires_at", where=_RUNNING),
+        _index("attempts.worker", "finished_at", where=_FINISHED),
+        _index("course", "assignment", "finished_at", where=_FINISHED),
         _index("run", "state", "phase"),
         _index("run", "_id"),
     ],

@@ -14,7 +14,7 @@ from callboard.grading.states import Status
 from callboard.models.records import Fault
 from callboard.models.reports import HeldState
 from callboard.presence import Heartbeat
-from callboard.schemas import Flag, Text
+from callboard.schemas import Flag, Number, Text
 from callboard.store import Doc
 from web.context import now, send, sent, store
 from web.v2.base import Blueprint, Packed, Word, needs, takes_up_to
@@ -34,18 +34,24 @@ def _word() -> fields.String:
     return fields.String(validate=abilities.ABILITY)
 
 
-def _by_word(values: fields.Field[Any]) -> fields.Dict:
-    return fields.Dict(keys=_word(), values=values, validate=_FEW)
+def _by_word(values: fields.Field[Any], **options: Any) -> fields.Dict:
+    return fields.Dict(keys=_word(), values=values, validate=_FEW, **options)
 
 
-class OfferSchema(_FromWorker):
+class ChecksSchema(_FromWorker):
+    """What the worker's self-checks found."""
+
+    problems = _by_word(Text(), load_default=dict)
+    limits = _by_word(_by_word(_word()), load_default=dict)
+    abilities = fields.List(_word(), validate=_FEW, load_default=list)
+
+
+class OfferSchema(ChecksSchema):
     hostname = Text(required=True)
     slots = fields.Integer(required=True, strict=True, validate=Range(0, limits.SLOTS))
     labels = abilities.labels_field()
     memory_bytes = fields.Integer(strict=True, validate=Range(0, 2**62))
     key = Text(metadata={"description": "Shown again, it takes the id back from a live worker."})
-    limits = _by_word(_by_word(_word()))
-    abilities = fields.List(_word(), validate=_FEW)
 
 
 class WelcomeSchema(Schema):
@@ -78,6 +84,8 @@ class ReplicaOrderSchema(Schema):
 
 class HeartbeatSchema(IncarnationSchema):
     leases = fields.List(Text())
+    checks = fields.Nested(ChecksSchema)
+    leaving_within = Number(allow_none=True, validate=Range(0, limits.DRAIN_SECONDS))
     replicas = fields.List(fields.Nested(HeldReplicaSchema))
     model_files = fields.List(Text())
 
@@ -85,6 +93,9 @@ class HeartbeatSchema(IncarnationSchema):
 class HeartbeatReplySchema(Schema):
     interval = fields.Float(required=True)
     status = Word(WorkerStatus, required=True)
+    pool = fields.String(required=True)
+    slots = fields.Integer(required=True, allow_none=True)
+    leave_within = fields.Float(required=True, allow_none=True)
     revoked = fields.List(fields.String(), required=True)
     replicas = fields.List(fields.Nested(ReplicaOrderSchema), required=True)
     deleted_files = fields.List(fields.String(), required=True)

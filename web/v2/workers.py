@@ -1,15 +1,18 @@
 from typing import Any
 
 from marshmallow import Schema, fields
+from marshmallow.validate import Range
 
+from callboard import limits, presence
 from callboard.access.tokens import Scope
-from callboard.fleet import abilities, workers
-from callboard.fleet.states import Kind, WorkerStatus
+from callboard.fleet import abilities, overview
+from callboard.fleet.states import Departure, Event, Kind, WorkerStatus
+from callboard.schemas import Number
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.auth import courses_with
-from web.context import store
-from web.v2.base import Blueprint, PageQuery, Word, page_of
+from web.context import now, sent, store
+from web.v2.base import Blueprint, PageQuery, Word, needs, page_of
 
 blueprint = Blueprint("workers", "The fleet's health, for the operator and course staff.")
 
@@ -20,7 +23,22 @@ class WorkerSchema(Schema):
     kind = Word(Kind, required=True)
     alive = fields.Boolean(required=True)
     status = Word(WorkerStatus, required=True)
+    reason = fields.String(
+        required=True, allow_none=True, metadata={"description": "Why it is given no work."}
+    )
+    failures = fields.Integer(required=True, metadata={"description": "Those that still count."})
+    cooldown_left = fields.Float(required=True, metadata={"description": "Seconds."})
+    probation = fields.Boolean(required=True, metadata={"description": "One job at a time."})
+    problems = fields.Dict(
+        values=fields.String(), required=True, metadata={"description": "By self-check."}
+    )
+    flag = fields.String(
+        required=True,
+        allow_none=True,
+        metadata={"description": "Set if it fails nearly all that others pass."},
+    )
     slots = fields.Integer(required=True, allow_none=True)
+    slots_in_use = fields.Integer(required=True)
     labels = fields.Function(
         lambda worker: abilities.to_labels(worker["labels"]),
         required=True,
@@ -41,8 +59,40 @@ class WorkerSchema(Schema):
     last_seen = fields.DateTime(required=True)
 
 
+class HistoryLineSchema(Schema):
+    at = fields.DateTime(required=True)
+    event = fields.String(required=True, metadata={"enum": [*map(str, [*Event, *Departure])]})
+    why = fields.String(required=True)
+
+
+class TallySchema(Schema):
+    attempts = fields.Integer(required=True)
+    passed = fields.Integer(required=True)
+    host_errors = fields.Integer(required=True)
+
+
+class ComparisonSchema(Schema):
+    course = fields.String(required=True)
+    assignment = fields.String(required=True)
+    worker = fields.Nested(TallySchema, required=True)
+    others = fields.Nested(TallySchema, required=True)
+
+
+class WorkerDetailSchema(WorkerSchema):
+    history = fields.List(fields.Nested(HistoryLineSchema), required=True)
+    outcomes = fields.List(fields.Nested(ComparisonSchema), required=True)
+
+
 class WorkerQuery(PageQuery):
     alive = fields.Boolean()
+
+
+class DrainSchema(Schema):
+    deadline = Number(
+        load_default=None,
+        validate=Range(0, limits.DRAIN_SECONDS),
+        metadata={"description": "Seconds after which running jobs are handed back."},
+    )
 
 
 @blueprint.route("/workers")
@@ -51,12 +101,32 @@ class WorkerQuery(PageQuery):
 def list_workers(query: dict[str, Any]) -> Page:
     """List workers: one row for each id, dead ones included."""
     courses_with(Scope.ADMIN)
-    return workers.listing(store(), **query)
+    return overview.listing(store(), **query, now=now())
 
 
 @blueprint.route("/workers/<worker_id>")
-@blueprint.response(200, WorkerSchema)
+@blueprint.response(200, WorkerDetailSchema)
 def get_worker(worker_id: str) -> Doc:
-    """Read a worker."""
-    courses_with(Scope.ADMIN)
-    return workers.get(store(), worker_id)
+    """Read a worker, with its history and its recent outcomes beside the fleet's."""
+    return overview.detail(store(), worker_id, courses_with(Scope.ADMIN), now=now())
+
+
+@blueprint.route("/workers/<worker_id>/drain", methods=["POST"])
+@needs(Scope.OPERATOR)
+@blueprint.arguments(DrainSchema)
+@blueprint.response(200, WorkerSchema)
+def drain_worker(body: dict[str, Any], worker_id: str) -> Doc:
+    """Have a worker finish its jobs, give up its replicas and sign off."""
+    return _row(sent(presence.drain(store(), worker_id, body["deadline"], now=now())))
+
+
+@blueprint.route("/workers/<worker_id>/resume", methods=["POST"])
+@needs(Scope.OPERATOR)
+@blueprint.response(200, WorkerSchema)
+def resume_worker(worker_id: str) -> Doc:
+    """End a worker's cooldown or drain."""
+    return _row(sent(presence.resume(store(), worker_id, now=now())))
+
+
+def _row(worker: Doc) -> Doc:
+    return overview.rows(store(), [worker], now=now())[0]

@@ -1,0 +1,57 @@
+"""Draining a worker, and calling it back. A drain ends with the incarnation that it was for."""
+
+from datetime import datetime, timedelta
+
+from callboard.errors import Conflict
+from callboard.fleet import standing
+from callboard.fleet.health import Drain, Health
+from callboard.fleet.states import Event
+from callboard.messages import Outcome
+from callboard.store import Doc, Store
+from callboard.text import quoted
+
+
+def begin(
+    store: Store, worker: Doc, seconds: float, *, own_wish: bool, now: datetime
+) -> Outcome[Doc]:
+    """An operator may move the deadline either way. A worker's own is set once."""
+    if not worker["alive"]:
+        raise Conflict(f"worker {quoted(worker['_id'])} is not alive, so there is nothing to drain")
+
+    def edit(health: Health) -> None:
+        earlier = health.drain
+        if own_wish and earlier and earlier.own_wish:
+            return
+        deadline = now + timedelta(seconds=seconds)
+        if earlier and (own_wish or earlier.own_wish):
+            deadline = min(deadline, earlier.deadline)
+        stopping = own_wish or bool(earlier and earlier.own_wish)
+        health.drain, health.hand_back_at = (
+            Drain(worker["incarnation"], deadline, stopping),
+            deadline,
+        )
+        left = max(0, (deadline - now).total_seconds())
+        health.note(Event.DRAINING, f"{health.reason}; its jobs have {left:.0f} s", now)
+
+    return standing.change(store, worker, edit, now=now)
+
+
+def resume(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc]:
+    """End a cooldown, an operator's drain and the discovery script's hold. The count stays."""
+
+    def edit(health: Health) -> None:
+        if health.drain and health.drain.own_wish:
+            raise Conflict(f"worker {quoted(worker['_id'])} was told to stop; start it again")
+        if health.drain or health.listed is False or health.cooling_until:
+            health.note(Event.RESUMED, "an operator resumed it", now)
+        health.drain = health.cooling_until = None
+        if health.listed is False:
+            health.listed = health.listed_slots = None
+
+    return standing.change(store, worker, edit, now=now)
+
+
+def seconds_left(worker: Doc, now: datetime) -> float | None:
+    """Until the worker must have signed off, if it must."""
+    drain = worker["health"]["drain"]
+    return max(0.0, (drain["deadline"] - now).total_seconds()) if drain else None
