@@ -27,6 +27,14 @@ _STAGE = {
     "timeout": 7,
     "memory": "128m",
 }
+# None of these is among the questions that the model was trained on.
+_QUESTIONS = {
+    "Python says there is a syntax error and won't run my file": "build",
+    "My program crashes with an IndexError on 400": "crash",
+    "Why does my loop time out?": "slow",
+    "It prints IIII but the test expected IV": "wrong-answer",
+    "Can I have an extension on the deadline?": "logistics",
+}
 
 
 class Surprise(CallboardError):
@@ -69,6 +77,8 @@ class Demo:
         self._see_the_job_move(slow_job, victim)
         self._bring_back(victim)
         self._check_grades(run_id)
+        self._deploy_model()
+        self._ask_model()
 
     def _start_workers(self) -> None:
         for worker in WORKERS:
@@ -126,6 +136,25 @@ class Demo:
         for student, _, grade in graded:
             expected = Grade(student["status"], student["score"])
             _expect(f"{student['student']}'s grade", grade, expected)
+
+    def _deploy_model(self) -> None:
+        self._client.models.add("triage", examples() / "models" / "triage")
+        self._client.models.deploy("triage")
+        model = self._client.models.wait("triage", timeout=_PATIENCE_SECONDS)
+        ready = sorted(each["worker"] for each in model["replicas"] if each["state"] == "READY")
+        _expect("the workers that serve the model", ready, list(WORKERS))
+        self._tell("Deployed a classifier of students' questions on all three workers:")
+
+    def _ask_model(self) -> None:
+        answers = {text: self._client.models.predict("triage", text) for text in _QUESTIONS}
+        self._show(
+            [
+                {"question": text, "label": answer["output"]["label"], "by": answer["worker"]}
+                for text, answer in answers.items()
+            ]
+        )
+        for text, answer in answers.items():
+            _expect(f"the label of {text!r}", answer["output"]["label"], _QUESTIONS[text])
 
     def _grade(self, job: JobSummary) -> Grade:
         result = job["result"]
