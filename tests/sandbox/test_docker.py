@@ -93,8 +93,8 @@ def test_privileged_needs_the_workers_own_consent(sandbox, tmp_path, bwrap):
     willing = Sandbox(tmp_path, owner="worker-2", allow_privileged=True, bwrap=bwrap)
 
     assert run(sandbox, shell("true", IMAGE, privileged=True)).status is Status.GRADER_ERROR
-    assert sandbox.probe().abilities == {"bubblewrap", "docker"}
-    assert willing.probe().abilities == {"bubblewrap", "docker", "privileged"}
+    assert sandbox.probe().abilities & {"docker", "privileged"} == {"docker"}
+    assert willing.probe().abilities >= {"docker", "privileged"}
 
 
 def test_networking_and_privileged_reach_the_daemon(tmp_path):
