@@ -123,8 +123,10 @@ class Demo:
         self._system.wait_for_workers(victim)
         rows = sorted(self._client.workers.list(), key=lambda row: row["id"])
         self._tell(f"Started {victim} again. It is back under its id, as one row:")
-        self._show([{"worker": row["id"], "alive": row["alive"]} for row in rows])
+        self._show([{"worker": r["id"], "alive": r["alive"], "status": r["status"]} for r in rows])
         _expect("the workers", [(r["id"], r["alive"]) for r in rows], [(w, True) for w in WORKERS])
+        _expect(f"{victim}'s status", self._client.workers.resume(victim)["status"], "active")
+        self._tell(f"A worker that died holding work is rested. Resumed {victim} by hand.")
 
     def _check_grades(self, run_id: str) -> None:
         run = self._client.runs.wait(run_id, timeout=_PATIENCE_SECONDS)
