@@ -43,6 +43,7 @@ class Bounds:
 
     max_bytes: int
     max_entries: int
+    skip_links: bool = False  # instead of refusing: students zip their virtual environments
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Entry:
     is_folder: bool
     executable: bool
     open: Callable[[], IO[bytes] | None]
+    is_plain: bool = True  # neither a link nor a device
 
 
 class Archive:
@@ -91,6 +93,8 @@ class Archive:
             with target.open("wb") as out:
                 out.writelines(self.chunks(name))
             target.chmod(0o755 if entry.executable else 0o644)
+        for folder, _, _ in os.walk(destination):  # whatever the umask: a job is another user
+            Path(folder).chmod(0o755)
 
 
 @contextmanager
@@ -137,23 +141,23 @@ def _entries(file: IO[bytes], stack: ExitStack, what: str) -> Iterator[Entry]:
 
 def _tar_entries(tar: tarfile.TarFile, what: str) -> Iterator[Entry]:
     for member in tar:
-        name = _checked_name(_decoded(member.name.encode("utf-8", "surrogateescape")), what)
-        if not (member.isfile() or member.isdir()):
-            raise _not_plain(name, what)
+        name = checked_name(_decoded(member.name.encode("utf-8", "surrogateescape")), what)
+        is_plain = member.isfile() or member.isdir()
         opener = functools.partial(tar.extractfile, member)
-        yield Entry(name, member.size, member.isdir(), bool(member.mode & 0o100), opener)
+        yield Entry(name, member.size, member.isdir(), bool(member.mode & 0o100), opener, is_plain)
 
 
 def _zip_entries(zipped: zipfile.ZipFile, what: str) -> Iterator[Entry]:
     for info in zipped.infolist():
         given = _zip_name(info)
-        name, mode = _checked_name(given, what), info.external_attr >> 16
-        if stat.S_IFMT(mode) not in (0, stat.S_IFREG, stat.S_IFDIR, stat.S_IFIFO):
-            raise _not_plain(name, what)  # `zip` marks what it read from a pipe as a FIFO
+        name, mode = checked_name(given, what), info.external_attr >> 16
+        # `zip` marks what it read from a pipe as a FIFO.
+        is_plain = stat.S_IFMT(mode) in (0, stat.S_IFREG, stat.S_IFDIR, stat.S_IFIFO)
         if info.flag_bits & _ENCRYPTED:
             raise Invalid(f"{what} is locked with a password")
         opener = functools.partial(zipped.open, info)
-        yield Entry(name, info.file_size, given.endswith(("/", "\\")), bool(mode & 0o100), opener)
+        is_folder = given.endswith(("/", "\\"))
+        yield Entry(name, info.file_size, is_folder, bool(mode & 0o100), opener, is_plain)
 
 
 def _zip_name(info: zipfile.ZipInfo) -> str:
@@ -176,7 +180,7 @@ def _decoded(name: bytes) -> str:
         return name.decode("cp437")
 
 
-def _checked_name(name: str, what: str) -> str:
+def checked_name(name: str, what: str) -> str:
     parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
     if ".." in parts or (parts and re.match(r"[/\\]|[A-Za-z]:[/\\]", name)):
         raise Invalid(f"{quoted(name)} in {what} escapes its folder")
@@ -199,7 +203,9 @@ def _bounded(entries: Iterable[Entry], bounds: Bounds, what: str) -> list[Entry]
         if size > bounds.max_bytes:
             limit = limits.spell_bytes(bounds.max_bytes)
             raise TooLarge(f"{what} unpacks to more than the limit of {limit}")
-        if entry.name and not _LITTER.search(entry.name):
+        if not entry.is_plain and not bounds.skip_links:
+            raise _not_plain(entry.name, what)
+        if entry.name and entry.is_plain and not _LITTER.search(entry.name):
             kept.append(entry)
     return kept
 
@@ -214,6 +220,11 @@ def _refuse_clashes(entries: list[Entry], what: str) -> None:
             folder = folder.rpartition("/")[0]
 
 
+def name_of(path: Path | str) -> str:
+    """A name on this machine's disk as text, even if it is not UTF-8."""
+    return _decoded(os.fsencode(path))
+
+
 def files_in(folder: Path, skip: Iterable[str] = ()) -> dict[str, Path]:
     """A folder's files by relative name. A link to a file counts as that file.
 
@@ -223,7 +234,7 @@ def files_in(folder: Path, skip: Iterable[str] = ()) -> dict[str, Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name not in skipped]
         for path in (Path(parent, name) for name in names if name not in skipped):
-            name = _decoded(os.fsencode(path.relative_to(folder)))
+            name = name_of(path.relative_to(folder))
             if path.is_file() and not _LITTER.search(name):
                 found[name] = path
     return found

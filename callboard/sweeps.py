@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Protocol
 
 from callboard import presence
-from callboard.grading import cancelling, leases, outcomes, phases, probation, queue
+from callboard.grading import autograded, cancelling, leases, outcomes, phases, probation, queue
 from callboard.messages import Message
 from callboard.models import chores as models
 from callboard.pace import Pace
@@ -37,5 +37,6 @@ SWEEPS: dict[Pace, list[Sweep]] = {
     ],
     Pace.MINUTE: [
         models.remove_orphan_files,
+        autograded.remove_unused_files,
     ],
 }

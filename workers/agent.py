@@ -12,11 +12,14 @@ import psutil
 from callboard import logs
 from callboard.client.transport import Json
 from callboard.errors import CallboardError, DuplicateWorker, StaleIncarnation, Unavailable
+from callboard.fleet.abilities import FILES
 from callboard.fleet.states import WorkerStatus
 from callboard.local import programs
 from callboard.settings import Settings
 from workers import link
 from workers.api import Api
+from workers.autograding import Grader
+from workers.autograding.environments import Environments
 from workers.cache import FileCache
 from workers.consumers import Consumers
 from workers.host import Host, occupy
@@ -50,11 +53,12 @@ class Agent:
         self._api = Api(settings.url, settings.require("cluster_token"), host.id)
         self._sandbox = _sandbox_for(host)
         self._outbox = Outbox(host.directory / "outbox", self._api)
-        self._slots = Slots(host.slots, self._api, JobRunner(self._sandbox), self._outbox)
+        cache = FileCache(host.directory / "cache", self._api.transport)
+        runner = JobRunner(self._sandbox, _grader_for(host, self._sandbox), cache)
+        self._slots = Slots(host.slots, self._api, runner, self._outbox)
         self._consumers: Consumers | None = None
         self._interval = settings.heartbeat_interval
         self._nudged = threading.Event()
-        cache = FileCache(host.directory / "cache", self._api.transport)
         self._replicas = Replicas(host.id, cache, self._nudged.set)
         self._stopped = threading.Event()
         self._leave_by: float | None = None
@@ -160,7 +164,7 @@ class Agent:
             "hostname": self._host.hostname,
             "slots": self._host.slots,
             "labels": self._host.labels,
-            "abilities": sorted(probe.abilities) if self._host.slots else [],
+            "abilities": sorted({*probe.abilities, FILES}) if self._host.slots else [],
             "limits": probe.limits,
             "memory_bytes": self._host.model_memory or psutil.virtual_memory().total,
             "key": self._key,
@@ -191,6 +195,14 @@ class Agent:
         self._replicas.kill(_KILL_SECONDS)
         with suppress(CallboardError):  # unheard, it expires instead
             self._api.sign_off()
+
+
+def _grader_for(host: Host, sandbox: Sandbox) -> Grader:
+    online = not host.offline_installs
+    installer = sandbox.allowing_network() if online else sandbox
+    return Grader(
+        sandbox, Environments(host.directory / "environments", installer, networking=online)
+    )
 
 
 def _sandbox_for(host: Host) -> Sandbox:

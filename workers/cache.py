@@ -12,7 +12,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from urllib3.exceptions import HTTPError
 
@@ -27,42 +27,17 @@ _ANY_PACKAGE = archives.Bounds(limits.MODEL_UNPACKED_BYTES, limits.UNPACKED_ENTR
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
-class FileCache:
+class Cache:
     """Entries that nobody is using go, least recently used first, once it passes `max_bytes`."""
 
-    def __init__(
-        self, directory: Path, transport: Transport, *, max_bytes: int = limits.WORKER_CACHE_BYTES
-    ) -> None:
+    def __init__(self, directory: Path, *, max_bytes: int = limits.WORKER_CACHE_BYTES) -> None:
         self._directory = directory.absolute()
-        self._transport = transport
         self._max_bytes = max_bytes
         directory.mkdir(parents=True, exist_ok=True)
 
     @contextmanager
-    def fetched(self, file: File) -> Iterator[Path]:
-        """The file itself, to read until the block ends."""
-        with self._entry(_hash(file) + "-file", lambda to: self._download(file, to)) as entry:
-            yield entry
-
-    @contextmanager
-    def unpacked(self, file: File, bounds: archives.Bounds = _ANY_PACKAGE) -> Iterator[Path]:
-        """The folder that an archive unpacks to, to read until the block ends."""
-
-        def fill(folder: Path) -> None:
-            archive = folder.with_name("archive")
-            self._download(file, archive)
-            archives.unpack(archive, folder, bounds)
-            archive.unlink()
-
-        with self._entry(_hash(file), fill) as entry:
-            yield entry
-
-    def discard(self, file: File) -> bool:
-        """Remove what an archive was unpacked to. False if that is in use."""
-        return _remove_unless_pinned(self._directory / f"{_hash(file)}.pin")
-
-    @contextmanager
-    def _entry(self, key: str, fill: Callable[[Path], None]) -> Iterator[Path]:
+    def entry(self, key: str, fill: Callable[[Path], None]) -> Iterator[Path]:
+        """What `fill` made at the path that it was given, to read until the block ends."""
         entry = self._directory / key
         with _locked(entry.with_suffix(".pin"), fcntl.LOCK_SH):
             with _locked(entry.with_suffix(".fill"), fcntl.LOCK_EX):
@@ -74,24 +49,6 @@ class FileCache:
                 self._evict()
             yield entry / "content"
 
-    def _download(self, file: File, target: Path) -> None:
-        digest = hashlib.sha256()
-        response = self._transport.open("GET", path("files", file["id"]))
-        try:
-            with target.open("wb") as out:
-                for chunk in response.stream(limits.MIB):
-                    digest.update(chunk)
-                    out.write(chunk)
-        except HTTPError as error:
-            raise Unavailable(f"the download of file {file['id']} broke off: {error}") from None
-        finally:
-            response.close()
-        if digest.hexdigest() != file["sha256"]:
-            raise Invalid(
-                f"file {file['id']} is corrupt: its SHA-256 is {digest.hexdigest()}, "
-                f"not {file['sha256']}"
-            )
-
     def _evict(self) -> None:
         entries = []
         for pin in self._directory.glob("*.pin"):
@@ -101,6 +58,59 @@ class FileCache:
         for _, pin, size in sorted(entries):
             if (excess > 0 or size == 0) and _remove_unless_pinned(pin):
                 excess -= size
+
+
+class FileCache(Cache):
+    def __init__(
+        self, directory: Path, transport: Transport, *, max_bytes: int = limits.WORKER_CACHE_BYTES
+    ) -> None:
+        super().__init__(directory, max_bytes=max_bytes)
+        self._transport = transport
+
+    @contextmanager
+    def fetched(self, file: File) -> Iterator[Path]:
+        """The file itself, to read until the block ends."""
+        with self.entry(_hash(file) + "-file", lambda to: self._save(file, to)) as entry:
+            yield entry
+
+    @contextmanager
+    def unpacked(self, file: File, bounds: archives.Bounds = _ANY_PACKAGE) -> Iterator[Path]:
+        """The folder that an archive unpacks to, to read until the block ends."""
+
+        def fill(folder: Path) -> None:
+            archive = folder.with_name("archive")
+            self._save(file, archive)
+            archives.unpack(archive, folder, bounds)
+            archive.unlink()
+
+        with self.entry(_hash(file), fill) as entry:
+            yield entry
+
+    def discard(self, file: File) -> bool:
+        """Remove what an archive was unpacked to. False if that is in use."""
+        return _remove_unless_pinned(self._directory / f"{_hash(file)}.pin")
+
+    def _save(self, file: File, target: Path) -> None:
+        with target.open("wb") as out:
+            self.download(file, out)
+
+    def download(self, file: File, out: IO[bytes]) -> None:
+        """Verified, and not kept."""
+        digest = hashlib.sha256()
+        response = self._transport.open("GET", path("files", file["id"]))
+        try:
+            for chunk in response.stream(limits.MIB):
+                digest.update(chunk)
+                out.write(chunk)
+        except HTTPError as error:
+            raise Unavailable(f"the download of file {file['id']} broke off: {error}") from None
+        finally:
+            response.close()
+        if digest.hexdigest() != file["sha256"]:
+            raise Invalid(
+                f"file {file['id']} is corrupt: its SHA-256 is {digest.hexdigest()}, "
+                f"not {file['sha256']}"
+            )
 
 
 def _hash(file: File) -> str:

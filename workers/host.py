@@ -20,6 +20,7 @@ class Host:
     hostname: str
     allow_network: bool = False
     allow_privileged: bool = False
+    offline_installs: bool = False
     model_memory: int | None = None  # bytes for replicas; by default all that the machine has
 
 

@@ -1,27 +1,44 @@
 """Runs one claimed job."""
 
 import logging
+import tempfile
 import threading
 
+from callboard.autograders.spec import BOUNDS
 from callboard.client.transport import Json
 from callboard.grading.reports import Report
 from callboard.grading.stages import Stage
 from callboard.grading.states import Status
+from workers.autograding import Grader
+from workers.cache import FileCache
 from workers.sandbox import Sandbox
 
 log = logging.getLogger(__name__)
 
 
 class JobRunner:
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, grader: Grader, cache: FileCache) -> None:
         self._sandbox = sandbox
+        self._grader = grader
+        self._cache = cache
 
     def run(self, job: Json, stop: threading.Event) -> Report:
         """Never raises: whatever goes wrong outside the sandbox is this host's fault."""
         try:
+            if "autograder" in job:
+                return self._grade(job, stop)
             stages = [Stage.from_config(stage) for stage in job["stages"]]
             with self._sandbox.workspace() as workspace:
                 return self._sandbox.run(stages, workspace, stop=stop)
         except Exception as error:
             log.exception("job.crashed", extra={"job": job["id"]})
             return Report(Status.HOST_ERROR, detail=f"{type(error).__name__}: {error}")
+
+    def _grade(self, job: Json, stop: threading.Event) -> Report:
+        """The autograder is cached. A student's work is not: its file has no name on this disk."""
+        with (
+            self._cache.unpacked(job["autograder"]["file"], BOUNDS) as bundle,
+            tempfile.TemporaryFile() as submission,
+        ):
+            self._cache.download(job["submission"]["file"], submission)
+            return self._grader.grade(job, bundle, submission, stop=stop)

@@ -63,6 +63,11 @@ def worker() -> None:
 @click.option("--hostname", help="The name that staff see.  [default: this machine's]")
 @click.option("--allow-network", is_flag=True, help="Run `host` stages that ask for the network.")
 @click.option("--allow-privileged", is_flag=True, help="Run privileged containers.")
+@click.option(
+    "--offline-installs",
+    is_flag=True,
+    help="Install autograders' requirements.txt without the network.",
+)
 @with_settings(
     "url",
     "cluster_token",
@@ -82,6 +87,7 @@ def start(
     hostname: str | None,
     allow_network: bool,
     allow_privileged: bool,
+    offline_installs: bool,
 ) -> None:
     """Join the fleet, and work until stopped.
 
@@ -105,6 +111,7 @@ def start(
         hostname=hostname or os.uname().nodename,
         allow_network=allow_network,
         allow_privileged=allow_privileged,
+        offline_installs=offline_installs,
     )
     agent.main(settings, host)
 

@@ -9,9 +9,11 @@ from typing import Self
 
 from callboard.client.assignments import Assignments
 from callboard.client.courses import Courses
+from callboard.client.grades import Grades
 from callboard.client.jobs import Jobs
 from callboard.client.models import Models
 from callboard.client.runs import Runs
+from callboard.client.submissions import Submissions
 from callboard.client.tokens import Audit, Tokens
 from callboard.client.transport import Transport
 from callboard.client.workers import Workers
@@ -69,6 +71,8 @@ class Client:
         self.assignments = Assignments(self._http)
         self.runs = Runs(self._http)
         self.jobs = Jobs(self._http)
+        self.submissions = Submissions(self._http)
+        self.grades = Grades(self._http)
         self.workers = Workers(self._http)
         self.models = Models(self._http)
 

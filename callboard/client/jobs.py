@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from typing import TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
 from callboard.client.transport import Json, Transport, path
 
@@ -15,6 +15,7 @@ class Attempt(TypedDict):
 class Result(TypedDict):
     status: str
     success: bool
+    score: float | None
     detail: str
     worker: str | None
     stages: list[Json]
@@ -31,6 +32,7 @@ class JobSummary(TypedDict):
     queued_at: str
     finished_at: str | None
     attempts: list[Attempt]
+    submission: NotRequired[Json]
     result: Result | None
 
 

@@ -15,6 +15,7 @@ from callboard import limits
 _LABEL_PART = Regexp(
     r"[-\w./:]{1,100}\Z", error="Must be 1 to 100 letters, digits, '-', '_', '.', '/' or ':'."
 )
+FILES = "files"  # fetching uploaded files, which Broadway's graders can't
 ABILITY = Regexp(r"[-\w]{1,100}\Z", error="Must be one word.")
 
 

@@ -169,8 +169,17 @@ def _finished(report: Report, attempt: Doc) -> Doc:
         "worker": attempt["worker"],
         "log": attempt.get("log"),
         "stages": _packed_stages(report),
+        **_score(report),
     }
     return {"state": JobState.FINISHED, "result": result, "finished_at": attempt["finished_at"]}
+
+
+def _score(report: Report) -> Doc:
+    """Whatever a worker says, only the student's own doing has a score."""
+    if report.grade is None or report.status not in RAN_WELL:
+        return {"score": None, "possible": None, "grade": None}
+    grade = report.grade
+    return {"score": grade["score"], "possible": grade["possible"], "grade": pack(grade)}
 
 
 def _packed_stages(report: Report) -> str:

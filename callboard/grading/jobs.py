@@ -8,6 +8,10 @@ from callboard.store import Doc, Store, within
 from callboard.store.paging import Cursor, Page, page
 from callboard.text import quoted
 
+WITHOUT_BULK = dict.fromkeys(
+    ("stages", "autograder.spec", "submission.previous", "result.grade"), False
+)
+
 
 def get(store: Store, job_id: str, courses: list[str] | None) -> Doc:
     """A job of another course is as unknown as one that never was."""
@@ -28,7 +32,7 @@ def listing(
 ) -> Page:
     filters = {"run": run_id, "state": state, "result.status": status, "attempts.worker": worker}
     query = {name: value for name, value in filters.items() if value}
-    return page(store.jobs, query, cursor, projection={"stages": False})
+    return page(store.jobs, query, cursor, projection=WITHOUT_BULK)
 
 
 def of_run(store: Store, run_id: str, *fields: str) -> Iterator[Doc]:

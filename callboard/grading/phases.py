@@ -10,6 +10,7 @@ from callboard.grading.assignments import PIPELINES
 from callboard.grading.states import UNFINISHED, JobState, Phase, RunState
 from callboard.messages import Message
 from callboard.store import Doc, Store
+from callboard.submissions.records import ungraded
 from callboard.text import pack, unpack
 
 log = logging.getLogger(__name__)
@@ -53,10 +54,14 @@ def fill(store: Store, run: Doc, *, now: datetime) -> list[Message]:
     config = unpack(run["config"])
     pipeline = config[PIPELINES[phase]]
     needs = abilities.join(
-        [*stages.needs(pipeline), *abilities.from_labels(config.get("labels", {}))]
+        [
+            *stages.needs(pipeline),
+            *abilities.from_labels(config.get("labels", {})),
+            *([abilities.FILES] if "autograder" in config else []),
+        ]
     )
     jobs = (
-        _new_job(run, config, phase, index, entry)
+        _new_job(run, config, phase, index, entry) | _submitted(config, entry, now)
         for index, entry in enumerate(unpack(run["roster"])[phase])
     )
     return queue.enqueue(store, jobs, run["course"], needs, run["priority"], now=now)
@@ -78,6 +83,20 @@ def _new_job(run: Doc, config: Doc, phase: Phase, index: int, entry: Doc) -> Doc
         "index": index,
         "stages": pack(merged),
     }
+
+
+def _submitted(config: Doc, entry: Doc, now: datetime) -> Doc:
+    """A submission's part of its job. With no file to grade, the job is born finished."""
+    if (submission := entry.get("submission")) is None:
+        return {}
+    file, spec = config["autograder"]["file"], config["autograder"]["spec"]
+    autograder = {"file": file, "spec": pack(spec), "max_score": spec["max_score"]}
+    part = {"submission": submission, "autograder": autograder}
+    if submission["file"] is not None:
+        return part
+    nothing = dict.fromkeys(("worker", "log", "score", "possible", "grade"))
+    result = {**nothing, **ungraded(submission), "success": False, "stages": pack([])}
+    return part | {"state": JobState.FINISHED, "result": result, "finished_at": now}
 
 
 def _still(run: Doc) -> Doc:

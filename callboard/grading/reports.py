@@ -14,3 +14,4 @@ class Report:
     stages: list[dict[str, Any]] = field(default_factory=list)  # one for each stage that ran
     stdout: str = ""
     stderr: str = ""
+    grade: dict[str, Any] | None = None  # an `autograders.grades.Grade`, for a submission

@@ -18,6 +18,7 @@ from callboard.messages import Outcome
 from callboard.schemas import Text
 from callboard.store import Doc, Store, within
 from callboard.store.paging import Cursor, Page, page
+from callboard.submissions.records import identity
 from callboard.text import pack, quoted, time_ordered_id, unpack
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,10 @@ class RunRequest:
     post_processing_env: dict[str, Any] | None = None
     idempotency_key: str | None = None
     priority: Priority = Priority.BULK
+    submissions: list[Doc] | None = None  # for an autograder, in place of `students_env`
+
+    def fingerprint(self) -> str:
+        return pack({**vars(self), "submissions": list(map(identity, self.submissions or []))})
 
 
 class RunRequestSchema(Schema):
@@ -93,7 +98,7 @@ def _new_run(assignment: Doc, request: RunRequest, now: datetime) -> Doc:
         "course": assignment["course"],
         "assignment": assignment["name"],
         "idempotency_key": request.idempotency_key or run_id,
-        "request_hash": digest(f"{assignment['name']}/{pack(vars(request))}"),
+        "request_hash": digest(f"{assignment['name']}/{request.fingerprint()}"),
         "config": assignment["config"],
         "roster": packed_roster,
         "sizes": {phase.value: len(entries) for phase, entries in roster.items()},
@@ -108,7 +113,11 @@ def _new_run(assignment: Doc, request: RunRequest, now: datetime) -> Doc:
 
 def _roster(config: Doc, request: RunRequest) -> dict[Phase, list[Doc]]:
     """One entry for each job of each phase."""
-    roster = {Phase.STUDENT: [{"env": env} for env in request.students_env]}
+    if "autograder" in config and request.submissions is None:
+        raise Invalid("the assignment has an autograder, so it takes submissions, not students_env")
+    students = [{"env": env} for env in request.students_env]
+    students += [{"env": {}, "submission": each} for each in request.submissions or []]
+    roster = {Phase.STUDENT: students}
     around = {Phase.PRE: request.pre_processing_env, Phase.POST: request.post_processing_env}
     for phase, env in around.items():
         has_pipeline = bool(config.get(assignments.PIPELINES[phase]))

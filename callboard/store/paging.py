@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pymongo.collection import Collection
 
+from callboard.errors import Invalid
 from callboard.store import Doc
 
 
@@ -35,3 +36,13 @@ def page(
     found = list(collection.find(query, projection, sort=order, limit=cursor.limit + 1))
     items = found[: cursor.limit]
     return Page(items, items[-1]["_id"] if len(found) > len(items) else None)
+
+
+def page_of_list(items: list[Doc], key: str, cursor: Cursor) -> Page:
+    """A page of a listing that is worked out whole. `after` is an item's `key`."""
+    keys = [item[key] for item in items]
+    if cursor.after is not None and cursor.after not in keys:
+        raise Invalid("after must be the `next` of the page before")
+    start = 0 if cursor.after is None else keys.index(cursor.after) + 1
+    end = start + cursor.limit
+    return Page(items[start:end], keys[end - 1] if end < len(items) else None)

@@ -18,6 +18,8 @@ def _index(*keys: str, where: Doc | None = None, unique: bool = False) -> IndexM
 _QUEUED = {"state": "queued"}
 _RUNNING = {"state": "running"}
 _FINISHED = {"state": "finished"}
+_SUBMITTED = {"submission.students.id": {"$exists": True}}
+_AUTOGRADED = {"autograder.file.id": {"$exists": True}}
 
 INDEXES: dict[str, list[IndexModel]] = {
     "tokens": [_index("hash"), _index("course", "_id")],
@@ -56,6 +58,9 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("course", "assignment", "finished_at", where=_FINISHED),
         _index("run", "state", "phase"),
         _index("run", "_id"),
+        _index("course", "assignment", "submission.students.id", where=_SUBMITTED),
+        _index("submission.file.id", where={"submission.file.id": {"$exists": True}}),
+        _index("autograder.file.id", "result.possible", where=_AUTOGRADED),
     ],
 }
 

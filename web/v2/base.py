@@ -110,6 +110,7 @@ class PageQuery(Schema):
         return {"cursor": cursor, **query}
 
 
+@functools.cache
 def page_of(item: type[Schema]) -> type[Schema]:
     members: dict[str, fields.Field[Any]] = {
         "items": fields.List(fields.Nested(item), required=True),

@@ -18,6 +18,7 @@ from callboard.schemas import Flag, Number, Text
 from callboard.store import Doc
 from web.context import now, send, sent, store
 from web.v2.base import Blueprint, Packed, Word, needs, takes_up_to
+from web.v2.submission_shapes import FileSchema, ReportedGradeSchema
 
 blueprint = Blueprint("hosts", "What worker hosts call, with the cluster token.")
 
@@ -102,9 +103,18 @@ class HeartbeatReplySchema(Schema):
     work_waiting = fields.Boolean(required=True)
 
 
+class ClaimedAutograderSchema(Schema):
+    file = fields.Nested(FileSchema, required=True)
+    spec = Packed(required=True, metadata={"type": "object"})
+
+
 class ClaimedJobSchema(Schema):
     id = fields.String(attribute="_id", required=True)
     lease = fields.String(attribute="lease.id", required=True)
+    course = fields.String(required=True)
+    assignment = fields.String(required=True)
+    autograder = fields.Nested(ClaimedAutograderSchema)
+    submission = fields.Dict()
     stages = Packed(required=True, metadata={"type": "array", "items": {"type": "object"}})
 
 
@@ -120,6 +130,7 @@ class ReportSchema(_FromWorker):
     stages = fields.List(fields.Dict())
     stdout = fields.String()
     stderr = fields.String()
+    grade = fields.Nested(ReportedGradeSchema, allow_none=True)
 
 
 @blueprint.route("/workers/<worker_id>/register", methods=["POST"])

@@ -11,6 +11,7 @@ from callboard.store.paging import Page
 from web.auth import caller, courses_with
 from web.context import now, send, store
 from web.v2.base import Blueprint, Packed, PageQuery, Word, page_of
+from web.v2.submission_shapes import SubmissionSchema
 
 blueprint = Blueprint("jobs", "A run's jobs, with their attempts, results and logs.")
 
@@ -26,6 +27,7 @@ class AttemptSchema(Schema):
 class ResultSchema(Schema):
     status = Word(Status, required=True)
     success = fields.Boolean(required=True, metadata={"description": "Every stage exited 0."})
+    score = fields.Float(dump_default=None, required=True, allow_none=True)
     detail = fields.String(required=True)
     worker = fields.String(required=True, allow_none=True)
     stages = Packed(required=True, metadata={"type": "array", "items": {"type": "object"}})
@@ -42,7 +44,8 @@ class JobSummarySchema(Schema):
     queued_at = fields.DateTime(required=True)
     finished_at = fields.DateTime(dump_default=None, required=True, allow_none=True)
     attempts = fields.List(fields.Nested(AttemptSchema), required=True)
-    result = fields.Nested(ResultSchema, required=True, allow_none=True)
+    submission = fields.Nested(SubmissionSchema)
+    result = fields.Nested(ResultSchema, dump_default=None, required=True, allow_none=True)
 
 
 class JobSchema(JobSummarySchema):

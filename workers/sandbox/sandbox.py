@@ -1,6 +1,7 @@
 """One interface over both runners."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import hashlib
@@ -62,6 +63,12 @@ class Sandbox:
         tag = hashlib.sha256(ascii((owner, self._directory)).encode()).hexdigest()[:16]
         self._bubblewrap = bubblewrap.BubblewrapRunner(bwrap, tag)
         self._docker = DockerRunner(tag)
+
+    def allowing_network(self) -> "Sandbox":
+        """The same sandbox, for a step that the worker trusts with the network."""
+        trusting = copy.copy(self)
+        trusting._allowed = {**self._allowed, NETWORK: True}
+        return trusting
 
     def probe(self) -> Probe:
         """Tries each runner, and says what this host can offer now."""

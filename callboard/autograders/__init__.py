@@ -1,0 +1,1 @@
+"""Autograders: what kind a folder holds, how it is run, and what its results are worth."""

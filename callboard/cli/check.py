@@ -1,0 +1,94 @@
+"""`callboard check`."""
+
+import io
+import tempfile
+from pathlib import Path
+
+import click
+
+from callboard import archives
+from callboard.autograders import feedback
+from callboard.autograders.bundles import write_bundle
+from callboard.autograders.spec import Autograder
+from callboard.cli import grade_options
+from callboard.cli.grade_options import note
+from callboard.client.transport import Json
+from callboard.errors import Invalid
+from callboard.gradebooks.rosters import Student
+from callboard.gradebooks.tables import spell_points
+from callboard.grading.states import Status
+from callboard.submissions.classes import one_submission
+from callboard.submissions.downloads import as_one_file
+from workers.autograding.local import kept, local_run
+
+
+@click.command()
+@click.argument("autograder", type=grade_options.EXISTING)
+@click.option(
+    "--solution", type=grade_options.EXISTING, help="A folder, zip or file that earns full marks."
+)
+@grade_options.overrides
+def check(autograder: Path, solution: Path | None, overrides: Json) -> None:
+    """Try an autograder on this machine, with the solution and with an empty submission.
+
+    Exits with 1 if the solution falls short, or the empty submission earns points.
+
+    \b
+    Example:
+      callboard check hw1/ --solution hw1-solution/
+    """
+    with tempfile.TemporaryFile() as bundle:
+        write_bundle(autograder, bundle)
+        spec = grade_options.read_autograder(bundle, autograder, overrides)
+        trials = {"solution": _solution(solution, spec)} if solution else {}
+        trials["empty submission"] = _empty()
+        with local_run(grade_options.assignment_name(spec, autograder), spec, bundle) as run:
+            results = {
+                name: feedback.staff_view(trial, run.grade(trial), spec.max_score)
+                for name, trial in trials.items()
+            }
+    maximum = spec.max_score or max(result["possible"] or 0 for result in results.values()) or None
+    click.echo(f"A {spec.kind} autograder, with results as {spec.format}.")
+    is_sound = [_judge(name, result | {"max_score": maximum}) for name, result in results.items()]
+    if not all(is_sound):
+        raise click.exceptions.Exit(1)
+
+
+def _solution(source: Path, spec: Autograder) -> Json:
+    with as_one_file(source) as (name, content):
+        submission = one_submission({name: content}, Student("solution"), spec, kept)
+    if submission["file"] is None:
+        raise Invalid(f"{source}: {submission['problem']}")
+    return submission
+
+
+def _empty() -> Json:
+    archives.zip_files({}, nothing := io.BytesIO())
+    students = [vars(Student("empty"))]
+    return {"students": students, "late": False, "notes": [], "submitted_at": None, "file": nothing}
+
+
+def _judge(name: str, result: Json) -> bool:
+    click.echo(f"The {name}: {feedback.verdict(result)}")
+    warning = _falls_short(result) if name == "solution" else _earns_too_much(result)
+    if warning:
+        click.echo("\n" + feedback.as_text(result))
+        note(f"Warning: the {name} {warning}.")
+    return not warning
+
+
+def _falls_short(result: Json) -> str:
+    score, maximum = result["score"], result["max_score"]
+    if result["status"] != Status.GRADED:
+        return f"ends as {result['status']}: {result['detail']}"
+    if round(score, 4) < round(maximum, 4) if maximum else score <= 0:
+        return f"earns only {spell_points(score)}" + (f" of {maximum:g}" if maximum else "")
+    return ""
+
+
+def _earns_too_much(result: Json) -> str:
+    if result["status"] == Status.HOST_ERROR:
+        return f"could not be run: {result['detail']}"
+    if (result["score"] or 0) > 0:
+        return f"earns {spell_points(result['score'])}; is a solution left in the autograder?"
+    return ""

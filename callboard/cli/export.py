@@ -1,0 +1,37 @@
+"""`callboard export`."""
+
+from typing import Any
+
+import click
+
+from callboard.cli import grade_options
+from callboard.cli.grade_options import Destinations, note
+from callboard.cli.options import json_option, with_client
+from callboard.cli.output import print_rows
+from callboard.client import Client
+from callboard.gradebooks.exports import Line
+
+
+@click.command()
+@click.argument("course")
+@click.argument("assignment")
+@click.option("--run", "run_id", metavar="ID", help="Only what this run gave.")
+@grade_options.destinations(default_out=None)
+@json_option
+@with_client
+def export(
+    client: Client, course: str, assignment: str, run_id: str | None, as_json: bool, **options: Any
+) -> None:
+    """List each student's grade on the fleet, or write the grades to files.
+
+    \b
+    Example:
+      callboard export cs101 hw1 --roster canvas.csv --gradebook upload.csv
+    """
+    to = Destinations(options, assignment)
+    rows = [dict(grade) for grade in client.grades.list(course, assignment, run=run_id)]
+    to.prepare()
+    if written := to.write(rows):
+        note(f"Wrote {', '.join(written)}")
+    if as_json or not written:
+        print_rows(rows, list(Line.__annotations__), as_json=as_json, empty="No grades yet.")

@@ -1,0 +1,150 @@
+"""`callboard grade`."""
+
+import os
+import signal
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import click
+from tqdm import tqdm
+
+from callboard.autograders import feedback
+from callboard.autograders.bundles import write_bundle
+from callboard.autograders.spec import Autograder
+from callboard.cli import grade_options, grade_output
+from callboard.cli.grade_options import Destinations, note
+from callboard.cli.options import WrongCall, json_option, with_settings
+from callboard.cli.output import print_json, print_rows
+from callboard.cli.run import wait_with_progress
+from callboard.client import Client
+from callboard.client.transport import Json
+from callboard.gradebooks.rosters import Roster
+from callboard.grading.states import JobState, Status
+from callboard.settings import Settings
+from callboard.submissions.classes import Class, open_class
+from callboard.submissions.matching import Fit
+
+
+@click.command()
+@click.argument("autograder", type=grade_options.EXISTING)
+@click.argument("submissions", type=grade_options.EXISTING)
+@click.option("--local", is_flag=True, help="Grade on this machine, with no server.  [default]")
+@click.option("--course", metavar="NAME", help="Grade on the fleet, in this course.")
+@click.option("--assignment", metavar="NAME", help="Its name.  [default: the autograder's]")
+@click.option("--dry-run", is_flag=True, help="Show who is matched with what, and grade nothing.")
+@grade_options.destinations(default_out="grades.csv")
+@click.option(
+    "--feedback",
+    "feedback_folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where each student's feedback goes.  [default: beside --out, as grades-feedback]",
+)
+@click.option("--published", is_flag=True, help="Show students the tests held back until now.")
+@click.option(
+    "--slots", type=click.IntRange(1), help="Jobs at a time with --local.  [default: cores]"
+)
+@grade_options.overrides
+@json_option
+@with_settings("url", "token")
+def grade(settings: Settings, autograder: Path, submissions: Path, **options: Any) -> None:
+    """Grade a class.
+
+    AUTOGRADER is a folder or zip: Gradescope's, Autolab's, or one with a callboard.toml.
+    SUBMISSIONS has a folder, zip or file for each student, or is the download of Canvas, Moodle
+    or Gradescope.
+
+    \b
+    Example:
+      callboard grade hw1/ submissions.zip --local --roster canvas.csv --gradebook upload.csv
+    """
+    course = options["course"]
+    if course and (options["local"] or options["slots"]):
+        raise WrongCall("--course grades on the fleet, so it goes with neither --local nor --slots")
+    with tempfile.TemporaryFile() as bundle:
+        write_bundle(autograder, bundle)
+        spec = grade_options.read_autograder(bundle, autograder, options["overrides"])
+        name = options["assignment"] or grade_options.assignment_name(spec, autograder)
+        to = Destinations(options, name)
+        with open_class(submissions, str(submissions), to.roster, spec) as found:
+            if options["dry_run"]:
+                return _show_matches(found, options["as_json"])
+            _warn_of_mismatches(found, to.roster)
+            folder = options["feedback_folder"] or to.feedback_folder
+            to.prepare(folder)
+            if course:
+                with Client(settings.url, settings.require("token")) as client:
+                    client.submissions.put_autograder(
+                        course, name, autograder, **options["overrides"]
+                    )
+                    rows = _keep(_on_the_fleet(client, course, name, found), spec, folder, options)
+            else:
+                results = _locally(name, spec, bundle, found, options["slots"])
+                rows = _keep(results, spec, folder, options)
+    _finish(rows, to, folder, options["as_json"])
+    return None
+
+
+def _show_matches(found: Class, as_json: bool) -> None:
+    rows = list(map(found.preview, found.matches))
+    print_rows(rows, ["students", "match", "source", "late", "notes"], as_json=as_json, empty="")
+
+
+def _warn_of_mismatches(found: Class, roster: Roster | None) -> None:
+    for member in roster.repeated if roster else ():
+        note(f"Listed twice on the roster: {member.student.id} (line {member.row.line})")
+    for it in found.matches:
+        if it.handin and it.fit is not Fit.MATCHED:
+            note(f"{it.fit.capitalize()}: {it.handin.source}: {it.note}")
+
+
+def _locally(
+    name: str, spec: Autograder, bundle: IO[bytes], found: Class, slots: int | None
+) -> Iterator[Json]:
+    from workers.autograding.local import kept, local_run
+
+    with local_run(name, spec, bundle) as run:
+        for number in (signal.SIGINT, signal.SIGTERM):  # what has been graded is still written
+            signal.signal(number, lambda *_: run.stop.set())
+        submissions = (found.submission(it, kept) for it in found.matches)
+        graded = run.grade_all(submissions, slots or len(os.sched_getaffinity(0)))
+        for submission, report in _with_bar(graded, len(found.matches), "Grading"):
+            yield feedback.staff_view(submission, report, spec.max_score)
+
+
+def _on_the_fleet(client: Client, course: str, name: str, found: Class) -> Iterator[Json]:
+    submissions = [
+        found.submission(it, lambda zipped: client.submissions.upload(course, zipped))
+        for it in _with_bar(iter(found.matches), len(found.matches), "Uploading")
+    ]
+    run = client.submissions.submit_class(course, name, submissions)
+    note(
+        f"Started run {run['id']}. `callboard export {course} {name}` gives its grades at any time."
+    )
+    waiting = next(client.jobs.list(run["id"], state=JobState.QUEUED), None)
+    if waiting and (why := client.jobs.get(waiting["id"])["waiting_for"]):
+        note(f"Waiting: {why}.")
+    wait_with_progress(client, run["id"])
+    for job in client.jobs.list(run["id"]):
+        yield client.grades.result(job["id"])
+
+
+def _with_bar(items: Iterator[Any], total: int, doing: str) -> Iterator[Any]:
+    return iter(tqdm(items, doing, total, unit="submission", disable=None, leave=False))
+
+
+def _keep(results: Iterator[Json], spec: Autograder, folder: Path, options: Json) -> list[Json]:
+    return grade_output.write_feedback(results, folder, spec, published=options["published"])
+
+
+def _finish(rows: list[Json], to: Destinations, folder: Path, as_json: bool) -> None:
+    written = [*to.write(rows), f"{folder}/"]
+    if as_json:
+        print_json(rows)
+    else:
+        grade_output.print_summary(rows)
+    note(f"Wrote {', '.join(written)}")
+    statuses = {row["status"] for row in rows} - {Status.MISSING}
+    if statuses & {Status.HOST_ERROR, Status.CANCELLED} or statuses == {Status.GRADER_ERROR}:
+        raise click.ClickException("the class is not fully graded; the column `detail` says why")

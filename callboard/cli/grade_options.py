@@ -1,0 +1,132 @@
+"""What `grade`, `check` and `export` share: the autograder, the roster and the files to write."""
+
+import functools
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any, cast
+
+import click
+
+from callboard import limits
+from callboard.autograders.bundles import read_bundle
+from callboard.autograders.spec import Autograder
+from callboard.cli.options import Command, WrongCall
+from callboard.cli.output import cell
+from callboard.client.transport import Json
+from callboard.gradebooks.exports import Gradebook, Line, plain_csv
+from callboard.gradebooks.rosters import Roster, read_roster
+from callboard.submissions.layouts import ARCHIVE_SUFFIX
+
+EXISTING = click.Path(exists=True, path_type=Path)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+_OVERRIDES = {
+    "max_score": (float, "N", "The assignment's maximum."),
+    "due": (str, "TIME", "The deadline, such as 2026-03-01T23:59-06:00."),
+    "image": (str, "NAME", 'A Docker image to run in.  [default: "host"]'),
+    "timeout": (float, "S", "Seconds that each stage may take."),
+    "memory": (str, "SIZE", "Memory that each stage may take, such as 512m."),
+}
+
+
+def note(text: str) -> None:
+    click.echo(cell(text), err=True)
+
+
+def overrides(command: Command) -> Command:
+    """Flags that replace the autograder's own settings, gathered as `overrides`."""
+
+    @functools.wraps(command)
+    def with_overrides(**arguments: Any) -> Any:
+        given = {name: value for name in _OVERRIDES if (value := arguments.pop(name)) is not None}
+        return command(overrides=given, **arguments)
+
+    decorated: Command = with_overrides
+    for name, (kind, metavar, text) in reversed(_OVERRIDES.items()):
+        flag = "--" + name.replace("_", "-")
+        decorated = click.option(flag, type=kind, metavar=metavar, help=text)(decorated)
+    return decorated
+
+
+def read_autograder(bundle: IO[bytes], source: Path, given: Json) -> Autograder:
+    autograder = read_bundle(bundle, str(source), given)
+    for text in autograder.notes:
+        note(f"Note: {text}.")
+    return autograder
+
+
+def assignment_name(autograder: Autograder, source: Path) -> str:
+    name = autograder.name or ARCHIVE_SUFFIX.sub("", source.resolve().name)
+    return re.sub(r"[^-\w.]+", "-", name).strip("-.")[: limits.NAME_LENGTH] or "assignment"
+
+
+def destinations(default_out: str | None) -> Callable[[Command], Command]:
+    """The flags that `Destinations` takes."""
+    flags = [
+        click.option(
+            "--roster",
+            type=click.Path(exists=True, dir_okay=False, path_type=Path),
+            help="A CSV of the class: a plain list, a Canvas export or a Moodle worksheet.",
+        ),
+        click.option(
+            "--out",
+            type=_FILE,
+            default=default_out,
+            show_default=True,
+            help="Where the grades go: plain CSV, or JSON if it ends in .json.",
+        ),
+        click.option(
+            "--gradebook", type=_FILE, help="Write the roster, filled in for its LMS, here."
+        ),
+        click.option("--column", metavar="TITLE", help="The Canvas assignment, by title or id."),
+    ]
+    return lambda command: functools.reduce(lambda it, flag: flag(it), reversed(flags), command)
+
+
+class Destinations:
+    """Checked before anything is graded, so that no run ends with nowhere to go."""
+
+    def __init__(self, options: Json, assignment: str) -> None:
+        roster: Path | None = options["roster"]
+        self._out: Path | None = options["out"]
+        self._filled: Path | None = options["gradebook"]
+        named = [path.resolve() for path in (roster, self._out, self._filled) if path]
+        if len(set(named)) < len(named):
+            raise WrongCall("--roster, --out and --gradebook must be different files")
+        if (self._filled and not roster) or (options["column"] and not self._filled):
+            raise WrongCall("--gradebook needs --roster, and --column needs --gradebook")
+        self.roster = _read(roster) if roster else None
+        self._gradebook = None
+        if self.roster and self._filled:
+            self._gradebook = Gradebook(self.roster, options["column"], assignment)
+
+    @property
+    def feedback_folder(self) -> Path:
+        assert self._out is not None
+        return self._out.with_name(f"{self._out.stem}-feedback")
+
+    def prepare(self, *folders: Path) -> None:
+        for folder in (*(path.parent for path in (self._out, self._filled) if path), *folders):
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def write(self, rows: list[Json]) -> list[str]:
+        """Gives the names of the files written."""
+        lines, texts = cast(list[Line], rows), {}
+        if self._out:
+            is_json = self._out.suffix.lower() == ".json"
+            texts[self._out] = json.dumps(rows, indent=2) + "\n" if is_json else plain_csv(lines)
+        if self._gradebook and self._filled:
+            texts[self._filled] = self._gradebook.filled(lines)
+            theirs, ours = self._gradebook.max_score, rows[0]["max_score"] if rows else None
+            if theirs and ours and theirs != ours:
+                note(f"Warning: the scores are out of {ours:g}, the gradebook out of {theirs:g}.")
+        for path, text in texts.items():
+            path.write_bytes(text.encode(errors="replace"))
+        return list(map(str, texts))
+
+
+def _read(roster: Path) -> Roster:
+    with roster.open("rb") as file:
+        return read_roster(file.read(limits.ROSTER_BYTES + 1), str(roster))

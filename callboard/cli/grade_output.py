@@ -1,0 +1,106 @@
+"""What `callboard grade` leaves behind: each student's feedback, and a summary."""
+
+import hashlib
+import json
+import math
+import re
+import statistics
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import click
+
+from callboard.autograders import feedback
+from callboard.autograders.spec import Autograder
+from callboard.cli.output import cell
+from callboard.client.transport import Json
+from callboard.clock import utcnow
+from callboard.gradebooks.tables import spell_points
+from callboard.grading.states import Status
+
+_BINS = 10
+_BAR_WIDTH = 40
+_MOST_NAMED = 12
+
+
+def write_feedback(
+    results: Iterable[Json], folder: Path, autograder: Autograder, *, published: bool
+) -> list[Json]:
+    """Gives each student's line, in order of id."""
+    shown = feedback.released(autograder.due, utcnow(), published=published)
+    rows: list[Json] = []
+    taken: set[str] = set()
+    for result in _with_maximum(results, autograder.max_score):
+        views = {"students": feedback.student_view(result, shown), "staff": result}
+        for line in feedback.lines(result):
+            name = _file_name(line["student"], taken)
+            for reader, view in views.items():
+                (folder / reader).mkdir(exist_ok=True)
+                (folder / reader / name).write_text(feedback.as_text(view), "utf-8", "replace")
+            rows.append(dict(line))
+    return sorted(rows, key=lambda row: row["student"].casefold())
+
+
+def _with_maximum(results: Iterable[Json], stated: float | None) -> Iterator[Json]:
+    """An unstated maximum is known only at the end, so results wait on disk, not in memory."""
+    if stated is not None:
+        yield from results
+        return
+    possible = []
+    with tempfile.TemporaryFile("w+") as spool:
+        for result in results:
+            possible.append(result["possible"])
+            spool.write(json.dumps(result) + "\n")
+        spool.seek(0)
+        maximum = {"max_score": max(filter(None, possible), default=None)}
+        yield from (json.loads(line) | maximum for line in spool)
+
+
+def _file_name(student: str, taken: set[str]) -> str:
+    """Two students never share a file, even where the file system ignores case."""
+    stem = re.sub(r"[^-\w.@]+", "_", student).lstrip(".-")[:50]
+    if stem != student or stem.casefold() in taken:
+        stem += "-" + hashlib.sha256(student.encode(errors="replace")).hexdigest()[:8]
+    taken.add(stem.casefold())
+    return f"{stem}.txt"
+
+
+def print_summary(rows: list[Json]) -> None:
+    counts = Counter(row["status"] for row in rows)
+    parts = [f"{counts[status]} {status}" for status in Status if counts[status]]
+    click.echo(f"{len(rows)} student{'s' * (len(rows) != 1)}: {', '.join(parts)}")
+    if scores := [row["score"] for row in rows if row["score"] is not None]:
+        maximum = max(row["max_score"] or 0 for row in rows)
+        mean, median = statistics.fmean(scores), statistics.median(scores)
+        out_of = f", out of {spell_points(maximum)}" if maximum else ""
+        click.echo(f"Mean {round(mean, 2):g}, median {round(median, 2):g}{out_of}\n")
+        click.echo("\n".join(histogram(scores, maximum)))
+    for status in Status:
+        if status is not Status.GRADED and counts[status]:
+            _name_those([row for row in rows if row["status"] == status], status)
+
+
+def histogram(scores: list[float], maximum: float) -> list[str]:
+    """A row counts the scores from its label up to the next. Full marks have their own."""
+    low, high = min(0, *scores), max(maximum, *scores)
+    is_whole = high - low <= _BINS and all(score == int(score) for score in (*scores, high))
+    step = 1 if is_whole else (high - low) / _BINS or 1
+    counts = Counter(math.floor(round((score - low) / step, 6)) for score in scores)
+    scale = min(1, _BAR_WIDTH / max(counts.values()))
+    return [
+        f"{spell_points(round(low + row * step, 2)):>8} | "
+        + ("#" * math.ceil(counts[row] * scale) + f" {counts[row]}" if counts[row] else "")
+        for row in range(round((high - low) / step), -1, -1)
+    ]
+
+
+def _name_those(rows: list[Json], status: Status) -> None:
+    click.echo(f"\n{status}:")
+    for row in rows[:_MOST_NAMED]:
+        click.echo(
+            "  " + cell("  ".join(filter(None, (row["student"], row["name"], row["detail"]))))
+        )
+    if more := rows[_MOST_NAMED:]:
+        click.echo(f"  and {len(more)} more, all in the file of grades")

@@ -1,0 +1,35 @@
+from collections.abc import Iterator
+from typing import TypedDict, cast
+
+from callboard.client.submissions import assignment_path
+from callboard.client.transport import Json, Transport, path
+
+
+class Grade(TypedDict):
+    student: str
+    status: str
+    score: float | None
+    max_score: float | None
+    name: str
+    late: bool
+    detail: str
+    job: str
+
+
+class Grades:
+    def __init__(self, transport: Transport) -> None:
+        self._http = transport
+
+    def list(self, course: str, assignment: str, *, run: str | None = None) -> Iterator[Grade]:
+        """Each student's grade, or with `run` what that run gave them."""
+        route = assignment_path(course, assignment, "grades")
+        return cast(Iterator[Grade], self._http.pages(route, {"run": run}))
+
+    def result(self, job_id: str) -> Json:
+        """A graded submission's whole result, with hidden tests and the log."""
+        return cast(Json, self._http.call("GET", path("jobs", job_id, "result")))
+
+    def feedback(self, job_id: str, *, published: bool = False) -> Json:
+        """The result as its student may see it."""
+        route = path("jobs", job_id, "feedback")
+        return cast(Json, self._http.call("GET", route, query={"published": published}))

@@ -1,0 +1,98 @@
+import io
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any, cast
+
+from callboard.client.assignments import Assignment
+from callboard.client.jobs import JobSummary
+from callboard.client.runs import Run
+from callboard.client.transport import Json, Transport, path
+
+Source = str | os.PathLike[str]
+
+_UPLOAD_SECONDS = 600
+
+
+def assignment_path(course: str, assignment: str, *rest: str) -> str:
+    return path("courses", course, "assignments", assignment, *rest)
+
+
+class Submissions:
+    """Autograders, and the work that they grade."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._http = transport
+
+    def put_autograder(
+        self, course: str, assignment: str, autograder: Source, **overrides: Any
+    ) -> Assignment:
+        """Create or replace an assignment from a folder or zip.
+
+        `overrides` are `max_score`, `due`, `image`, `timeout` and `memory`.
+        """
+        from callboard.autograders.bundles import write_bundle  # loads the archive libraries
+
+        with tempfile.TemporaryFile() as bundle:
+            write_bundle(Path(autograder), bundle)
+            route = assignment_path(course, assignment, "autograder")
+            return cast(Assignment, self._send("PUT", route, bundle, overrides))
+
+    def submit(
+        self,
+        course: str,
+        assignment: str,
+        student: str,
+        work: Source,
+        *,
+        name: str | None = None,
+        email: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> JobSummary:
+        """Grade one student's file, zip or folder. Gives its job."""
+        from callboard.submissions.downloads import as_one_file  # loads the archive libraries
+
+        query = {"student": student, "name": name, "email": email}
+        query["idempotency_key"] = idempotency_key or uuid.uuid4().hex
+        with as_one_file(Path(work)) as (query["filename"], body):
+            route = assignment_path(course, assignment, "submissions")
+            return cast(JobSummary, self._send("POST", route, body, query))
+
+    def history(self, course: str, assignment: str, student: str) -> Iterator[JobSummary]:
+        """The jobs of a student's submissions, newest first."""
+        route = assignment_path(course, assignment, "submissions")
+        return cast(Iterator[JobSummary], self._http.pages(route, {"student": student}))
+
+    def upload(self, course: str, content: IO[bytes]) -> Json:
+        """Store a submission's zip for `submit_class`. Gives its `id`, `sha256` and `size`."""
+        return self._send("POST", path("courses", course, "files"), content)
+
+    def submit_class(
+        self,
+        course: str,
+        assignment: str,
+        submissions: Sequence[Mapping[str, Any]],
+        *,
+        idempotency_key: str | None = None,
+    ) -> Run:
+        """Each submission is `{"students": [{"id": ...}], "file": what upload gave}`."""
+        body = {"submissions": submissions, "idempotency_key": idempotency_key or uuid.uuid4().hex}
+        route = assignment_path(course, assignment, "classes")
+        return cast(
+            Run, self._http.call("POST", route, body, repeatable=True, timeout=_UPLOAD_SECONDS)
+        )
+
+    def _send(self, method: str, route: str, body: IO[bytes], query: Json | None = None) -> Json:
+        size = body.seek(0, io.SEEK_END)
+        reply: Json = self._http.call(
+            method,
+            route,
+            query=query,
+            body=body,
+            headers={"Content-Type": "application/octet-stream", "Content-Length": str(size)},
+            timeout=_UPLOAD_SECONDS,
+            repeatable=True,
+        )
+        return reply

@@ -1,0 +1,1 @@
+"""Rosters as people save them, and grades as spreadsheets and LMSs take them."""

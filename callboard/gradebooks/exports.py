@@ -1,0 +1,112 @@
+"""Grades as a plain CSV, or filled into the file that the course's LMS exported."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypedDict
+
+from callboard.errors import Invalid
+from callboard.gradebooks.lookup import Lookup
+from callboard.gradebooks.rosters import Lms, Member, Roster, points_possible_row
+from callboard.gradebooks.tables import Cell, heading_key, read_points, write_table
+from callboard.text import quoted
+
+_CANVAS_ASSIGNMENT = re.compile(r"(.*?)\s*\((\d+)\)", re.DOTALL)
+_CANVAS_IDENTITY = ("id", "sisuserid", "sisloginid", "section")  # Canvas checks this order
+_NOT_TO_BE_GRADED = ("EX", "N/A")
+
+
+class Line(TypedDict):
+    """One student's line in a gradebook."""
+
+    student: str
+    status: str
+    score: float | None
+    max_score: float | None
+    name: str
+    late: bool
+    detail: str
+
+
+def plain_csv(lines: Iterable[Line]) -> str:
+    rows: list[Sequence[Cell]] = [list(Line.__annotations__)]
+    for line in lines:
+        scores = (line["student"], line["status"], line["score"], line["max_score"])
+        rows.append([*scores, line["name"], "yes" if line["late"] else "", line["detail"]])
+    return write_table(rows)
+
+
+class Gradebook:
+    """One assignment's column in a Canvas export or a Moodle worksheet."""
+
+    def __init__(self, roster: Roster, column: str | None = None, assignment: str = "") -> None:
+        """`column` is a Canvas assignment's title or id; without it, `assignment` is a guess."""
+        if roster.lms is None:
+            raise Invalid(
+                "a gradebook is filled in from a Canvas gradebook export or a Moodle grading "
+                "worksheet, and this roster is neither"
+            )
+        self._roster = roster
+        table = roster.table
+        if roster.lms is Lms.CANVAS:
+            self._column = _canvas_column(table.header, column, assignment)
+            maxima = points_possible_row(table)
+            self.max_score = read_points(maxima[self._column]) if maxima else None
+        else:
+            self._column = table.columns("grade")[0]
+            self.max_score = read_points(roster.members[0].row[table.column("maximumgrade")])
+
+    def filled(self, lines: Iterable[Line]) -> str:
+        """Only rows with a score are written: importing an empty cell would erase a grade."""
+        scored = list(self._scored(lines))
+        rows = self._canvas(scored) if self._roster.lms is Lms.CANVAS else self._moodle(scored)
+        return write_table(rows)
+
+    def _scored(self, lines: Iterable[Line]) -> Iterator[tuple[Member, float]]:
+        lookup = Lookup(self._roster)
+        scores: dict[str, float] = {}
+        for line in lines:
+            found = lookup.by_id(line["student"])
+            if len(found) == 1 and line["score"] is not None:
+                scores.setdefault(found[0].student.id, line["score"])
+        for member in self._roster.members:
+            excused = member.row[self._column].upper() in _NOT_TO_BE_GRADED
+            if member.student.id in scores and not excused:
+                yield member, scores[member.student.id]
+
+    def _canvas(self, scored: list[tuple[Member, float]]) -> Iterator[Sequence[Cell]]:
+        table = self._roster.table
+        names = table.columns("student") or table.columns("lastname", "firstname")
+        identity = names + table.columns(*_CANVAS_IDENTITY)
+        yield [table.header[column] for column in (*identity, self._column)]
+        if self.max_score is not None:
+            yield ["    Points Possible", *[""] * (len(identity) - 1), self.max_score]
+        for member, score in scored:
+            yield [*(member.row[column] for column in identity), score]
+
+    def _moodle(self, scored: list[tuple[Member, float]]) -> Iterator[Sequence[Cell]]:
+        header = self._roster.table.header
+        columns = [column for column, heading in enumerate(header) if heading]
+        yield [header[column] for column in columns]
+        for member, score in scored:
+            yield [score if column == self._column else member.row[column] for column in columns]
+
+
+def _canvas_column(header: list[str], wanted: str | None, guess: str) -> int:
+    titled = {
+        column: found
+        for column, heading in enumerate(header)
+        if (found := _CANVAS_ASSIGNMENT.fullmatch(heading))
+    }
+    if not titled:
+        raise Invalid("the gradebook has no assignment; create it in Canvas, and export again")
+    key = heading_key(wanted or guess)
+    fitting = [
+        column for column, found in titled.items() if key in map(heading_key, found.group(0, 1, 2))
+    ]
+    if wanted is None and len(titled) == 1:
+        fitting = list(titled)
+    if len(fitting) != 1:
+        choices = ", ".join(quoted(header[column]) for column in fitting or titled)
+        problem = f"{quoted(wanted)} is not one assignment" if wanted else "choose the column"
+        raise Invalid(f"{problem} of the gradebook, which has {choices}")
+    return fitting[0]

@@ -1,0 +1,161 @@
+"""Assignments that have an autograder: their files, and the submissions that they grade."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import IO, Any
+
+from callboard import files, limits
+from callboard.access import courses
+from callboard.autograders.bundles import read_bundle
+from callboard.autograders.spec import Autograder
+from callboard.errors import Conflict, Invalid, NotFound
+from callboard.gradebooks.rosters import Student, read_roster
+from callboard.grading import assignments, grades, phases, priorities, runs
+from callboard.grading.runs import RunRequest
+from callboard.messages import Message, Outcome
+from callboard.store import Doc, Store
+from callboard.submissions.classes import Keep, one_submission, open_class
+from callboard.text import checked_name, quoted, unpack
+
+
+def put_file(
+    store: Store, course: str, chunks: Iterable[bytes], max_bytes: int, *, now: datetime
+) -> Doc:
+    courses.get(store, course)
+    return files.put(store, files.course_owner(course), chunks, max_bytes=max_bytes, now=now)
+
+
+def put_autograder(
+    store: Store,
+    course: str,
+    name: str,
+    chunks: Iterable[bytes],
+    overrides: Mapping[str, Any],
+    *,
+    now: datetime,
+) -> Doc:
+    """Create or replace an assignment from a bundle. Runs that have started keep what they had."""
+    checked_name("assignment", name)
+    file = put_file(store, course, chunks, limits.AUTOGRADER_BYTES, now=now)
+    try:
+        spec = read_bundle(files.open_file(store, file["id"]), "the autograder", overrides)
+    except BaseException:
+        files.remove(store, file["id"])
+        raise
+    config = {
+        "student_pipeline": spec.stages,
+        "labels": spec.labels,
+        "autograder": {"file": file, "spec": dataclasses.asdict(spec)},
+    }
+    return assignments.put(store, course, name, config, now=now)
+
+
+def autograder_of(store: Store, course: str, name: str) -> Autograder:
+    config = unpack(assignments.get(store, course, name)["config"])
+    if "autograder" not in config:
+        raise Conflict(f"assignment {quoted(name)} has no autograder, so it takes no submissions")
+    return Autograder.from_json(config["autograder"]["spec"])
+
+
+def submit_one(
+    store: Store,
+    course: str,
+    name: str,
+    student: Student,
+    uploads: Mapping[str, IO[bytes]],
+    idempotency_key: str | None,
+    *,
+    now: datetime,
+) -> Outcome[str]:
+    """Grade what one student uploaded, by file name. Gives the run's id."""
+    autograder = autograder_of(store, course, name)
+    submission = one_submission(uploads, student, autograder, _keeper(store, course, now), now)
+    if submission["file"] is None:
+        raise Invalid(submission["problem"])
+    submission["previous"] = grades.earlier_submissions(store, course, name, student.id)
+    return submit_class(store, course, name, [submission], idempotency_key, now=now)
+
+
+def read_download(
+    store: Store,
+    course: str,
+    name: str,
+    download_id: str,
+    roster_id: str | None,
+    *,
+    dry_run: bool,
+    now: datetime,
+) -> list[Doc]:
+    """The submissions in a stored LMS download, or with `dry_run` only how they match."""
+    autograder, roster = autograder_of(store, course, name), None
+    if roster_id is not None:
+        roster = read_roster(_open(store, course, roster_id).read(limits.ROSTER_BYTES + 1))
+    with open_class(_open(store, course, download_id), "the download", roster, autograder) as found:
+        if dry_run:
+            return list(map(found.preview, found.matches))
+        return [found.submission(it, _keeper(store, course, now)) for it in found.matches]
+
+
+def submit_class(
+    store: Store,
+    course: str,
+    name: str,
+    submissions: list[Doc],
+    idempotency_key: str | None,
+    *,
+    now: datetime,
+) -> Outcome[str]:
+    """Start a run with a job for each submission. Gives the run's id."""
+    autograder_of(store, course, name)
+    listed = Counter(student["id"] for it in submissions for student in it["students"])
+    if repeated := [student for student, times in listed.items() if times > 1]:
+        raise Invalid(f"student {quoted(repeated[0])} has more than one submission in the request")
+    received_at = now.isoformat(timespec="milliseconds")
+    received = [
+        it
+        | {"received_at": received_at, "file": it["file"] and _own(store, course, it["file"]["id"])}
+        for it in submissions
+    ]
+    priority = priorities.usual(len(received))
+    request = RunRequest(
+        [], idempotency_key=idempotency_key, priority=priority, submissions=received
+    )
+    run_id, messages = runs.submit(store, course, name, request, now=now)
+    # If nobody handed anything in, no job's end will ever move the run on.
+    return Outcome(run_id, messages + phases.advance(store, run_id, now=now))
+
+
+def _keeper(store: Store, course: str, now: datetime) -> Keep:
+    def keep(zipped: IO[bytes]) -> Doc:
+        return put_file(store, course, files.chunks_of(zipped), limits.DOWNLOAD_BYTES, now=now)
+
+    return keep
+
+
+def _own(store: Store, course: str, file_id: str) -> Doc:
+    """Another course's file is as unknown as one that never was."""
+    file = files.get(store, file_id)
+    if file.pop("owner") != files.course_owner(course):
+        raise NotFound(f"there is no file {quoted(file_id)}")
+    return file
+
+
+def _open(store: Store, course: str, file_id: str) -> IO[bytes]:
+    return files.open_file(store, _own(store, course, file_id)["id"])
+
+
+def remove_unused_files(store: Store, *, now: datetime) -> list[Message]:
+    """Downloads, rosters, and autograders that were replaced before they graded anything."""
+    files.remove_unreferenced(store, files.COURSE_OWNER, _is_referenced, now=now)
+    return []
+
+
+def _is_referenced(store: Store, file: Doc) -> bool:
+    in_jobs = ({f"{part}.file.id": file["id"]} for part in ("submission", "autograder"))
+    course = file["owner"].removeprefix(files.COURSE_OWNER)
+    in_config = {"course": course, "config": {"$regex": file["id"]}}
+    return any(store.jobs.find_one(query, ["_id"]) for query in in_jobs) or bool(
+        store.assignments.find_one(in_config, ["_id"])
+    )

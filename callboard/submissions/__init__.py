@@ -1,0 +1,1 @@
+"""From a folder or an LMS download to one tidy zip for each student."""

@@ -1,0 +1,2 @@
+apt-get update
+apt-get install -y python3

@@ -1,0 +1,44 @@
+"""Autograders and submissions, made on the spot."""
+
+import io
+import zipfile
+from pathlib import Path
+
+from callboard.autograders.bundles import read_bundle
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "autograders"
+
+# The student's `answer.sh` prints its own score.
+SHELL_AUTOGRADER = {
+    "callboard.toml": """
+        files = ["answer.sh"]
+        max_score = 10
+        [[stages]]
+        run = '''echo "{\\"score\\": $(sh answer.sh)}" > results.json'''
+        [results]
+        format = "gradescope"
+    """
+}
+
+
+def zipped(files):
+    with zipfile.ZipFile(out := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return out.getvalue()
+
+
+def unzipped(stream):
+    with zipfile.ZipFile(stream) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def write_tree(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
+def autograder(files, **overrides):
+    return read_bundle(io.BytesIO(zipped(files)), "the bundle", overrides)

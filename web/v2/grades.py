@@ -1,0 +1,76 @@
+from typing import cast
+
+from flask import Response
+
+from callboard.access.tokens import Scope
+from callboard.autograders import feedback
+from callboard.gradebooks.exports import Gradebook, Line, plain_csv
+from callboard.gradebooks.rosters import read_roster
+from callboard.grading import grades, jobs
+from callboard.store import Doc
+from callboard.store.paging import Page, page_of_list
+from callboard.text import unpack
+from web.auth import courses_with
+from web.bodies import read_body
+from web.context import now, store
+from web.v2 import submission_shapes as shapes
+from web.v2.base import Blueprint, needs, page_of
+from web.v2.submissions import ASSIGNMENT
+
+blueprint = Blueprint("grades", "Scores, feedback and exports.")
+
+_TEXT = {"type": "string"}
+
+
+@blueprint.route(f"{ASSIGNMENT}/grades")
+@needs(Scope.ADMIN)
+@blueprint.arguments(shapes.GradePageQuery, location="query")
+@blueprint.response(200, page_of(shapes.GradeSchema))
+def list_grades(query: Doc, course: str, assignment: str) -> Page:
+    """List every student's grade."""
+    lines = grades.current(store(), course, assignment, query["run"])
+    return page_of_list(lines, "student", query["cursor"])
+
+
+@blueprint.route(f"{ASSIGNMENT}/grades.csv")
+@needs(Scope.ADMIN)
+@blueprint.arguments(shapes.GradesQuery, location="query")
+@blueprint.response(200, _TEXT, content_type="text/csv")
+def export_grades(query: Doc, course: str, assignment: str) -> Response:
+    """Every student's grade, as plain CSV."""
+    return Response(plain_csv(_lines(course, assignment, query["run"])), mimetype="text/csv")
+
+
+@blueprint.route(f"{ASSIGNMENT}/gradebook", methods=["POST"])
+@needs(Scope.ADMIN)
+@blueprint.doc(requestBody={"required": True, "content": {"text/csv": {"schema": _TEXT}}})
+@blueprint.arguments(shapes.GradebookQuery, location="query")
+@blueprint.response(200, _TEXT, content_type="text/csv")
+def fill_gradebook(query: Doc, course: str, assignment: str) -> Response:
+    """Fill in the body, a Canvas gradebook export or a Moodle worksheet. Nothing is stored."""
+    gradebook = Gradebook(read_roster(read_body(), "the gradebook"), query["column"], assignment)
+    return Response(gradebook.filled(_lines(course, assignment, query["run"])), mimetype="text/csv")
+
+
+def _lines(course: str, assignment: str, run_id: str | None) -> list[Line]:
+    return cast(list[Line], grades.current(store(), course, assignment, run_id))
+
+
+@blueprint.route("/jobs/<job_id>/result")
+@blueprint.response(200, shapes.StaffViewSchema)
+def get_result(job_id: str) -> Doc:
+    """A graded submission's whole result, with hidden tests and the log."""
+    return grades.result_of(store(), jobs.get(store(), job_id, courses_with(Scope.ADMIN)))
+
+
+@blueprint.route("/jobs/<job_id>/feedback")
+@blueprint.arguments(shapes.FeedbackQuery, location="query")
+@blueprint.response(200, shapes.StudentViewSchema)
+def get_feedback(query: Doc, job_id: str) -> Doc:
+    """The result as its student may see it."""
+    job = jobs.get(
+        store(), job_id, courses_with(Scope.ADMIN if query["published"] else Scope.QUERY)
+    )
+    result = grades.result_of(store(), job)
+    due = unpack(job["autograder"]["spec"])["due"]
+    return feedback.student_view(result, feedback.released(due, now(), **query))

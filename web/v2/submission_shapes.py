@@ -1,0 +1,169 @@
+"""What the routes for autograders, submissions and grades take and give."""
+
+from typing import Any
+
+from marshmallow import EXCLUDE, Schema, ValidationError, fields, validates_schema
+from marshmallow.validate import Length, Range
+
+from callboard import limits
+from callboard.autograders.grades import Visibility
+from callboard.grading.states import Status
+from callboard.schemas import Flag, Text
+from callboard.submissions.matching import Fit
+from web.v2.base import PageQuery, Word
+
+
+def _about(description: str) -> dict[str, Any]:
+    return {"metadata": {"description": description}}
+
+
+def _points(**options: Any) -> fields.Float:
+    return fields.Float(validate=Range(-(2**63), 2**63), **{"allow_none": True, **options})
+
+
+def _name(**options: Any) -> Text:
+    return Text(max_length=limits.NAME_LENGTH, **options)
+
+
+def _key() -> Text:
+    about = _about("Sent again with the same request, it gives the same run.")
+    return Text(load_default=None, validate=Length(min=1), **about)
+
+
+class FileSchema(Schema):
+    id = Text(required=True)
+    sha256 = Text()
+    size = fields.Integer()
+
+
+class StudentSchema(Schema):
+    id = _name(required=True, validate=Length(min=1))
+    name = _name(load_default="")
+    email = _name(load_default="")
+
+
+class NewSubmissionSchema(Schema):
+    students = fields.List(
+        fields.Nested(StudentSchema), required=True, validate=Length(1, limits.GROUP_STUDENTS)
+    )
+    file = fields.Nested(FileSchema, load_default=None, **_about("A zip; null if none came."))
+    source = Text(load_default="", **_about("What the download calls it."))
+    late = Flag(load_default=False)
+    submitted_at = Text(load_default=None, **_about("ISO 8601, where the LMS says."))
+    notes = fields.List(Text(), load_default=list, validate=Length(max=limits.SUBMISSION_NOTES))
+    problem = Text(load_default="", **_about("Why there is no file, if one was handed in."))
+
+
+class SubmissionSchema(NewSubmissionSchema):
+    received_at = fields.String(required=True)
+
+
+class UploadQuery(Schema):
+    student = _name(required=True, validate=Length(min=1))
+    name = _name(load_default="")
+    email = _name(load_default="")
+    filename = Text(load_default="submission.zip", **_about("Names a body that is not a form."))
+    idempotency_key = _key()
+
+
+class HistoryQuery(PageQuery):
+    student = Text(required=True)
+
+
+class DownloadSchema(Schema):
+    download = Text(required=True, **_about("The id of a stored zip of the class's work."))
+    roster = Text(load_default=None, **_about("The id of a stored CSV."))
+
+
+class ClassSchema(DownloadSchema):
+    download = Text(**_about("The id of a stored zip of the class's work."))
+    submissions = fields.List(
+        fields.Nested(NewSubmissionSchema), validate=Length(1, limits.RUN_STUDENTS)
+    )
+    idempotency_key = _key()
+
+    @validates_schema
+    def _check_one_source(self, body: dict[str, Any], **_: Any) -> None:
+        if ("download" in body) == ("submissions" in body):
+            raise ValidationError("Give either download or submissions.")
+        if body["roster"] and "submissions" in body:
+            raise ValidationError("Goes only with download.", "roster")
+
+
+class MatchSchema(Schema):
+    students = fields.List(fields.String(), required=True)
+    match = Word(Fit, required=True)
+    source = fields.String(required=True)
+    late = fields.Boolean(required=True)
+    notes = fields.List(fields.String(), required=True)
+
+
+class TestSchema(Schema):
+    class Meta:
+        unknown = EXCLUDE
+
+    name = fields.String(required=True)
+    passed = fields.Boolean(required=True, allow_none=True)
+    score = _points(required=True)
+    max_score = _points(required=True)
+    output = fields.String(required=True)
+    visibility = Word(Visibility, required=True)
+
+
+class ReportedGradeSchema(Schema):
+    class Meta:
+        unknown = EXCLUDE  # a worker may be of a newer release than the server
+
+    score = _points(required=True, allow_none=False)
+    possible = _points(load_default=None)
+    output = fields.String()
+    tests = fields.List(fields.Nested(TestSchema), validate=Length(max=limits.RESULT_TESTS))
+    visibility = Word(Visibility)
+    log_visibility = Word(Visibility)
+
+
+class StudentViewSchema(Schema):
+    students = fields.List(fields.Nested(StudentSchema), required=True)
+    late = fields.Boolean(required=True)
+    status = Word(Status, required=True)
+    score = _points(required=True)
+    max_score = _points(required=True)
+    output = fields.String(required=True)
+    tests = fields.List(fields.Nested(TestSchema), required=True)
+    stdout = fields.String(required=True)
+    stderr = fields.String(required=True)
+
+
+class StaffViewSchema(StudentViewSchema):
+    detail = fields.String(required=True)
+    notes = fields.List(fields.String(), required=True)
+    possible = _points(required=True, **_about("What this one result's tests add up to."))
+    visibility = Word(Visibility, required=True)
+    log_visibility = Word(Visibility, required=True)
+
+
+class FeedbackQuery(Schema):
+    published = fields.Boolean(load_default=False, **_about("Needs the course's admin token."))
+
+
+class GradeSchema(Schema):
+    student = fields.String(required=True)
+    status = Word(Status, required=True)
+    score = _points(required=True)
+    max_score = _points(required=True)
+    name = fields.String(required=True)
+    late = fields.Boolean(required=True)
+    detail = fields.String(required=True)
+    job = fields.String(required=True)
+
+
+class GradesQuery(Schema):
+    run = Text(load_default=None, **_about("Only this run's results."))
+
+
+class GradePageQuery(PageQuery, GradesQuery):
+    pass
+
+
+class GradebookQuery(GradesQuery):
+    column = Text(load_default=None, **_about("A Canvas assignment's title or id."))

@@ -1,0 +1,123 @@
+from collections.abc import Iterator
+from typing import IO
+
+from flask import request
+
+from callboard import files, limits
+from callboard.access.tokens import Scope
+from callboard.autograders.manifest import OverridesSchema
+from callboard.errors import Invalid, TooLarge
+from callboard.gradebooks.rosters import Student
+from callboard.grading import autograded, grades, jobs, phases, runs
+from callboard.grading.states import Phase
+from callboard.store import Doc
+from callboard.store.paging import Page, page_of_list
+from web.context import now, sent, store
+from web.v2 import submission_shapes as shapes
+from web.v2.assignments import AssignmentSchema
+from web.v2.base import Blueprint, needs, page_of
+from web.v2.jobs import JobSummarySchema
+from web.v2.runs import RunSchema
+
+blueprint = Blueprint("submissions", "Autograders, and the submissions that they grade.")
+
+ASSIGNMENT = "/courses/<course>/assignments/<assignment>"
+_BINARY = {"type": "string", "format": "binary"}
+_RAW = {"application/octet-stream": {"schema": _BINARY}}
+_BYTES = {"required": True, "content": _RAW}
+_FORM = {"type": "object", "properties": {"file": {"type": "array", "items": _BINARY}}}
+_UPLOAD = {"required": True, "content": {"multipart/form-data": {"schema": _FORM}, **_RAW}}
+
+
+def _allow(max_bytes: int) -> None:
+    if (request.content_length or 0) > max_bytes:
+        raise TooLarge(f"the upload is over the limit of {limits.spell_bytes(max_bytes)}")
+    request.max_content_length = max_bytes + files.CHUNK_BYTES  # the rule refuses first
+
+
+def _body(max_bytes: int) -> Iterator[bytes]:
+    _allow(max_bytes)
+    return files.chunks_of(request.stream)
+
+
+@blueprint.route("/courses/<course>/files", methods=["POST"])
+@needs(Scope.ADMIN)
+@blueprint.doc(requestBody=_BYTES)
+@blueprint.response(201, shapes.FileSchema)
+def upload_file(course: str) -> Doc:
+    """Store a submission, a download or a roster. It goes after a day unless a job refers to it."""
+    most = limits.DOWNLOAD_BYTES
+    return autograded.put_file(store(), course, _body(most), most, now=now())
+
+
+@blueprint.route(f"{ASSIGNMENT}/autograder", methods=["PUT"])
+@needs(Scope.ADMIN)
+@blueprint.doc(requestBody=_BYTES)
+@blueprint.arguments(OverridesSchema, location="query")
+@blueprint.response(200, AssignmentSchema)
+def put_autograder(overrides: Doc, course: str, assignment: str) -> Doc:
+    """Create or replace an assignment from the body, an autograder's zip."""
+    chunks = _body(limits.AUTOGRADER_BYTES)
+    return autograded.put_autograder(store(), course, assignment, chunks, overrides, now=now())
+
+
+@blueprint.route(f"{ASSIGNMENT}/submissions", methods=["POST"])
+@needs(Scope.SUBMIT)
+@blueprint.doc(requestBody=_UPLOAD)
+@blueprint.arguments(shapes.UploadQuery, location="query")
+@blueprint.response(201, JobSummarySchema)
+def submit_one(query: Doc, course: str, assignment: str) -> Doc:
+    """Grade one student's upload: a zip, one file, or a form with any number of files."""
+    student = Student(query["student"], query["name"], query["email"])
+    uploads, key = _uploads(query["filename"]), query["idempotency_key"]
+    outcome = autograded.submit_one(store(), course, assignment, student, uploads, key, now=now())
+    return jobs.get(store(), phases.job_id(sent(outcome), Phase.STUDENT, 0), [course])
+
+
+def _uploads(filename: str) -> dict[str, IO[bytes]]:
+    _allow(limits.SUBMISSION_BYTES)
+    if request.mimetype != "multipart/form-data":
+        return {filename: request.stream}
+    parts = [part for _, part in request.files.items(multi=True) if part.filename]
+    uploads = {str(part.filename): part.stream for part in parts}
+    if len(uploads) < len(parts):
+        raise Invalid("two of the files have the same name")
+    return uploads
+
+
+@blueprint.route(f"{ASSIGNMENT}/submissions")
+@needs(Scope.ADMIN)
+@blueprint.arguments(shapes.HistoryQuery, location="query")
+@blueprint.response(200, page_of(JobSummarySchema))
+def list_submissions(query: Doc, course: str, assignment: str) -> Page:
+    """List the jobs of one student's submissions, newest first."""
+    history = grades.history(store(), course, assignment, query["student"])
+    return page_of_list(history, "_id", query["cursor"])
+
+
+@blueprint.route(f"{ASSIGNMENT}/matches", methods=["POST"])
+@needs(Scope.ADMIN)
+@blueprint.arguments(shapes.DownloadSchema)
+@blueprint.response(200, page_of(shapes.MatchSchema))
+def match_class(body: Doc, course: str, assignment: str) -> Doc:
+    """Show how a download matches the roster, on one page. Nothing is graded."""
+    return {"items": _read_download(body, course, assignment, dry_run=True), "next": None}
+
+
+@blueprint.route(f"{ASSIGNMENT}/classes", methods=["POST"])
+@needs(Scope.ADMIN)
+@blueprint.arguments(shapes.ClassSchema)
+@blueprint.response(201, RunSchema)
+def submit_class(body: Doc, course: str, assignment: str) -> Doc:
+    """Grade a class, from a stored download or from a list of stored submissions."""
+    submissions = body.get("submissions") or _read_download(body, course, assignment, dry_run=False)
+    key = body["idempotency_key"]
+    run_id = sent(autograded.submit_class(store(), course, assignment, submissions, key, now=now()))
+    return runs.with_progress(store(), runs.get(store(), run_id, [course]))
+
+
+def _read_download(body: Doc, course: str, assignment: str, *, dry_run: bool) -> list[Doc]:
+    stored = (body["download"], body["roster"])
+    return autograded.read_download(
+        store(), course, assignment, *stored, dry_run=dry_run, now=now()
+    )

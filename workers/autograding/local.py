@@ -1,0 +1,109 @@
+"""Grading on the caller's own machine, with no server."""
+
+import dataclasses
+import hashlib
+import logging
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from callboard import archives, limits
+from callboard.autograders.spec import BOUNDS, Autograder
+from callboard.client.transport import Json
+from callboard.clock import utcnow
+from callboard.errors import Unavailable
+from callboard.grading.reports import Report
+from callboard.grading.stages import BUBBLEWRAP, Stage
+from callboard.grading.states import Status
+from callboard.local import programs
+from callboard.submissions.records import ungraded
+from callboard.text import random_id
+from workers.autograding.environments import Environments
+from workers.autograding.grader import Grader
+from workers.sandbox import Sandbox
+
+log = logging.getLogger(__name__)
+
+
+def local_grader(stages: Iterable[Json]) -> Grader:
+    """Raises `Unavailable`, with advice, if this machine can't run the stages."""
+    runners = {Stage.from_config(stage).runner for stage in stages}
+    folder = programs.cache_folder()
+    bwrap = programs.find("bwrap") if BUBBLEWRAP in runners else None
+    # The caller is the operator here, so a stage that asks for the network gets it.
+    sandbox = Sandbox(folder / "sandbox", owner="local", allow_network=True, bwrap=bwrap)
+    sandbox.clean_up()
+    for runner, problem in sandbox.probe().problems.items():
+        if runner in runners:
+            raise Unavailable(f"{runner} does not work here: {problem}")
+    return Grader(sandbox, Environments(folder / "environments", sandbox, networking=True))
+
+
+def kept(zipped: IO[bytes]) -> IO[bytes]:
+    """A submission's `file` for `LocalRun`, which closes it."""
+    copy = tempfile.SpooledTemporaryFile(limits.MIB)  # noqa: SIM115
+    shutil.copyfileobj(zipped, copy)
+    return copy
+
+
+class LocalRun:
+    def __init__(self, name: str, autograder: Autograder, bundle: Path, sha256: str) -> None:
+        self.stop = threading.Event()  # once set, what is left ends as cancelled
+        self._grader = local_grader(autograder.stages)
+        self._bundle = bundle
+        self._job: Json = {
+            "course": "local",
+            "assignment": name,
+            "stages": autograder.stages,
+            "autograder": {"spec": dataclasses.asdict(autograder), "file": {"sha256": sha256}},
+        }
+
+    def grade(self, submission: Json) -> Json:
+        """The report on one submission. Never raises."""
+        if submission["file"] is None:
+            return ungraded(submission)
+        received = {**submission, "received_at": utcnow().isoformat()}
+        job = {**self._job, "id": random_id(), "submission": received}
+        with submission["file"] as zipped:
+            report = Report(Status.CANCELLED)
+            if not self.stop.is_set():
+                try:
+                    report = self._grader.grade(job, self._bundle, zipped, stop=self.stop)
+                except Exception as error:
+                    log.debug("job.crashed", exc_info=True)
+                    report = Report(Status.HOST_ERROR, detail=f"{type(error).__name__}: {error}")
+        return vars(report)
+
+    def grade_all(self, submissions: Iterable[Json], slots: int) -> Iterator[tuple[Json, Json]]:
+        """Each submission with its report, as they end. Only a few are held at a time."""
+        waiting: dict[Future[Json], Json] = {}
+        with ThreadPoolExecutor(slots) as pool, self._stopping_on_error():
+            for submission in submissions:
+                waiting[pool.submit(self.grade, submission)] = submission
+                if len(waiting) >= 2 * slots:
+                    for done in wait(waiting, return_when=FIRST_COMPLETED).done:
+                        yield waiting.pop(done), done.result()
+            for done in as_completed(waiting):
+                yield waiting[done], done.result()
+
+    @contextmanager
+    def _stopping_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.stop.set()
+            raise
+
+
+@contextmanager
+def local_run(name: str, autograder: Autograder, bundle: IO[bytes]) -> Iterator[LocalRun]:
+    bundle.seek(0)
+    sha256 = hashlib.file_digest(bundle, "sha256").hexdigest()  # type: ignore[call-overload]
+    with tempfile.TemporaryDirectory(prefix="callboard-") as scratch:
+        archives.unpack(bundle, Path(scratch, "bundle"), BOUNDS)
+        yield LocalRun(name, autograder, Path(scratch, "bundle"), sha256)

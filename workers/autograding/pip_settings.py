@@ -1,0 +1,60 @@
+"""The package index and certificates that this machine's pip uses, for a pip in a sandbox."""
+
+import configparser
+import os
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+from workers.sandbox import Workspace
+
+_PLACES = ("index-url", "extra-index-url", "find-links")
+_CERTIFICATES = ("cert", "client-cert")
+_OPTIONS = (*_PLACES, *_CERTIFICATES, "no-index", "trusted-host", "proxy", "retries", "timeout")
+_PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+_CA_BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+
+
+def pass_on(workspace: Workspace) -> dict[str, str]:
+    """Bind the files that the settings name, and give the settings as variables."""
+    options = _options()
+    for place in {word for name in _PLACES for word in options.get(name, "").split()}:
+        path = Path(unquote(place.removeprefix("file://")))
+        if path.is_absolute() and path.exists():
+            workspace.bind(path, str(path))
+    for name in _CERTIFICATES:
+        if (given := options.pop(name, "")) and (path := Path(given).expanduser()).exists():
+            options[name] = f"/opt/callboard/{name}"
+            workspace.bind(path, options[name])
+    variables = {_variable(name): value for name, value in options.items()}
+    variables |= {name: os.environ[name] for name in _PROXIES if name in os.environ}
+    return variables | {"PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+
+
+def _options() -> dict[str, str]:
+    """In pip's own order: the machine's file, the user's, and then variables."""
+    bundle = next(filter(None, map(os.environ.get, _CA_BUNDLES)), "")
+    config = configparser.RawConfigParser(strict=False)
+    with suppress(configparser.Error, UnicodeDecodeError):
+        config.read(_config_files())
+    options = {"cert": bundle}
+    for section in filter(config.has_section, ("global", "install")):
+        options |= {name.replace("_", "-"): value for name, value in config.items(section)}
+    options |= {
+        name: os.environ[_variable(name)] for name in _OPTIONS if _variable(name) in os.environ
+    }
+    return {name: options[name] for name in _OPTIONS if options.get(name)}
+
+
+def _config_files() -> list[Path]:
+    named = os.environ.get("PIP_CONFIG_FILE")
+    if named == os.devnull:
+        return []
+    own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    machines = [Path("/etc/xdg/pip/pip.conf"), Path("/etc/pip.conf")]
+    users = [Path.home() / ".pip/pip.conf", own / "pip/pip.conf"]
+    return machines + users + ([Path(named)] if named else [])
+
+
+def _variable(option: str) -> str:
+    return "PIP_" + option.upper().replace("-", "_")
