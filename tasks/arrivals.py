@@ -1,0 +1,39 @@
+"""Control gets models' zips on threads of their own, so that no download holds up a sweep."""
+
+import logging
+import queue
+import threading
+from contextlib import suppress
+
+from celery import Celery
+
+from callboard.clock import utcnow
+from callboard.models import arrivals
+from callboard.store import Store
+from tasks.dispatch import Dispatcher
+from tasks.names import RECEIVE_MODEL
+
+log = logging.getLogger(__name__)
+
+_THREADS = 4
+_MOST_WAITING = 1000
+
+
+def start(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
+    waiting: queue.Queue[str] = queue.Queue(_MOST_WAITING)
+
+    @app.task(name=RECEIVE_MODEL, shared=False)
+    def receive_model(version_id: str) -> None:
+        with suppress(queue.Full):  # the sweep sends it again
+            waiting.put_nowait(str(version_id))
+
+    def keep_receiving() -> None:
+        while True:
+            version_id = waiting.get()
+            try:
+                dispatcher.send(arrivals.receive(store, version_id, utcnow))
+            except Exception:  # it is due again when its lease ends
+                log.exception("model.arrival_crashed", extra={"version": version_id})
+
+    for _ in range(_THREADS):
+        threading.Thread(target=keep_receiving, daemon=True).start()

@@ -1,0 +1,90 @@
+"""`/v2`: the Open Inference Protocol over REST, with the binary tensor extension."""
+
+import json
+
+from flask import Blueprint, Response, jsonify, request
+
+from callboard import __version__, limits
+from callboard.errors import Invalid, NotServing, PredictionFailed, Unavailable
+from callboard.models import catalog
+from callboard.models.layout import Runtime
+from callboard.predictions.wire import Form
+from callboard.store import Doc
+from callboard.text import quoted
+from web.auth import bearer_or_basic_token
+from web.bodies import read_inflated
+from web.context import services, store
+from web.errors import Refusal
+from web.inference import tensors
+
+PREFIX = "/v2"
+
+blueprint = Blueprint("inference", __name__, url_prefix=PREFIX)
+
+_MODEL = "/models/<name>"
+_VERSION = f"{_MODEL}/versions/<int:version>"
+_RUNTIMES = (Runtime.ONNX, Runtime.EMBEDDING, Runtime.CROSS_ENCODER)
+
+
+@blueprint.before_request
+def _admit() -> None:
+    services().predictor.admit(bearer_or_basic_token())
+
+
+@blueprint.get("")
+def server_metadata() -> Doc:
+    return {"name": "callboard", "version": __version__, "extensions": ["binary_tensor_data"]}
+
+
+@blueprint.get("/health/live")
+def live() -> Doc:
+    return {"live": True}
+
+
+@blueprint.get("/health/ready")
+def ready() -> Doc:
+    services().dispatcher.redis.ping()
+    for model in catalog.matching(store(), {"wanted": {"$ne": None}}):
+        if not model.ready_replicas:
+            raise Unavailable(f"model {quoted(model.name)} has no ready replica")
+    return {"live": True, "ready": True}
+
+
+@blueprint.get(f"{_MODEL}/ready")
+@blueprint.get(f"{_VERSION}/ready")
+def model_ready(name: str, version: int | None = None) -> tuple[Doc, int]:
+    model = catalog.named(store(), name)
+    number = version if version is None else model.version(version).number
+    is_ready = any(number in (None, replica.version) for replica in model.ready_replicas)
+    return {"name": name, "ready": is_ready}, 200 if is_ready else Invalid.status
+
+
+@blueprint.get(_MODEL)
+@blueprint.get(_VERSION)
+def model_metadata(name: str, version: int | None = None) -> Doc:
+    predictor = services().predictor
+    predictor.spec(name, _RUNTIMES, version)
+    described = predictor.predict(name, b"", form=Form.DESCRIBE, version=version)
+    serving = predictor.route(name, version).serving | {described.version}
+    versions = [str(number) for number in sorted(serving)]
+    signature: Doc = json.loads(described.body)
+    return {"name": name, "versions": versions, "platform": "onnx_onnxv1", **signature}
+
+
+@blueprint.post(f"{_MODEL}/infer")
+@blueprint.post(f"{_VERSION}/infer")
+def infer(name: str, version: int | None = None) -> Response:
+    request.max_content_length = limits.PREDICT_BODY_BYTES
+    request_id, asked = tensors.read_request(read_inflated(), request.headers)
+    predictor = services().predictor
+    predictor.spec(name, _RUNTIMES, version)
+    found = predictor.predict(name, asked, form=Form.TENSORS, version=version)
+    head = {"model_name": name, "model_version": str(found.version), "id": request_id}
+    return tensors.response(head, found.body)
+
+
+def envelope(refusal: Refusal) -> Response:
+    response = jsonify(error=refusal.message)
+    is_bad_request = isinstance(refusal.cause, NotServing | PredictionFailed)
+    response.status_code = Invalid.status if is_bad_request else refusal.status
+    return response

@@ -1,0 +1,109 @@
+"""Infer requests and replies, to and from the form that replicas read.
+
+Only the framing is checked here. The replica holds the graph, so it checks the tensors.
+"""
+
+import re
+
+from flask import Response
+from marshmallow import EXCLUDE, Schema, fields
+from marshmallow.validate import Length, Range
+from werkzeug.datastructures import Headers
+
+from callboard import schemas
+from callboard.errors import Invalid
+from callboard.predictions import wire
+from callboard.store import Doc
+from callboard.strict_json import parse_json
+from callboard.text import quoted, random_id
+
+JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
+
+_MOST_DIMENSIONS = 32
+
+
+class _InputParameters(Schema):
+    error_messages = {"unknown": "Not supported."}  # noqa: RUF012
+
+    binary_data_size = fields.Integer(strict=True, validate=Range(min=0))
+    content_type = fields.Raw()  # MLServer's clients describe their own side with it
+
+
+class _OutputParameters(_InputParameters):
+    binary_data = schemas.Flag()
+
+
+class _RequestParameters(Schema):
+    class Meta:
+        unknown = EXCLUDE
+
+    binary_data_output = schemas.Flag()
+
+
+class _InputSchema(Schema):
+    name = schemas.Text(required=True)
+    datatype = schemas.Text(required=True)
+    shape = fields.List(
+        fields.Integer(strict=True, validate=Range(0, 2**31)),
+        required=True,
+        validate=Length(max=_MOST_DIMENSIONS),
+    )
+    parameters = fields.Nested(_InputParameters, load_default=None)
+    data = fields.Raw(load_default=None)
+
+
+class _OutputSchema(Schema):
+    name = schemas.Text(required=True)
+    parameters = fields.Nested(_OutputParameters, load_default=None)
+
+
+class _InferSchema(Schema):
+    class Meta:
+        unknown = EXCLUDE  # KServe's client adds `model_name`
+
+    id = fields.String(load_default=None)
+    parameters = fields.Nested(_RequestParameters, load_default=None)
+    inputs = fields.List(fields.Nested(_InputSchema), required=True)
+    outputs = fields.List(fields.Nested(_OutputSchema), load_default=None)
+
+
+_INFER = _InferSchema()
+
+
+def read_request(body: bytes, headers: Headers) -> tuple[str, bytes]:
+    """The request's id, and the request as a replica reads it."""
+    stated = headers.get(JSON_LENGTH_HEADER, str(len(body)))
+    if not re.fullmatch(r"[0-9]{1,12}", stated) or int(stated) > len(body):
+        raise Invalid(f"{JSON_LENGTH_HEADER} is {quoted(stated)}; expected at most {len(body)}")
+    given, blob = schemas.load(_INFER, parse_json(body[: int(stated)])), body[int(stated) :]
+    inputs = [_input(tensor) for tensor in given["inputs"]]
+    if (size := sum(tensor.get("size", 0) for tensor in inputs)) != len(blob):
+        raise Invalid(f"{len(blob)} bytes follow the JSON; expected {size}, by binary_data_size")
+    binary = _parameter(given, "binary_data_output", False)
+    outputs = {it["name"]: _parameter(it, "binary_data", binary) for it in given["outputs"] or ()}
+    head = {"inputs": inputs, "outputs": outputs, "binary": binary}
+    return random_id() if given["id"] is None else given["id"], wire.join(head, blob)
+
+
+def _parameter(holder: Doc, name: str, default: object = None) -> object:
+    return (holder["parameters"] or {}).get(name, default)
+
+
+def _input(given: Doc) -> Doc:
+    size = _parameter(given, "binary_data_size")
+    if (size is None) == (given["data"] is None):
+        raise Invalid(f"input {quoted(given['name'])} must have either data or binary_data_size")
+    content = {"data": given["data"]} if size is None else {"size": size}
+    return {name: given[name] for name in ("name", "datatype", "shape")} | content
+
+
+def response(head: Doc, answer: bytes) -> Response:
+    outputs, blob = wire.split(answer)
+    binary = [output for output in outputs if "size" in output]
+    for output in binary:
+        output["parameters"] = {"binary_data_size": output.pop("size")}
+    described = wire.dumps(head | {"outputs": outputs})
+    if not binary:
+        return Response(described, content_type="application/json")
+    headers = {JSON_LENGTH_HEADER: str(len(described))}
+    return Response(described + blob, content_type="application/octet-stream", headers=headers)

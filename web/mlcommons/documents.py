@@ -1,0 +1,113 @@
+"""Callboard's records as ML Commons' documents."""
+
+import json
+
+from callboard.models import groups
+from callboard.models.layout import Runtime
+from callboard.models.operations import Ending, Kind
+from callboard.models.records import Model, ModelState, Version
+from callboard.store import Doc
+from callboard.text import unpack
+from web.mlcommons.base import millis, present
+
+NOTES_KEY = "ml_commons"  # in a model's `extra`: what its registration said, packed
+MODEL_INDEX, TASK_INDEX = ".plugins-ml-model", ".plugins-ml-task"
+GROUP_INDEX = ".plugins-ml-model-group"
+FUNCTIONS = {Runtime.EMBEDDING: "TEXT_EMBEDDING", Runtime.CROSS_ENCODER: "TEXT_SIMILARITY"}
+TASK_TYPES = {Kind.REGISTER: "REGISTER_MODEL", Kind.DEPLOY: "DEPLOY_MODEL"}
+
+# A register task is never RUNNING: opensearch-py-ml takes any state but CREATED for its end.
+_UNDER_WAY = {Kind.REGISTER: "CREATED", Kind.DEPLOY: "RUNNING"}
+_TASK_STATES = {
+    Ending.DONE: "COMPLETED",
+    Ending.PARTLY_DONE: "COMPLETED_WITH_ERROR",
+    Ending.FAILED: "FAILED",
+}
+_TIMES = {
+    "last_registered_time": "add",
+    "last_deployed_time": ModelState.DEPLOYED,
+    "last_undeployed_time": ModelState.UNDEPLOYED,
+}
+
+
+def notes_of(model: Model) -> Doc:
+    """Empty for a model that was added in another way."""
+    notes: Doc = unpack(model.extra.get(NOTES_KEY, "{}"))
+    return notes
+
+
+def shown_version(model: Model) -> Version:
+    return model.version(model.wanted.version) if model.wanted else model.versions[-1]
+
+
+def function_of(model: Model) -> str:
+    runtime = shown_version(model).spec.get("runtime", "")
+    return FUNCTIONS.get(runtime) or notes_of(model).get("function_name") or "CUSTOM"
+
+
+def planned_nodes(model: Model) -> list[str]:
+    if model.wanted is None:
+        return []
+    chosen = {it.worker for it in model.live_replicas} | {it.worker for it in model.failures}
+    return sorted(model.wanted.placement.workers or chosen)
+
+
+def serving_nodes(model: Model) -> list[str]:
+    return sorted({replica.worker for replica in model.ready_replicas})
+
+
+def model_document(model: Model, history: list[Doc]) -> Doc:
+    version, notes = shown_version(model), notes_of(model)
+    file, function = version.file or {}, function_of(model)
+    latest = {line["event"]: millis(line["at"]) for line in history}
+    placement = model.wanted.placement if model.wanted else None
+    document = {
+        "name": model.name,
+        "model_version": str(version.number),
+        "model_format": "ONNX" if "file" in version.spec else None,
+        **notes,
+        "model_id": model.name,
+        "model_group_id": model.extra.get(groups.MEMBER_KEY),
+        "algorithm": function,
+        "function_name": function,
+        "model_state": model.state,
+        "error": version.error or model.reason,
+        "model_content_size_in_bytes": file.get("size"),
+        "model_content_hash_value": file.get("sha256", notes.get("model_content_hash_value")),
+        "created_time": millis(model.created_at),
+        "last_updated_time": millis(history[-1]["at"] if history else model.created_at),
+        **{name: latest.get(event) for name, event in _TIMES.items()},
+        "planning_worker_nodes": planned_nodes(model),
+        "planning_worker_node_count": len(planned_nodes(model)),
+        "current_worker_node_count": len(serving_nodes(model)),
+        "deploy_to_all_nodes": placement and not any(vars(placement).values()),
+        "is_hidden": False,
+    }
+    return present(document)
+
+
+def task_document(operation: Doc) -> Doc:
+    kind, failures = operation["kind"], operation.get("failures")
+    document = {
+        "model_id": operation["name"],
+        "task_type": TASK_TYPES[kind],
+        "state": _TASK_STATES.get(operation["ending"], _UNDER_WAY[kind]),
+        **operation["notes"],
+        "create_time": millis(operation["created_at"]),
+        "last_update_time": millis(operation["ended_at"] or operation["created_at"]),
+        "is_async": True,
+        "error": json.dumps(dict(failures)) if failures else operation.get("error"),
+    }
+    return present(document)
+
+
+def group_document(group: Doc) -> Doc:
+    document = {
+        "name": group["name"],
+        "model_group_id": group["_id"],
+        "description": group["description"],
+        "access": "private",
+        "created_time": millis(group["created_at"]),
+        "last_updated_time": millis(group["updated_at"]),
+    }
+    return present(document)

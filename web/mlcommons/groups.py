@@ -1,0 +1,52 @@
+"""Model groups. Their access modes and roles are passed over: all of them are the operator's."""
+
+from marshmallow import EXCLUDE, Schema
+from marshmallow.validate import Length
+
+from callboard import limits, schemas
+from callboard.models import groups
+from callboard.store import Doc
+from web.context import now, store
+from web.mlcommons.base import Blueprint, body, json_body, written
+from web.mlcommons.documents import GROUP_INDEX, group_document
+from web.mlcommons.search import search
+
+blueprint = Blueprint("groups")
+
+
+class _GroupSchema(Schema):
+    class Meta:
+        unknown = EXCLUDE
+
+    name = schemas.Text(required=True, max_length=limits.NAME_LENGTH, validate=Length(min=1))
+    description = schemas.Text(max_length=10 * limits.TEXT_LENGTH, allow_none=True)
+
+
+@blueprint.on("POST", "/model_groups/_register")
+def register() -> Doc:
+    given = body(_GroupSchema())
+    group_id = groups.create(store(), given["name"], given.get("description"), now=now())
+    return {"model_group_id": group_id, "status": "CREATED"}
+
+
+@blueprint.on("GET", "/model_groups/<group_id>")
+def show(group_id: str) -> Doc:
+    return group_document(groups.get(store(), group_id))
+
+
+@blueprint.on("GET POST", "/model_groups/_search")
+def search_groups() -> Doc:
+    found = {group["_id"]: group_document(group) for group in groups.listing(store())}
+    return search(GROUP_INDEX, found, json_body())
+
+
+@blueprint.on("PUT", "/model_groups/<group_id>")
+def update(group_id: str) -> Doc:
+    groups.update(store(), group_id, body(_GroupSchema(partial=True)), now=now())
+    return {"status": "Updated"}
+
+
+@blueprint.on("DELETE", "/model_groups/<group_id>")
+def delete(group_id: str) -> Doc:
+    groups.delete(store(), group_id)
+    return written(GROUP_INDEX, group_id, "deleted")

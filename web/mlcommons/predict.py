@@ -1,0 +1,91 @@
+"""Embedding and similarity predictions."""
+
+import json
+
+from flask import Response
+from marshmallow import EXCLUDE, Schema, fields
+from marshmallow.validate import Length
+
+from callboard.errors import Invalid, NotServing
+from callboard.models.layout import Runtime
+from callboard.predictions import wire
+from callboard.store import Doc
+from callboard.text import quoted
+from web.auth import bearer_or_basic_token
+from web.context import services
+from web.mlcommons.base import Blueprint, body
+from web.mlcommons.documents import FUNCTIONS
+from web.vectors import as_base64
+
+blueprint = Blueprint("predict", checks_tokens=True)
+
+_EMBEDDING = "sentence_embedding"
+
+
+class _PredictSchema(Schema):
+    class Meta:
+        unknown = EXCLUDE
+
+    text_docs = fields.List(fields.String(), required=True, validate=Length(min=1))
+    query_text = fields.String()
+    target_response = fields.List(fields.String(), load_default=None)
+    return_number = fields.Boolean(load_default=True)
+    return_bytes = fields.Boolean(load_default=False)
+    parameters = fields.Dict(load_default=dict)
+
+
+_PREDICT = _PredictSchema()
+
+
+@blueprint.on("POST", "/models/<name>/_predict", "/_predict/<algorithm>/<name>")
+def predict(name: str, algorithm: str | None = None) -> Response:
+    predictor = services().predictor
+    predictor.admit(bearer_or_basic_token())
+    given = body(_PREDICT)
+    try:
+        spec = predictor.spec(name, _runtimes_for(algorithm))
+        is_embedding = spec["runtime"] == Runtime.EMBEDDING
+        payload = _embedding_input(given, spec) if is_embedding else _similarity_input(given)
+        output = json.loads(predictor.predict(name, wire.dumps(payload)).body)
+    except NotServing as error:
+        raise NotServing(f"Model not ready yet: {error}") from None
+    if is_embedding:
+        numbers, as_bytes = given["return_number"], given["return_bytes"]
+        tensors = [_tensor(_EMBEDDING, vector, numbers, as_bytes) for vector in output]
+    else:
+        tensors = [_tensor("similarity", [score], numbers=True, as_bytes=True) for score in output]
+    results = {"inference_results": [{"output": [tensor]} for tensor in tensors]}
+    return Response(wire.dumps(results), content_type="application/json")
+
+
+def _runtimes_for(algorithm: str | None) -> list[Runtime]:
+    runtimes = [it for it, name in FUNCTIONS.items() if name == (algorithm or name).upper()]
+    if not runtimes:
+        supported = " and ".join(FUNCTIONS.values()).lower()
+        raise Invalid(f"the algorithm {quoted(str(algorithm))} is not supported; {supported} are")
+    return runtimes
+
+
+def _embedding_input(given: Doc, spec: Doc) -> Doc:
+    if given["target_response"] and set(given["target_response"]) != {_EMBEDDING}:
+        raise Invalid(f"target_response supports only {_EMBEDDING}")
+    kind = str(given["parameters"].get("content_type", "")).lower() or None
+    has_prefix = spec["query_prefix"] or spec["passage_prefix"]
+    if kind not in ("query", "passage") and (kind or has_prefix):
+        raise Invalid("parameters.content_type must be QUERY or PASSAGE for this model")
+    return {"texts": given["text_docs"], "kind": kind}
+
+
+def _similarity_input(given: Doc) -> Doc:
+    if "query_text" not in given:
+        raise Invalid("query_text: Missing data for required field.")
+    return {"query": given["query_text"], "texts": given["text_docs"]}
+
+
+def _tensor(name: str, data: list[float], numbers: bool, as_bytes: bool) -> Doc:
+    tensor: Doc = {"name": name, "data_type": "FLOAT32", "shape": [len(data)]}
+    if numbers:
+        tensor["data"] = data
+    if as_bytes:
+        tensor["byte_buffer"] = {"array": as_base64(data), "order": "LITTLE_ENDIAN"}
+    return tensor

@@ -1,0 +1,157 @@
+"""Registering a model: by chunked upload, by URL, or by its name on the Hugging Face Hub."""
+
+import re
+import secrets
+from typing import Any
+
+from flask import request
+from marshmallow import INCLUDE, Schema, fields
+from marshmallow.validate import Length, Range, Regexp
+
+from callboard import limits, schemas
+from callboard.errors import Invalid
+from callboard.models import arrivals, catalog, groups, operations
+from callboard.models.arrivals import Origin
+from callboard.models.layout import Runtime
+from callboard.models.records import Model
+from callboard.store import Doc
+from callboard.text import pack, quoted
+from web.audit import recording
+from web.bodies import inflated_chunks
+from web.context import now, send, sent, store
+from web.mlcommons import documents, models
+from web.mlcommons.base import Blueprint, json_body, present
+
+blueprint = Blueprint("registering")
+
+_HUB_PREFIX = "huggingface/"
+_HUB_OWNERS = {"cross-encoders": "cross-encoder"}  # OpenSearch's own spelling, and the Hub's
+_RUNTIMES = {function: runtime for runtime, function in documents.FUNCTIONS.items()}
+_REMOTE_FIELDS = {"connector", "connector_id"}
+_NOTED = ("name", "description", "model_config", "model_content_hash_value", "total_chunks")
+
+
+class _ConfigSchema(Schema):
+    class Meta:
+        unknown = INCLUDE  # such as `all_config`, which describes the model and changes nothing
+
+    pooling_mode = fields.String(allow_none=True)
+    normalize_result = fields.Boolean(allow_none=True)
+    model_max_length = fields.Integer(allow_none=True)
+    query_prefix = fields.String(allow_none=True)
+    passage_prefix = fields.String(allow_none=True)
+
+
+class _RegisterSchema(Schema):
+    class Meta:
+        unknown = INCLUDE  # as ML Commons passes over them
+
+    name = schemas.Text(required=True, validate=Length(min=1))
+    version = fields.Raw(allow_none=True)
+    description = schemas.Text(max_length=10 * limits.TEXT_LENGTH, allow_none=True)
+    model_format = fields.String(required=True)
+    function_name = fields.String(allow_none=True)
+    model_task_type = fields.String(allow_none=True)  # as published configurations spell it
+    model_group_id = schemas.Text(allow_none=True)
+    model_config = fields.Nested(_ConfigSchema, allow_none=True)
+    model_content_hash_value = fields.String(
+        validate=Regexp(r"[0-9a-fA-F]{64}\Z", error="Must be a SHA-256 in hex.")
+    )
+    model_content_size_in_bytes = fields.Integer(validate=Range(0, limits.MODEL_BYTES))
+    total_chunks = fields.Integer(validate=Range(1, limits.MODEL_CHUNKS))
+    url = schemas.Text(max_length=8 * limits.KIB, validate=Length(min=1))
+
+
+@blueprint.on("POST", "/models/_register_meta", "/models/meta")
+def register_upload() -> Doc:
+    given = _registration()
+    total = _required(given, "total_chunks")
+    origin = Origin(total_chunks=total, sha256=_required(given, "model_content_hash_value"))
+    return {"model_id": _expect(given, origin).name, "status": "CREATED"}
+
+
+@blueprint.on("POST", "/models/<name>/upload_chunk/<int:number>", "/models/<name>/chunk/<int:number>")
+def upload_chunk(name: str, number: int) -> Doc:
+    model = catalog.named(store(), name)
+    data = inflated_chunks(limits.MODEL_CHUNK_BYTES)
+    send(arrivals.put_chunk(store(), model, number, data, now=now()))
+    arrivals.await_assembly(store(), model)
+    return {"status": "Uploaded"}
+
+
+@blueprint.on("POST", "/models/_register", "/models/_upload")
+def register_download() -> Doc:
+    given = _registration()
+    if "url" in given:
+        origin = Origin(url=given["url"], sha256=_required(given, "model_content_hash_value"))
+    elif given["name"].startswith(_HUB_PREFIX):
+        owner, _, repo = given["name"].removeprefix(_HUB_PREFIX).partition("/")
+        origin = Origin(repo=f"{_HUB_OWNERS.get(owner, owner)}/{repo}")
+    else:
+        raise Invalid(f"give a url, or a name of the form {_HUB_PREFIX}OWNER/REPO")
+    model = _expect(given, origin)
+    task = models.begin_task(operations.Kind.REGISTER, model)
+    if "true" in (request.args.get("deploy"), request.args.get("load")):
+        models.start_deploy(model, [])
+    return {"task_id": task["_id"], "status": "CREATED", "model_id": model.name}
+
+
+def _registration() -> Doc:
+    raw = json_body()
+    if isinstance(raw, dict) and (_REMOTE_FIELDS & set(raw) or _function(raw) == "REMOTE"):
+        raise Invalid("remote models and connectors are not supported; register an ONNX model")
+    given: Doc = schemas.load(_RegisterSchema(), raw)
+    if (function := _function(given)) and function not in _RUNTIMES:
+        raise Invalid(f"the function {quoted(function)} is not one of {', '.join(_RUNTIMES)}")
+    if given["model_format"].upper() != "ONNX":
+        raise Invalid(
+            f"the model_format {quoted(given['model_format'])} is not supported: Callboard runs "
+            "no TorchScript; export the model to ONNX"
+        )
+    return given
+
+
+def _function(given: Doc) -> str:
+    return str(given.get("function_name") or given.get("model_task_type") or "").upper()
+
+
+def _required(given: Doc, field: str) -> Any:
+    if field not in given:
+        raise Invalid(f"{field}: Missing data for required field.")
+    return given[field]
+
+
+def _expect(given: Doc, origin: Origin) -> Model:
+    if group := given.get("model_group_id") or None:
+        groups.get(store(), group)
+    function = _function(given) or "TEXT_EMBEDDING"
+    notes = {name: given.get(name) for name in _NOTED} | {
+        "model_version": str(given.get("version") or 1),
+        "model_format": "ONNX",
+        "function_name": function,
+    }
+    packed = pack(present(notes), "the model's metadata", limits.MODEL_NOTES_BYTES)
+    extra = {documents.NOTES_KEY: packed, groups.MEMBER_KEY: group}
+    # A model on the Hub says for itself what it is and how it pools.
+    options = {} if origin.repo else _options(_RUNTIMES[function], given.get("model_config") or {})
+    name = _new_name(given["name"])
+    with recording("model.add", name):
+        return sent(arrivals.expect(store(), name, origin, options, extra=extra, now=now()))
+
+
+def _options(runtime: Runtime, config: Doc) -> Doc:
+    options = {"runtime": str(runtime), "max_length": config.get("model_max_length")}
+    if runtime is Runtime.EMBEDDING:
+        options |= {
+            "pooling": (config.get("pooling_mode") or "mean").lower(),
+            "normalize": bool(config.get("normalize_result")),
+            "query_prefix": config.get("query_prefix"),
+            "passage_prefix": config.get("passage_prefix"),
+        }
+    return options
+
+
+def _new_name(given: str) -> str:
+    """Each registration is a new model, and people can still tell which: `tas-b-3fa9c1d2e4b5`."""
+    words = re.findall(r"[A-Za-z0-9]+", given.rpartition("/")[2][:60])
+    return "-".join([*words, secrets.token_hex(6)])
