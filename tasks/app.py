@@ -5,10 +5,21 @@ from typing import Any
 
 import redis
 from celery import Celery
+from celery.backends.redis import RedisBackend
 from celery.exceptions import SecurityWarning
 from celery.signals import setup_logging, worker_ready
 
 from tasks.names import CONTROL_QUEUE
+
+
+class _WriteOnlyBackend(RedisBackend):  # type: ignore[misc]
+    """Callboard waits for no result, but Celery subscribes to those of every chord that it sends.
+
+    Under gevent, each subscription keeps a greenlet and a connection for ever.
+    """
+
+    def add_pending_result(self, result: Any, *_: Any, **__: Any) -> Any:
+        return result
 
 
 def make_app(broker_url: str, *, fail_fast: bool = False) -> Celery:
@@ -35,8 +46,11 @@ def make_app(broker_url: str, *, fail_fast: bool = False) -> Celery:
         task_default_queue=CONTROL_QUEUE,
         task_ignore_result=True,
         result_expires=3600,
+        result_backend_thread_safe=True,  # or each thread and greenlet gets its own connections
     )
     if fail_fast:
+        write_only = f"{__name__}:{_WriteOnlyBackend.__name__}"
+        app.loader.override_backends = {"redis": write_only, "rediss": write_only}
         app.conf.update(
             task_publish_retry=False,
             broker_transport_options=transport

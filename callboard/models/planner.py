@@ -153,7 +153,7 @@ class _Planner:
     def _release_leaving(self) -> None:
         """A replica that must leave its worker serves for as long as a successor is coming."""
         ready = sum(map(_is_ready, self.new + self.old))
-        spare = max(0, ready + len(self.leaving) - max(1, self.target))
+        spare = max(0, ready + len(self.leaving) - self.target) if self.target else 0
         self._stop(sorted(self.leaving, key=lambda r: not self._is_draining(r))[:spare])
         if self._is_busy():
             self.step.move = [replica for replica in self.leaving if replica.moving]

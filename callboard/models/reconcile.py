@@ -39,7 +39,7 @@ def _drop_lost(model: Model, hosts: Hosts, now: datetime) -> None:
         if host is None or host.incarnation != replica.incarnation:
             model.replicas.remove(replica)
             if replica.state is not ReplicaState.STOPPING:
-                failures.record(model, replica, Fault.LOST, "the worker was lost", now)
+                failures.record(model, replica, Fault.LOST, "the worker died or left", now)
 
 
 def _enforce_deadlines(model: Model, now: datetime) -> None:
@@ -74,10 +74,17 @@ def _take(step: Step, model: Model, now: datetime) -> None:
             deadline=now + model.wanted.load_time,
         )
         model.replicas.append(replica)
-    was_serving = model.state in (ModelState.DEPLOYED, ModelState.PARTIALLY_DEPLOYED)
-    is_recovering = was_serving and model.live_replicas and not model.ready_replicas
-    if is_recovering or (step.stop and model.deadline):
+    if (step.stop and model.deadline) or _begins_recovery(model, step):
         model.note_progress(now)
+
+
+def _begins_recovery(model: Model, step: Step) -> bool:
+    """With nothing left serving, a restart is a deploy again. A retry of a failed load is not."""
+    if model.deadline or model.ready_replicas or not model.live_replicas:
+        return False
+    was_serving = model.state in (ModelState.DEPLOYED, ModelState.PARTIALLY_DEPLOYED)
+    only_losses = all(failure.fault is Fault.LOST for failure in model.failures)
+    return was_serving or (only_losses and bool(step.start))
 
 
 def _settle(model: Model, step: Step, now: datetime) -> None:
@@ -91,7 +98,7 @@ def _settle(model: Model, step: Step, now: datetime) -> None:
         model.deadline = None
     if model.state is not before:
         ready = f"{len(model.ready_replicas)} of {model.target} replicas are ready"
-        model.note(model.state, model.reason or (ready if wanted else "as asked"), now)
+        model.note(model.state, model.reason or (ready if wanted else "no replica is wanted"), now)
 
 
 def _idle_state(model: Model) -> tuple[ModelState, str | None]:
@@ -121,7 +128,8 @@ def _deploy_state(
     if in_transition and model.deadline and now < model.deadline:
         return ModelState.DEPLOYING, None
     reason = step.obstacle or failures.latest_reason(model) or "waiting for replicas"
-    reason = f"{len(current)} of {step.target} replicas are ready: {reason}"
+    if step.target:
+        reason = f"{len(current)} of {step.target} replicas are ready: {reason}"
     if ready:
         return ModelState.PARTIALLY_DEPLOYED, reason
     return ModelState.DEPLOY_FAILED, reason

@@ -120,7 +120,7 @@ def test_a_dead_worker_ends_the_wait_at_its_expiry(stage):
     assert model["state"] == "PARTIALLY_DEPLOYED"
     assert [(r["worker"], r["state"], r["reason"]) for r in model["replicas"]] == [
         ("a", "READY", None),
-        ("b", "FAILED", "the worker was lost"),
+        ("b", "FAILED", "the worker died or left"),
     ]
 
 
@@ -142,6 +142,7 @@ def test_a_model_that_lost_every_worker_comes_back_with_one(stage):
     assert stage.show()["state"] == "DEPLOY_FAILED"
 
     stage.join("a", memory_bytes=limits.GIB)
+    assert stage.show()["state"] == "DEPLOYING"
     stage.load("a")
 
     assert (stage.show()["state"], stage.show()["ready"]) == ("DEPLOYED", 1)

@@ -7,6 +7,8 @@ import os
 
 import pytest
 
+from callboard.client import Client
+from tests.support.api import OPERATOR_TOKEN
 from tests.support.deploying import BROKEN, ECHO, HANGING, add, replica_processes
 from tests.support.fleet import Fleet
 from tests.support.waiting import wait_until
@@ -72,3 +74,24 @@ def test_a_load_that_hangs_is_killed_and_fails_the_deploy(fleet, tmp_path):
     assert all("time" in failure["reason"] for failure in models.get("hangs")["failures"])
     models.delete("hangs", force=True)
     wait_until(lambda: not replica_processes(fleet), "the hung replicas to be killed")
+
+
+def test_every_step_ends_in_finalize_and_leaves_web_no_connection_to_redis(fleet, tmp_path):
+    add(fleet.client, "steps", ECHO, tmp_path)
+
+    def connections_after(deploys):
+        for _ in range(deploys):
+            with Client(fleet.url, OPERATOR_TOKEN) as client:  # a new connection, as a command has
+                client.models.deploy("steps")
+                client.models.undeploy("steps")
+        return len(fleet.redis.client_list())
+
+    fleet.pause("control")
+    try:
+        before = connections_after(1)
+        wait_until(lambda: fleet.redis.llen("finalize") >= 2, "a body for each of the two steps")
+    finally:
+        fleet.resume("control")
+
+    assert connections_after(10) - before < 5
+    fleet.client.models.delete("steps")

@@ -240,16 +240,17 @@ def test_an_update_that_fits_nowhere_stops_nothing():
     assert "memory" in rollout.model.reason
 
 
-def test_a_label_that_no_worker_has_takes_no_model_down():
+@pytest.mark.parametrize(("replicas", "spread"), [(2, "gg"), (None, "g")])
+def test_a_label_that_no_worker_has_takes_no_model_down(replicas, spread):
     rollout = deployed(2)
-    rollout.deploy(1, 2, labels=["gpu=true"])
+    rollout.deploy(1, replicas, labels=["gpu=true"])
     assert rollout.counts() == {"v1 READY": 2}
     assert "no active worker has the labels gpu=true" in rollout.model.reason
 
     rollout.join("g", labels=["gpu=true"])
 
-    assert rollout.settle() == 2
-    assert (rollout.model.state, rollout.spread()) == ("DEPLOYED", "gg")
+    assert rollout.settle() == len(spread)
+    assert (rollout.model.state, rollout.spread()) == ("DEPLOYED", spread)
 
 
 def test_a_named_worker_that_is_dead_is_named_and_blocks_no_update():
