@@ -1,1 +1,1 @@
-"""The rules for Broadway's graders, and for moving a Broadway server's data over."""
+"""The rules that Broadway's graders and clients need beyond Callboard's own."""

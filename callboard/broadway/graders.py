@@ -8,6 +8,7 @@ from callboard.errors import LeaseLost, NotFound, StaleIncarnation
 from callboard.fleet import liveness
 from callboard.fleet.registration import Offer
 from callboard.fleet.states import Kind
+from callboard.fleet.workers import BRIEF
 from callboard.grading import attempts, jobs
 from callboard.grading.stages import DOCKER, PRIVILEGED
 from callboard.grading.states import JobState, Status
@@ -21,15 +22,18 @@ PING_SECONDS = 10  # of a WebSocket grader, whatever our interval is
 _NOTED_POLLS = 4
 
 
-def join(store: Store, worker_id: str, hostname: str, kind: Kind, *, now: datetime) -> Outcome[Doc]:
+def offer(hostname: str, kind: Kind) -> Offer:
     pace = PING_SECONDS if kind is Kind.BROADWAY_SOCKET else 0
-    offer = Offer(hostname, kind, ABILITIES, least_interval=pace)
-    return presence.join(store, worker_id, offer, now=now)
+    return Offer(hostname, kind, ABILITIES, least_interval=pace)
+
+
+def join(store: Store, worker_id: str, hostname: str, kind: Kind, *, now: datetime) -> Outcome[Doc]:
+    return presence.join(store, worker_id, offer(hostname, kind), now=now)
 
 
 def get(store: Store, worker_id: str) -> Doc:
     """Alive or not. Nobody may act for one of Callboard's own workers by its id alone."""
-    grader = store.workers.find_one({"_id": worker_id, "kind": {"$ne": Kind.CALLBOARD}})
+    grader = store.workers.find_one({"_id": worker_id, "kind": {"$ne": Kind.CALLBOARD}}, BRIEF)
     if grader is None:
         raise NotFound(f"there is no Broadway grader {quoted(worker_id)}")
     return grader

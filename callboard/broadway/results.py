@@ -22,20 +22,24 @@ class ResultSchema(Schema):
 
 
 def as_report(result: Doc, stages: list[Doc]) -> Report:
-    stdout, stderr = (_text(result["logs"].get(name)) for name in ("stdout", "stderr"))
+    stdout, stderr = output(result["logs"]).values()
     report = Report(Status.GRADED, result["success"], "", result["results"], stdout, stderr)
     if _crashed(report):
         cause = stderr.strip().rpartition("\n")[2]
         return replace(report, status=Status.HOST_ERROR, detail=f"{_CRASHED}: {cause}".rstrip(": "))
     if not report.success:
-        status, detail = failure(report.stages)
+        status, detail = _failure(report.stages)
         report = replace(report, status=status, detail=detail)
     if not all(stage.get("logs", True) for stage in stages):
         report = replace(report, stdout=_WITHHELD, stderr="")
     return report
 
 
-def failure(entries: list[Doc]) -> tuple[Status, str]:
+def output(logs: Doc) -> dict[str, str]:
+    return {name: _text(logs.get(name)) for name in ("stdout", "stderr")}
+
+
+def _failure(entries: list[Doc]) -> tuple[Status, str]:
     """How a job failed, by the entry of its last stage, which holds Docker's `State`."""
     last = entries[-1] if entries else {}
     state = last["data"] if isinstance(last.get("data"), dict) else {}
@@ -58,4 +62,6 @@ def _crashed(report: Report) -> bool:
 def _text(log: object) -> str:
     if log is None:
         return ""
-    return log if isinstance(log, str) else json.dumps(log)
+    if isinstance(log, bytes):
+        return log.decode(errors="replace")
+    return log if isinstance(log, str) else json.dumps(log, default=str)

@@ -26,6 +26,7 @@ _COMMANDS = {
     "audit": ("token", "audit", "List who did what."),
     "backup": ("backup", "backup", "Copy the database into one file."),
     "restore": ("backup", "restore", "Fill an empty database from a backup."),
+    "import": ("importing", "importing", "Copy a Broadway server's data."),
     "web": ("roles", "web", "Serve the API."),
     "control": ("roles", "control", "Run the sweeps and the other control tasks."),
     "beat": ("roles", "beat", "Tell control when to sweep."),

@@ -43,9 +43,33 @@ def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Do
     if key_hash and (same := store.workers.find_one({"_id": worker_id, "key_hash": key_hash})):
         end(store, same, Departure.RESTARTED, now=now)
 
+    joined = standing.revised([history_line(Event.JOINED, f"from {offer.hostname}", now)])
+    try:
+        # A live id fails the filter, so the upsert collides with it: a race has one winner.
+        worker = store.workers.find_one_and_update(
+            {"_id": worker_id, "alive": False},
+            {"$set": _incarnation(store, offer, now), "$setOnInsert": _first_time(), **joined},
+            projection=workers.BRIEF,
+            upsert=True,
+            return_document=ReturnDocument.AFTER,
+        )
+    except DuplicateKeyError:
+        raise DuplicateWorker(f"worker {quoted(worker_id)} is already alive") from None
+    assert worker is not None
+    log.info("worker.joined", extra={"worker": worker_id, "hostname": offer.hostname})
+    return revise_offer(store, worker, offer.abilities, offer.limits, offer.problems, now=now)
+
+
+def departed(store: Store, worker_id: str, offer: Offer, *, last_seen: datetime) -> Doc:
+    """The record of a worker that lived elsewhere, and is dead until it registers here."""
+    dead = {"_id": worker_id, "alive": False, "revision": 0, "history": []}
+    return _first_time() | _incarnation(store, offer, last_seen) | dead
+
+
+def _incarnation(store: Store, offer: Offer, now: datetime) -> Doc:
     labels = from_labels(offer.labels)
     interval = max(store.settings.heartbeat_interval, offer.least_interval)
-    incarnation = {
+    return {
         "incarnation": random_id(),
         "alive": True,
         "registered_at": now,
@@ -56,32 +80,20 @@ def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Do
         "slots": offer.slots,
         "memory_bytes": offer.memory_bytes,
         "limits": offer.limits,
-        "key_hash": key_hash,
+        "key_hash": digest(offer.key) if offer.key else None,
         "interval": interval,
         **liveness.seen(interval, now),
     }
-    first_time = {
+
+
+def _first_time() -> Doc:
+    return {
         "status": WorkerStatus.ACTIVE,
         "health": Health().to_doc(),
         "check_at": None,
         "jobs_handed": 0,
         "departure": None,
     }
-    joined = standing.revised([history_line(Event.JOINED, f"from {offer.hostname}", now)])
-    try:
-        # A live id fails the filter, so the upsert collides with it: a race has one winner.
-        worker = store.workers.find_one_and_update(
-            {"_id": worker_id, "alive": False},
-            {"$set": incarnation, "$setOnInsert": first_time, **joined},
-            projection=workers.BRIEF,
-            upsert=True,
-            return_document=ReturnDocument.AFTER,
-        )
-    except DuplicateKeyError:
-        raise DuplicateWorker(f"worker {quoted(worker_id)} is already alive") from None
-    assert worker is not None
-    log.info("worker.joined", extra={"worker": worker_id, "hostname": offer.hostname})
-    return revise_offer(store, worker, offer.abilities, offer.limits, offer.problems, now=now)
 
 
 def revise_offer(

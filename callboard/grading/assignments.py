@@ -43,16 +43,19 @@ def key(course: str, name: str) -> str:
     return f"{course}/{name}"
 
 
-def put(store: Store, course: str, name: str, config: Doc, *, now: datetime) -> Doc:
-    """Create or replace an assignment. Runs that have started keep the configuration they had."""
-    checked_name("assignment", name)
-    assignment = {
-        "_id": key(course, name),
+def record(course: str, name: str, config: Doc, *, now: datetime) -> Doc:
+    return {
+        "_id": key(course, checked_name("assignment", name)),
         "course": course,
         "name": name,
         "config": pack(config, "the configuration", limits.CONFIG_BYTES),
         "updated_at": now,
     }
+
+
+def put(store: Store, course: str, name: str, config: Doc, *, now: datetime) -> Doc:
+    """Create or replace an assignment. Runs that have started keep the configuration they had."""
+    assignment = record(course, name, config, now=now)
     courses.get(store, course)
     store.assignments.replace_one({"_id": assignment["_id"]}, assignment, upsert=True)
     return assignment

@@ -8,13 +8,11 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import count, islice
 
-from pymongo.errors import BulkWriteError
-
 from callboard.fleet import abilities, workers
 from callboard.fleet.states import Kind
 from callboard.grading.states import JobState
 from callboard.messages import JobChanged, Message, Tickets
-from callboard.store import DUPLICATE_KEY, Doc, Store
+from callboard.store import Doc, Store, insert_missing
 
 QUEUED = {"state": JobState.QUEUED}
 ORDER = [("priority", 1), ("rank", 1), ("queued_at", 1)]
@@ -43,7 +41,7 @@ def enqueue(
     ranked = ({**waiting, **job, "rank": next(ranks)} for job in jobs)
     total, last = 0, None
     while batch := list(islice(ranked, _INSERT_BATCH)):
-        _insert_missing(store, batch)
+        insert_missing(store.jobs, batch)
         total, last = total + len(batch), batch[-1]
     return announce(store, last, total) if last else []
 
@@ -60,15 +58,6 @@ def _first_rank(store: Store, course: str, needs: str, priority: int) -> int:
     rivals = {**level, "needs": {"$in": [needs] if needs in present else present}}
     head = store.jobs.find_one(rivals, ["rank"], sort=[("rank", 1)])
     return int(head["rank"]) if head else 0
-
-
-def _insert_missing(store: Store, jobs: list[Doc]) -> None:
-    try:
-        store.jobs.insert_many(jobs, ordered=False)
-    except BulkWriteError as error:
-        only_repeats = all(each["code"] == DUPLICATE_KEY for each in error.details["writeErrors"])
-        if not only_repeats or error.details.get("writeConcernErrors"):
-            raise
 
 
 def waiting_needs(store: Store) -> list[str]:

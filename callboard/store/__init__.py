@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 from pymongo import MongoClient
 from pymongo.collection import Collection
 from pymongo.database import Database
-from pymongo.errors import ConfigurationError, PyMongoError
+from pymongo.errors import BulkWriteError, ConfigurationError, PyMongoError
 
 from callboard.errors import Invalid, Unavailable
 from callboard.settings import Settings
@@ -20,6 +20,16 @@ DUPLICATE_KEY = 11000  # MongoDB's error code
 def within(courses: list[str] | None) -> Doc:
     """Matches the records of these courses; `None` stands for all of them."""
     return {} if courses is None else {"course": {"$in": courses}}
+
+
+def insert_missing(collection: Collection[Doc], documents: list[Doc]) -> None:
+    """Insert those whose ids are not taken, and leave the others as they are."""
+    try:
+        collection.insert_many(documents, ordered=False)
+    except BulkWriteError as error:
+        only_repeats = all(each["code"] == DUPLICATE_KEY for each in error.details["writeErrors"])
+        if not only_repeats or error.details.get("writeConcernErrors"):
+            raise
 
 
 class Store:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from flask import Response
@@ -12,7 +13,7 @@ from callboard.errors import Conflict, NotFound
 from callboard.grading import assignments, jobs, runs
 from callboard.grading.assignments import PIPELINES, ConfigSchema
 from callboard.grading.runs import EnvWithoutPipeline, RunRequestSchema
-from callboard.grading.states import Phase
+from callboard.grading.states import Phase, Priority
 from callboard.store import Doc
 from callboard.text import unpack
 from web.context import now, sent, store
@@ -52,7 +53,7 @@ def get_config(course: str, assignment: str) -> Response:
 @blueprint.post("/grading_run/<id:course>/<id:assignment>")
 def submit_run(course: str, assignment: str) -> Response:
     require(Scope.SUBMIT, course)
-    request = body(_REQUEST)
+    request = replace(body(_REQUEST), priority=Priority.BULK)
     try:
         with worded(NotFound, _NO_CONFIG):
             run_id = sent(runs.submit(store(), course, assignment, request, now=now()))

@@ -1,0 +1,1 @@
+"""Copying a Broadway server's data, with its ids."""
