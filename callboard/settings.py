@@ -1,6 +1,7 @@
 """Settings: `CALLBOARD_*` variables, each with a matching flag, checked at start-up."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -173,3 +174,9 @@ def variable(name: str) -> str:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def environment_without_secrets() -> dict[str, str]:
+    """For a child process that has no use for our tokens and servers' addresses."""
+    secrets = {variable(each.name) for each in dataclasses.fields(Settings) if not each.repr}
+    return {name: value for name, value in os.environ.items() if name not in secrets}

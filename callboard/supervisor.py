@@ -29,6 +29,11 @@ def python_module(module: str, *arguments: object) -> list[str]:
     return [sys.executable, "-P", "-m", module, *map(str, arguments)]
 
 
+def tethered(argv: Sequence[str]) -> list[str]:
+    """The same command, made to die with the thread that starts it."""
+    return [sys.executable, "-I", "-S", tether.__file__, str(os.getpid()), *argv]
+
+
 class Child:
     """One supervised process. `env` replaces the environment; `output` is a file to append to."""
 
@@ -121,7 +126,7 @@ class Child:
     def _spawn(self) -> None:
         with self.output.open("ab") if self.output else contextlib.nullcontext() as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", tether.__file__, str(os.getpid()), *self.argv],
+                tethered(self.argv),
                 env=self.env,
                 cwd=self.cwd,
                 stdin=subprocess.DEVNULL,

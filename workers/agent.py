@@ -12,21 +12,16 @@ import psutil
 from callboard import logs
 from callboard.client.transport import Json
 from callboard.errors import CallboardError, DuplicateWorker, StaleIncarnation, Unavailable
-from callboard.fleet.abilities import FILES
 from callboard.fleet.states import WorkerStatus
-from callboard.local import programs
 from callboard.settings import Settings
 from workers import link
 from workers.api import Api
-from workers.autograding import Grader
-from workers.autograding.environments import Environments
-from workers.cache import FileCache
 from workers.consumers import Consumers
+from workers.equipment import Equipment
 from workers.host import Host, occupy
-from workers.jobs import JobRunner
+from workers.leaving import Leaving
 from workers.outbox import Outbox
 from workers.replicas import Replicas
-from workers.sandbox import Sandbox
 from workers.slots import Slots
 
 log = logging.getLogger(__name__)
@@ -40,36 +35,35 @@ _KILL_SECONDS = 10
 def main(settings: Settings, host: Host) -> None:
     logs.configure("worker", settings)
     with occupy(host.directory) as key:
-        agent = Agent(settings, host, key)
-        signal.signal(signal.SIGTERM, lambda *_: agent.leave(within=settings.drain_deadline))
-        signal.signal(signal.SIGINT, lambda *_: agent.leave(within=0))
-        agent.run()
+        leaving = Leaving()
+        signal.signal(signal.SIGTERM, lambda *_: leaving.signal(within=settings.drain_deadline))
+        signal.signal(signal.SIGINT, lambda *_: leaving.signal(within=0))
+        Agent(settings, host, key, leaving).run()
 
 
 class Agent:
-    def __init__(self, settings: Settings, host: Host, key: str) -> None:
+    def __init__(self, settings: Settings, host: Host, key: str, leaving: Leaving) -> None:
+        self._leaving = leaving
         self._host = host
         self._key = key
         self._api = Api(settings.url, settings.require("cluster_token"), host.id)
-        self._sandbox = _sandbox_for(host)
+        equipment = Equipment(settings, host, self._api.transport)
+        self._sandbox, self._checks = equipment.sandbox, equipment.checks
         self._outbox = Outbox(host.directory / "outbox", self._api)
-        cache = FileCache(host.directory / "cache", self._api.transport)
-        runner = JobRunner(self._sandbox, _grader_for(host, self._sandbox), cache)
-        self._slots = Slots(host.slots, self._api, runner, self._outbox)
+        self._slots = Slots(
+            host.slots, self._api, equipment.runner, self._outbox, self._checks.doubt
+        )
         self._consumers: Consumers | None = None
         self._interval = settings.heartbeat_interval
         self._nudged = threading.Event()
-        self._replicas = Replicas(host.id, cache, self._nudged.set)
+        self._replicas = Replicas(host.id, equipment.files, self._nudged.set)
         self._stopped = threading.Event()
-        self._leave_by: float | None = None
+        self._said_goodbye = False
         self._cut_off = False
-
-    def leave(self, *, within: float) -> None:
-        """Asked twice, it leaves at once. A signal handler calls this, so it takes no lock."""
-        self._leave_by = time.monotonic() + (within if self._leave_by is None else 0)
 
     def run(self) -> None:
         self._sandbox.clean_up()
+        self._checks.run()
         commands: dict[str, Callable[..., object]] = {
             "work": self._slots.work,
             "nudge": self._nudged.set,
@@ -78,16 +72,15 @@ class Agent:
         with link.serving(commands):
             try:
                 self._join_for_the_first_time()
-                threading.Thread(
-                    target=self._outbox.keep_flushing, args=[self._stopped], daemon=True
-                ).start()
+                _in_background(self._outbox.keep_flushing, self._stopped)
+                _in_background(self._checks.keep_running, lambda: self._interval, self._nudged.set)
                 self._work()
             finally:
                 self._shut_down()
 
     def _join_for_the_first_time(self) -> None:
         give_up_at = time.monotonic() + _FIRST_CONTACT_SECONDS
-        while self._leave_by is None:
+        while not self._leaving.signalled:
             try:
                 self._outbox.flush()  # registering ends the leases of the last incarnation
                 self._register()
@@ -113,13 +106,18 @@ class Agent:
             self._nudged.wait(min(_TEND_SECONDS, next_beat - time.monotonic()))
 
     def _ready_to_leave(self) -> bool:
-        if self._leave_by is None:
+        if (seconds_left := self._leaving.seconds_left) is None:
             return False
-        self._slots.close()
-        if self._consumers:
-            self._consumers.take_tickets(False)
-        finished = self._slots.idle and not self._outbox.leases() and self._replicas.close()
-        return finished or time.monotonic() >= self._leave_by
+        if self._leaving.signalled and not self._said_goodbye:
+            self._said_goodbye = True
+            self._slots.close()
+            self._nudged.set()
+        if self._api.incarnation is None:
+            return True  # it was presumed dead, so nothing that it holds counts
+        if self._cut_off and self._leaving.signalled:
+            self._replicas.close()  # no word will come that others have taken over
+        finished = self._slots.idle and not self._outbox.leases() and self._replicas.idle
+        return finished or not seconds_left
 
     def _exchange(self) -> bool:
         """One heartbeat, after registering again if need be. Says whether it was answered."""
@@ -127,6 +125,8 @@ class Agent:
             if self._api.incarnation is None:
                 self._register()
             holding = {
+                "checks": self._checks.found,
+                "leaving_within": self._leaving.seconds_left if self._leaving.signalled else None,
                 "leases": self._slots.leases(),
                 "replicas": self._replicas.held(),
                 "model_files": self._replicas.idle_files(),
@@ -136,6 +136,7 @@ class Agent:
             log.warning("worker.presumed_dead", extra={"worker": self._host.id})
             self._api.incarnation = None
             self._slots.revoke(self._slots.leases())
+            self._replicas.obey([])
             return False
         except DuplicateWorker:
             raise  # another host took the id while this one was away
@@ -157,15 +158,11 @@ class Agent:
         )
 
     def _offer(self) -> Json:
-        probe = self._sandbox.probe()
-        for runner, problem in probe.problems.items():
-            log.info("runner.unusable", extra={"runner": runner, "why": problem})
         return {
             "hostname": self._host.hostname,
             "slots": self._host.slots,
             "labels": self._host.labels,
-            "abilities": sorted({*probe.abilities, FILES}) if self._host.slots else [],
-            "limits": probe.limits,
+            **self._checks.found,
             "memory_bytes": self._host.model_memory or psutil.virtual_memory().total,
             "key": self._key,
         }
@@ -175,8 +172,11 @@ class Agent:
         self._slots.revoke(reply["revoked"])
         self._replicas.discard(reply["deleted_files"])
         self._replicas.obey(reply["replicas"])
-        taking_work = reply["status"] == WorkerStatus.ACTIVE and self._leave_by is None
+        self._leaving.order(reply["leave_within"])
+        self._slots.resize(reply["slots"])
+        taking_work = reply["status"] == WorkerStatus.ACTIVE and not self._leaving.signalled
         if self._consumers:
+            self._consumers.move_to(reply["pool"])
             self._consumers.take_tickets(taking_work)
         if taking_work and reply["work_waiting"]:
             self._slots.fill()
@@ -195,26 +195,8 @@ class Agent:
         self._replicas.kill(_KILL_SECONDS)
         with suppress(CallboardError):  # unheard, it expires instead
             self._api.sign_off()
+        self._checks.close(_KILL_SECONDS)
 
 
-def _grader_for(host: Host, sandbox: Sandbox) -> Grader:
-    online = not host.offline_installs
-    installer = sandbox.allowing_network() if online else sandbox
-    return Grader(
-        sandbox, Environments(host.directory / "environments", installer, networking=online)
-    )
-
-
-def _sandbox_for(host: Host) -> Sandbox:
-    try:
-        bwrap = programs.find("bwrap") if host.slots else None
-    except CallboardError as error:  # it may still run containers and serve models
-        log.warning("runner.unusable", extra={"runner": "bubblewrap", "why": error})
-        bwrap = None
-    return Sandbox(
-        host.directory / "sandbox",
-        owner=host.id,
-        allow_network=host.allow_network,
-        allow_privileged=host.allow_privileged,
-        bwrap=bwrap,
-    )
+def _in_background(target: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=target, args=arguments, daemon=True).start()

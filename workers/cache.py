@@ -46,15 +46,19 @@ class Cache:
                     _fill(entry, fill)
             os.utime(entry.with_suffix(".pin"))
             if is_new:
-                self._evict()
+                self._evict(self._max_bytes)
             yield entry / "content"
 
-    def _evict(self) -> None:
+    def empty(self) -> None:
+        """Remove all that is not in use."""
+        self._evict(0)
+
+    def _evict(self, down_to: int) -> None:
         entries = []
         for pin in self._directory.glob("*.pin"):
             with suppress(FileNotFoundError):  # another process is evicting too
                 entries.append((pin.stat().st_mtime_ns, pin, _size(pin.with_suffix(""))))
-        excess = sum(size for _, _, size in entries) - self._max_bytes
+        excess = sum(size for _, _, size in entries) - down_to
         for _, pin, size in sorted(entries):
             if (excess > 0 or size == 0) and _remove_unless_pinned(pin):
                 excess -= size

@@ -1,8 +1,6 @@
 """The agent's two consumers: one for tickets, and one for the worker's private queue."""
 
-import os
-
-from callboard.settings import variable
+from callboard.settings import environment_without_secrets, variable
 from callboard.supervisor import Child, python_module
 from tasks.names import pool_queue, private_queue
 
@@ -13,15 +11,23 @@ _PRIVATE_THREADS = 32
 class Consumers:
     def __init__(self, worker_id: str, slots: int, pool: str, broker_url: str) -> None:
         self._broker_url = broker_url
-        self._has_slots = slots > 0
+        self._slots = slots
+        self._pool = pool
         self._taking_tickets = False
         self._private = self._consumer("private", private_queue(worker_id), _PRIVATE_THREADS)
         self._grading = self._consumer("grading", pool_queue(pool), slots)
         self._private.start()
 
+    def move_to(self, pool: str) -> None:
+        """A runner has broken or been mended, so other tickets are this worker's now."""
+        if pool != self._pool:
+            self.take_tickets(False)
+            self._pool = pool
+            self._grading = self._consumer("grading", pool_queue(pool), self._slots)
+
     def take_tickets(self, wanted: bool) -> None:
         """A worker that may not be given work leaves its pool's tickets to the others."""
-        wanted = wanted and self._has_slots
+        wanted = wanted and self._slots > 0
         if wanted and not self._taking_tickets:
             self._grading.start()
         elif not wanted:
@@ -38,10 +44,5 @@ class Consumers:
         self._grading.kill()
 
     def _consumer(self, name: str, queue: str, threads: int) -> Child:
-        env = {key: value for key, value in os.environ.items() if not _is_secret(key)}
-        env[variable("broker_url")] = self._broker_url
+        env = environment_without_secrets() | {variable("broker_url"): self._broker_url}
         return Child(f"{name}-consumer", python_module("workers.consumer", queue, threads), env=env)
-
-
-def _is_secret(name: str) -> bool:
-    return name in map(variable, ["token", "cluster_token", "mongodb_url"])

@@ -90,13 +90,17 @@ class Replicas:
                 self._changed.wait_for(is_settled, _LONGEST_WAIT_SECONDS)
             self._waiters.release()
 
-    def close(self) -> bool:
-        """Let them finish their requests, and start no more. Says whether all have ended."""
+    @property
+    def idle(self) -> bool:
+        with self._changed:
+            return all(kept.wait(0) for kept in self._kept.values())
+
+    def close(self) -> None:
+        """Let them finish their requests, and start no more."""
         with self._changed:
             self._closed = True
             for kept in self._kept.values():
                 kept.stop(STOP_GRACE.total_seconds())
-            return all(kept.wait(0) for kept in self._kept.values())
 
     def kill(self, patience: float) -> None:
         with self._changed:

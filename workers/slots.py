@@ -2,10 +2,11 @@
 
 import logging
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from callboard.client.transport import Json
 from callboard.errors import CallboardError
+from callboard.grading.states import Status
 from workers.api import Api
 from workers.jobs import JobRunner
 from workers.outbox import Outbox
@@ -14,7 +15,15 @@ log = logging.getLogger(__name__)
 
 
 class Slots:
-    def __init__(self, count: int, api: Api, runner: JobRunner, outbox: Outbox) -> None:
+    def __init__(
+        self,
+        count: int,
+        api: Api,
+        runner: JobRunner,
+        outbox: Outbox,
+        on_host_error: Callable[[], None],
+    ) -> None:
+        self._on_host_error = on_host_error
         self._count = count
         self._api = api
         self._runner = runner
@@ -39,6 +48,12 @@ class Slots:
             self._in_use += idle
         for _ in range(idle):
             threading.Thread(target=self._use_slot, name="slot", daemon=True).start()
+
+    def resize(self, count: int) -> None:
+        """Running jobs go on; a slot too many claims no further one."""
+        with self._changed:
+            self._count = count
+            self._changed.notify_all()
 
     def leases(self) -> list[str]:
         """In this order a lease on its way to the outbox is never missed."""
@@ -72,7 +87,7 @@ class Slots:
 
     def _use_slot(self) -> None:
         try:
-            while self._open and (job := self._api.claim()):
+            while self._open and self._in_use <= self._count and (job := self._api.claim()):
                 self._run(job)
         except CallboardError as error:  # the next ticket or heartbeat tries again
             log.debug("claim.failed", extra={"error": error})
@@ -89,6 +104,8 @@ class Slots:
             self._stops[lease] = stop
         try:
             report = self._runner.run(job, stop)
+            if report.status is Status.HOST_ERROR:
+                self._on_host_error()
             if not stop.is_set():
                 self._outbox.deliver(job["id"], {"lease": lease, **vars(report)})
             fields = {"worker": self._api.worker_id, "job": job["id"], "status": report.status}

@@ -48,6 +48,9 @@ class _LazyGroup(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, line) for name, (_, _, line) in _COMMANDS.items()])
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, _with_range_joined(args))
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -58,6 +61,17 @@ class _LazyGroup(click.Group):
         except OSError as error:
             where = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(f"{where}{error.strerror or error}") from None
+
+
+def _with_range_joined(args: list[str]) -> list[str]:
+    """Horovod's users type `--cooldown-range LO HI`, and a click option has one fixed length."""
+    for at in range(len(args) - 2):
+        flag, *bounds = args[at : at + 3]
+        if flag == "--cooldown-range" and all(
+            each.strip("[],").replace(".", "").isdigit() for each in bounds
+        ):
+            return [*args[: at + 1], " ".join(bounds), *args[at + 3 :]]
+    return args
 
 
 @click.group("callboard", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

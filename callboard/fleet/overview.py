@@ -47,6 +47,6 @@ def _row(worker: Doc, running: int, now: datetime) -> Doc:
 
 def _why_no_runner(worker: Doc, health: Health) -> str | None:
     broken = [f"{check}: {why}" for check, why in health.problems.items() if check != DISK]
-    if broken and worker["pool"].split() == worker["labels"]:
+    if broken and not worker["limits"]:
         return "no runner works; " + "; ".join(broken)
     return None

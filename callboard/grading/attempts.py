@@ -8,8 +8,8 @@ from pymongo import ReturnDocument
 
 from callboard import limits
 from callboard.errors import LeaseLost, TooLarge
-from callboard.fleet import liveness
-from callboard.grading import blame, outcomes, phases, priorities, probation, queue
+from callboard.fleet import blame, liveness
+from callboard.grading import companions, outcomes, phases, priorities, probation, queue
 from callboard.grading.reports import Report
 from callboard.grading.states import RAN_WELL, JobState, Status
 from callboard.messages import JobChanged, Message, Outcome
@@ -49,7 +49,7 @@ def claim(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc | None]:
         job = probation.claim_trial(store, worker, claimable, take, now=now)
     else:
         starved = priorities.starved(store, worker, claimable, now=now)
-        job = (take(starved) if starved else None) or take(claimable)
+        job = (take(starved) if starved else None) or companions.take_apart(store, take, claimable)
     if job is None:
         return Outcome(None, [])
     passed_over = {"bulk_passed_over": priorities.passed_over_after(worker, job)}
@@ -70,8 +70,7 @@ def finish(
             # It may have failed for want of a file that we could not serve.
             ending["excused"] = liveness.was_out_since(store, job["lease"]["started_at"], now=now)
             if not ending["excused"]:
-                why = cut_middle(report.detail, limits.TEXT_LENGTH) or "it reported a host error"
-                charged = blame.charge(store, job["lease"]["worker"], lease_id, [job], why, now=now)
+                charged = charge_worker(store, job, report.detail, now=now)
         messages = _end(store, job, report, ending, now)
         if messages is not None:
             return charged + messages
@@ -84,10 +83,21 @@ def finish(
     return phases.advance(store, job["run"], now=now)
 
 
-def take_back(store: Store, job: Doc, why: str, *, excused: bool, now: datetime) -> list[Message]:
-    """End a running attempt that will bring no report. An excused one costs the job no attempt."""
-    report = Report(Status.HOST_ERROR, detail=why)
-    return _end(store, job, report, {"excused": excused}, now) or []
+def take_back(
+    store: Store, job: Doc, why: str, *, excused: bool, death: str | None = None, now: datetime
+) -> list[Message]:
+    """End a running attempt that will bring no report. An excused one costs the job no attempt.
+
+    `death` is the incarnation that went down with it.
+    """
+    ending = {"excused": excused, **({"death": death} if death else {})}
+    return _end(store, job, Report(Status.HOST_ERROR, detail=why), ending, now) or []
+
+
+def charge_worker(store: Store, job: Doc, why: str, *, now: datetime) -> list[Message]:
+    """Count the running attempt against its worker."""
+    lease, why = job["lease"], cut_middle(why, limits.TEXT_LENGTH) or "it reported a host error"
+    return blame.charge(store, lease["worker"], lease["id"], blame.work_of([job]), why, now=now)
 
 
 def cut_off(store: Store, job: Doc, report: Report, now: datetime) -> list[Message]:

@@ -3,8 +3,8 @@
 from collections import Counter
 from datetime import datetime, timedelta
 
-from callboard.fleet import liveness, workers
-from callboard.grading import attempts, blame
+from callboard.fleet import blame, liveness, workers
+from callboard.grading import attempts
 from callboard.grading.stages import Stage
 from callboard.grading.states import JobState
 from callboard.messages import Message, Outcome
@@ -62,10 +62,11 @@ def free_orphans(store: Store, worker_id: str, *, now: datetime) -> list[Message
             continue
         lost = [job for job in jobs if job["lease"]["incarnation"] == incarnation]
         why, excused = workers.how_ended(worker, incarnation)
-        if not excused:
-            messages += blame.charge(store, worker_id, incarnation, lost, why, now=now)
+        death = None if excused else incarnation
+        if death:
+            messages += blame.charge(store, worker_id, death, blame.work_of(lost), why, now=now)
         for job in lost:
-            messages += attempts.take_back(store, job, why, excused=excused, now=now)
+            messages += attempts.take_back(store, job, why, excused=excused, death=death, now=now)
     return messages
 
 
@@ -109,8 +110,7 @@ def sweep_overdue(store: Store, *, now: datetime) -> list[Message]:
         deadline = job["lease"]["started_at"] + timedelta(seconds=allowed)
         if deadline <= now:
             why = f"the worker sent no result within {allowed:g} s"
-            lease = job["lease"]
-            messages += blame.charge(store, lease["worker"], lease["id"], [job], why, now=now)
+            messages += attempts.charge_worker(store, job, why, now=now)
             messages += attempts.take_back(store, job, why, excused=False, now=now)
         else:
             held = {"_id": job["_id"], "lease.id": job["lease"]["id"]}

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cache, partial
 
-from callboard.fleet import abilities, standing, workers
+from callboard.fleet import abilities, blame, standing, workers
 from callboard.fleet.health import Health
 from callboard.fleet.states import WorkerStatus
-from callboard.grading import blame, queue
+from callboard.grading import queue
 from callboard.grading.states import JobState
 from callboard.messages import Message
 from callboard.store import Doc, Store

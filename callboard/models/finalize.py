@@ -9,7 +9,7 @@ from datetime import datetime
 from callboard import limits
 from callboard.errors import NotFound, Overloaded
 from callboard.messages import Message, ModelStep, Outcome
-from callboard.models import catalog
+from callboard.models import catalog, charges
 from callboard.models.placement import Host, Hosts
 from callboard.models.reconcile import reconcile
 from callboard.models.records import Model, ReplicaState
@@ -43,7 +43,8 @@ def change(
         reconcile(model, _hosts(store, model, workers), now)
         model.fleet = digest(workers) if model.wanted or model.replicas else None
         if _save(store, model, before):
-            return Outcome(model, _messages(model, before))
+            charged = charges.for_failed_starts(store, model, before, now=now)
+            return Outcome(model, _messages(model, before) + charged)
     raise Overloaded(f"model {quoted(model.name)} is changing too fast; try again")
 
 

@@ -1,8 +1,8 @@
 """Whether a host's failure was really the fault of the work that it held.
 
-A failure counts against its worker at once. The job or assignment is found to blame later, when
-two workers that it failed on have each done a job well since, and it has gone well nowhere.
-Success before a failure proves nothing: two hosts can break in the same minute.
+A failure counts against its worker at once. The job, assignment or model version is found to blame
+later, when two workers that it failed on have each done a job well since. Success before a failure
+proves nothing: two hosts can break in the same minute.
 """
 
 from datetime import UTC, datetime
@@ -29,16 +29,14 @@ def jobs_of(work: str) -> Doc | None:
     """Matches the jobs of one entry of a failure's `work`; `None` if it is a model's."""
     kind, _, name = work.partition(" ")
     course, _, assignment = name.partition("/")
-    return {"job": {"_id": name}, "assignment": {"course": course, "assignment": assignment}}.get(
-        kind
-    )
+    matches = {"job": {"_id": name}, "assignment": {"course": course, "assignment": assignment}}
+    return matches.get(kind)
 
 
 def charge(
-    store: Store, worker_id: str, key: str, jobs: list[Doc], why: str, *, now: datetime
+    store: Store, worker_id: str, key: str, work: list[str], why: str, *, now: datetime
 ) -> list[Message]:
-    """Record that the worker failed while it held `jobs`. The same `key` is recorded once."""
-    work = work_of(jobs)
+    """Record that the worker failed while it held `work`. The same `key` is recorded once."""
     culprit = next((each for each in work if Case(store, each).is_decided), None)
     failure = Failure(key, now, why, work, struck_for=culprit)
     edit = partial(Health.fail, failure=failure, bounds=store.settings.cooldown_range)
@@ -52,19 +50,19 @@ def credit(store: Store, worker_id: str, started_at: datetime, *, now: datetime)
     messages = standing.change(store, before, edit, now=now).messages
     open_failures = [f for f in Health.of(before).failures if not f.answered and not f.struck_for]
     for work in dict.fromkeys(work for failure in open_failures for work in failure.work):
-        if jobs_of(work) and (case := Case(store, work)).is_proven():
+        if (case := Case(store, work)).is_proven():
             messages += case.strike(now)
     return messages
 
 
 class Case:
-    """The failures of one job or assignment since it last went well."""
+    """The failures of one piece of work. A job's or an assignment's, since it last went well."""
 
     def __init__(self, store: Store, work: str) -> None:
         self._store = store
         self._work = work
         self._jobs = jobs_of(work) or {}
-        self._since = self._last_went_well()
+        self._since = self._last_went_well() if self._jobs else _NEVER
         involved = {"health.failures": {"$elemMatch": {"work": work, "at": {"$gt": self._since}}}}
         self._workers = list(store.workers.find(involved, workers.BRIEF, limit=_MOST_WORKERS))
         self._failures = [

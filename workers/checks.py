@@ -1,0 +1,109 @@
+"""The worker's self-checks: enough disk, and runners that work. Every heartbeat carries them."""
+
+import logging
+import os
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from callboard import limits
+from callboard.client.transport import Json
+from callboard.fleet.abilities import FILES
+from callboard.fleet.states import DISK
+from callboard.grading.stages import BUBBLEWRAP, DOCKER
+from workers.cache import Cache
+from workers.host import Host
+from workers.sandbox import Probe, Sandbox
+
+log = logging.getLogger(__name__)
+
+# The disk is looked at every interval, and so is a runner that is broken. Trying one that works
+# starts a sandbox, so that happens less often, and after each job that the host failed.
+_INTERVALS_BETWEEN_PROBES = 6
+_LEAST_SECONDS = 1
+
+
+class SelfChecks:
+    """They run in a thread of their own: a daemon that hangs must not hold up a heartbeat."""
+
+    def __init__(self, host: Host, sandbox: Sandbox, caches: list[Cache], least_mib: int) -> None:
+        self._host = host
+        self._sandbox = sandbox
+        self._caches = caches
+        self._least_bytes = least_mib * limits.MIB
+        self._probe = Probe(frozenset(), {}, {})
+        self._probed_at = 0.0
+        self._expected = {BUBBLEWRAP} if sys.platform == "linux" else set()
+        self._expected |= {DOCKER} if os.environ.get("DOCKER_HOST") else set()
+        self._doubted = threading.Event()
+        self._running = threading.Lock()
+        self._closed = False
+        self.found: Json = {"abilities": [], "limits": {}, "problems": {}}
+
+    def doubt(self) -> None:
+        """Check everything now."""
+        self._doubted.set()
+
+    def run(self, *, runners: bool = True) -> bool:
+        """Says whether there is news."""
+        if runners and self._host.slots:
+            self._try_runners()
+        problems = {**self._runner_problems(), **self._disk_problem()}
+        for check in problems.keys() - self.found["problems"].keys():
+            log.warning("check.failed", extra={"check": check, "why": problems[check]})
+        before = self.found
+        self.found = {
+            "abilities": sorted({*self._probe.abilities, FILES}) if self._host.slots else [],
+            "limits": self._probe.limits,
+            "problems": {check: why[: limits.TEXT_LENGTH] for check, why in problems.items()},
+        }
+        return self.found != before
+
+    def keep_running(self, interval: Callable[[], float], on_news: Callable[[], None]) -> None:
+        while True:
+            pause = max(interval(), _LEAST_SECONDS)
+            doubted = self._doubted.wait(pause)
+            self._doubted.clear()
+            is_old = time.monotonic() - self._probed_at >= _INTERVALS_BETWEEN_PROBES * pause
+            with self._running:
+                if self._closed:
+                    return
+                if self.run(runners=doubted or is_old or bool(self._runner_problems())):
+                    on_news()
+
+    def close(self, patience: float) -> None:
+        """Waits for a check that is under way, so that its sandbox is not left behind."""
+        self._closed = True
+        if self._running.acquire(timeout=patience):
+            self._running.release()
+
+    def _try_runners(self) -> None:
+        probe = self._sandbox.probe()
+        for runner in probe.problems.keys() - self._probe.problems.keys() - self._expected:
+            log.info("runner.unusable", extra={"runner": runner, "why": probe.problems[runner]})
+        self._probe, self._probed_at = probe, time.monotonic()
+        self._expected |= probe.limits.keys()
+
+    def _runner_problems(self) -> dict[str, str]:
+        """A host that never had Docker is not broken, unless it has no other runner."""
+        return {
+            runner: why
+            for runner, why in self._probe.problems.items()
+            if runner in self._expected or not self._probe.limits
+        }
+
+    def _disk_problem(self) -> dict[str, str]:
+        folder = self._host.directory
+        try:
+            if shutil.disk_usage(folder).free < self._least_bytes:
+                for cache in self._caches:
+                    with suppress(OSError):
+                        cache.empty()
+            if shutil.disk_usage(folder).free >= self._least_bytes:
+                return {}
+        except OSError as error:
+            return {DISK: f"can't read {folder}: {error.strerror}"}
+        return {DISK: f"less than {limits.spell_bytes(self._least_bytes)} is free in {folder}"}
