@@ -6,6 +6,7 @@ import threading
 
 from callboard.autograders.spec import BOUNDS
 from callboard.client.transport import Json
+from callboard.errors import Unavailable
 from callboard.grading.reports import Report
 from callboard.grading.stages import Stage
 from callboard.grading.states import Status
@@ -14,6 +15,8 @@ from workers.cache import FileCache
 from workers.sandbox import Sandbox
 
 log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1
 
 
 class JobRunner:
@@ -26,13 +29,22 @@ class JobRunner:
         """Never raises: whatever goes wrong outside the sandbox is this host's fault."""
         try:
             if "autograder" in job:
-                return self._grade(job, stop)
+                return self._grade_despite_outage(job, stop)
             stages = [Stage.from_config(stage) for stage in job["stages"]]
             with self._sandbox.workspace() as workspace:
                 return self._sandbox.run(stages, workspace, stop=stop)
         except Exception as error:
             log.exception("job.crashed", extra={"job": job["id"]})
             return Report(Status.HOST_ERROR, detail=f"{type(error).__name__}: {error}")
+
+    def _grade_despite_outage(self, job: Json, stop: threading.Event) -> Report:
+        """Files that the API can't serve are no fault of this host. The lease bounds the wait."""
+        while True:
+            try:
+                return self._grade(job, stop)
+            except Unavailable:
+                if stop.wait(_RETRY_SECONDS):
+                    return Report(Status.CANCELLED)
 
     def _grade(self, job: Json, stop: threading.Event) -> Report:
         """The autograder is cached. A student's work is not: its file has no name on this disk."""

@@ -122,8 +122,10 @@ class System:
         )
 
     def tend(self) -> None:
-        for child in self.children.values():
-            child.tend()
+        """Restart what has exited, but for a worker that signed off: it was told to leave."""
+        for name, child in self.children.items():
+            if name not in self.workers or child.exit_status != 0:
+                child.tend()
 
     def stop(self) -> None:
         """Workers go first and servers last, so that each can finish its last words."""

@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 
+import psutil
 import pytest
 
 from callboard.local import programs
@@ -58,7 +59,8 @@ def row(fleet, worker):
 
 
 def events(fleet, worker):
-    return [line["event"] for line in row(fleet, worker)["history"]]
+    """Without the line that says that the tests' workers have no Docker."""
+    return [line["event"] for line in row(fleet, worker)["history"] if "docker" not in line["why"]]
 
 
 def sleepers(fleet, worker):
@@ -68,7 +70,7 @@ def sleepers(fleet, worker):
 def name_of(process):
     try:
         return process.name()
-    except Exception:  # it has ended since it was listed
+    except psutil.NoSuchProcess:
         return None
 
 
@@ -93,7 +95,7 @@ class BreakableBwrap:
     def break_for_jobs(self):
         """The self-check's sandbox has no job id among the arguments in its files."""
         self._broken.write_text(
-            "for fd in /proc/$$/fd/*; do [ -f $fd ] && grep -qa GRADING_JOB_ID $fd && "
+            "for fd in /proc/$$/fd/*; do [ -f $fd ] && grep -qa 'GRADING_JOB_I[D]' $fd && "
             "{ echo 'bwrap: out of order' >&2; exit 1; }; done\n"
         )
 
@@ -114,7 +116,8 @@ def test_one_broken_worker_of_four_spoils_nothing_and_works_again_once_mended(fl
     assert outcomes == [("graded", True), ("graded", False)] * 100
     broken = row(fleet, "broken")
     assert 1 <= broken["jobs_handed"] <= 10
-    assert (broken["problems"], broken["probation"]) == ({}, True)
+    assert "bubblewrap" not in broken["problems"]
+    assert broken["probation"]
     assert broken["failures"] >= 1
     assert [row(fleet, f"good-{n}")["failures"] for n in (1, 2, 3)] == [0, 0, 0]
 
@@ -243,7 +246,8 @@ def test_a_worker_whose_runner_is_broken_says_why_and_recovers_by_itself(fleet):
 
     bwrap.mend()
     (job,) = finished(fleet, run)
-    assert (len(job["attempts"]), row(fleet, "checked")["problems"]) == (1, {})
+    assert len(job["attempts"]) == 1
+    assert "bubblewrap" not in row(fleet, "checked")["problems"]
 
 
 def test_a_worker_short_of_disk_says_so(fleet):
