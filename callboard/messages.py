@@ -46,6 +46,13 @@ class ModelStep(Message):
     workers: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class DeliveriesDue(Message):
+    """Have control send what is due to this webhook."""
+
+    webhook: str
+
+
 class Outcome(NamedTuple, Generic[T]):
     """A rule's answer, and the messages that follow from what it stored."""
 

@@ -13,6 +13,7 @@ from marshmallow.validate import OneOf, Range, Regexp
 
 from callboard import limits
 from callboard.errors import Invalid
+from callboard.webhooks.addresses import parse_allow_list
 
 DEFAULT_PORT = 1470
 
@@ -127,6 +128,13 @@ class Settings:
     )
     min_free_disk: int = _setting(
         512, "MiB of free disk below which a worker takes no work.", "int", Range(0, 2**40)
+    )
+
+    webhook_hosts: str | None = _setting(
+        None,
+        "The hosts that webhooks may go to, such as `lms.example.edu,10.1.0.0/16`. "
+        "Any course's staff can make control post to them.",
+        check=parse_allow_list,
     )
 
     log_level: str = _setting(

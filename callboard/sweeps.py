@@ -12,6 +12,7 @@ from callboard.messages import Message
 from callboard.models import chores as models
 from callboard.pace import Pace
 from callboard.store import Store
+from callboard.webhooks import deliveries, events
 
 
 class Sweep(Protocol):
@@ -28,6 +29,8 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         queue.stop_avoiding,
         queue.resend_tickets,
         outcomes.review,
+        events.sweep,
+        deliveries.sweep_due,
         models.follow_fleet,
         models.enforce_deadlines,
     ],
@@ -36,6 +39,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         cancelling.sweep,
     ],
     Pace.MINUTE: [
+        deliveries.sweep_old,
         models.remove_orphan_files,
         autograded.remove_unused_files,
     ],

@@ -13,7 +13,7 @@ from callboard.pace import Pace
 from callboard.settings import Settings
 from callboard.store import Store, schema
 from callboard.sweeps import SWEEPS
-from tasks import discovery, submissions
+from tasks import discovery, submissions, webhooks
 from tasks.app import consume, make_app
 from tasks.dispatch import Dispatcher
 from tasks.names import CONTROL_QUEUE, FINALIZE, FINALIZE_QUEUE, SWEEP
@@ -32,6 +32,7 @@ def main(settings: Settings) -> None:
     dispatcher = Dispatcher.connect(broker_url)
     register_tasks(app, store, dispatcher)
     discovery.start(store, dispatcher)
+    webhooks.register(app, store)
     submissions.start(app, store, dispatcher)
     consume(app, "control", [CONTROL_QUEUE, FINALIZE_QUEUE], _THREADS)
 

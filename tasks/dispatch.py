@@ -10,10 +10,10 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import Redis, RedisError
 
-from callboard.messages import JobChanged, Message, ModelStep, Nudge, Tickets
+from callboard.messages import DeliveriesDue, JobChanged, Message, ModelStep, Nudge, Tickets
 from tasks import model_steps
 from tasks.app import connect_redis, make_app
-from tasks.names import NUDGE, TICKET, pool_queue, private_queue
+from tasks.names import NUDGE, SEND_DELIVERIES, TICKET, pool_queue, private_queue
 
 log = logging.getLogger(__name__)
 
@@ -65,3 +65,8 @@ def _send_model_step(message: ModelStep, via: Dispatcher) -> None:
 @_send.register
 def _send_job_changed(message: JobChanged, via: Dispatcher) -> None:
     via.redis.publish(JOBS_CHANNEL, json.dumps(vars(message)))
+
+
+@_send.register
+def _send_deliveries_due(message: DeliveriesDue, via: Dispatcher) -> None:
+    via.app.send_task(SEND_DELIVERIES, [message.webhook], ignore_result=True)

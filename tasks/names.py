@@ -8,6 +8,7 @@ FINALIZE_QUEUE = "finalize"
 
 SUBMIT_RUN = "callboard.submit_run"
 SWEEP = "callboard.sweep"
+SEND_DELIVERIES = "callboard.send_deliveries"
 TICKET = "callboard.ticket"
 NUDGE = "callboard.nudge"
 SETTLE_REPLICAS = "callboard.settle_replicas"

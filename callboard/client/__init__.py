@@ -16,6 +16,7 @@ from callboard.client.runs import Runs
 from callboard.client.submissions import Submissions
 from callboard.client.tokens import Audit, Tokens
 from callboard.client.transport import Transport
+from callboard.client.webhooks import Webhooks
 from callboard.client.workers import Workers
 from callboard.errors import (
     CallboardError,
@@ -73,6 +74,7 @@ class Client:
         self.jobs = Jobs(self._http)
         self.submissions = Submissions(self._http)
         self.grades = Grades(self._http)
+        self.webhooks = Webhooks(self._http)
         self.workers = Workers(self._http)
         self.models = Models(self._http)
 

@@ -12,6 +12,7 @@ from callboard.messages import Message
 from callboard.store import Doc, Store
 from callboard.submissions.records import ungraded
 from callboard.text import pack, unpack
+from callboard.webhooks import hooks
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +61,9 @@ def fill(store: Store, run: Doc, *, now: datetime) -> list[Message]:
             *([abilities.FILES] if "autograder" in config else []),
         ]
     )
+    mark = hooks.job_mark(store, run["course"])
     jobs = (
-        _new_job(run, config, phase, index, entry) | _submitted(config, entry, now)
+        _new_job(run, config, phase, index, entry) | _submitted(config, entry, now) | mark
         for index, entry in enumerate(unpack(run["roster"])[phase])
     )
     return queue.enqueue(store, jobs, run["course"], needs, run["priority"], now=now)

@@ -20,6 +20,7 @@ from callboard.store import Doc, Store, within
 from callboard.store.paging import Cursor, Page, page
 from callboard.submissions.records import identity
 from callboard.text import pack, quoted, time_ordered_id, unpack
+from callboard.webhooks.hooks import UNANNOUNCED
 
 log = logging.getLogger(__name__)
 
@@ -108,6 +109,7 @@ def _new_run(assignment: Doc, request: RunRequest, now: datetime) -> Doc:
         "created_at": now,
         "finished_at": None,
         "checked_at": now,
+        **UNANNOUNCED,
     }
 
 

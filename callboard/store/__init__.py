@@ -53,6 +53,10 @@ class Store:
         self.runs: Collection[Doc] = db["runs"]
         self.jobs: Collection[Doc] = db["jobs"]
         self.logs: Collection[Doc] = db["logs"]
+        self.live_logs: Collection[Doc] = db["live_logs"]
+
+        self.webhooks: Collection[Doc] = db["webhooks"]
+        self.deliveries: Collection[Doc] = db["deliveries"]
 
         self.models: Collection[Doc] = db["models"]
 

@@ -42,12 +42,19 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("replicas.worker"),
         _index("versions.id"),
     ],
+    "webhooks": [_index("course", "_id")],
+    "deliveries": [
+        _index("state", "webhook", "due_at", where={"state": "pending"}),
+        _index("state", "created_at"),
+        _index("webhook", "_id"),
+    ],
     "assignments": [_index("course", "_id")],
     "runs": [
         _index("course", "idempotency_key", unique=True),
         _index("course", "_id"),
         _index("checked_at"),
         _index("cancelling", where={"cancelling": True}),
+        _index("unannounced", "finished_at", where={"unannounced": True}),
     ],
     "jobs": [
         # Partial, so that the queue costs the same however many jobs have finished.
@@ -63,6 +70,7 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("course", "assignment", "submission.students.id", where=_SUBMITTED),
         _index("submission.file.id", where={"submission.file.id": {"$exists": True}}),
         _index("autograder.file.id", "result.possible", where=_AUTOGRADED),
+        _index("unannounced", "finished_at", where={"unannounced": True}),
     ],
 }
 

@@ -17,6 +17,7 @@ from web.v2 import (
     runs,
     submissions,
     tokens,
+    webhooks,
     workers,
 )
 from web.v2.base import PREFIX, ErrorSchema
@@ -29,6 +30,7 @@ _BLUEPRINTS = [
     jobs.blueprint,
     submissions.blueprint,
     grades.blueprint,
+    webhooks.blueprint,
     workers.blueprint,
     hosts.blueprint,
     models.blueprint,

@@ -1,0 +1,64 @@
+"""A course's webhooks: each is a URL, the events that it wants, and a secret to sign them with."""
+
+import base64
+import secrets
+from datetime import datetime
+
+from callboard import limits
+from callboard.access import courses
+from callboard.errors import Conflict, NotFound
+from callboard.grading.states import UNFINISHED, RunState
+from callboard.store import Doc, Store, within
+from callboard.store.paging import Cursor, Page, page
+from callboard.text import quoted, random_id
+from callboard.webhooks import addresses
+from callboard.webhooks.states import Event
+
+SECRET_PREFIX = "whsec_"
+
+# A job or run carries this from its start, so the write that finishes it also stores its event.
+UNANNOUNCED = {"unannounced": True}
+
+
+def add(store: Store, course: str, url: str, events: list[Event], *, now: datetime) -> Doc:
+    courses.get(store, course)
+    addresses.allowed(url, store.settings.webhook_hosts)
+    if store.webhooks.count_documents({"course": course}) >= limits.COURSE_WEBHOOKS:
+        raise Conflict(
+            f"course {quoted(course)} has {limits.COURSE_WEBHOOKS} webhooks, which is the limit"
+        )
+    hook = {
+        "_id": random_id(),
+        "course": course,
+        "url": url,
+        "events": sorted(set(events)),
+        "secret": SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode(),
+        "created_at": now,
+    }
+    store.webhooks.insert_one(hook)
+    if Event.JOB_FINISHED in events:
+        under_way = store.runs.distinct("_id", {"course": course, "state": RunState.RUNNING})
+        store.jobs.update_many({"run": {"$in": under_way}, **UNFINISHED}, {"$set": UNANNOUNCED})
+    return hook
+
+
+def job_mark(store: Store, course: str) -> Doc:
+    """What the course's new jobs carry. Nothing, and so they cost nothing, if nobody listens."""
+    listener = store.webhooks.find_one({"course": course, "events": Event.JOB_FINISHED}, ["_id"])
+    return UNANNOUNCED if listener else {}
+
+
+def get(store: Store, hook_id: str, courses: list[str] | None) -> Doc:
+    hook = store.webhooks.find_one({"_id": hook_id, **within(courses)})
+    if hook is None:
+        raise NotFound(f"there is no webhook {quoted(hook_id)}")
+    return hook
+
+
+def listing(store: Store, courses: list[str] | None, cursor: Cursor) -> Page:
+    return page(store.webhooks, within(courses), cursor)
+
+
+def remove(store: Store, hook_id: str) -> None:
+    store.webhooks.delete_one({"_id": hook_id})
+    store.deliveries.delete_many({"webhook": hook_id})
