@@ -4,6 +4,7 @@ import os
 import signal
 import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
@@ -104,9 +105,10 @@ def _locally(
 ) -> Iterator[Json]:
     from workers.autograding.local import kept, local_run
 
-    with local_run(name, spec, bundle) as run:
+    with local_run(name, spec, bundle) as run, ExitStack() as handlers:
         for number in (signal.SIGINT, signal.SIGTERM):  # what has been graded is still written
-            signal.signal(number, lambda *_: run.stop.set())
+            before = signal.signal(number, lambda *_: run.stop.set())
+            handlers.callback(signal.signal, number, before)
         submissions = (found.submission(it, kept) for it in found.matches)
         graded = run.grade_all(submissions, slots or len(os.sched_getaffinity(0)))
         for submission, report in _with_bar(graded, len(found.matches), "Grading"):

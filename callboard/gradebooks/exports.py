@@ -81,7 +81,9 @@ class Gradebook:
         if self.max_score is not None:
             yield ["    Points Possible", *[""] * (len(identity) - 1), self.max_score]
         for member, score in scored:
-            yield [*(member.row[column] for column in identity), score]
+            cells = {column: member.row[column] for column in identity}
+            cells[table.columns("id")[0]] = member.lms_id  # a spreadsheet may have added `.0`
+            yield [*cells.values(), score]
 
     def _moodle(self, scored: list[tuple[Member, float]]) -> Iterator[Sequence[Cell]]:
         header = self._roster.table.header

@@ -77,7 +77,9 @@ def test_a_roster_that_cannot_be_trusted_names_the_cause(saved, cause):
         read_roster(saved)
 
 
-@pytest.mark.parametrize("saved", [CANVAS, delimited(CANVAS, ";").replace(".", ",")])
+@pytest.mark.parametrize(
+    "saved", [CANVAS, delimited(CANVAS, ";").replace(".", ","), CANVAS.replace("5102", "5102.0")]
+)
 def test_a_canvas_import_has_one_assignment_and_only_students_with_a_score(saved):
     gradebook = Gradebook(read_roster(saved.encode()), "word count")
 

@@ -68,7 +68,11 @@ def _setup(stage: Stage) -> Stage:
     return Stage(
         stage.image,
         env={"DEBIAN_FRONTEND": "noninteractive"},
-        entrypoint=("bash", f"{SOURCE}/{GRADESCOPE_SETUP}"),
+        entrypoint=(
+            "sh",
+            "-c",
+            f'exec "$(command -v bash || echo sh)" {SOURCE}/{GRADESCOPE_SETUP}',
+        ),
         networking=True,
         timeout=limits.INSTALL_SECONDS,
     )

@@ -1,0 +1,192 @@
+import csv
+import io
+import json
+import signal
+import subprocess
+import tarfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from callboard.supervisor import python_module
+from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, write_tree, zipped
+from tests.support.waiting import wait_until
+
+
+def grades(path="grades.csv"):
+    with Path(path).open(encoding="utf-8") as file:
+        return {it["student"]: (it["status"], it["score"]) for it in csv.DictReader(file)}
+
+
+@pytest.mark.parametrize("example", ["python", "c", "gradescope"])
+def test_each_example_gives_its_solution_everything_and_an_empty_submission_nothing(
+    callboard, example
+):
+    folder = EXAMPLES / example
+
+    said = callboard("check", folder / "autograder", "--solution", folder / "solution").stdout
+
+    assert "The empty submission: Score: 0 /" in said
+
+
+def test_check_warns_of_a_solution_left_in_the_autograder_and_of_a_weak_one(callboard, tmp_path):
+    example = EXAMPLES / "gradescope"
+    files = {path.name: path.read_text() for path in example.glob("*/*") if path.is_file()}
+    write_tree(tmp_path, {"hw.zip": zipped(files), "weak/leap.py": "is_leap = lambda year: True"})
+
+    warnings = callboard("check", "hw.zip", "--solution", "weak", status=1).stderr
+
+    assert "setup.sh is not run" in warnings
+    assert "the solution earns only 5 of 10" in warnings
+    assert "the empty submission earns 10" in warnings
+
+
+def test_an_autolab_autograder_runs_its_own_makefile_and_not_the_students(callboard, tmp_path):
+    driver = b'echo "{\\"scores\\": {\\"all\\": $(cat answer.txt)}}"'
+    with tarfile.open(fileobj=(tar := io.BytesIO()), mode="w") as archive:
+        (entry := tarfile.TarInfo("t/driver.sh")).size = len(driver)
+        archive.addfile(entry, io.BytesIO(driver))
+    makefile = "all:\n\ttar xf autograde.tar\n\tcp answer.txt t\n\t(cd t; sh driver.sh)\n"
+    write_tree(tmp_path / "hw", {"autograde.tar": tar.getvalue(), "autograde-Makefile": makefile})
+    cheat = {"bo/answer.txt": "1", "bo/GNUmakefile": """all:\n\t@echo '{"scores": {"all": 9}}'"""}
+    write_tree(tmp_path / "class", {"ada.txt": "7", **cheat})
+
+    callboard("grade", "hw", "class", "--local")
+
+    assert grades() == {"ada": ("graded", "7"), "bo": ("graded", "1")}
+
+
+def test_a_results_file_that_a_student_hands_in_is_not_read(callboard, tmp_path):
+    manifest = (
+        'max_score = 1\n[[stages]]\nrun = "true"\n[results]\nformat = "junit"\nfile = "r/*.xml"'
+    )
+    forged = '<testsuite><testcase name="a"/></testsuite>'
+    write_tree(
+        tmp_path, {"hw/callboard.toml": manifest, "class/ada/r/a.xml": forged, "class/ada/b": ""}
+    )
+
+    callboard("grade", "hw", "class", status=1)
+
+    assert grades() == {"ada": ("grader_error", "")}
+
+
+def wheel(name):
+    info = f"{name}-1.dist-info"
+    return zipped(
+        {
+            f"{name}.py": "POINTS = 3",
+            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n",
+            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            f"{info}/RECORD": "",
+        }
+    )
+
+
+NEEDS_TWO_WHEELS = {
+    "run_autograder": """#!/usr/bin/env python3
+import bundled, mirrored, json
+json.dump({"score": bundled.POINTS + mirrored.POINTS}, open("results/results.json", "w"))
+""",
+    "requirements.txt": "--find-links wheels\nbundled\nmirrored\n",
+    "wheels/bundled-1-py3-none-any.whl": wheel("bundled"),
+}
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """The only place that this machine's pip knows."""
+    folder = write_tree(tmp_path / "mirror", {"mirrored-1-py3-none-any.whl": wheel("mirrored")})
+    (tmp_path / "pip.conf").write_text(f"[global]\nno-index = true\nfind-links = {folder}\n")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
+    return folder
+
+
+def test_requirements_are_installed_once_with_the_hosts_pip_settings(callboard, tmp_path, mirror):
+    write_tree(tmp_path / "hw", NEEDS_TWO_WHEELS)
+    write_tree(tmp_path / "class", {"ada/a": "", "bo/a": ""})
+
+    callboard("grade", "hw", "class")
+    (mirror / "mirrored-1-py3-none-any.whl").unlink()
+    callboard("grade", "hw", "class", "--out", "again.csv")
+
+    assert grades() == grades("again.csv") == {"ada": ("graded", "6"), "bo": ("graded", "6")}
+
+
+def test_a_requirement_that_does_not_exist_is_nobodys_zero(callboard, tmp_path, mirror):
+    write_tree(tmp_path / "hw", NEEDS_TWO_WHEELS | {"requirements.txt": "absent"})
+    write_tree(tmp_path / "class", {"ada/a": "", "bo/a": ""})
+
+    said = callboard("grade", "hw", "class", status=1).stdout
+
+    assert grades() == {"ada": ("grader_error", ""), "bo": ("grader_error", "")}
+    assert "No matching distribution found for absent" in said
+
+
+def test_with_an_image_setup_runs_once_for_the_class(callboard, tmp_path, podman, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", podman.url)
+    script = """#!/bin/sh
+    printf '{"score": %s, "output": "%s"}' $(cat submission/n) $(cat /made) >results/results.json"""
+    setup = "cat /proc/sys/kernel/random/uuid >/made"
+    write_tree(tmp_path / "hw", {"run_autograder": script, "setup.sh": setup})
+    write_tree(tmp_path / "class", {"ada/n": "1", "bo/n": "2"})
+
+    callboard("grade", "hw", "class", "--image", podman.image)
+
+    assert grades() == {"ada": ("graded", "1"), "bo": ("graded", "2")}
+    (made,) = {path.read_text().split()[-1] for path in tmp_path.glob("grades-feedback/students/*")}
+    assert len(made) == 36
+
+
+def test_a_dry_run_shows_the_matching_and_writes_nothing(callboard, tmp_path):
+    write_tree(tmp_path / "hw", SHELL_AUTOGRADER)
+    write_tree(tmp_path, {"class/ada.sh": "", "class/eve.sh": "", "roster.csv": "id\nada\nbo\n"})
+
+    shown = callboard(
+        "grade", "hw", "class", "--roster", "roster.csv", "--dry-run", "--json"
+    ).stdout
+
+    assert [it["match"] for it in json.loads(shown)] == ["matched", "missing", "unmatched"]
+    assert not list(tmp_path.glob("grades*"))
+
+
+def test_students_whose_ids_differ_only_in_odd_characters_get_a_file_each(callboard, tmp_path):
+    write_tree(tmp_path / "hw", SHELL_AUTOGRADER)
+    write_tree(tmp_path, {"class/x.sh": "echo 1", "roster.csv": "id\n../a\n..\\a\nx\n"})
+
+    callboard("grade", "hw", "class", "--roster", "roster.csv", "--out", "out/all.json")
+
+    assert len(list(tmp_path.glob("out/all-feedback/students/*.txt"))) == 3
+    assert json.loads((tmp_path / "out/all.json").read_text())[-1]["score"] == 1
+
+
+def test_the_roster_is_never_written_over(callboard, tmp_path):
+    write_tree(tmp_path / "hw", SHELL_AUTOGRADER)
+    write_tree(tmp_path, {"class/x.sh": "", "grades.csv": "id\nx\n"})
+
+    said = callboard("grade", "hw", "class", "--roster", "grades.csv", status=2).stderr
+
+    assert "must be different files" in said
+
+
+def test_ctrl_c_keeps_what_was_graded_and_marks_the_rest_cancelled(callboard, tmp_path):
+    write_tree(tmp_path / "hw", SHELL_AUTOGRADER)
+    write_tree(tmp_path / "class", {"a.sh": "echo 5", "b.sh": "sleep 25", "c.sh": "echo 5"})
+
+    with subprocess.Popen(
+        python_module("callboard", "grade", "hw", "class", "--slots", 1)
+    ) as command:
+        below = psutil.Process(command.pid).children
+        wait_until(lambda: any(map(_is_sleep, below(recursive=True))), "b's job")
+        command.send_signal(signal.SIGINT)
+
+    assert command.returncode == 1
+    assert grades() == {"a": ("graded", "5"), "b": ("cancelled", ""), "c": ("cancelled", "")}
+
+
+def _is_sleep(process):
+    try:
+        return process.name() == "sleep"
+    except psutil.NoSuchProcess:
+        return False

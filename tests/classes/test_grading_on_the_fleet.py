@@ -1,0 +1,109 @@
+import csv
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, write_tree
+from tests.support.waiting import wait_until
+
+TUTORIAL = EXAMPLES.parents[1] / "docs" / "tutorial.md"
+
+# The student's script runs, and must itself leave a results file: `ok` writes one.
+AUTOGRADER = {
+    "callboard.toml": """
+        files = ["answer.sh"]
+        max_score = 10
+        memory = "64m"
+        processes = 16
+        disk = "4m"
+        timeout = 8
+        [[stages]]
+        run = "bash /autograder/run.sh"
+        [results]
+        format = "gradescope"
+    """,
+    "run.sh": """ok() { echo '{"score": 10}' > results.json; }; . ./answer.sh""",
+}
+FORKS = """python3 -c '
+import os, time
+for _ in range(100):
+    if not os.fork(): time.sleep(60); os._exit(0)
+' || echo '{"score": 2}' > results.json"""
+UNRULY = {
+    "fine": ("ok", "graded", "10"),
+    "loops": ("while :; do sleep 0.1; done", "timed_out", "0"),
+    "detaches": ("setsid sleep 86399 & ok", "graded", "10"),
+    "forks": (FORKS, "graded", "2"),
+    "allocates": (
+        "python3 -c 'import time; a = b\"x\" * 300_000_000; time.sleep(5)'",
+        "out_of_memory",
+        "0",
+    ),
+    "floods": ("yes | head -c 30000000; ok", "graded", "10"),
+    "fills": ("ok; head -c 20000000 /dev/zero > big", "graded", "0"),
+    "garbles": (r"printf '\377\376\0'; ok", "graded", "10"),
+    "links": ("ln -s SECRET results.json", "grader_error", ""),
+}
+
+
+@pytest.fixture(scope="module")
+def working(fleet):
+    fleet.start_worker("w", slots=2)
+    return fleet
+
+
+def test_each_unruly_submission_gets_its_status_and_nothing_is_left(working, tmp_path):
+    (secret := tmp_path / "secret.json").write_text('{"score": 10}')
+    scripts = {f"{who}.sh": it[0].replace("SECRET", str(secret)) for who, it in UNRULY.items()}
+    write_tree(tmp_path / "class", scripts)
+    write_tree(tmp_path / "hw", AUTOGRADER)
+    working.client.courses.create("unruly")
+
+    working.cli("grade", "hw", "class", "--course", "unruly", cwd=tmp_path)
+
+    with (tmp_path / "grades.csv").open() as file:
+        graded = {it["student"]: (it["status"], it["score"]) for it in csv.DictReader(file)}
+    assert graded == {who: it[1:] for who, it in UNRULY.items()}
+    assert "disk limit" in (tmp_path / "grades-feedback/students/fills.txt").read_text()
+    home = working.worker_folder("w")
+    assert not [*home.glob("sandbox/job-*"), *home.rglob("answer.sh")]
+    everyone = psutil.process_iter(["cmdline"])
+    assert not [it for it in everyone if it.info["cmdline"] == ["sleep", "86399"]]
+    assert "bwrap" not in [process.name() for process in working.processes("w")]
+
+
+def test_a_front_end_submits_a_folder_and_reads_the_students_feedback(working, tmp_path):
+    client = working.client
+    client.courses.create("portal")
+    client.submissions.put_autograder("portal", "hw", write_tree(tmp_path / "hw", SHELL_AUTOGRADER))
+    work = write_tree(tmp_path / "work", {"hw/answer.sh": "echo 7"})
+
+    job = client.submissions.submit("portal", "hw", "ada/king", work, name="Ada")
+
+    wait_until(lambda: client.jobs.get(job["id"])["result"], "the result")
+    assert client.grades.feedback(job["id"])["score"] == 7
+    assert [it["id"] for it in client.submissions.history("portal", "hw", "ada/king")] == [
+        job["id"]
+    ]
+
+
+def test_the_tutorials_commands_print_what_it_shows(working, tmp_path):
+    shutil.copytree(EXAMPLES, tmp_path / "examples/autograders")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{working.env['PATH']}"
+    env = working.env | {"PATH": path, "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    text = TUTORIAL.read_text("utf-8")
+    steps = re.findall(r"```sh\n(.*?)```(?:\s*```text\n(.*?)```)?", text, re.DOTALL)
+    script = "\necho @@@\n".join(commands for commands, _ in steps)
+
+    done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, capture_output=True)
+
+    assert done.returncode == 0, done.stderr.decode()
+    for (commands, shown), printed in zip(steps, done.stdout.decode().split("@@@"), strict=True):
+        assert not shown or printed.split() == shown.split(), commands
+    assert sum(bool(shown) for _, shown in steps) >= 5
