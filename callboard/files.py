@@ -12,6 +12,7 @@ from typing import IO, Any
 
 from callboard import limits
 from callboard.errors import Conflict, Invalid, NotFound, TooLarge
+from callboard.messages import Message
 from callboard.store import Doc, Store
 from callboard.text import quoted, random_id
 
@@ -127,14 +128,13 @@ def remove_unreferenced(
     return removed
 
 
-def remove_stray_chunks(store: Store) -> int:
-    """Finish removals that a killed process left half done, and count them."""
+def sweep_stray_chunks(store: Store, *, now: datetime) -> list[Message]:
+    """Finish removals that a killed process left half done."""
     # In this order: a file's document is written before its chunks.
     with_chunks = set(store.file_chunks.distinct("files_id"))
-    stray = with_chunks - set(store.files.distinct("_id"))
-    for file_id in stray:
+    for file_id in with_chunks - set(store.files.distinct("_id")):
         remove(store, file_id)
-    return len(stray)
+    return []
 
 
 def _missing(file_id: str) -> NotFound:

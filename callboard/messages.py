@@ -53,6 +53,13 @@ class DeliveriesDue(Message):
     webhook: str
 
 
+@dataclass(frozen=True)
+class ModelArrival(Message):
+    """Have control download or assemble the zip of the version with this id."""
+
+    version: str
+
+
 class Outcome(NamedTuple, Generic[T]):
     """A rule's answer, and the messages that follow from what it stored."""
 

@@ -129,6 +129,15 @@ class Settings:
     min_free_disk: int = _setting(
         512, "MiB of free disk below which a worker takes no work.", "int", Range(0, 2**40)
     )
+    model_sources: str = _setting(
+        "",
+        "URL prefixes, separated by commas, from which ML Commons clients may register models. "
+        "A host may begin with `*.`. With none, registering by URL or name is off.",
+        check=Regexp(
+            r"[\s,]*(https?://[^\s,@?#/][^\s,@?#]*([\s,]+|\Z))*\Z",
+            error="Must be http:// or https:// URLs, separated by commas.",
+        ),
+    )
 
     webhook_hosts: str | None = _setting(
         None,

@@ -6,9 +6,10 @@ Each is one bounded pass, and may run twice at once.
 from datetime import datetime
 from typing import Protocol
 
-from callboard import presence
+from callboard import files, presence
 from callboard.grading import autograded, cancelling, leases, outcomes, phases, probation, queue
 from callboard.messages import Message
+from callboard.models import arrivals, operations
 from callboard.models import chores as models
 from callboard.pace import Pace
 from callboard.store import Store
@@ -33,6 +34,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         deliveries.sweep_due,
         models.follow_fleet,
         models.enforce_deadlines,
+        arrivals.sweep,
     ],
     Pace.INTERVAL: [
         leases.sweep_orphans,
@@ -41,6 +43,8 @@ SWEEPS: dict[Pace, list[Sweep]] = {
     Pace.MINUTE: [
         deliveries.sweep_old,
         models.remove_orphan_files,
+        operations.sweep,
+        files.sweep_stray_chunks,
         autograded.remove_unused_files,
     ],
 }

@@ -13,7 +13,7 @@ from callboard.pace import Pace
 from callboard.settings import Settings
 from callboard.store import Store, schema
 from callboard.sweeps import SWEEPS
-from tasks import discovery, submissions, webhooks
+from tasks import arrivals, discovery, submissions, webhooks
 from tasks.app import consume, make_app
 from tasks.dispatch import Dispatcher
 from tasks.names import CONTROL_QUEUE, FINALIZE, FINALIZE_QUEUE, SWEEP
@@ -31,6 +31,7 @@ def main(settings: Settings) -> None:
     app = make_app(broker_url)
     dispatcher = Dispatcher.connect(broker_url)
     register_tasks(app, store, dispatcher)
+    arrivals.start(app, store, dispatcher)
     discovery.start(store, dispatcher)
     webhooks.register(app, store)
     submissions.start(app, store, dispatcher)

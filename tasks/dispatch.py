@@ -10,10 +10,26 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import Redis, RedisError
 
-from callboard.messages import DeliveriesDue, JobChanged, Message, ModelStep, Nudge, Tickets
+from callboard.messages import (
+    DeliveriesDue,
+    JobChanged,
+    Message,
+    ModelArrival,
+    ModelStep,
+    Nudge,
+    Tickets,
+)
 from tasks import model_steps
 from tasks.app import connect_redis, make_app
-from tasks.names import NUDGE, SEND_DELIVERIES, TICKET, pool_queue, private_queue
+from tasks.names import (
+    CONTROL_QUEUE,
+    NUDGE,
+    RECEIVE_MODEL,
+    SEND_DELIVERIES,
+    TICKET,
+    pool_queue,
+    private_queue,
+)
 
 log = logging.getLogger(__name__)
 
@@ -70,3 +86,8 @@ def _send_job_changed(message: JobChanged, via: Dispatcher) -> None:
 @_send.register
 def _send_deliveries_due(message: DeliveriesDue, via: Dispatcher) -> None:
     via.app.send_task(SEND_DELIVERIES, [message.webhook], ignore_result=True)
+
+
+@_send.register
+def _send_model_arrival(message: ModelArrival, via: Dispatcher) -> None:
+    via.app.send_task(RECEIVE_MODEL, [message.version], queue=CONTROL_QUEUE, ignore_result=True)

@@ -12,6 +12,7 @@ SEND_DELIVERIES = "callboard.send_deliveries"
 TICKET = "callboard.ticket"
 NUDGE = "callboard.nudge"
 SETTLE_REPLICAS = "callboard.settle_replicas"
+RECEIVE_MODEL = "callboard.receive_model"
 FINALIZE = "callboard.finalize"
 
 

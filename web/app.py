@@ -4,8 +4,9 @@ from flask import Flask
 from flask.json.provider import DefaultJSONProvider
 
 from callboard import limits
-from web import errors, health, v1, v2
+from web import errors, health, inference, mlcommons, openai, v1, v2
 from web.context import Services
+from web.mlcommons import base as ml
 from web.v1.base import PREFIX as V1_PREFIX
 from web.v1.base import envelope as v1_envelope
 from web.v2.base import envelope as v2_envelope
@@ -24,5 +25,17 @@ def create_app(services: Services) -> Flask:
     app.register_blueprint(health.blueprint)
     v1.register(app)
     v2.register(app)
-    errors.install(app, {f"{V1_PREFIX}/": v1_envelope, "/": v2_envelope})
+    mlcommons.register(app)
+    app.register_blueprint(inference.blueprint)
+    app.register_blueprint(openai.blueprint)
+    errors.install(
+        app,
+        {
+            f"{V1_PREFIX}/": v1_envelope,
+            ml.PREFIX: ml.envelope,
+            inference.PREFIX: inference.envelope,
+            openai.PREFIX: openai.envelope,
+            "/": v2_envelope,
+        },
+    )
     return app

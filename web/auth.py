@@ -1,5 +1,7 @@
 """Who is calling."""
 
+from collections.abc import Callable
+
 from flask import g, request
 
 from callboard.access import tokens
@@ -15,9 +17,17 @@ def bearer_token() -> str:
     return secret.strip()
 
 
-def caller() -> Caller:
+def bearer_or_basic_token() -> str:
+    """For clients that know only Basic authentication, the token is the password."""
+    given = request.authorization
+    if given is None:
+        raise Unauthorized("send a token as a Bearer token, or as the Basic password of any user")
+    return (given.password or "") if given.type == "basic" else bearer_token()
+
+
+def caller(token: Callable[[], str] = bearer_token) -> Caller:
     if "caller" not in g:
-        g.caller = tokens.identify(store(), bearer_token())
+        g.caller = tokens.identify(store(), token())
     found: Caller = g.caller
     return found
 

@@ -1,21 +1,68 @@
 """Reading request bodies, within stated limits."""
 
+import zlib
+from collections.abc import Iterator
+
 from flask import request
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from callboard import limits
-from callboard.errors import TooLarge
+from callboard.errors import Invalid, TooLarge
+from callboard.text import quoted
+
+_PIECE_BYTES = 64 * limits.KIB
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 def read_body() -> bytes:
     """The whole body. A route that takes more than the default sets `max_content_length`."""
     limit = request.max_content_length or limits.JSON_BODY_BYTES
-    too_large = TooLarge(f"the request body is over the limit of {limits.spell_bytes(limit)}")
     try:
         body = request.get_data(cache=False)
         # A chunked body has no length to check first; it is cut at the limit.
         if request.content_length is None and len(body) >= limit:
-            raise too_large
+            raise _too_large(limit)
     except RequestEntityTooLarge:
-        raise too_large from None
+        raise _too_large(limit) from None
     return body
+
+
+def read_inflated() -> bytes:
+    """As `read_body`, for the protocols whose clients may compress what they send."""
+    return b"".join(inflated_chunks(request.max_content_length or limits.JSON_BODY_BYTES))
+
+
+def inflated_chunks(limit: int) -> Iterator[bytes]:
+    """The body a piece at a time, with `limit` applied to what it inflates to."""
+    encoding = request.headers.get("Content-Encoding", "identity").lower()
+    if encoding not in ("identity", "gzip", "deflate"):
+        raise Invalid(f"the Content-Encoding {quoted(encoding)} is not one of gzip and deflate")
+    request.max_content_length = limit + 1
+    size = 0
+    try:
+        chunks = iter(lambda: request.stream.read(_PIECE_BYTES), b"")
+        for chunk in chunks if encoding == "identity" else _inflated(chunks):
+            if (size := size + len(chunk)) > limit:
+                raise _too_large(limit)
+            yield chunk
+    except RequestEntityTooLarge:
+        raise _too_large(limit) from None
+    except zlib.error as error:
+        raise Invalid(f"the body is not valid {encoding}: {error}") from None
+
+
+def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+    is_empty = True
+    for chunk in chunks:
+        is_empty = False
+        while chunk and not inflater.eof:
+            yield inflater.decompress(chunk, _PIECE_BYTES)
+            chunk = inflater.unconsumed_tail
+    yield inflater.flush()
+    if not (inflater.eof or is_empty):
+        raise zlib.error("it is cut short")
+
+
+def _too_large(limit: int) -> TooLarge:
+    return TooLarge(f"the request body is over the limit of {limits.spell_bytes(limit)}")

@@ -38,6 +38,10 @@ def history(store: Store, name: str) -> list[Doc]:
     return events
 
 
+def with_histories(store: Store) -> list[tuple[Model, list[Doc]]]:
+    return [(Model.from_doc(doc), doc["history"]) for doc in store.models.find().sort("created_at")]
+
+
 def _one(store: Store, query: Doc, asked: str) -> Model:
     doc = store.models.find_one(query, dict(_WITHOUT_HISTORY))
     if doc is None:

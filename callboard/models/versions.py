@@ -4,6 +4,7 @@
 `announce` makes a version that is awaited, and `complete` or `abandon` ends the wait.
 """
 
+import time
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
@@ -73,7 +74,10 @@ def complete(
                 model.note_progress(now)
 
     try:
+        started = time.monotonic()
         _fill(store, filled, chunks, options, sha256, now)
+        # A waiting deploy's deadlines count from the end of a long download, not from its start.
+        now += timedelta(seconds=int(time.monotonic() - started))
         outcome = change(store, model_id, edit, now=now)
     except CallboardError:
         _discard_file(store, filled)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from queue import Empty
 from typing import NamedTuple
@@ -28,7 +29,7 @@ from callboard.predictions.exchange import FULL, Exchange, Pending
 from callboard.predictions.recent import Recent
 from callboard.predictions.routes import Route
 from callboard.predictions.wire import Answer, Form, Request, Source
-from callboard.store import Store
+from callboard.store import Doc, Store
 from callboard.text import quoted
 
 log = logging.getLogger(__name__)
@@ -80,6 +81,15 @@ class Predictor:
             if not route.serves(version):
                 raise route.refusal(version)
         return route
+
+    def spec(self, name: str, runtimes: Collection[str], version: int | None = None) -> Doc:
+        """Also refuses a model of another runtime, which the caller's protocol can't speak to."""
+        route = self.route(name, version)
+        try:
+            return route.spec(version, runtimes)
+        except CallboardError:
+            self._routes.get(name, max_age=0)
+            return self.route(name, version).spec(version, runtimes)
 
     def predict(
         self,

@@ -1,10 +1,11 @@
 """Where a model's requests go, and whether anything will take them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from callboard.errors import NotFound, NotServing
-from callboard.models.records import Model, ReplicaState
+from callboard.errors import Invalid, NotFound, NotServing
+from callboard.models.records import Model, ReplicaState, Version
 from callboard.text import quoted
 
 
@@ -13,7 +14,7 @@ class Route:
     model_id: str
     name: str
     state: str
-    runtimes: dict[int, str | None]  # of every version; `None` while its files are to come
+    versions: dict[int, Version]
     serving: frozenset[int]  # also those that are about to
     ready: tuple[int, ...]  # each ready replica's version
 
@@ -23,7 +24,7 @@ class Route:
             model.id,
             model.name,
             model.state,
-            {version.number: version.spec.get("runtime") for version in model.versions},
+            {version.number: version for version in model.versions},
             frozenset(model.serving_versions),
             tuple(r.version for r in model.replicas if r.state is ReplicaState.READY),
         )
@@ -34,10 +35,22 @@ class Route:
     def ready_count(self, version: int | None) -> int:
         return len(self.ready) if version is None else self.ready.count(version)
 
+    def spec(self, version: int | None, runtimes: Collection[str]) -> dict[str, Any]:
+        """Of the newest version that may answer, which must be of one of the runtimes."""
+        spec = self.versions[version or max(self.ready or self.serving)].spec
+        if not spec:
+            raise NotServing(f"the files of model {quoted(self.name)} have not all arrived")
+        if spec["runtime"] not in runtimes:
+            raise Invalid(
+                f"model {quoted(self.name)} has the runtime '{spec['runtime']}'; this call needs "
+                + " or ".join(f"'{runtime}'" for runtime in runtimes)
+            )
+        return spec
+
     def refusal(self, version: int | None) -> NotFound | NotServing:
         """Why it does not serve."""
         model = f"model {quoted(self.name)}"
-        if version is not None and version not in self.runtimes:
+        if version is not None and version not in self.versions:
             return NotFound(f"{model} has no version {version}")
         if self.serving:
             return NotServing(f"version {version} of {model} is not deployed")

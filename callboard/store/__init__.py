@@ -59,6 +59,9 @@ class Store:
         self.deliveries: Collection[Doc] = db["deliveries"]
 
         self.models: Collection[Doc] = db["models"]
+        self.arrivals: Collection[Doc] = db["arrivals"]
+        self.operations: Collection[Doc] = db["operations"]
+        self.model_groups: Collection[Doc] = db["model_groups"]
 
     @classmethod
     def connect(cls, settings: Settings) -> Self:

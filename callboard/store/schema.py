@@ -48,6 +48,9 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("state", "created_at"),
         _index("webhook", "_id"),
     ],
+    "arrivals": [_index("due_at"), _index("expires_at")],
+    "operations": [_index("ending", "model"), _index("created_at")],
+    "model_groups": [_index("name", unique=True)],
     "assignments": [_index("course", "_id")],
     "runs": [
         _index("course", "idempotency_key", unique=True),

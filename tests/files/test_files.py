@@ -70,7 +70,8 @@ def test_a_removal_that_was_cut_short_is_finished(store, clock):
     kept, gone = put(store, clock), put(store, clock)
     store.files.delete_one({"_id": gone["id"]})
 
-    assert files.remove_stray_chunks(store) == 1
+    files.sweep_stray_chunks(store, now=clock())
+
     assert store.file_chunks.distinct("files_id") == [kept["id"]]
 
 

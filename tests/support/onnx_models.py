@@ -1,11 +1,15 @@
 """Tiny models, built on the spot, and what bare onnxruntime says of them."""
 
+import hashlib
+import io
 import json
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+from callboard import archives
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "today", "is", "sunny", "rainy", "a", "b", "c"]
 SIZE = 8
@@ -106,3 +110,22 @@ def _save_tokenizer(folder):
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     tokenizer.enable_padding(length=16)  # as real ones are often saved
     tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def zipped(folder):
+    out = io.BytesIO()
+    archives.zip_folder(folder, out)
+    return out.getvalue()
+
+
+def registration(package, **fields):
+    """The body with which ML Commons' clients register a zip of `embedding`."""
+    config = {"model_type": "bert", "embedding_dimension": SIZE, "normalize_result": True}
+    return {
+        "name": "acme/Tiny Model",
+        "version": "1.0.0",
+        "model_format": "ONNX",
+        "model_config": config | {"framework_type": "sentence_transformers"},
+        "model_content_hash_value": hashlib.sha256(package).hexdigest(),
+        **fields,
+    }

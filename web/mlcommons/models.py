@@ -68,7 +68,9 @@ def deploy(name: str) -> Doc:
 
 def start_deploy(model: Model, nodes: list[str]) -> Model:
     with recording("model.deploy", model.name):
-        return sent(deploys.deploy(store(), model.id, placement=Placement(workers=nodes), now=now()))
+        return sent(
+            deploys.deploy(store(), model.id, placement=Placement(workers=nodes), now=now())
+        )
 
 
 def begin_task(kind: operations.Kind, model: Model) -> Doc:

@@ -165,7 +165,9 @@ def _bool(arguments: Any) -> Query:
         required, optional = scores(must), scores(should)
         if len(required) < len(must) or len(scores(filters)) < len(filters) or scores(must_not):
             return None
-        return sum(required + optional, 0.0) if len(optional) >= max(int(least), needs_one) else None
+        return (
+            sum(required + optional, 0.0) if len(optional) >= max(int(least), needs_one) else None
+        )
 
     return score
 

@@ -70,7 +70,9 @@ def register_upload() -> Doc:
     return {"model_id": _expect(given, origin).name, "status": "CREATED"}
 
 
-@blueprint.on("POST", "/models/<name>/upload_chunk/<int:number>", "/models/<name>/chunk/<int:number>")
+@blueprint.on(
+    "POST", "/models/<name>/upload_chunk/<int:number>", "/models/<name>/chunk/<int:number>"
+)
 def upload_chunk(name: str, number: int) -> Doc:
     model = catalog.named(store(), name)
     data = inflated_chunks(limits.MODEL_CHUNK_BYTES)

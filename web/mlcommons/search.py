@@ -98,7 +98,8 @@ def _chosen(document: Doc, includes: list[str], excludes: list[str], path: str =
     chosen = {}
     for name, value in document.items():
         is_included, is_excluded = (
-            any(fnmatchcase(path + name, it) for it in patterns) for patterns in (includes, excludes)
+            any(fnmatchcase(path + name, it) for it in patterns)
+            for patterns in (includes, excludes)
         )
         if isinstance(value, dict) and not is_excluded:
             value = _chosen(value, ["*"] if is_included else includes, excludes, f"{path}{name}.")

@@ -75,6 +75,8 @@ def envelope(refusal: Refusal) -> Response:
     status = Invalid.status if isinstance(refusal.cause, NotServing) else refusal.status
     kind = "server_error" if status >= 500 else _ERROR_TYPES.get(status, "invalid_request_error")
     code = "model_not_found" if isinstance(refusal.cause, NotFound) else refusal.code
-    response = jsonify(error={"message": refusal.message, "type": kind, "param": None, "code": code})
+    response = jsonify(
+        error={"message": refusal.message, "type": kind, "param": None, "code": code}
+    )
     response.status_code = status
     return response
