@@ -61,7 +61,7 @@ class _HeldToTheList(urllib.request.HTTPRedirectHandler):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
-    def redirect_request(self, *arguments: Any) -> urllib.request.Request | None:  # type: ignore[override]
+    def redirect_request(self, *arguments: Any) -> urllib.request.Request | None:
         check(self._settings, arguments[-1])
         return super().redirect_request(*arguments)
 
