@@ -156,7 +156,7 @@ class Settings:
     @classmethod
     def from_env(cls) -> Self:
         env = environs.Env()
-        env.add_parser("cooldown_range", CooldownRange.parse)
+        env.add_parser("cooldown_range", lambda text, **_: CooldownRange.parse(text))
         values = {}
         for setting in dataclasses.fields(cls):
             name = variable(setting.name)
