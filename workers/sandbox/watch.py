@@ -42,12 +42,15 @@ class Watch:
         """Times and measures the stage. `sample` tells what only its runner can see."""
         started = time.monotonic()
         self._deadline = started + self._stage.timeout
-        threading.Thread(target=self._keep_measuring, args=(sample, every), daemon=True).start()
+        measurer = threading.Thread(target=self._keep_measuring, args=(sample, every), daemon=True)
+        measurer.start()
         try:
             yield
         finally:
             self.seconds = time.monotonic() - started
             self._done.set()
+            # A walk unlocks folders and locks them again, which would shut out the next walk.
+            measurer.join()
 
     def reason_to_kill(self) -> Ending | None:
         if self.stop.is_set():
