@@ -161,7 +161,9 @@ class Demo:
     def _grade(self, job: JobSummary) -> Grade:
         result = job["result"]
         assert result is not None  # the run is complete
-        if not result["success"]:
+        if result["status"] in ("timed_out", "out_of_memory"):
+            return Grade(result["status"], "0")
+        if not result["success"]:  # not the student's fault, so not a zero
             return Grade(result["status"], "")
         tests = json.loads(self._client.jobs.log(job["id"])["stdout"])["tests"]
         return Grade(result["status"], str(sum(test["score"] for test in tests)))
