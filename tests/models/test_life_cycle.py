@@ -1,8 +1,5 @@
 """The routes and rules on a fake clock. The tests play the workers' part in heartbeats."""
 
-import io
-import zipfile
-
 import pytest
 
 from callboard import limits
@@ -10,17 +7,10 @@ from callboard.errors import Conflict, Invalid
 from callboard.messages import ModelStep
 from callboard.models import catalog, chores, deploys, finalize, undeploys, versions
 from tests.support.api import client_with
-from tests.support.deploying import ECHO
+from tests.support.deploying import zipped
 from tests.support.grading import Board
 
 MODEL = "/api/v2/models/m"
-
-
-def zipped(source=ECHO):
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        archive.writestr("model.py", source)
-    return packed.getvalue()
 
 
 class Stage(Board):

@@ -1,6 +1,8 @@
 """Python models for tests on real processes, and a steady load on them."""
 
+import io
 import threading
+import zipfile
 from contextlib import contextmanager
 
 import psutil
@@ -44,6 +46,13 @@ class Model:
     def predict(self, payload):
         return payload
 """
+
+
+def zipped(source=ECHO):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("model.py", source)
+    return packed.getvalue()
 
 
 def add(client, name, source, folder):
