@@ -86,12 +86,26 @@ def test_every_step_ends_in_finalize_and_leaves_web_no_connection_to_redis(fleet
                 client.models.undeploy("steps")
         return len(fleet.redis.client_list())
 
-    fleet.pause("control")
+    fleet.kill("control")
     try:
         before = connections_after(1)
         wait_until(lambda: fleet.redis.llen("finalize") >= 2, "a body for each of the two steps")
     finally:
-        fleet.resume("control")
+        fleet.revive("control")
 
     assert connections_after(10) - before < 5
     fleet.client.models.delete("steps")
+
+
+def test_a_step_whose_task_fails_still_ends_in_finalize(fleet, tmp_path):
+    add(fleet.client, "errback", ECHO, tmp_path)
+    link = fleet.worker_folder("a") / "agent.sock"
+    hidden = link.rename(link.with_suffix(".hidden"))
+    fleet.kill("control")
+    try:
+        model_id = fleet.client.models.deploy("errback", workers=["a"])["id"]
+        wait_until(lambda: model_id in str(fleet.redis.lrange("finalize", 0, -1)), "the errback")
+    finally:
+        hidden.rename(link)
+        fleet.revive("control")
+    fleet.client.models.delete("errback", force=True)
