@@ -76,7 +76,7 @@ def test_a_load_that_hangs_is_killed_and_fails_the_deploy(fleet, tmp_path):
     wait_until(lambda: not replica_processes(fleet), "the hung replicas to be killed")
 
 
-def test_every_step_ends_in_finalize_and_leaves_web_no_connection_to_redis(fleet, tmp_path):
+def test_steps_leave_web_no_connection_to_redis(fleet, tmp_path):
     add(fleet.client, "steps", ECHO, tmp_path)
 
     def connections_after(deploys):
@@ -86,26 +86,27 @@ def test_every_step_ends_in_finalize_and_leaves_web_no_connection_to_redis(fleet
                 client.models.undeploy("steps")
         return len(fleet.redis.client_list())
 
-    fleet.kill("control")
-    try:
-        before = connections_after(1)
-        wait_until(lambda: fleet.redis.llen("finalize") >= 2, "a body for each of the two steps")
-    finally:
-        fleet.revive("control")
+    before = connections_after(1)
 
     assert connections_after(10) - before < 5
     fleet.client.models.delete("steps")
 
 
-def test_a_step_whose_task_fails_still_ends_in_finalize(fleet, tmp_path):
-    add(fleet.client, "errback", ECHO, tmp_path)
+def test_a_step_ends_in_finalize_whether_its_task_succeeds_or_fails(fleet, tmp_path):
+    add(fleet.client, "chord", ECHO, tmp_path)
     link = fleet.worker_folder("a") / "agent.sock"
+    fleet.kill("control")  # so that its queue keeps what is sent
+
+    model_id = fleet.client.models.deploy("chord", workers=["a"])["id"]
+
+    def calls():
+        return sum(model_id.encode() in call for call in fleet.redis.lrange("finalize", 0, -1))
+
+    wait_until(lambda: calls() == 1, "the chord's body")
     hidden = link.rename(link.with_suffix(".hidden"))
-    fleet.kill("control")
-    try:
-        model_id = fleet.client.models.deploy("errback", workers=["a"])["id"]
-        wait_until(lambda: model_id in str(fleet.redis.lrange("finalize", 0, -1)), "the errback")
-    finally:
-        hidden.rename(link)
-        fleet.revive("control")
-    fleet.client.models.delete("errback", force=True)
+    fleet.client.models.scale("chord", 2)
+    wait_until(lambda: calls() == 2, "the chord's errback")
+
+    hidden.rename(link)
+    fleet.revive("control")
+    fleet.client.models.delete("chord", force=True)
