@@ -79,6 +79,7 @@ def test_a_deploy_whose_worker_is_killed_ends_by_itself_and_heals(fleet, models,
 
     assert "worker b is not alive" in wait_for(models, "PARTIALLY_DEPLOYED", 1)["reason"]
     fleet.start_worker("b", slots=0)
+    fleet.client.workers.resume("b")  # dying in a load has earned it a cooldown
     wait_for(models, "DEPLOYED", 2)
 
 
