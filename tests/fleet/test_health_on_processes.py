@@ -3,17 +3,16 @@
 import os
 import shutil
 import signal
-import threading
 import time
+from functools import partial
 
 import psutil
 import pytest
 
 from callboard.local import programs
+from tests.support.deploying import ECHO, add, under_load
 from tests.support.fleet import HEARTBEAT_INTERVAL, Fleet
 from tests.support.waiting import wait_until
-
-ECHO_MODEL = "class Model:\n    def predict(self, payload):\n        return payload\n"
 
 
 @pytest.fixture(scope="module")
@@ -152,34 +151,23 @@ def test_a_killed_worker_takes_its_id_back_before_it_could_have_expired(mongodb_
 def test_a_rolling_restart_under_grading_and_predictions_fails_nothing(fleet, tmp_path):
     names = ["roll-1", "roll-2"]
     fleet.start_workers(*names)
-    (tmp_path / "model.py").write_text(ECHO_MODEL)
-    fleet.cli("model", "add", "echo", tmp_path)
+    add(fleet.client, "echo", ECHO, tmp_path)
     fleet.cli("model", "deploy", "echo", "--replicas", 1, "--wait")
-    submit(fleet, "sleep 0.3")
-    answers, runs, stop = [], [], threading.Event()
+    runs = []
 
-    def load():
-        give_up_at = time.monotonic() + 150
-        while not stop.wait(0.01) and time.monotonic() < give_up_at:
-            if not fleet.store.jobs.find_one({"state": "queued"}):
-                runs.append(fleet.client.runs.submit("cs1", "hw", [{}, {}])["id"])
-            try:
-                answers.append(fleet.client.models.predict("echo", 7)["output"])
-            except Exception as error:
-                answers.append(error)
+    def keep_busy(name):
+        if not fleet.store.jobs.find_one({"state": "queued"}):
+            runs.append(submit(fleet, "sleep 0.5", 4))
+        return row(fleet, name)["slots_in_use"]
 
-    loading = threading.Thread(target=load)
-    loading.start()
-    try:
+    with under_load(fleet.client, "echo", clients=2) as load:
         for name in names:
-            wait_until(lambda name=name: row(fleet, name)["slots_in_use"], f"a job on {name}")
+            wait_until(partial(keep_busy, name), f"a job on {name}")
             assert fleet.terminate(name, timeout=60) == 0
             fleet.start_worker(name)
-    finally:
-        stop.set()
-        loading.join()
 
-    assert set(answers) == {7}
+    assert load.answers
+    assert (load.errors, load.fewest_ready) == ([], 1)
     jobs = [job for run in runs for job in finished(fleet, run)]
     assert {(len(job["attempts"]), job["result"]["success"]) for job in jobs} == {(1, True)}
     for name in names:
