@@ -2,13 +2,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo clients test lint benchmarks
 
 demo: .venv/has-callboard
 	$(BIN)/callboard demo
 
 test: .venv/has-test
 	$(BIN)/pytest $(ARGS)
+
+# The model protocols' real clients, about 500 MB. Without them, their tests are skipped.
+clients: .venv/clients/installed
+
+.venv/clients/installed: tests/protocols/clients/requirements.txt | $(BIN)/pip
+	$(PYTHON) -m venv .venv/clients
+	.venv/clients/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

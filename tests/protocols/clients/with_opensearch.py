@@ -29,7 +29,7 @@ def refusal(call, **arguments):
 group = ml.register_model_group(body={"name": "plugins.ml"})["model_group_id"]
 added = ml.register_model(body=given["embedding"] | {"model_group_id": group})
 model = seen["model"] = ended(added["task_id"])["model_id"]
-seen["deploy"] = ended(ml.deploy_model(model_id=model, body={"node_ids": ["w1"]})["task_id"])
+seen["deploy"] = ended(ml.deploy_model(model_id=model)["task_id"])
 seen["document"] = ml.get_model(model_id=model)
 body = {"text_docs": given["texts"], "return_bytes": True}
 seen["embedded"] = ml.predict(algorithm_name="text_embedding", model_id=model, body=body)

@@ -9,7 +9,11 @@ from tritonclient.utils import InferenceServerException, triton_to_np_dtype
 
 given = json.load(sys.stdin)
 client = triton.InferenceServerClient(given["url"].removeprefix("http://"))
-auth = {"headers": {"Authorization": f"Bearer {given['token']}"}}
+
+
+def auth():
+    """Anew for each call, since `infer` writes that call's own headers into it."""
+    return {"headers": {"Authorization": f"Bearer {given['token']}"}}
 
 
 def tensor(name, datatype, values, **options):
@@ -21,23 +25,25 @@ def echoed(binary):
     inputs = [tensor(it, it, values, binary_data=binary) for it, values in given["echo"].items()]
     outputs = [triton.InferRequestedOutput(f"out_{it}", binary_data=binary) for it in given["echo"]]
     result = client.infer(
-        "echo", inputs, "1", outputs, request_compression_algorithm="gzip", **auth
+        "echo", inputs, "1", outputs, request_compression_algorithm="gzip", **auth()
     )
     return {name: result.as_numpy(f"out_{name}").tolist() for name in given["echo"]}
 
 
-embedded = client.infer("tiny", [tensor("text", "BYTES", given["texts"])], request_id="r1", **auth)
+embedded = client.infer(
+    "tiny", [tensor("text", "BYTES", given["texts"])], request_id="r1", **auth()
+)
 seen = {
-    "health": [client.is_server_live(**auth), client.is_server_ready(**auth)],
-    "ready": [client.is_model_ready(name, **auth) for name in ("tiny", "none")],
-    "server": client.get_server_metadata(**auth),
-    "metadata": client.get_model_metadata("tiny", "1", **auth),
+    "health": [client.is_server_live(**auth()), client.is_server_ready(**auth())],
+    "ready": [client.is_model_ready(name, **auth()) for name in ("tiny", "none")],
+    "server": client.get_server_metadata(**auth()),
+    "metadata": client.get_model_metadata("tiny", "1", **auth()),
     "id": embedded.get_response()["id"],
     "vectors": embedded.as_numpy("embedding").tolist(),
     "echoed": [echoed(binary=True), echoed(binary=False)],
 }
 try:
-    client.infer("tiny", [tensor("text", "FP32", [1.0])], **auth)
+    client.infer("tiny", [tensor("text", "FP32", [1.0])], **auth())
 except InferenceServerException as error:
     seen["refusal"] = [error.status(), error.message()]
 print(json.dumps(seen, default=bytes.decode))

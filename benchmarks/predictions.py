@@ -1,0 +1,168 @@
+"""Predictions over HTTP with one replica, beside bare onnxruntime and an empty Flask route."""
+
+import json
+import os
+import selectors
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from benchmarks.harness import Figure, interleaved, timed
+from callboard.local import ports
+from callboard.local.system import System, throwaway
+from callboard.models import hub
+
+_MINILM = "Xenova/all-MiniLM-L6-v2"
+_SENTENCE = "the quick brown fox jumps over the lazy dog today"  # 12 tokens, with the two marks
+_NO_OP = "class Model:\n    def predict(self, payload):\n        return payload\n"
+_EMPTY_APP = """
+import flask
+app = flask.Flask("empty")
+app.post("/")(lambda: "")
+"""
+_CLIENTS = 16
+_REPEATS = 7
+
+
+def measure() -> Iterator[Figure]:
+    with throwaway() as system:
+        system.start_worker("bench")
+        system.wait_for_workers("bench")
+        yield from _minilm(system)
+        yield from _no_op(system)
+
+
+def _minilm(system: System) -> Iterator[Figure]:
+    bare = _bare_minilm()
+    with _deployed(system, "minilm", hub.PREFIX + _MINILM, _SENTENCE) as load:
+        medians = interleaved(
+            {
+                "bare": lambda: statistics.median(timed(lambda: bare(1))() for _ in range(50)),
+                "served": lambda: 1000 * statistics.median(load.run(1, 50)),
+                "bare in batches": lambda: 160_000 / timed(lambda: [bare(8) for _ in range(20)])(),
+                "rate": lambda: load.rate(_CLIENTS, 320),
+            },
+            repeats=_REPEATS,
+        )
+    one, many = "MiniLM, 1 client, median", f"MiniLM, {_CLIENTS} clients"
+    singly, batched, rate = 1000 / medians["bare"], medians["bare in batches"], medians["rate"]
+    yield Figure(one, medians["served"], "ms", medians["bare"], "bare onnxruntime", at_most=1.5)
+    yield Figure(many, rate, "a second", singly, "bare, one at a time", at_least=1.2)
+    yield Figure(many, rate, "a second", batched, "bare, in batches of 8", at_least=0.8)
+
+
+def _no_op(system: System) -> Iterator[Figure]:
+    (source := system.folder / "no_op.py").write_text(_NO_OP)
+    with _deployed(system, "no-op", str(source), {}) as load, _empty_route(system.folder) as empty:
+        trials = {
+            "served": lambda: load.rate(_CLIENTS, 3000),
+            "empty": lambda: empty.rate(_CLIENTS, 3000),
+        }
+        rates = interleaved(trials, repeats=_REPEATS)
+    name, baseline = f"a no-op model, {_CLIENTS} clients", "an empty Flask route"
+    yield Figure(name, rates["served"], "a second", rates["empty"], baseline, at_least=0.6)
+
+
+def _bare_minilm() -> Callable[[int], object]:
+    """Tokenizes, runs on one thread, pools and normalises a batch of the given size."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    paths = hub.download(_MINILM, {})
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(paths["onnx/model.onnx"], options)
+    tokenizer = Tokenizer.from_file(str(paths["tokenizer.json"]))
+    tokenizer.no_padding()
+    assert len(tokenizer.encode(_SENTENCE)) == 12
+
+    def embed(count: int) -> object:
+        ids = np.array([tokenizer.encode(_SENTENCE).ids for _ in range(count)])
+        feeds = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        means = session.run(None, feeds)[0].mean(axis=1)
+        return means / np.linalg.norm(means, axis=1, keepdims=True)
+
+    return embed
+
+
+class _Load:
+    """Clients on raw sockets in one thread, so that they take little of the cores under test."""
+
+    def __init__(self, url: str, token: str, payload: object) -> None:
+        parts, body = urlsplit(url), json.dumps(payload)
+        self._address = (parts.hostname, parts.port)
+        self._request = (
+            f"POST {parts.path} HTTP/1.1\r\nHost: {parts.netloc}\r\n"
+            f"Authorization: Bearer {token}\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+        ).encode()
+
+    def rate(self, clients: int, requests: int) -> float:
+        return 1000 * requests / timed(lambda: self.run(clients, requests))()
+
+    def run(self, clients: int, requests: int) -> list[float]:
+        """The seconds that each request took. A client sends its next on reading a reply."""
+        latencies: list[float] = []
+        sent_at, replies = {}, {}
+
+        def send(client: socket.socket) -> None:
+            sent_at[client], replies[client] = time.perf_counter(), b""
+            client.sendall(self._request)
+
+        with ExitStack() as stack, selectors.DefaultSelector() as selector:
+            for _ in range(clients):
+                client = stack.enter_context(socket.create_connection(self._address))
+                selector.register(client, selectors.EVENT_READ, client)
+                send(client)
+            while len(latencies) < requests:
+                assert (ready := selector.select(60)), "no reply in a minute"
+                for client in (key.data for key, _ in ready):
+                    assert (data := client.recv(65536)), "the server hung up"
+                    replies[client] += data
+                    if _is_whole(replies[client]):
+                        latencies.append(time.perf_counter() - sent_at[client])
+                        if len(latencies) + clients <= requests:
+                            send(client)
+        return latencies
+
+
+def _is_whole(reply: bytes) -> bool:
+    head, blank_line, body = reply.partition(b"\r\n\r\n")
+    if not blank_line or len(body) < int(head.partition(b"Content-Length:")[2].split()[0]):
+        return False
+    assert head.startswith(b"HTTP/1.1 200"), reply
+    return True
+
+
+@contextmanager
+def _deployed(system: System, name: str, source: str, payload: object) -> Iterator[_Load]:
+    models = system.client.models
+    models.add(name, source)
+    models.deploy(name)
+    assert models.wait(name)["state"] == "DEPLOYED"
+    url = f"{system.url}/api/v2/models/{name}/predict"
+    yield _Load(url, system.env["CALLBOARD_TOKEN"], payload)
+    models.undeploy(name)
+
+
+@contextmanager
+def _empty_route(folder: Path) -> Iterator[_Load]:
+    """Under the same server as ours: one gunicorn process with gevent."""
+    (folder / "empty_app.py").write_text(_EMPTY_APP)
+    with ports.bind("127.0.0.1", 0) as listener:
+        listener.listen()
+        flags = ["--bind", f"fd://{listener.fileno()}", "-k", "gevent", "--log-level", "error"]
+        command = [sys.executable, "-m", "gunicorn", *flags, "--no-control-socket", "empty_app:app"]
+        with subprocess.Popen(command, cwd=folder, pass_fds=[listener.fileno()]) as server:
+            try:
+                yield _Load(ports.url_of(listener) + "/", "none", {})
+            finally:
+                server.terminate()
