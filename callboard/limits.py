@@ -34,6 +34,11 @@ REPORT_BODY_BYTES = 128 * MIB
 LOG_BYTES = 4 * MIB  # each of stdout and stderr
 STAGE_RESULTS_BYTES = 1 * MIB
 
+# Live logs
+LIVE_LOG_CHARACTERS = 500_000  # of each stream; even at 4 bytes each, a cut log starts with them
+LIVE_LOG_PIECES = 10_000
+LOG_STREAMS = 1000  # of one web process
+
 # Webhooks
 COURSE_WEBHOOKS = 10
 WEBHOOK_URL_LENGTH = 2000

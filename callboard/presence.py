@@ -45,7 +45,7 @@ def heartbeat(store: Store, worker_id: str, beat: Heartbeat, *, now: datetime) -
     interval = store.settings.heartbeat_interval
     worker = liveness.touch(store, worker_id, beat.incarnation, interval, now=now)
     worker, messages = _hear_health(store, worker, beat, now)
-    revoked, requeued = leases.reconcile(store, worker, beat.leases, now=now)
+    of_leases, requeued = leases.reconcile(store, worker, beat.leases, now=now)
     messages += requeued
     orders, steps = holdings.exchange(store, worker_id, beat.incarnation, beat.replicas, now=now)
     reply = {
@@ -54,7 +54,7 @@ def heartbeat(store: Store, worker_id: str, beat: Heartbeat, *, now: datetime) -
         "pool": worker["pool"],
         "slots": workers.usable_slots(worker),
         "leave_within": drains.seconds_left(worker, now),
-        "revoked": revoked,
+        **of_leases,
         "replicas": orders,
         "deleted_files": holdings.deleted_files(store, beat.model_files),
         "work_waiting": queue.claimable_by(store, worker) is not None,

@@ -7,7 +7,16 @@ from datetime import datetime
 from typing import Protocol
 
 from callboard import files, presence
-from callboard.grading import autograded, cancelling, leases, outcomes, phases, probation, queue
+from callboard.grading import (
+    autograded,
+    cancelling,
+    leases,
+    live_logs,
+    outcomes,
+    phases,
+    probation,
+    queue,
+)
 from callboard.messages import Message
 from callboard.models import arrivals, operations
 from callboard.models import chores as models
@@ -42,6 +51,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
     ],
     Pace.MINUTE: [
         deliveries.sweep_old,
+        live_logs.sweep,
         models.remove_orphan_files,
         operations.sweep,
         files.sweep_stray_chunks,

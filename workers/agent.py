@@ -47,7 +47,8 @@ class Agent:
         self._host = host
         self._key = key
         self._api = Api(settings.url, settings.require("cluster_token"), host.id)
-        equipment = Equipment(settings, host, self._api.transport)
+        equipment = Equipment(settings, host, self._api)
+        self._live_logs = equipment.live_logs
         self._sandbox, self._checks = equipment.sandbox, equipment.checks
         self._outbox = Outbox(host.directory / "outbox", self._api)
         self._slots = Slots(
@@ -170,6 +171,7 @@ class Agent:
     def _obey(self, reply: Json) -> None:
         self._interval = reply["interval"]
         self._slots.revoke(reply["revoked"])
+        self._live_logs.follow(reply["followed"])
         self._replicas.discard(reply["deleted_files"])
         self._replicas.obey(reply["replicas"])
         self._leaving.order(reply["leave_within"])

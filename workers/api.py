@@ -35,6 +35,9 @@ class Api:
         route = path("jobs", job_id, "report")
         self.transport.call("POST", route, report, timeout=_REPORT_TIMEOUT_SECONDS)
 
+    def send_output(self, job_id: str, piece: Json) -> None:
+        self.transport.call("POST", path("jobs", job_id, "output"), piece)
+
     def sign_off(self) -> None:
         self._as_incarnation("sign-off", {}, timeout=3)
         self.incarnation = None

@@ -2,30 +2,32 @@
 
 import logging
 
-from callboard.client.transport import Transport
 from callboard.errors import CallboardError
 from callboard.local import programs
 from callboard.settings import Settings
+from workers.api import Api
 from workers.autograding import Grader
 from workers.autograding.environments import Environments
 from workers.cache import Cache, FileCache
 from workers.checks import SelfChecks
 from workers.host import Host
 from workers.jobs import JobRunner
+from workers.live_logs import LiveLogs
 from workers.sandbox import Sandbox
 
 log = logging.getLogger(__name__)
 
 
 class Equipment:
-    def __init__(self, settings: Settings, host: Host, transport: Transport) -> None:
+    def __init__(self, settings: Settings, host: Host, api: Api) -> None:
         self.sandbox = _sandbox_for(host)
-        self.files = FileCache(host.directory / "cache", transport)
+        self.files = FileCache(host.directory / "cache", api.transport)
         environments = host.directory / "environments"
         online = not host.offline_installs
         installer = self.sandbox.allowing_network() if online else self.sandbox
         grader = Grader(self.sandbox, Environments(environments, installer, networking=online))
-        self.runner = JobRunner(self.sandbox, grader, self.files)
+        self.live_logs = LiveLogs(api)
+        self.runner = JobRunner(self.sandbox, grader, self.files, self.live_logs)
         caches = [self.files, Cache(environments)]
         self.checks = SelfChecks(host, self.sandbox, caches, settings.min_free_disk)
 

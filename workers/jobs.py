@@ -12,7 +12,9 @@ from callboard.grading.stages import Stage
 from callboard.grading.states import Status
 from workers.autograding import Grader
 from workers.cache import FileCache
+from workers.live_logs import LiveLogs
 from workers.sandbox import Sandbox
+from workers.sandbox.output import OnOutput
 
 log = logging.getLogger(__name__)
 
@@ -20,37 +22,45 @@ _RETRY_SECONDS = 1
 
 
 class JobRunner:
-    def __init__(self, sandbox: Sandbox, grader: Grader, cache: FileCache) -> None:
+    def __init__(
+        self, sandbox: Sandbox, grader: Grader, cache: FileCache, live_logs: LiveLogs
+    ) -> None:
         self._sandbox = sandbox
         self._grader = grader
         self._cache = cache
+        self._live_logs = live_logs
 
     def run(self, job: Json, stop: threading.Event) -> Report:
         """Never raises: whatever goes wrong outside the sandbox is this host's fault."""
         try:
-            if "autograder" in job:
-                return self._grade_despite_outage(job, stop)
-            stages = [Stage.from_config(stage) for stage in job["stages"]]
-            with self._sandbox.workspace() as workspace:
-                return self._sandbox.run(stages, workspace, stop=stop)
+            with self._live_logs.of(job) as on_output:
+                run = self._grade_despite_outage if "autograder" in job else self._run_stages
+                return run(job, stop, on_output)
         except Exception as error:
             log.exception("job.crashed", extra={"job": job["id"]})
             return Report(Status.HOST_ERROR, detail=f"{type(error).__name__}: {error}")
 
-    def _grade_despite_outage(self, job: Json, stop: threading.Event) -> Report:
+    def _run_stages(self, job: Json, stop: threading.Event, on_output: OnOutput) -> Report:
+        stages = [Stage.from_config(stage) for stage in job["stages"]]
+        with self._sandbox.workspace() as workspace:
+            return self._sandbox.run(stages, workspace, stop=stop, on_output=on_output)
+
+    def _grade_despite_outage(
+        self, job: Json, stop: threading.Event, on_output: OnOutput
+    ) -> Report:
         """Files that the API can't serve are no fault of this host. The lease bounds the wait."""
         while True:
             try:
-                return self._grade(job, stop)
+                return self._grade(job, stop, on_output)
             except Unavailable:
                 if stop.wait(_RETRY_SECONDS):
                     return Report(Status.CANCELLED)
 
-    def _grade(self, job: Json, stop: threading.Event) -> Report:
+    def _grade(self, job: Json, stop: threading.Event, on_output: OnOutput) -> Report:
         """The autograder is cached. A student's work is not: its file has no name on this disk."""
         with (
             self._cache.unpacked(job["autograder"]["file"], BOUNDS) as bundle,
             tempfile.TemporaryFile() as submission,
         ):
             self._cache.download(job["submission"]["file"], submission)
-            return self._grader.grade(job, bundle, submission, stop=stop)
+            return self._grader.grade(job, bundle, submission, stop=stop, on_output=on_output)

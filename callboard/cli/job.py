@@ -1,9 +1,17 @@
+from collections.abc import Mapping
 from typing import Any
 
 import click
 
 from callboard.cli.options import json_option, with_client
-from callboard.cli.output import print_fields, print_json, print_output, print_rows, print_table
+from callboard.cli.output import (
+    cell,
+    print_fields,
+    print_json,
+    print_output,
+    print_rows,
+    print_table,
+)
 from callboard.client import Client
 from callboard.client.jobs import JobSummary
 from callboard.grading.states import JobState, Status
@@ -54,7 +62,11 @@ def show(client: Client, job_id: str, as_json: bool) -> None:
         print_json(found)
         return
     names = ["id", "course", "assignment", "run", "phase", "index", "state"]
-    names += ["status", "success", "detail"] if found["result"] else ["waiting_for"]
+    names += (
+        ["status", "success", "detail"]
+        if found["result"]
+        else ["position", "expected_wait", "waiting_for"]
+    )
     print_fields(_flat(found), names)
     if found["attempts"]:
         click.echo()
@@ -63,17 +75,44 @@ def show(client: Client, job_id: str, as_json: bool) -> None:
 
 @job.command()
 @click.argument("job_id", metavar="ID")
+@click.option("-f", "--follow", is_flag=True, help="Print it as it comes, until the job ends.")
 @with_client
-def logs(client: Client, job_id: str) -> None:
+def logs(client: Client, job_id: str, follow: bool) -> None:
     """Print what a job printed.
 
     \b
     Example:
-      callboard job logs 3f1c09aa52e7b64d81000000
+      callboard job logs 3f1c09aa52e7b64d81000000 --follow
     """
-    log = client.jobs.log(job_id)
+    if follow:
+        _follow(client, job_id)
+    else:
+        _print_streams(client.jobs.log(job_id))
+
+
+def _follow(client: Client, job_id: str) -> None:
+    if (found := client.jobs.get(job_id))["state"] == JobState.QUEUED:
+        about = f", about {wait:.0f} s" if (wait := found["expected_wait"]) else ""
+        _remark("waiting: " + (found["waiting_for"] or f"{found['position']} ahead of it{about}"))
+    for event in client.jobs.follow(job_id):
+        kind, data = event["event"], event["data"]
+        if kind == "output":
+            _print_streams(data)
+        elif kind == "attempt" and data["number"] > 1:
+            _remark(f"attempt {data['number']}, on {data['worker']}")
+        elif kind == "paused":
+            _remark(f"the rest of {data['stream']} comes when the job ends")
+        elif kind == "end":
+            _remark(": ".join(filter(None, [data["status"], data["detail"]])))
+
+
+def _print_streams(log: Mapping[str, Any]) -> None:
     print_output(log["stdout"])
     print_output(log["stderr"], err=True)
+
+
+def _remark(text: str) -> None:
+    click.echo(f"[callboard] {cell(text)}", err=True)
 
 
 @job.command()

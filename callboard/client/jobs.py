@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import NotRequired, TypedDict, cast
 
+from callboard.client.events import Event, read_events
 from callboard.client.transport import Json, Transport, path
 
 
@@ -38,6 +39,8 @@ class JobSummary(TypedDict):
 
 class Job(JobSummary):
     waiting_for: str | None
+    position: int | None
+    expected_wait: float | None
 
 
 class Log(TypedDict):
@@ -55,6 +58,13 @@ class Jobs:
     def log(self, job_id: str) -> Log:
         """What a finished job printed."""
         return cast(Log, self._http.call("GET", path("jobs", job_id, "log")))
+
+    def follow(self, job_id: str, *, after: str | None = None) -> Iterator[Event]:
+        """A job's output as it is printed, up to its `end` event. `after` is an event's `id`.
+
+        A dropped connection, or a restart of the server, loses and repeats nothing.
+        """
+        return read_events(self._http, path("jobs", job_id, "log", "stream"), after)
 
     def cancel(self, job_id: str) -> JobSummary:
         """Raises `Conflict` if the job has a result already."""

@@ -7,7 +7,7 @@ from callboard.errors import TimedOut, Unavailable
 T = TypeVar("T")
 
 _LONGEST_PAUSE_SECONDS = 1.0
-_OUTAGE_SECONDS = 60.0
+OUTAGE_SECONDS = 60.0
 
 
 def poll(
@@ -23,7 +23,7 @@ def poll(
         try:
             found = read()
         except Unavailable:
-            if time.monotonic() - answered > _OUTAGE_SECONDS:
+            if time.monotonic() - answered > OUTAGE_SECONDS:
                 raise
         else:
             answered = time.monotonic()

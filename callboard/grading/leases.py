@@ -29,15 +29,15 @@ def count_by_worker(store: Store, worker_ids: list[str]) -> Counter[str]:
     return Counter(job["lease"]["worker"] for job in held)
 
 
-def reconcile(store: Store, worker: Doc, listed: list[str], *, now: datetime) -> Outcome[list[str]]:
-    """Compare a heartbeat's leases with the record. Gives those that the worker must drop."""
+def reconcile(store: Store, worker: Doc, listed: list[str], *, now: datetime) -> Outcome[Doc]:
+    """Compare a heartbeat's leases with the record. Gives the `revoked` and `followed` ones."""
     messages: list[Message] = []
-    valid = set()
+    valid = {}
     for job in held_by(store, worker["_id"]):
         lease = job["lease"]
         if lease["incarnation"] != worker["incarnation"]:
             continue
-        valid.add(lease["id"])
+        valid[lease["id"]] = lease
         omitted = lease["id"] not in listed
         if omitted != lease["omitted"]:
             held = {"_id": job["_id"], "lease.id": lease["id"]}
@@ -46,7 +46,9 @@ def reconcile(store: Store, worker: Doc, listed: list[str], *, now: datetime) ->
         elif omitted and now - lease["started_at"] >= store.settings.interval:
             why = "the worker never received it"
             messages += attempts.take_back(store, job, why, excused=True, now=now)
-    return Outcome([lease_id for lease_id in listed if lease_id not in valid], messages)
+    revoked = [lease_id for lease_id in listed if lease_id not in valid]
+    followed = [lease_id for lease_id, lease in valid.items() if lease.get("followed")]
+    return Outcome({"revoked": revoked, "followed": followed}, messages)
 
 
 def free_orphans(store: Store, worker_id: str, *, now: datetime) -> list[Message]:

@@ -21,7 +21,7 @@ def position(store: Store, job: Doc) -> int | None:
     """How many of its course's waiting jobs go before it; `None` if it is not waiting."""
     if job["state"] != JobState.QUEUED:
         return None
-    return store.jobs.count_documents(_ahead_of(job))
+    return store.jobs.count_documents(ahead_of(job, {"course": job["course"]}))
 
 
 def positions(store: Store, jobs: Iterable[Doc]) -> dict[str, int]:
@@ -31,9 +31,9 @@ def positions(store: Store, jobs: Iterable[Doc]) -> dict[str, int]:
         if job["state"] == JobState.QUEUED:
             by_course[job["course"]].append(job)
     found: dict[str, int] = {}
-    for waiting in by_course.values():
+    for course, waiting in by_course.items():
         projection = {"_id": False, **dict.fromkeys(ORDER_FIELDS, True)}
-        ahead = store.jobs.find(_ahead_of(max(waiting, key=_place)), projection)
+        ahead = store.jobs.find(ahead_of(max(waiting, key=_place), {"course": course}), projection)
         places = sorted(map(_place, ahead))
         found |= {job["_id"]: bisect_left(places, _place(job)) for job in waiting}
     return found
@@ -43,8 +43,9 @@ def _place(job: Doc) -> tuple[Any, ...]:
     return tuple(job[name] for name in ORDER_FIELDS)
 
 
-def _ahead_of(job: Doc) -> Doc:
-    equal: Doc = {**QUEUED, "course": job["course"]}
+def ahead_of(job: Doc, among: Doc) -> Doc:
+    """Matches those of the waiting jobs `among` that go before this one."""
+    equal: Doc = {**QUEUED, **among}
     ranges = []
     for name in ORDER_FIELDS:
         ranges.append({**equal, name: {"$lt": job[name]}})

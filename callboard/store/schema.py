@@ -42,6 +42,7 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("replicas.worker"),
         _index("versions.id"),
     ],
+    "live_logs": [_index("lease", "number"), _index("check_at")],
     "webhooks": [_index("course", "_id")],
     "deliveries": [
         _index("state", "webhook", "due_at", where={"state": "pending"}),

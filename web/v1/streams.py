@@ -1,6 +1,5 @@
 """A job's event stream."""
 
-import json
 from collections.abc import Iterator
 
 from flask import Response
@@ -10,6 +9,7 @@ from callboard.errors import NotFound
 from callboard.grading import jobs
 from callboard.grading.progress import Progress
 from callboard.grading.states import JobState
+from web import event_streams
 from web.context import services, store
 from web.following import Follower
 from web.v1.auth import require
@@ -19,7 +19,6 @@ from web.v1.queue import NO_JOB
 blueprint = Blueprint("streams")
 
 COMMENT_SECONDS = 20
-_HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
 @blueprint.get("/stream/<id:course>/<id:job_id>")
@@ -30,7 +29,7 @@ def stream(course: str, job_id: str) -> Response:
     following = services().following
     follower = following.follow(job)
     frames = _frames(follower, follower.latest)
-    response = reply(frames, mimetype="text/event-stream", headers=_HEADERS)
+    response = reply(frames, mimetype=event_streams.MEDIA_TYPE, headers=event_streams.HEADERS)
     response.call_on_close(lambda: following.unfollow(follower))
     return response
 
@@ -39,7 +38,7 @@ def _frames(follower: Follower, told: Progress) -> Iterator[str]:
     yield ""  # sends the headers
     while told.state is not JobState.FINISHED:
         if not follower.wait(COMMENT_SECONDS):
-            yield ":\n\n"
+            yield event_streams.COMMENT
             continue
         latest = follower.latest
         if latest.attempts > told.attempts:
@@ -52,4 +51,4 @@ def _frames(follower: Follower, told: Progress) -> Iterator[str]:
 
 
 def _event(kind: str, data: str | int) -> str:
-    return f"event: status_update\ndata: {json.dumps({'type': kind, 'data': data})}\n\n"
+    return event_streams.event("status_update", {"type": kind, "data": data})

@@ -98,6 +98,9 @@ class HeartbeatReplySchema(Schema):
     slots = fields.Integer(required=True, allow_none=True)
     leave_within = fields.Float(required=True, allow_none=True)
     revoked = fields.List(fields.String(), required=True)
+    followed = fields.List(
+        fields.String(), required=True, metadata={"description": "Leases whose output is wanted."}
+    )
     replicas = fields.List(fields.Nested(ReplicaOrderSchema), required=True)
     deleted_files = fields.List(fields.String(), required=True)
     work_waiting = fields.Boolean(required=True)

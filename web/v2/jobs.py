@@ -3,11 +3,12 @@ from typing import Any
 from marshmallow import Schema, fields
 
 from callboard.access.tokens import Scope
-from callboard.grading import cancelling, jobs, queue, runs
+from callboard.grading import cancelling, jobs, queue, runs, waits
 from callboard.grading.states import JobState, Phase, Status
 from callboard.schemas import Text
 from callboard.store import Doc
 from callboard.store.paging import Page
+from web.audit import recorded
 from web.auth import caller, courses_with
 from web.context import now, send, store
 from web.v2.base import Blueprint, Packed, PageQuery, Word, page_of
@@ -52,6 +53,12 @@ class JobSchema(JobSummarySchema):
     waiting_for = fields.String(
         required=True, allow_none=True, metadata={"description": "Why no worker will take it."}
     )
+    position = fields.Integer(
+        required=True, allow_none=True, metadata={"description": "Waiting jobs that go before it."}
+    )
+    expected_wait = fields.Float(
+        required=True, allow_none=True, metadata={"description": "Seconds until it starts."}
+    )
 
 
 class LogSchema(Schema):
@@ -79,7 +86,7 @@ def list_jobs(query: dict[str, Any], run_id: str) -> Page:
 def get_job(job_id: str) -> Doc:
     """Read a job."""
     job = jobs.get(store(), job_id, courses_with(Scope.QUERY))
-    return {**job, "waiting_for": queue.waiting_for(store(), job)}
+    return {**job, "waiting_for": queue.waiting_for(store(), job), **waits.outlook(store(), job)}
 
 
 @blueprint.route("/jobs/<job_id>/log")
@@ -91,6 +98,7 @@ def get_log(job_id: str) -> Doc:
 
 @blueprint.route("/jobs/<job_id>/cancel", methods=["POST"])
 @blueprint.response(200, JobSummarySchema)
+@recorded("job.cancel")
 def cancel_job(job_id: str) -> Doc:
     """End a job, and kill it if it is running. One that has a result already is refused."""
     job = jobs.get(store(), job_id, courses_with(Scope.ADMIN))

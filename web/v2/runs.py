@@ -9,6 +9,7 @@ from callboard.grading.states import Phase, Priority, RunState
 from callboard.schemas import Text
 from callboard.store import Doc
 from callboard.store.paging import Page
+from web.audit import recorded
 from web.auth import caller, courses_with
 from web.context import now, send, sent, store
 from web.v2.base import Blueprint, PageQuery, Word, needs, page_of
@@ -79,6 +80,7 @@ def get_run(run_id: str) -> Doc:
 
 @blueprint.route("/runs/<run_id>/cancel", methods=["POST"])
 @blueprint.response(200, RunSchema)
+@recorded("run.cancel")
 def cancel_run(run_id: str) -> Doc:
     """End a run: its waiting jobs at once, and its running ones by killing them."""
     runs.get(store(), run_id, courses_with(Scope.ADMIN))

@@ -10,6 +10,7 @@ from callboard.store import Doc
 from callboard.store.paging import Page
 from callboard.webhooks import deliveries, hooks
 from callboard.webhooks.states import DeliveryState, Event
+from web.audit import recorded
 from web.auth import courses_with
 from web.context import now, store
 from web.v2.base import Blueprint, Packed, PageQuery, Word, needs, page_of
@@ -58,6 +59,7 @@ class DeliveryQuery(PageQuery):
 @needs(Scope.ADMIN)
 @blueprint.arguments(NewWebhookSchema)
 @blueprint.response(201, AddedWebhookSchema)
+@recorded("webhook.add")
 def add_webhook(body: dict[str, Any], course: str) -> Doc:
     """Add a webhook, at an address that the operator allows."""
     return hooks.add(store(), course, body["url"], body["events"], now=now())
@@ -73,6 +75,7 @@ def list_webhooks(query: dict[str, Any]) -> Page:
 
 @blueprint.route("/webhooks/<webhook_id>", methods=["DELETE"])
 @blueprint.response(204)
+@recorded("webhook.remove")
 def remove_webhook(webhook_id: str) -> None:
     """Remove a webhook, with the events that it has not yet been sent."""
     hooks.get(store(), webhook_id, courses_with(Scope.ADMIN))
