@@ -32,6 +32,12 @@ class Hub:
         self._lock = threading.Lock()
         self._listeners: dict[str | None, set[Listener]] = {}
         self._relaying = False
+        self.stopping = False
+
+    def stop(self) -> None:
+        """Tell every listener that this process is about to end."""
+        self.stopping = True
+        self._tell(None)
 
     @contextmanager
     def listening(self, listener: Listener, *, job: str | None = None) -> Iterator[None]:

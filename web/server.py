@@ -10,6 +10,8 @@ import os
 import resource
 import socket
 import sys
+import threading
+import time
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
@@ -23,6 +25,7 @@ from callboard.local.ports import url_of
 log = logging.getLogger(__name__)
 
 CONNECTIONS = 10_000  # of each process; every open event stream holds one
+_STOP_CHECK_SECONDS = 0.5
 
 
 class _OurLogs(Logger):  # type: ignore[misc]
@@ -69,8 +72,20 @@ def serve(listener: socket.socket, processes: int) -> None:
         "control_socket_disable": True,
         "logger_class": _OurLogs,
         "post_fork": lambda _arbiter, _worker: tether.die_with(master),
+        "post_worker_init": _watch_for_stop,
     }
     _Server(options).run()
+
+
+def _watch_for_stop(worker: Any) -> None:
+    """gunicorn tells no open connection of a stop, and kills them all when its patience ends."""
+
+    def watch() -> None:
+        while worker.alive:
+            time.sleep(_STOP_CHECK_SECONDS)
+        worker.wsgi.extensions["callboard"].hub.stop()
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _allow_many_files() -> None:

@@ -39,16 +39,16 @@ def call(v1):
     return call
 
 
-@pytest.mark.parametrize("route", ADMIN_ROUTES + QUERY_ROUTES)
-def test_a_course_route_checks_format_then_course_then_token_before_the_body(call, route):
-    assert refusal(call(route, "nope", None, data="{")) == (401, "invalid token format")
-    for token in ("wrong", OPERATOR_TOKEN):
-        assert refusal(call(route, "nope", token, data="{")) == (401, "course not found")
-    for token in ("wrong", "cs2-admin", CLUSTER_TOKEN):
-        assert refusal(call(route, "cs1", token, data="{")) == (401, "invalid token")
-    for token in ("cs1-admin", "shared", OPERATOR_TOKEN):
-        assert call(route, "cs1", token).status_code in (200, 400)
-    assert (call(route, "cs1", "cs1-query").status_code == 401) == (route in ADMIN_ROUTES)
+def test_a_course_route_checks_format_then_course_then_token_before_the_body(call):
+    for route in ADMIN_ROUTES + QUERY_ROUTES:
+        assert refusal(call(route, "nope", None, data="{")) == (401, "invalid token format")
+        for token in ("wrong", OPERATOR_TOKEN):
+            assert refusal(call(route, "nope", token, data="{")) == (401, "course not found")
+        for token in ("wrong", "cs2-admin", CLUSTER_TOKEN):
+            assert refusal(call(route, "cs1", token, data="{")) == (401, "invalid token")
+        for token in ("cs1-admin", "shared", OPERATOR_TOKEN):
+            assert call(route, "cs1", token).status_code in (200, 400)
+        assert (call(route, "cs1", "cs1-query").status_code == 401) == (route in ADMIN_ROUTES)
 
 
 @pytest.mark.parametrize("header", ["shared", "bearer shared", "Bearer  shared", "Bearer shared x"])
@@ -81,11 +81,11 @@ def test_a_submit_token_starts_runs_and_reads_nothing(v1, store, clock):
     assert refusal(starter.get("grading_run_status", run)) == (401, "invalid token")
 
 
-@pytest.mark.parametrize("route", ADMIN_ROUTES + QUERY_ROUTES + WORKER_ROUTES)
-def test_a_preflight_needs_no_token(call, route):
-    reply = call(("OPTIONS", route[1]), "cs1", None)
-    assert (reply.status_code, reply.headers["Access-Control-Allow-Origin"]) == (204, "*")
-    assert "Authorization" in reply.headers["Access-Control-Allow-Headers"]
+def test_a_preflight_needs_no_token(call):
+    for route in ADMIN_ROUTES + QUERY_ROUTES + WORKER_ROUTES:
+        reply = call(("OPTIONS", route[1]), "cs1", None)
+        assert (reply.status_code, reply.headers["Access-Control-Allow-Origin"]) == (204, "*")
+        assert "Authorization" in reply.headers["Access-Control-Allow-Headers"]
 
 
 def test_successes_and_refusals_are_json_for_any_origin(v1):

@@ -99,7 +99,8 @@ def server(fleet):
     courses_file.apply(fleet.store, COURSES, now=utcnow())
     with ExitStack() as cleanup:
         yield Server(fleet, cleanup)
-    wait_until(lambda: not fleet.store.workers.find_one({"alive": True}), "the graders to leave")
+    connected = {"alive": True, "kind": "broadway_socket"}
+    wait_until(lambda: not fleet.store.workers.find_one(connected), "the graders to leave")
 
 
 def test_jobs_are_pushed_one_at_a_time_and_without_the_key_logs(server):

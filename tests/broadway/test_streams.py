@@ -11,7 +11,7 @@ from callboard.grading import cancelling, positions, progress
 from tasks.dispatch import JOBS_CHANNEL, Dispatcher
 from tests.support.broadway import Broadway, data, refusal
 from tests.support.waiting import wait_until
-from web import following
+from web import following, hub
 from web.app import create_app
 from web.context import Services
 from web.v1 import streams
@@ -46,7 +46,8 @@ def listen(v1, dispatcher, clock, store, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _no_thread_outlives_the_streams():
+def _no_thread_outlives_the_streams(monkeypatch):
+    monkeypatch.setattr(hub, "_PAUSE_SECONDS", 0.05)
     yield
     ours = {"hub", "following"}
     wait_until(lambda: not ours & {each.name for each in threading.enumerate()}, "threads to end")

@@ -78,18 +78,12 @@ class _Session:
         self._claiming = threading.Lock()
 
     def run(self) -> None:
-        cause = Departure.DISCONNECTED
         try:
             with services().hub.bell(state=JobState.QUEUED) as self._bell:
                 for message in self._socket.receive():
                     self._take(message)
-        except BaseException as error:
-            if not isinstance(error, Exception):  # this process is being stopped
-                cause = Departure.SIGNED_OFF
-                self._socket.close(CloseReason.GOING_AWAY, "the server is stopping")
-            raise
         finally:
-            self._leave(cause)
+            self._leave(Departure.DISCONNECTED)
 
     def _take(self, message: bytes | None) -> None:
         if message is None:
@@ -117,7 +111,7 @@ class _Session:
             threading.Thread(target=pushing, name="pushing", daemon=True).start()
 
     def _heartbeat(self) -> None:
-        if self._grader:
+        if self._grader and self._open:
             with worded(DuplicateWorker, taken(self._id)):
                 beat = graders.heartbeat(store(), self._grader, Kind.BROADWAY_SOCKET, now=now())
             self._grader = sent(beat)
@@ -131,6 +125,10 @@ class _Session:
     def _keep_pushing(self) -> None:
         while self._open:
             self._bell.clear()
+            if services().hub.stopping:  # our doing, so it costs the grader and its job nothing
+                self._despite_outage(lambda: self._leave(Departure.SIGNED_OFF))
+                self._socket.close(CloseReason.GOING_AWAY, "the server is stopping")
+                return
             with self._claiming:
                 self._despite_outage(self._push)
             self._bell.wait(store().settings.heartbeat_interval / 2)
