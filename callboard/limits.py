@@ -27,6 +27,7 @@ DRAIN_SECONDS = 86_400
 CONFIG_BYTES = 1 * MIB
 STAGES = 100
 RUN_STUDENTS = 100_000
+REGRADE_NAMES = 10_000  # each of the runs, students and workers in a selection
 STUDENT_PRIORITY_JOBS = 10  # in one run
 ROSTER_BYTES = 12 * MIB
 RUN_STAGE_BYTES = 512 * MIB  # the student pipeline's size times the number of students

@@ -27,7 +27,7 @@ class Equipment:
         installer = self.sandbox.allowing_network() if online else self.sandbox
         grader = Grader(self.sandbox, Environments(environments, installer, networking=online))
         self.live_logs = LiveLogs(api)
-        self.runner = JobRunner(self.sandbox, grader, self.files, self.live_logs)
+        self.runner = JobRunner(self.sandbox, grader, self.files, self.live_logs.of)
         caches = [self.files, Cache(environments)]
         self.checks = SelfChecks(host, self.sandbox, caches, settings.min_free_disk)
 

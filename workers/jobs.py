@@ -3,6 +3,8 @@
 import logging
 import tempfile
 import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from callboard.autograders.spec import BOUNDS
 from callboard.client.transport import Json
@@ -12,7 +14,6 @@ from callboard.grading.stages import Stage
 from callboard.grading.states import Status
 from workers.autograding import Grader
 from workers.cache import FileCache
-from workers.live_logs import LiveLogs
 from workers.sandbox import Sandbox
 from workers.sandbox.output import OnOutput
 
@@ -20,33 +21,34 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1
 
+# Gives whatever takes a job's output while it runs.
+Listen = Callable[[Json], AbstractContextManager[OnOutput | None]]
+
 
 class JobRunner:
-    def __init__(
-        self, sandbox: Sandbox, grader: Grader, cache: FileCache, live_logs: LiveLogs
-    ) -> None:
+    def __init__(self, sandbox: Sandbox, grader: Grader, cache: FileCache, listen: Listen) -> None:
         self._sandbox = sandbox
         self._grader = grader
         self._cache = cache
-        self._live_logs = live_logs
+        self._listen = listen
 
     def run(self, job: Json, stop: threading.Event) -> Report:
         """Never raises: whatever goes wrong outside the sandbox is this host's fault."""
         try:
-            with self._live_logs.of(job) as on_output:
+            with self._listen(job) as on_output:
                 run = self._grade_despite_outage if "autograder" in job else self._run_stages
                 return run(job, stop, on_output)
         except Exception as error:
             log.exception("job.crashed", extra={"job": job["id"]})
             return Report(Status.HOST_ERROR, detail=f"{type(error).__name__}: {error}")
 
-    def _run_stages(self, job: Json, stop: threading.Event, on_output: OnOutput) -> Report:
+    def _run_stages(self, job: Json, stop: threading.Event, on_output: OnOutput | None) -> Report:
         stages = [Stage.from_config(stage) for stage in job["stages"]]
         with self._sandbox.workspace() as workspace:
             return self._sandbox.run(stages, workspace, stop=stop, on_output=on_output)
 
     def _grade_despite_outage(
-        self, job: Json, stop: threading.Event, on_output: OnOutput
+        self, job: Json, stop: threading.Event, on_output: OnOutput | None
     ) -> Report:
         """Files that the API can't serve are no fault of this host. The lease bounds the wait."""
         while True:
@@ -56,7 +58,7 @@ class JobRunner:
                 if stop.wait(_RETRY_SECONDS):
                     return Report(Status.CANCELLED)
 
-    def _grade(self, job: Json, stop: threading.Event, on_output: OnOutput) -> Report:
+    def _grade(self, job: Json, stop: threading.Event, on_output: OnOutput | None) -> Report:
         """The autograder is cached. A student's work is not: its file has no name on this disk."""
         with (
             self._cache.unpacked(job["autograder"]["file"], BOUNDS) as bundle,

@@ -57,7 +57,8 @@ class _LiveLog:
 
     def _keep_sending(self) -> None:
         """What is unsent at the job's end is in its report."""
-        number, texts = 0, {}
+        number = 0
+        texts: dict[str, str] = {}
         while number < limits.LIVE_LOG_PIECES:
             try:
                 if texts := texts or self._take():

@@ -6,10 +6,10 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from marshmallow import Schema, ValidationError, fields
-from marshmallow.validate import Length, Range
+from marshmallow.validate import Length, OneOf, Range
 
 from callboard import limits, schemas
-from callboard.autograders.spec import Format
+from callboard.autograders.spec import Counts, Format
 from callboard.decoding import decode
 from callboard.errors import Invalid
 from callboard.fleet.abilities import labels_field
@@ -19,6 +19,7 @@ from callboard.schemas import Number, Text
 MANIFEST = "callboard.toml"
 STAGE_KEYS = ("image", "timeout", "memory", "processes", "disk", "networking", "cpuset_cpus", "env")
 
+_COUNTS = OneOf([each.value for each in Counts])
 _POINTS = Range(0, limits.POINTS)
 
 
@@ -81,6 +82,7 @@ class OverridesSchema(Schema):
 
     max_score = fields.Float(validate=Range(0, limits.POINTS, min_inclusive=False))
     due = _Due(metadata={"description": "ISO 8601, with an offset."})
+    counts = Text(validate=_COUNTS)
     image = Text()
     timeout = fields.Float()
     memory = Text()
@@ -90,6 +92,7 @@ class _Manifest(Schema.from_dict(_stage_fields(*STAGE_KEYS))):  # type: ignore[m
     name = Text(max_length=limits.NAME_LENGTH)
     max_score = Number(validate=Range(0, limits.POINTS, min_inclusive=False))
     due = _Due()
+    counts = Text(validate=_COUNTS)
     files = fields.List(_RelativePath(), validate=Length(max=limits.EXPECTED_FILES))
     labels = labels_field()
     stages = fields.List(fields.Nested(_Stage), validate=Length(1, limits.STAGES))

@@ -55,7 +55,11 @@ def recognise(bundle: Archive, overrides: Mapping[str, Any] | None = None) -> Au
     else:
         found = _autolab(read(AUTOLAB_MAKEFILE).decode(errors="replace"), names)
 
-    shared = {key: settings[key] for key in ("name", "files", "due", "labels") if key in settings}
+    shared = {
+        key: settings[key]
+        for key in ("name", "files", "due", "counts", "labels")
+        if key in settings
+    }
     found = dataclasses.replace(
         found,
         root=root,

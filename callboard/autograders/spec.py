@@ -34,6 +34,13 @@ class Format(StrEnum):
     AUTOLAB = "autolab"
 
 
+class Counts(StrEnum):
+    """Which of a student's submissions gives their grade."""
+
+    LATEST = "latest"
+    BEST = "best"
+
+
 @dataclass(frozen=True)
 class Autograder:
     kind: Kind
@@ -44,6 +51,7 @@ class Autograder:
     files: list[str] = field(default_factory=list)  # expected of each submission
     max_score: float | None = None
     due: str | None = None  # ISO 8601, with an offset
+    counts: str = Counts.LATEST
     results_file: str = ""  # as the stages see it; `*` matches several
     weights: dict[str, float] = field(default_factory=dict)
     hidden: list[str] = field(default_factory=list)

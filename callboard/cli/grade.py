@@ -18,7 +18,7 @@ from callboard.cli import grade_options, grade_output
 from callboard.cli.grade_options import Destinations, note
 from callboard.cli.options import WrongCall, json_option, with_settings
 from callboard.cli.output import print_json, print_rows
-from callboard.cli.run import wait_with_progress
+from callboard.cli.run_progress import wait_with_progress
 from callboard.client import Client
 from callboard.client.transport import Json
 from callboard.gradebooks.rosters import Roster

@@ -25,6 +25,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 _OVERRIDES = {
     "max_score": (float, "N", "The assignment's maximum."),
     "due": (str, "TIME", "The deadline, such as 2026-03-01T23:59-06:00."),
+    "counts": (str, "latest|best", "Which of a student's submissions gives their grade."),
     "image": (str, "NAME", 'A Docker image to run in.  [default: "host"]'),
     "timeout": (float, "S", "Seconds that each stage may take."),
     "memory": (str, "SIZE", "Memory that each stage may take, such as 512m."),

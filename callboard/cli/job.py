@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from callboard.cli.options import json_option, with_client
+from callboard.cli.disputes import print_evidence, replay
+from callboard.cli.options import WrongCall, json_option, with_client
 from callboard.cli.output import (
     cell,
     print_fields,
@@ -12,7 +13,7 @@ from callboard.cli.output import (
     print_rows,
     print_table,
 )
-from callboard.client import Client
+from callboard.client import Client, Forbidden, NotFound
 from callboard.client.jobs import JobSummary
 from callboard.grading.states import JobState, Status
 
@@ -25,6 +26,9 @@ def job() -> None:
     Example:
       callboard job list 6955b900000a1b2c3d4e5f60
     """
+
+
+job.add_command(replay)
 
 
 @job.command("list")
@@ -51,19 +55,25 @@ def list_jobs(client: Client, run_id: str, as_json: bool, **filters: str | None)
 @json_option
 @with_client
 def show(client: Client, job_id: str, as_json: bool) -> None:
-    """Show a job, with each attempt and the worker that ran it.
+    """Show a job and its attempts and, to staff, its files' hashes, its tests and its log.
 
     \b
     Example:
       callboard job show 3f1c09aa52e7b64d81000000
     """
     found = client.jobs.get(job_id)
+    try:
+        evidence = client.jobs.evidence(job_id)
+    except (Forbidden, NotFound):  # the token reaches only the course's progress
+        evidence = None
     if as_json:
-        print_json(found)
+        print_json({**found, **(evidence or {})})
         return
     names = ["id", "course", "assignment", "run", "phase", "index", "state"]
+    names += ["students", "received_at", "late"] if "submission" in found else []
+    names += ["regrade_of"] if "regrade_of" in found else []
     names += (
-        ["status", "success", "detail"]
+        ["status", "success", "score", "detail"]
         if found["result"]
         else ["position", "expected_wait", "waiting_for"]
     )
@@ -71,23 +81,28 @@ def show(client: Client, job_id: str, as_json: bool) -> None:
     if found["attempts"]:
         click.echo()
         print_table(found["attempts"], ["worker", "started_at", "finished_at", "status", "detail"])
+    if evidence:
+        print_evidence(evidence)
 
 
 @job.command()
 @click.argument("job_id", metavar="ID")
+@click.option("--attempt", type=click.IntRange(1), metavar="N", help="What attempt N printed.")
 @click.option("-f", "--follow", is_flag=True, help="Print it as it comes, until the job ends.")
 @with_client
-def logs(client: Client, job_id: str, follow: bool) -> None:
+def logs(client: Client, job_id: str, attempt: int | None, follow: bool) -> None:
     """Print what a job printed.
 
     \b
     Example:
       callboard job logs 3f1c09aa52e7b64d81000000 --follow
     """
+    if follow and attempt:
+        raise WrongCall("--follow takes no --attempt: it follows the latest")
     if follow:
         _follow(client, job_id)
     else:
-        _print_streams(client.jobs.log(job_id))
+        _print_streams(client.jobs.log(job_id, attempt=attempt))
 
 
 def _follow(client: Client, job_id: str) -> None:
@@ -135,4 +150,12 @@ def cancel(client: Client, job_id: str, as_json: bool) -> None:
 
 def _flat(found: JobSummary) -> dict[str, Any]:
     latest = found["attempts"][-1] if found["attempts"] else None
-    return {**found, "worker": latest and latest["worker"], **(found["result"] or {})}
+    submission = found.get("submission", {})
+    students = [student["id"] for student in submission.get("students", [])]
+    return {
+        **submission,
+        **found,
+        "students": students,
+        "worker": latest and latest["worker"],
+        **(found["result"] or {}),
+    }

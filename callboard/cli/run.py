@@ -2,15 +2,14 @@ from itertools import islice
 from typing import Any
 
 import click
-from tqdm import tqdm
 
 from callboard.cli.options import JsonFile, json_option, with_client
-from callboard.cli.output import print_fields, print_json, print_rows
+from callboard.cli.output import print_rows
+from callboard.cli.regrade import changes, regrade
+from callboard.cli.run_progress import COLUMNS, check_complete, print_run, wait_with_progress
 from callboard.client import Client
 from callboard.client.runs import Run
 from callboard.grading.states import Priority, RunState
-
-_COLUMNS = ["id", "course", "assignment", "state", "students", "created_at"]
 
 
 @click.group()
@@ -21,6 +20,10 @@ def run() -> None:
     Example:
       callboard run submit cs101 hw1 students.json --wait
     """
+
+
+run.add_command(regrade)
+run.add_command(changes)
 
 
 @run.command()
@@ -116,27 +119,9 @@ def list_runs(client: Client, limit: int | None, as_json: bool, **filters: str |
       callboard run list --course cs101 --state running
     """
     rows = islice(client.runs.list(**filters), limit)
-    print_rows(rows, _COLUMNS, as_json=as_json, empty="No runs.")
-
-
-def wait_with_progress(client: Client, run_id: str, timeout: float | None = None) -> Run:
-    with tqdm(unit="job", disable=None, leave=False) as bar:
-
-        def advance(seen: Run) -> None:
-            bar.total = seen["jobs"]["total"]
-            bar.update(seen["jobs"]["finished"] - bar.n)
-
-        return client.runs.wait(run_id, timeout=timeout, on_progress=advance)
-
-
-def print_run(found: Run, as_json: bool) -> None:
-    if as_json:
-        print_json(found)
-    else:
-        print_fields(found, [*_COLUMNS, "finished_at", "priority", "phase", "jobs"])
+    print_rows(rows, COLUMNS, as_json=as_json, empty="No runs.")
 
 
 def _report_end(ended: Run, as_json: bool) -> None:
     print_run(ended, as_json)
-    if ended["state"] != RunState.COMPLETE:
-        raise click.ClickException(f"run {ended['id']} ended as {ended['state']}")
+    check_complete(ended)

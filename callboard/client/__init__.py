@@ -12,6 +12,7 @@ from callboard.client.courses import Courses
 from callboard.client.grades import Grades
 from callboard.client.jobs import Jobs
 from callboard.client.models import Models
+from callboard.client.regrades import Regrades
 from callboard.client.runs import Runs
 from callboard.client.submissions import Submissions
 from callboard.client.tokens import Audit, Tokens
@@ -74,6 +75,7 @@ class Client:
         self.jobs = Jobs(self._http)
         self.submissions = Submissions(self._http)
         self.grades = Grades(self._http)
+        self.regrades = Regrades(self._http)
         self.webhooks = Webhooks(self._http)
         self.workers = Workers(self._http)
         self.models = Models(self._http)

@@ -16,14 +16,24 @@ class Grade(TypedDict):
     job: str
 
 
+class Override(TypedDict):
+    student: str
+    score: float | None
+    reason: str
+    by: str
+    at: str
+
+
 class Grades:
     def __init__(self, transport: Transport) -> None:
         self._http = transport
 
-    def list(self, course: str, assignment: str, *, run: str | None = None) -> Iterator[Grade]:
+    def list(
+        self, course: str, assignment: str, *, run: str | None = None, student: str | None = None
+    ) -> Iterator[Grade]:
         """Each student's grade, or with `run` what that run gave them."""
         route = assignment_path(course, assignment, "grades")
-        return cast(Iterator[Grade], self._http.pages(route, {"run": run}))
+        return cast(Iterator[Grade], self._http.pages(route, {"run": run, "student": student}))
 
     def result(self, job_id: str) -> Json:
         """A graded submission's whole result, with hidden tests and the log."""
@@ -33,3 +43,18 @@ class Grades:
         """The result as its student may see it."""
         route = path("jobs", job_id, "feedback")
         return cast(Json, self._http.call("GET", route, query={"published": published}))
+
+    def override(
+        self, course: str, assignment: str, student: str, score: float | None, *, reason: str
+    ) -> Override:
+        """Set a student's score by hand or, with `None`, go back to the autograder's."""
+        route = assignment_path(course, assignment, "overrides")
+        body = {"student": student, "score": score, "reason": reason}
+        return cast(Override, self._http.call("POST", route, body))
+
+    def overrides(
+        self, course: str, assignment: str, *, student: str | None = None
+    ) -> Iterator[Override]:
+        """Every override and withdrawal, newest first."""
+        route = assignment_path(course, assignment, "overrides")
+        return cast(Iterator[Override], self._http.pages(route, {"student": student}))

@@ -34,6 +34,7 @@ class JobSummary(TypedDict):
     finished_at: str | None
     attempts: list[Attempt]
     submission: NotRequired[Json]
+    regrade_of: NotRequired[str]
     result: Result | None
 
 
@@ -48,6 +49,15 @@ class Log(TypedDict):
     stderr: str
 
 
+class Evidence(TypedDict):
+    submission_sha256: str | None
+    files: list[Json]
+    autograder_sha256: str | None
+    images: list[Json]
+    tests: list[Json]
+    log: Log | None
+
+
 class Jobs:
     def __init__(self, transport: Transport) -> None:
         self._http = transport
@@ -55,9 +65,18 @@ class Jobs:
     def get(self, job_id: str) -> Job:
         return cast(Job, self._http.call("GET", path("jobs", job_id)))
 
-    def log(self, job_id: str) -> Log:
-        """What a finished job printed."""
-        return cast(Log, self._http.call("GET", path("jobs", job_id, "log")))
+    def log(self, job_id: str, *, attempt: int | None = None) -> Log:
+        """What a finished job printed, or one of its attempts, counted from 1."""
+        route = path("jobs", job_id, "log")
+        return cast(Log, self._http.call("GET", route, query={"attempt": attempt}))
+
+    def evidence(self, job_id: str) -> Evidence:
+        """The hashes of what a job graded and graded with, its tests and its log."""
+        return cast(Evidence, self._http.call("GET", path("jobs", job_id, "evidence")))
+
+    def recipe(self, job_id: str) -> Json:
+        """The job exactly as its worker was given it."""
+        return cast(Json, self._http.call("GET", path("jobs", job_id, "recipe")))
 
     def follow(self, job_id: str, *, after: str | None = None) -> Iterator[Event]:
         """A job's output as it is printed, up to its `end` event. `after` is an event's `id`.

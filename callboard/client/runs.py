@@ -15,6 +15,7 @@ class RunSummary(TypedDict):
     state: str
     phase: str
     priority: str
+    regrade: bool
     students: int
     created_at: str
     finished_at: str | None

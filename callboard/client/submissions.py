@@ -31,7 +31,7 @@ class Submissions:
     ) -> Assignment:
         """Create or replace an assignment from a folder or zip.
 
-        `overrides` are `max_score`, `due`, `image`, `timeout` and `memory`.
+        `overrides` are `max_score`, `due`, `counts`, `image`, `timeout` and `memory`.
         """
         from callboard.autograders.bundles import write_bundle  # loads the archive libraries
 

@@ -166,7 +166,7 @@ def _may_retry(store: Store, attempts: list[Doc]) -> bool:
 def _requeued(store: Store, job: Doc, attempts: list[Doc]) -> Doc:
     """It keeps its rank, so it is next in line, for another worker where there is one."""
     failed_on = sorted({attempt["worker"] for attempt in attempts if not attempt.get("excused")})
-    if failed_on and queue.has_other_worker(store, job["needs"], failed_on):
+    if failed_on and queue.has_other_worker(store, job, failed_on):
         return {**queue.QUEUED, "avoid": failed_on}
     return dict(queue.QUEUED)
 

@@ -1,10 +1,14 @@
 """Students' grades. Every submission stays on record as a job; a grade is derived from them."""
 
+import math
+from collections.abc import Iterable
+from functools import partial
+
 from callboard import limits
 from callboard.autograders import feedback
+from callboard.autograders.spec import Counts
 from callboard.errors import Conflict, NotFound
-from callboard.gradebooks.exports import Line
-from callboard.grading import assignments, jobs, runs
+from callboard.grading import assignments, gradings, jobs, overrides, runs
 from callboard.grading.states import RAN_WELL, JobState, Status
 from callboard.store import Doc, Store
 from callboard.text import quoted, unpack
@@ -21,7 +25,8 @@ def history(store: Store, course: str, assignment: str, student: str) -> list[Do
 
 def earlier_submissions(store: Store, course: str, assignment: str, student: str) -> list[Doc]:
     """As Gradescope's autograders expect them, which use them to limit attempts."""
-    handed_in = [job for job in history(store, course, assignment, student) if _has_work(job)]
+    works = gradings.by_work(history(store, course, assignment, student))
+    handed_in = list(filter(_has_work, map(gradings.standing, works)))
     earlier = []
     for job in reversed(handed_in[: limits.EARLIER_SUBMISSIONS]):
         result = job.get("result") or {}
@@ -38,32 +43,57 @@ def earlier_submissions(store: Store, course: str, assignment: str, student: str
     return earlier
 
 
-def current(store: Store, course: str, assignment: str, run_id: str | None = None) -> list[Doc]:
-    """Each student's `Line`, with the `job` behind it: their newest finished submission."""
-    assignments.get(store, course, assignment)
+def current(
+    store: Store,
+    course: str,
+    assignment: str,
+    run_id: str | None = None,
+    student: str | None = None,
+) -> list[Doc]:
+    """Each student's `Line`, with the `job` behind it. One run's lines are never overridden."""
+    config = unpack(assignments.get(store, course, assignment)["config"])
+    best_counts = config.get("autograder", {}).get("spec", {}).get("counts") == Counts.BEST
     query: Doc = {"course": course, "assignment": assignment, "state": JobState.FINISHED}
-    query["submission.students.id"] = {"$exists": True}
+    query["submission.students.id"] = {"$exists": True} if student is None else student
     if run_id is not None:
         if runs.get(store, run_id, [course])["assignment"] != assignment:
             raise NotFound(f"run {run_id} is not of assignment {quoted(assignment)}")
         query["run"] = run_id
 
-    counted: dict[str, tuple[Doc, Line]] = {}
+    works = gradings.by_work(store.jobs.find(query, jobs.WITHOUT_BULK))
+    works.sort(key=partial(_precedence, best_counts))
+    lines = _last_lines(store, map(gradings.standing, works))
+    by_hand = {} if run_id else overrides.in_force(store, course, assignment, student)
+    for whose in by_hand.keys() - lines.keys():  # none of their jobs has finished yet
+        waiting = history(store, course, assignment, whose)[0]
+        unfinished = {"status": waiting["state"], "score": None, "detail": ""}
+        lines[whose] = _last_lines(store, [{**waiting, "result": unfinished}])[whose]
+    return [
+        overrides.applied(by_hand[whose], line) if whose in by_hand else line
+        for whose, line in sorted(lines.items())
+        if student in (None, whose)
+    ]
+
+
+def _precedence(best_counts: bool, work: list[Doc]) -> tuple[object, ...]:
+    """By time of receipt, never of grading. Being absent or cancelled later takes nothing away."""
+    job = gradings.standing(work)
+    score = job["result"]["score"] if best_counts else None
+    was_tried = job["result"]["status"] != Status.CANCELLED
+    received = job["submission"]["received_at"], work[0]["queued_at"]
+    return _has_work(job), was_tried, -math.inf if score is None else score, received
+
+
+def _last_lines(store: Store, in_order: Iterable[Doc]) -> dict[str, Doc]:
+    """By student, the line of the last of these jobs that is theirs."""
+    lines: dict[str, Doc] = {}
     maxima: dict[str, float | None] = {}
-    for job in store.jobs.find(query, jobs.WITHOUT_BULK):
+    for job in in_order:
         if (bundle := job["autograder"]["file"]["id"]) not in maxima:
             maxima[bundle] = max_score(store, job)
         result = {**job["submission"], **job["result"], "max_score": maxima[bundle]}
-        for line in feedback.lines(result):
-            rival = counted.get(line["student"])
-            if rival is None or _precedence(job) > _precedence(rival[0]):
-                counted[line["student"]] = (job, line)
-    return [{**line, "job": job["_id"]} for _, (job, line) in sorted(counted.items())]
-
-
-def _precedence(job: Doc) -> tuple[object, ...]:
-    """Being absent from a later download takes nothing away."""
-    return _has_work(job), job["submission"]["received_at"], job["queued_at"]
+        lines |= {line["student"]: {**line, "job": job["_id"]} for line in feedback.lines(result)}
+    return lines
 
 
 def _has_work(job: Doc) -> bool:

@@ -40,10 +40,20 @@ def of_run(store: Store, run_id: str, *fields: str) -> Iterator[Doc]:
     return store.jobs.find({"run": run_id}, fields, sort=[("_id", 1)])
 
 
-def log_of(store: Store, job: Doc) -> Doc:
-    """What the attempt that counts printed."""
-    if job["state"] != JobState.FINISHED:
+def student_ids(job: Doc) -> list[str]:
+    """Whose submission it grades. A pipeline's job has none."""
+    return [student["id"] for student in job.get("submission", {}).get("students", [])]
+
+
+def log_of(store: Store, job: Doc, attempt: int | None = None) -> Doc:
+    """What an attempt printed, counted from 1. By default, the one that gave the result."""
+    if attempt is not None:
+        if attempt > len(job["attempts"]):
+            raise NotFound(f"job {job['_id']} has had no attempt {attempt}")
+        log_id = job["attempts"][attempt - 1].get("log")
+    elif job["state"] == JobState.FINISHED:
+        log_id = job["result"]["log"]
+    else:
         raise Conflict(f"job {job['_id']} has not finished")
-    log_id = job["result"]["log"]
     entry = (log_id and store.logs.find_one({"_id": log_id})) or {}
     return {"stdout": entry.get("stdout", ""), "stderr": entry.get("stderr", "")}

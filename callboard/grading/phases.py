@@ -1,6 +1,7 @@
 """Moves a run through its phases. Every step may be repeated, by anyone, at any time."""
 
 import logging
+from collections import defaultdict
 from datetime import datetime
 
 from callboard.access.tokens import digest
@@ -52,7 +53,26 @@ def fill(store: Store, run: Doc, *, now: datetime) -> list[Message]:
     phase = Phase(run["phase"])
     if not run["sizes"][phase]:
         return advance(store, run["_id"], now=now)
-    config = unpack(run["config"])
+    # A regrade's entries may each name the run whose configuration they keep.
+    by_holder = defaultdict(list)
+    for index, entry in enumerate(unpack(run["roster"])[phase]):
+        by_holder[entry.get("config_of")].append((index, entry))
+    messages: list[Message] = []
+    for holder, entries in by_holder.items():
+        config = unpack(packed_config(store, holder) if holder else run["config"])
+        messages += _enqueue(store, run, config, entries, now)
+    return messages
+
+
+def packed_config(store: Store, run_id: str) -> str:
+    (run,) = store.runs.find({"_id": run_id}, ["config"])
+    return str(run["config"])
+
+
+def _enqueue(
+    store: Store, run: Doc, config: Doc, entries: list[tuple[int, Doc]], now: datetime
+) -> list[Message]:
+    phase = Phase(run["phase"])
     pipeline = config[PIPELINES[phase]]
     needs = abilities.join(
         [
@@ -64,7 +84,7 @@ def fill(store: Store, run: Doc, *, now: datetime) -> list[Message]:
     mark = hooks.job_mark(store, run["course"])
     jobs = (
         _new_job(run, config, phase, index, entry) | _submitted(config, entry, now) | mark
-        for index, entry in enumerate(unpack(run["roster"])[phase])
+        for index, entry in entries
     )
     return queue.enqueue(store, jobs, run["course"], needs, run["priority"], now=now)
 
@@ -84,6 +104,7 @@ def _new_job(run: Doc, config: Doc, phase: Phase, index: int, entry: Doc) -> Doc
         "phase": phase,
         "index": index,
         "stages": pack(merged),
+        **{name: entry[name] for name in ("regrade", "barred") if entry.get(name)},
     }
 
 

@@ -72,7 +72,9 @@ def claimable_by(store: Store, worker: Doc) -> Doc | None:
     runnable = [needs for needs in waiting_needs(store) if abilities.cover(worker["pool"], needs)]
     if not runnable:
         return None
-    return {**QUEUED, "needs": {"$in": runnable}, "avoid": {"$ne": worker["_id"]}}
+    # A job would rather `avoid` a worker that failed it. It never goes to one that is `barred`.
+    others = {"$ne": worker["_id"]}
+    return {**QUEUED, "needs": {"$in": runnable}, "avoid": others, "barred": others}
 
 
 def announce(store: Store, job: Doc, how_many: int = 1) -> list[Message]:
@@ -103,25 +105,28 @@ def resend_tickets(store: Store, *, now: datetime) -> list[Message]:
     return messages
 
 
-def has_other_worker(store: Store, needs: str, avoided: list[str]) -> bool:
-    pools = workers.pools_for(store, needs)
-    others = {**workers.AVAILABLE, "pool": {"$in": pools}, "_id": {"$nin": avoided}}
+def has_other_worker(store: Store, job: Doc, avoided: list[str]) -> bool:
+    pools = workers.pools_for(store, job["needs"])
+    ruled_out = [*avoided, *job.get("barred", [])]
+    others = {**workers.AVAILABLE, "pool": {"$in": pools}, "_id": {"$nin": ruled_out}}
     return store.workers.find_one(others, ["_id"]) is not None
 
 
 def stop_avoiding(store: Store, *, now: datetime) -> list[Message]:
     """Let a job go back to a worker that failed it, once no other is left to run it."""
     choosy = {**QUEUED, "avoid": {"$exists": True}}
-    for job in list(store.jobs.find(choosy, ["needs", "avoid"], limit=_BATCH)):
-        if not has_other_worker(store, job["needs"], job["avoid"]):
+    for job in list(store.jobs.find(choosy, ["needs", "avoid", "barred"], limit=_BATCH)):
+        if not has_other_worker(store, job, job["avoid"]):
             store.jobs.update_one({"_id": job["_id"], **choosy}, {"$unset": {"avoid": True}})
     return []
 
 
 def waiting_for(store: Store, job: Doc) -> str | None:
     """Why no worker will take this job as things are, if that is so."""
-    if job["state"] != JobState.QUEUED or workers.pools_for(store, job["needs"]):
+    if job["state"] != JobState.QUEUED or has_other_worker(store, job, []):
         return None
+    if "barred" in job and workers.pools_for(store, job["needs"]):
+        return "it is a regrade that needs a worker other than " + ", ".join(job["barred"])
     pools = store.workers.distinct("pool", {"alive": True})
     if not pools:
         return "no worker is alive"

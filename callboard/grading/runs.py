@@ -78,32 +78,40 @@ def submit(
     store: Store, course: str, assignment: str, request: RunRequest, *, now: datetime
 ) -> Outcome[str]:
     """Store a run and queue its first phase. Gives the run's id."""
-    run = _new_run(assignments.get(store, course, assignment), request, now)
+    found = assignments.get(store, course, assignment)
+    run = new_run(found, _roster(unpack(found["config"]), request), now, request.priority)
+    run["idempotency_key"] = request.idempotency_key or run["_id"]
+    run["request_hash"] = digest(f"{assignment}/{request.fingerprint()}")
+    return start(store, run, now=now)
+
+
+def start(store: Store, run: Doc, *, now: datetime) -> Outcome[str]:
+    """Store a `new_run` that has been given its `idempotency_key` and `request_hash`."""
     try:
         store.runs.insert_one(run)
     except DuplicateKeyError:
         run_id = _submitted_before(store, run)
         return Outcome(run_id, phases.advance(store, run_id, now=now))
-    log.info("run.submitted", extra={"run": run["_id"], "course": course})
+    log.info("run.submitted", extra={"run": run["_id"], "course": run["course"]})
     return Outcome(run["_id"], phases.fill(store, run, now=now))
 
 
-def _new_run(assignment: Doc, request: RunRequest, now: datetime) -> Doc:
-    config = unpack(assignment["config"])
-    roster = _roster(config, request)
+def new_run(
+    assignment: Doc,
+    roster: dict[Phase, list[Doc]],
+    now: datetime,
+    priority: Priority = Priority.BULK,
+) -> Doc:
     packed_roster = pack(roster, "the roster", limits.ROSTER_BYTES)
     _check_total_size(assignment["config"], len(roster[Phase.STUDENT]))
-    run_id = time_ordered_id(now)
     return {
-        "_id": run_id,
+        "_id": time_ordered_id(now),
         "course": assignment["course"],
         "assignment": assignment["name"],
-        "idempotency_key": request.idempotency_key or run_id,
-        "request_hash": digest(f"{assignment['name']}/{request.fingerprint()}"),
         "config": assignment["config"],
         "roster": packed_roster,
         "sizes": {phase.value: len(entries) for phase, entries in roster.items()},
-        "priority": priorities.level(request.priority, len(roster[Phase.STUDENT])),
+        "priority": priorities.level(priority, len(roster[Phase.STUDENT])),
         "state": RunState.RUNNING,
         "phase": Phase.PRE if roster[Phase.PRE] else Phase.STUDENT,
         "created_at": now,

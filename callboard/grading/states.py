@@ -14,6 +14,13 @@ class Priority(StrEnum):
     BULK = "bulk"
 
 
+class Version(StrEnum):
+    """Which autograder a regrade uses."""
+
+    SAME = "same"  # the one that each job had
+    CURRENT = "current"  # the one that the assignment has now
+
+
 class RunState(StrEnum):
     RUNNING = "running"
     COMPLETE = "complete"

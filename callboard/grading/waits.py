@@ -24,7 +24,9 @@ def outlook(store: Store, job: Doc) -> Doc:
     ]
     rivals = {"needs": {"$in": shared or [job["needs"]]}}
     ahead = store.jobs.count_documents(positions.ahead_of(job, rivals))
-    return {"position": ahead, "expected_wait": seconds_until_start(store, pools, ahead)}
+    can_start = queue.has_other_worker(store, job, [])
+    wait = seconds_until_start(store, pools, ahead) if can_start else None
+    return {"position": ahead, "expected_wait": wait}
 
 
 def seconds_until_start(store: Store, pools: list[str], ahead: int) -> float | None:

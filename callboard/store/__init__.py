@@ -54,6 +54,7 @@ class Store:
         self.jobs: Collection[Doc] = db["jobs"]
         self.logs: Collection[Doc] = db["logs"]
         self.live_logs: Collection[Doc] = db["live_logs"]
+        self.overrides: Collection[Doc] = db["overrides"]
 
         self.webhooks: Collection[Doc] = db["webhooks"]
         self.deliveries: Collection[Doc] = db["deliveries"]

@@ -43,6 +43,7 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("versions.id"),
     ],
     "live_logs": [_index("lease", "number"), _index("check_at")],
+    "overrides": [_index("course", "assignment", "_id")],
     "webhooks": [_index("course", "_id")],
     "deliveries": [
         _index("state", "webhook", "due_at", where={"state": "pending"}),

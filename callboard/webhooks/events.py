@@ -9,6 +9,7 @@ from datetime import datetime
 
 from pymongo.collection import Collection
 
+from callboard.grading import jobs
 from callboard.grading.phases import WITHOUT_ROSTER
 from callboard.messages import Message
 from callboard.store import Doc, Store, insert_missing
@@ -22,8 +23,8 @@ _BATCH = 1000
 
 def sweep(store: Store, *, now: datetime) -> list[Message]:
     due = {**UNANNOUNCED, "finished_at": {"$lte": now}}
-    jobs = store.jobs.find(due, {"stages": False, "result.stages": False}, limit=_BATCH)
-    _announce(store, store.jobs, list(jobs), Event.JOB_FINISHED, _of_job, now)
+    ended = store.jobs.find(due, {**jobs.WITHOUT_BULK, "result.stages": False}, limit=_BATCH)
+    _announce(store, store.jobs, list(ended), Event.JOB_FINISHED, _of_job, now)
     runs = store.runs.find({**due, "cancelling": {"$ne": True}}, WITHOUT_ROSTER, limit=_BATCH)
     _announce(store, store.runs, list(runs), Event.RUN_FINISHED, _of_run, now)
     return []
@@ -58,7 +59,11 @@ def _body(event: Event, record: Doc, details: Doc) -> str:
 
 
 def _of_job(job: Doc) -> Doc:
-    return _pick(job, "run", "phase", "index") | _pick(job["result"], "status", "success", "worker")
+    return {
+        **_pick(job, "run", "phase", "index"),
+        **_pick(job["result"], "status", "success", "score", "worker"),
+        "students": jobs.student_ids(job),
+    }
 
 
 def _of_run(run: Doc) -> Doc:

@@ -4,7 +4,7 @@ import pytest
 
 from callboard.grading import autograded
 from tests.support.api import client_with
-from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, unzipped, zipped
+from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, Worker, unzipped, zipped
 
 HW = "/api/v2/courses/cs1/assignments/hw"
 CANVAS = (EXAMPLES / "python/canvas/gradebook.csv").read_bytes()
@@ -15,22 +15,6 @@ def staff(app, operator):
     staff = client_with(app, operator.post("/api/v2/courses", json={"name": "cs1"}).json["token"])
     assert staff.put(f"{HW}/autograder", data=zipped(SHELL_AUTOGRADER)).status_code == 200
     return staff
-
-
-class Worker:
-    def __init__(self, cluster, name="w", abilities=("bubblewrap", "files")):
-        self._cluster, self._route = cluster, f"/api/v2/workers/{name}"
-        offer = {"hostname": "h", "slots": 1, "abilities": abilities}
-        self._welcome = cluster.post(f"{self._route}/register", json=offer).json
-
-    def claim(self):
-        return self._cluster.post(f"{self._route}/claim", json=self._welcome).json["job"]
-
-    def report(self, job, status="graded", **grade):
-        report = {"lease": job["lease"], "status": status, "grade": grade or None}
-        assert (
-            self._cluster.post(f"/api/v2/jobs/{job['id']}/report", json=report).status_code == 204
-        )
 
 
 @pytest.fixture

@@ -42,3 +42,21 @@ def write_tree(folder, files):
 
 def autograder(files, **overrides):
     return read_bundle(io.BytesIO(zipped(files)), "the bundle", overrides)
+
+
+class Worker:
+    """Claims and reports over the API, and runs nothing."""
+
+    def __init__(self, cluster, name="w", abilities=("bubblewrap", "files")):
+        self._cluster, self._route = cluster, f"/api/v2/workers/{name}"
+        offer = {"hostname": "h", "slots": 1, "abilities": abilities}
+        self._welcome = cluster.post(f"{self._route}/register", json=offer).json
+
+    def claim(self):
+        return self._cluster.post(f"{self._route}/claim", json=self._welcome).json["job"]
+
+    def report(self, job, status="graded", **grade):
+        report = {"lease": job["lease"], "status": status, "grade": grade or None}
+        assert (
+            self._cluster.post(f"/api/v2/jobs/{job['id']}/report", json=report).status_code == 204
+        )

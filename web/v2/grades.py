@@ -28,7 +28,7 @@ _TEXT = {"type": "string"}
 @blueprint.response(200, page_of(shapes.GradeSchema))
 def list_grades(query: Doc, course: str, assignment: str) -> Page:
     """List every student's grade."""
-    lines = grades.current(store(), course, assignment, query["run"])
+    lines = grades.current(store(), course, assignment, query["run"], query["student"])
     return page_of_list(lines, "student", query["cursor"])
 
 

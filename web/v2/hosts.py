@@ -111,14 +111,18 @@ class ClaimedAutograderSchema(Schema):
     spec = Packed(required=True, metadata={"type": "object"})
 
 
-class ClaimedJobSchema(Schema):
+class RecipeSchema(Schema):
     id = fields.String(attribute="_id", required=True)
-    lease = fields.String(attribute="lease.id", required=True)
+    regrade_of = fields.String(attribute="regrade.first_job")
     course = fields.String(required=True)
     assignment = fields.String(required=True)
     autograder = fields.Nested(ClaimedAutograderSchema)
     submission = fields.Dict()
     stages = Packed(required=True, metadata={"type": "array", "items": {"type": "object"}})
+
+
+class ClaimedJobSchema(RecipeSchema):
+    lease = fields.String(attribute="lease.id", required=True)
 
 
 class ClaimSchema(Schema):

@@ -1,6 +1,7 @@
 from typing import Any
 
 from marshmallow import Schema, fields
+from marshmallow.validate import Range
 
 from callboard.access.tokens import Scope
 from callboard.grading import cancelling, jobs, queue, runs, waits
@@ -45,6 +46,9 @@ class JobSummarySchema(Schema):
     queued_at = fields.DateTime(required=True)
     finished_at = fields.DateTime(dump_default=None, required=True, allow_none=True)
     attempts = fields.List(fields.Nested(AttemptSchema), required=True)
+    regrade_of = fields.String(
+        attribute="regrade.first_job", metadata={"description": "The same work's first job."}
+    )
     submission = fields.Nested(SubmissionSchema)
     result = fields.Nested(ResultSchema, dump_default=None, required=True, allow_none=True)
 
@@ -64,6 +68,10 @@ class JobSchema(JobSummarySchema):
 class LogSchema(Schema):
     stdout = fields.String(required=True)
     stderr = fields.String(required=True)
+
+
+class LogQuery(Schema):
+    attempt = fields.Integer(validate=Range(1), metadata={"description": "Counted from 1."})
 
 
 class JobQuery(PageQuery):
@@ -90,10 +98,11 @@ def get_job(job_id: str) -> Doc:
 
 
 @blueprint.route("/jobs/<job_id>/log")
+@blueprint.arguments(LogQuery, location="query")
 @blueprint.response(200, LogSchema)
-def get_log(job_id: str) -> Doc:
+def get_log(query: dict[str, Any], job_id: str) -> Doc:
     """Read what a finished job printed."""
-    return jobs.log_of(store(), jobs.get(store(), job_id, courses_with(Scope.ADMIN)))
+    return jobs.log_of(store(), jobs.get(store(), job_id, courses_with(Scope.ADMIN)), **query)
 
 
 @blueprint.route("/jobs/<job_id>/cancel", methods=["POST"])

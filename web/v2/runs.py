@@ -31,6 +31,7 @@ class RunSummarySchema(Schema):
     state = Word(RunState, required=True)
     phase = Word(Phase, required=True)
     priority = PriorityLevel(Priority, required=True)
+    regrade = fields.Boolean(dump_default=False, required=True)
     students = fields.Integer(attribute="sizes.student", required=True)
     created_at = fields.DateTime(required=True)
     finished_at = fields.DateTime(required=True, allow_none=True)

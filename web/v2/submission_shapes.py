@@ -165,5 +165,9 @@ class GradePageQuery(PageQuery, GradesQuery):
     pass
 
 
+class GradeListQuery(GradesQuery):
+    student = Text(load_default=None)
+
+
 class GradebookQuery(GradesQuery):
     column = Text(load_default=None, **_about("A Canvas assignment's title or id."))

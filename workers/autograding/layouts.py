@@ -75,7 +75,7 @@ def _metadata(autograder: Autograder, job: Json) -> Json:
     students = submission["students"]
     created_at = submission["submitted_at"] or submission["received_at"]
     return {
-        "id": _number(job["id"]),
+        "id": _number(job.get("regrade_of") or job["id"]),
         "created_at": created_at,
         "submission_method": "upload",
         "users": [

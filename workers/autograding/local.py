@@ -30,7 +30,7 @@ from workers.sandbox import Sandbox
 log = logging.getLogger(__name__)
 
 
-def local_grader(stages: Iterable[Json]) -> Grader:
+def local_sandbox(stages: Iterable[Json]) -> Sandbox:
     """Raises `Unavailable`, with advice, if this machine can't run the stages."""
     runners = {Stage.from_config(stage).runner for stage in stages}
     folder = programs.cache_folder()
@@ -41,7 +41,12 @@ def local_grader(stages: Iterable[Json]) -> Grader:
     for runner, problem in sandbox.probe().problems.items():
         if runner in runners:
             raise Unavailable(f"{runner} does not work here: {problem}")
-    return Grader(sandbox, Environments(folder / "environments", sandbox, networking=True))
+    return sandbox
+
+
+def local_grader(sandbox: Sandbox) -> Grader:
+    folder = programs.cache_folder() / "environments"
+    return Grader(sandbox, Environments(folder, sandbox, networking=True))
 
 
 def kept(zipped: IO[bytes]) -> IO[bytes]:
@@ -54,7 +59,7 @@ def kept(zipped: IO[bytes]) -> IO[bytes]:
 class LocalRun:
     def __init__(self, name: str, autograder: Autograder, bundle: Path, sha256: str) -> None:
         self.stop = threading.Event()  # once set, what is left ends as cancelled
-        self._grader = local_grader(autograder.stages)
+        self._grader = local_grader(local_sandbox(autograder.stages))
         self._bundle = bundle
         self._job: Json = {
             "course": "local",

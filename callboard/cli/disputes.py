@@ -1,0 +1,83 @@
+"""What `callboard job show` adds for staff, and `callboard job replay`."""
+
+from contextlib import closing
+from dataclasses import asdict
+
+import click
+
+from callboard.cli.options import json_option, with_settings
+from callboard.cli.output import print_fields, print_json, print_output, print_table
+from callboard.client.jobs import Evidence, Jobs
+from callboard.client.transport import Json, Transport
+from callboard.grading.states import Status
+from callboard.settings import Settings
+
+_LOG_LINES_SHOWN = 20
+_COMPARED = ("status", "success", "score")
+
+
+def print_evidence(evidence: Evidence) -> None:
+    if evidence["autograder_sha256"]:
+        click.echo()
+        print_fields(evidence, ["submission_sha256", "autograder_sha256"])
+    _print_tables(
+        (evidence["files"], ["name", "size", "sha256"]),
+        (evidence["images"], ["image", "digest"]),
+        _of_tests(evidence["tests"]),
+    )
+    for name, text in (evidence["log"] or {}).items():
+        if lines := str(text).splitlines():
+            cut = f", the last {_LOG_LINES_SHOWN} lines" * (len(lines) > _LOG_LINES_SHOWN)
+            print_output(f"\n--- {name}{cut} ---\n" + "\n".join(lines[-_LOG_LINES_SHOWN:]) + "\n")
+
+
+@click.command()
+@click.argument("job_id", metavar="ID")
+@json_option
+@with_settings("url", "token", required=("token",))
+def replay(settings: Settings, job_id: str, as_json: bool) -> None:
+    """Run a job again on this machine, in a sandbox, and compare. No grade changes.
+
+    \b
+    Example:
+      callboard job replay 3f1c09aa52e7b64d81000000
+    """
+    from workers.replay import replay as run_here  # loads the sandboxes
+
+    with closing(Transport(settings.url, settings.require("token"))) as transport:
+        jobs = Jobs(transport)
+        recorded = jobs.get(job_id)["result"]
+        report = asdict(run_here(jobs.recipe(job_id), transport))
+    grade = report.pop("grade") or {}
+    here = {**report, "score": grade.get("score"), "tests": grade.get("tests", [])}
+    there: Json = dict(recorded or {})
+    same = all(here[name] == there.get(name) for name in _COMPARED)
+    for ours, theirs in zip(here["stages"], there.get("stages", []), strict=False):
+        if theirs.get("image_digest") not in (None, ours["image_digest"]):
+            click.echo(f"Warning: this machine's image differs: {ours['image_digest']}", err=True)
+    if as_json:
+        print_json({"recorded": recorded, "replayed": here, "same": same})
+    else:
+        _print_replay(there, here)
+        click.echo("\nThe results are the same." if same else "\nThe results differ.")
+    if here["status"] == Status.HOST_ERROR:
+        raise click.ClickException(f"this machine could not run the job: {here['detail']}")
+
+
+def _print_replay(there: Json, here: Json) -> None:
+    print_output(here["stdout"])
+    print_output(here["stderr"], err=True)
+    both = [{"result": "recorded", **there}, {"result": "replayed", **here}]
+    _print_tables(_of_tests(here["tests"]), (both, ["result", *_COMPARED, "detail"]))
+
+
+def _of_tests(tests: list[Json]) -> tuple[list[Json], list[str]]:
+    rows = [{**test, "test": test["name"]} for test in tests]
+    return rows, ["test", "passed", "score", "max_score", "visibility"]
+
+
+def _print_tables(*tables: tuple[list[Json], list[str]]) -> None:
+    for rows, columns in tables:
+        if rows:
+            click.echo()
+            print_table(rows, columns)

@@ -1,0 +1,94 @@
+from typing import Any
+
+from marshmallow import Schema, fields
+from marshmallow.validate import Range, Regexp
+
+from callboard import limits
+from callboard.access.tokens import Scope
+from callboard.grading import evidence, jobs, overrides
+from callboard.schemas import Number, Text
+from callboard.store import Doc
+from callboard.store.paging import Page
+from web.audit import recording
+from web.auth import caller, courses_with
+from web.context import now, store
+from web.v2.base import Blueprint, needs, page_of
+from web.v2.hosts import RecipeSchema
+from web.v2.jobs import LogSchema
+from web.v2.submission_shapes import TestSchema
+from web.v2.submissions import ASSIGNMENT
+
+blueprint = Blueprint("disputes", "How a job was graded, and scores that staff set by hand.")
+
+
+class HashedFileSchema(Schema):
+    name = fields.String(required=True)
+    size = fields.Integer(required=True)
+    sha256 = fields.String(required=True)
+
+
+class ImageSchema(Schema):
+    image = fields.String(required=True)
+    digest = fields.String(required=True, allow_none=True)
+
+
+class EvidenceSchema(Schema):
+    submission_sha256 = fields.String(required=True, allow_none=True)
+    files = fields.List(fields.Nested(HashedFileSchema), required=True)
+    autograder_sha256 = fields.String(required=True, allow_none=True)
+    images = fields.List(fields.Nested(ImageSchema), required=True)
+    tests = fields.List(fields.Nested(TestSchema), required=True)
+    log = fields.Nested(LogSchema, required=True, allow_none=True)
+
+
+class NewOverrideSchema(Schema):
+    student = Text(required=True)
+    score = Number(
+        required=True,
+        allow_none=True,
+        validate=Range(-limits.POINTS, limits.POINTS),
+        metadata={"description": "Null goes back to the autograder's score."},
+    )
+    reason = Text(required=True, validate=Regexp(r"\s*\S", error="Must say why."))
+
+
+class OverrideSchema(NewOverrideSchema):
+    by = fields.String(required=True)
+    at = fields.DateTime(required=True)
+
+
+class OverrideQuery(Schema):
+    student = Text(load_default=None)
+
+
+@blueprint.route("/jobs/<job_id>/evidence")
+@blueprint.response(200, EvidenceSchema)
+def get_evidence(job_id: str) -> Doc:
+    """The hashes of what a job graded and graded with, its tests and its log."""
+    return evidence.of(store(), jobs.get(store(), job_id, courses_with(Scope.ADMIN)))
+
+
+@blueprint.route("/jobs/<job_id>/recipe")
+@blueprint.response(200, RecipeSchema)
+def get_recipe(job_id: str) -> Doc:
+    """The job exactly as its worker was given it, to run again elsewhere."""
+    return evidence.replayable(jobs.get(store(), job_id, courses_with(Scope.ADMIN)))
+
+
+@blueprint.route(f"{ASSIGNMENT}/overrides", methods=["POST"])
+@needs(Scope.ADMIN)
+@blueprint.arguments(NewOverrideSchema)
+@blueprint.response(201, OverrideSchema)
+def override_score(body: dict[str, Any], course: str, assignment: str) -> Doc:
+    """Set a student's score by hand. It stands over later results, until it is withdrawn."""
+    with recording("score.override", f"{course}/{assignment}/{body['student']}"):
+        return overrides.decide(store(), course, assignment, **body, by=caller().name, now=now())
+
+
+@blueprint.route(f"{ASSIGNMENT}/overrides")
+@needs(Scope.ADMIN)
+@blueprint.arguments(OverrideQuery, location="query")
+@blueprint.response(200, page_of(OverrideSchema))
+def list_overrides(query: dict[str, Any], course: str, assignment: str) -> Page:
+    """Every override and withdrawal, newest first, on one page."""
+    return Page(overrides.history(store(), course, assignment, query["student"]), None)

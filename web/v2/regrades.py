@@ -1,0 +1,91 @@
+from typing import Any
+
+from marshmallow import Schema, fields
+from marshmallow.validate import Length
+
+from callboard import limits
+from callboard.access.tokens import Scope
+from callboard.grading import regrades, runs
+from callboard.grading.regrades import RegradeRequest
+from callboard.grading.selecting import Selection
+from callboard.grading.states import Status, Version
+from callboard.schemas import Text
+from callboard.store import Doc
+from callboard.store.paging import Page
+from callboard.text import pack
+from web.audit import recording
+from web.auth import courses_with
+from web.context import now, sent, store
+from web.v2.base import Blueprint, PageQuery, Word, page_of
+from web.v2.runs import RunSchema
+
+blueprint = Blueprint("regrades", "Grading the same work again, and what that changed.")
+
+
+def _names(description: str) -> fields.List[str]:
+    few = Length(max=limits.REGRADE_NAMES)
+    return fields.List(Text(), validate=few, metadata={"description": description})
+
+
+class SelectionSchema(Schema):
+    runs = _names("Their work, however often it has been regraded since.")
+    course = Text(allow_none=True)
+    assignment = Text(allow_none=True)
+    students = _names("Ids or, for a pipeline's jobs, `VARIABLE=value`.")
+    statuses = fields.List(Word(Status), validate=Length(max=len(Status)))
+    workers = _names("Work with any attempt on one of these. They get none of the regrade.")
+
+
+class RegradeSchema(SelectionSchema):
+    autograder = Word(Version, load_default=Version.SAME)
+    idempotency_key = Text(load_default=None, validate=Length(min=1))
+
+
+class VerdictSchema(Schema):
+    job = fields.String(required=True)
+    status = Word(Status, required=True)
+    success = fields.Boolean(required=True)
+    score = fields.Float(required=True, allow_none=True)
+
+
+class SelectedWorkSchema(Schema):
+    students = fields.List(fields.String(), required=True)
+    before = fields.Nested(VerdictSchema, required=True)
+
+
+class ChangeSchema(SelectedWorkSchema):
+    after = fields.Nested(VerdictSchema, required=True, allow_none=True)
+    changed = fields.Boolean(
+        required=True, metadata={"description": "`after` differs from `before`, and replaces it."}
+    )
+
+
+@blueprint.route("/regrades", methods=["POST"])
+@blueprint.arguments(RegradeSchema)
+@blueprint.response(201, RunSchema)
+def start_regrade(body: dict[str, Any]) -> Doc:
+    """Grade the selected work of one assignment again, in a new run."""
+    courses = courses_with(Scope.ADMIN, body.get("course"))
+    key, autograder = body.pop("idempotency_key"), body.pop("autograder")
+    request = RegradeRequest(Selection(**body), autograder, key)
+    with recording("run.regrade", pack({name: each for name, each in body.items() if each})):
+        run_id = sent(regrades.start(store(), request, courses, now=now()))
+    return runs.with_progress(store(), runs.get(store(), run_id, None))
+
+
+@blueprint.route("/regrades/preview", methods=["POST"])
+@blueprint.arguments(SelectionSchema)
+@blueprint.response(200, page_of(SelectedWorkSchema))
+def preview_regrade(body: dict[str, Any]) -> Page:
+    """Show what a regrade would grade again, on one page. Nothing is graded."""
+    courses = courses_with(Scope.ADMIN, body.get("course"))
+    return Page(regrades.preview(store(), Selection(**body), courses), None)
+
+
+@blueprint.route("/runs/<run_id>/changes")
+@blueprint.arguments(PageQuery, location="query")
+@blueprint.response(200, page_of(ChangeSchema))
+def list_changes(query: dict[str, Any], run_id: str) -> Page:
+    """List a regrade's results beside those that stood before."""
+    run = runs.get(store(), run_id, courses_with(Scope.ADMIN))
+    return regrades.changes(store(), run, query["cursor"])
