@@ -41,7 +41,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         outcomes.review,
         events.sweep,
         deliveries.sweep_due,
-        models.follow_fleet,
+        models.follow_recent_changes,
         models.enforce_deadlines,
         arrivals.sweep,
     ],
@@ -52,6 +52,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
     Pace.MINUTE: [
         deliveries.sweep_old,
         live_logs.sweep,
+        models.follow_fleet,
         models.remove_orphan_files,
         operations.sweep,
         files.sweep_stray_chunks,

@@ -43,7 +43,7 @@ def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Do
     if key_hash and (same := store.workers.find_one({"_id": worker_id, "key_hash": key_hash})):
         end(store, same, Departure.RESTARTED, now=now)
 
-    joined = standing.revised([history_line(Event.JOINED, f"from {offer.hostname}", now)])
+    joined = standing.revised([history_line(Event.JOINED, f"from {offer.hostname}", now)], now)
     try:
         # A live id fails the filter, so the upsert collides with it: a race has one winner.
         worker = store.workers.find_one_and_update(
@@ -131,7 +131,7 @@ def end(store: Store, worker: Doc, cause: Departure, *, now: datetime) -> bool:
     }
     # `check_at`, so that a sweep brings its health up to date if we get no further than this.
     gone = {"alive": False, "departure": departure, "check_at": now}
-    update = {"$set": gone, **standing.revised([history_line(cause, why, now)])}
+    update = {"$set": gone, **standing.revised([history_line(cause, why, now)], now)}
     if not store.workers.update_one(still, update).matched_count:
         return False
     log.info("worker.left", extra={"worker": worker["_id"], "cause": cause})

@@ -38,8 +38,8 @@ def change(
         }
         if all(worker[name] == value for name, value in new.items()):
             return Outcome(worker, [])
-        if _save(store, worker, new, health.events):
-            saved = {**worker, **new, "revision": worker["revision"] + 1}
+        if _save(store, worker, new, health.events, now):
+            saved = {**worker, **new, "revision": worker["revision"] + 1, "revised_at": now}
             return Outcome(saved, nudge(saved) if _orders(saved) != _orders(worker) else [])
         worker = workers.get(store, worker["_id"])
     raise Overloaded(f"worker {quoted(worker['_id'])} is changing too fast; try again")
@@ -49,17 +49,18 @@ def nudge(worker: Doc) -> list[Message]:
     return [Nudge(worker["_id"])] if worker["alive"] and worker["kind"] == Kind.CALLBOARD else []
 
 
-def revised(events: list[Doc]) -> Doc:
+def revised(events: list[Doc], now: datetime) -> Doc:
     """The part of an update that adds to the history, and makes a racing `change` read again."""
     return {
         "$inc": {"revision": 1},
+        "$max": {"revised_at": now},
         "$push": {"history": {"$each": events, "$slice": -limits.WORKER_HISTORY}},
     }
 
 
-def _save(store: Store, worker: Doc, new: Doc, events: list[Doc]) -> bool:
+def _save(store: Store, worker: Doc, new: Doc, events: list[Doc], now: datetime) -> bool:
     unchanged = {"_id": worker["_id"], "revision": worker["revision"]}
-    if not store.workers.update_one(unchanged, {"$set": new, **revised(events)}).matched_count:
+    if not store.workers.update_one(unchanged, {"$set": new, **revised(events, now)}).matched_count:
         return False
     for event in events:
         log.info(f"worker.{event['event']}", extra={"worker": worker["_id"], "why": event["why"]})

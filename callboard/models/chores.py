@@ -1,6 +1,6 @@
 """The sweeps over models. Each finalizes only those with something due."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from callboard import files
 from callboard.messages import Message
@@ -8,11 +8,19 @@ from callboard.models.finalize import digest, finalize, live_workers
 from callboard.store import Doc, Store
 
 _BATCH = 200
+# Long enough for a plan that was being made when a worker changed to have been stored.
+_RECENT = timedelta(seconds=10)
 
 
 def enforce_deadlines(store: Store, *, now: datetime) -> list[Message]:
     """Deploys, loads, stops and uploads that are out of time, and back-offs that have ended."""
     return _finalize_all(store, {"check_at": {"$lte": now}}, now)
+
+
+def follow_recent_changes(store: Store, *, now: datetime) -> list[Message]:
+    """`follow_fleet` reads every live worker, so a fleet at rest is spared it."""
+    changed = store.workers.find_one({"revised_at": {"$gte": now - _RECENT}}, ["_id"])
+    return follow_fleet(store, now=now) if changed else []
 
 
 def follow_fleet(store: Store, *, now: datetime) -> list[Message]:

@@ -31,6 +31,7 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("alive", "status", "pool"),
         _index("check_at"),
         _index("review_at"),
+        _index("revised_at"),
         _index("hostname"),
         _index("health.listed", "hostname"),
         _index("health.failures.work"),

@@ -10,6 +10,7 @@ from callboard.fleet.states import Departure, Event, Kind, WorkerStatus
 from callboard.schemas import Number
 from callboard.store import Doc
 from callboard.store.paging import Page
+from web.audit import recorded
 from web.auth import courses_with
 from web.context import now, sent, store
 from web.v2.base import Blueprint, PageQuery, Word, needs, page_of
@@ -115,6 +116,7 @@ def get_worker(worker_id: str) -> Doc:
 @needs(Scope.OPERATOR)
 @blueprint.arguments(DrainSchema)
 @blueprint.response(200, WorkerSchema)
+@recorded("worker.drain")
 def drain_worker(body: dict[str, Any], worker_id: str) -> Doc:
     """Have a worker finish its jobs, give up its replicas and sign off."""
     return _row(sent(presence.drain(store(), worker_id, body["deadline"], now=now())))
@@ -123,6 +125,7 @@ def drain_worker(body: dict[str, Any], worker_id: str) -> Doc:
 @blueprint.route("/workers/<worker_id>/resume", methods=["POST"])
 @needs(Scope.OPERATOR)
 @blueprint.response(200, WorkerSchema)
+@recorded("worker.resume")
 def resume_worker(worker_id: str) -> Doc:
     """End a worker's cooldown or drain."""
     return _row(sent(presence.resume(store(), worker_id, now=now())))

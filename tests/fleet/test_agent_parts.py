@@ -1,0 +1,65 @@
+import shutil
+import threading
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+
+from callboard import limits
+from callboard.errors import Unavailable
+from tests.support.grading import PASSED
+from workers import jobs
+from workers.cache import Cache
+from workers.checks import SelfChecks
+from workers.host import Host
+from workers.sandbox import Probe
+
+BOTH = Probe(frozenset({"bubblewrap", "docker"}), {"bubblewrap": {}, "docker": {}}, {})
+NO_DOCKER = Probe(frozenset({"bubblewrap"}), {"bubblewrap": {}}, {"docker": "no daemon"})
+
+
+@pytest.fixture
+def host(tmp_path, monkeypatch):
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
+    return Host("w1", tmp_path, 1, {}, "lab-1")
+
+
+def test_a_missing_daemon_is_a_problem_only_once_it_has_answered(host):
+    sandbox = SimpleNamespace(probe=iter([NO_DOCKER, BOTH, NO_DOCKER]).__next__)
+    checks = SelfChecks(host, sandbox, [], 0)
+
+    problems = [checks.found["problems"] for _ in range(3) if checks.run()]
+
+    assert problems == [{}, {}, {"docker": "no daemon"}]
+
+
+def test_a_full_disk_is_first_met_by_emptying_the_caches_of_what_is_not_in_use(host, monkeypatch):
+    cache = Cache(host.directory / "cache")
+    checks = SelfChecks(host, SimpleNamespace(probe=lambda: BOTH), [cache], 1)
+
+    with cache.entry("big", lambda path: path.write_text("x")) as entry:
+        monkeypatch.setattr(
+            shutil,
+            "disk_usage",
+            lambda _: SimpleNamespace(free=0 if entry.exists() else limits.MIB),
+        )
+        checks.run()
+        assert "less than 1 MiB is free" in checks.found["problems"]["disk"]
+
+    assert checks.run()
+    assert checks.found["problems"] == {}
+
+
+def test_a_job_waits_for_files_that_the_api_can_not_serve_just_now(monkeypatch):
+    monkeypatch.setattr(jobs, "_RETRY_SECONDS", 0)
+    outage = [Unavailable("web is down")] * 2
+
+    def download(*_):
+        if outage:
+            raise outage.pop()
+
+    files = SimpleNamespace(unpacked=lambda *_: nullcontext(), download=download)
+    runner = jobs.JobRunner(None, SimpleNamespace(grade=lambda *_, **__: PASSED), files)
+    job = {"id": "j", "lease": "l", "autograder": {"file": {}}, "submission": {"file": {}}}
+
+    assert runner.run(job, threading.Event()) == PASSED
