@@ -26,7 +26,10 @@ def measure() -> Iterator[Figure]:
             package = _package(system.folder)
             rises = _rises(system, lambda: upload(system, package))  # noqa: B023
         # The record goes through MongoDB's cache, which fills up to the size that it was given.
-        yield Figure(f"{way}: MongoDB's rise", rises.pop("mongodb"), "MB")
+        cached = rises.pop("mongodb")
+        yield Figure(
+            f"{way}: MongoDB's rise, with its cache", cached, "MB", at_most=_TARGET_MEGABYTES
+        )
         name = max(rises, key=rises.__getitem__)
         title = f"{way}: the largest rise of any other process ({name})"
         yield Figure(title, rises[name], "MB", at_most=_TARGET_MEGABYTES)

@@ -123,9 +123,11 @@ class _Load:
                 selector.register(client, selectors.EVENT_READ, client)
                 send(client)
             while len(latencies) < requests:
-                assert (ready := selector.select(60)), "no reply in a minute"
+                ready = selector.select(60)
+                assert ready, "no reply in a minute"
                 for client in (key.data for key, _ in ready):
-                    assert (data := client.recv(65536)), "the server hung up"
+                    data = client.recv(65536)
+                    assert data, "the server hung up"
                     replies[client] += data
                     if _is_whole(replies[client]):
                         latencies.append(time.perf_counter() - sent_at[client])
