@@ -162,10 +162,6 @@ class GradesQuery(Schema):
 
 
 class GradePageQuery(PageQuery, GradesQuery):
-    pass
-
-
-class GradeListQuery(GradesQuery):
     student = Text(load_default=None)
 
 
