@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from flask import current_app
 
+from callboard.broadway.shortcuts import Shortcuts
 from callboard.clock import utcnow
 from callboard.messages import Message, Outcome
 from callboard.predictions.predictor import Predictor
@@ -24,6 +25,10 @@ class Services:
     store: Store
     dispatcher: Dispatcher
     clock: Callable[[], datetime] = utcnow
+
+    @cached_property
+    def shortcuts(self) -> Shortcuts:
+        return Shortcuts(self.store)
 
     @cached_property
     def hub(self) -> Hub:

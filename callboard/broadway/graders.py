@@ -52,8 +52,7 @@ def heartbeat(store: Store, grader: Doc, kind: Kind, *, now: datetime) -> Outcom
 
 def poll(store: Store, grader: Doc, *, now: datetime) -> Outcome[Doc | None]:
     """A poll revives nobody: a grader that has stopped its heartbeats would lose each long job."""
-    silence = (now - grader["last_seen"]).total_seconds()
-    if grader["alive"] and silence >= grader["interval"] / _NOTED_POLLS:
+    if grader["alive"] and not seen_lately(grader, now):
         try:
             grader = _touch(store, grader, now)
         except StaleIncarnation:
@@ -61,14 +60,21 @@ def poll(store: Store, grader: Doc, *, now: datetime) -> Outcome[Doc | None]:
     return attempts.claim(store, grader, now=now)
 
 
+def seen_lately(grader: Doc, now: datetime) -> bool:
+    return bool((now - grader["last_seen"]).total_seconds() < grader["interval"] / _NOTED_POLLS)
+
+
 def finish(store: Store, worker_id: str, result: Doc, *, now: datetime) -> list[Message]:
     """Take a result, loaded by `ResultSchema`, from the grader whose id is on the running job."""
     job = jobs.get(store, result["grading_job_id"], None)
     last = job["attempts"][-1] if job["attempts"] else {}
-    if last.get("worker") == worker_id:
+    # Its id may since have passed to one of Callboard's own workers, which `get` refuses.
+    if last.get("worker") == worker_id and get(store, worker_id):
         if job["state"] == JobState.RUNNING:
             report = results.as_report(result, unpack(job["stages"]))
-            return attempts.finish(store, job, job["lease"]["id"], report, now=now)
+            if (messages := attempts.finish_once(store, job, report, now=now)) is not None:
+                return messages
+            return finish(store, worker_id, result, now=now)  # to see what ended it first
         if last.get("status") == Status.CANCELLED:
             return []  # nothing told it of the cancel, and a refusal would stop it for good
     raise LeaseLost(f"job {job['_id']} is not running on worker {quoted(worker_id)}")

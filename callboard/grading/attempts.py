@@ -1,14 +1,16 @@
 """An attempt begins with a claim and ends once. Only the holder of its lease can finish it."""
 
+import contextlib
 import functools
 import logging
 from datetime import datetime, timedelta
 
 from pymongo import ReturnDocument
+from pymongo.errors import DuplicateKeyError
 
 from callboard import limits
 from callboard.errors import LeaseLost, TooLarge
-from callboard.fleet import blame, liveness
+from callboard.fleet import blame, liveness, workers
 from callboard.grading import companions, outcomes, phases, priorities, probation, queue
 from callboard.grading.reports import Report
 from callboard.grading.states import RAN_WELL, JobState, Status
@@ -22,8 +24,33 @@ log = logging.getLogger(__name__)
 def claim(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc | None]:
     """Hand the worker the best job that it can run, if it may be given one."""
     claimable = queue.claimable_by(store, worker)
-    if claimable is None:
+    job = _take(store, worker, claimable, now) if claimable else None
+    if job is None:
         return Outcome(None, [])
+    store.workers.update_one({"_id": worker["_id"]}, _handed(store, worker, job, now))
+    return _started(job)
+
+
+def claim_again(
+    store: Store, worker: Doc, runnable: list[str], *, now: datetime
+) -> Outcome[Doc | None]:
+    """A claim with no read, for a worker as an earlier claim found it, and all that it can run.
+
+    If the worker's standing has changed since, the job goes back. On `None`, ask `claim`.
+    """
+    if worker["health"]["probation"]:
+        return Outcome(None, [])
+    job = _take(store, worker, queue.open_to(worker, runnable), now)
+    if job is None:
+        return Outcome(None, [])
+    unchanged = {"_id": worker["_id"], "revision": worker["revision"], **workers.AVAILABLE}
+    if store.workers.update_one(unchanged, _handed(store, worker, job, now)).matched_count:
+        return _started(job)
+    queue.put_back(store, job)
+    return Outcome(None, queue.announce(store, job))
+
+
+def _take(store: Store, worker: Doc, claimable: Doc, now: datetime) -> Doc | None:
     lease = {
         "id": random_id(),
         "worker": worker["_id"],
@@ -46,15 +73,17 @@ def claim(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc | None]:
         return_document=ReturnDocument.AFTER,
     )
     if on_probation:
-        job = probation.claim_trial(store, worker, claimable, take, now=now)
-    else:
-        starved = priorities.starved(store, worker, claimable, now=now)
-        job = (take(starved) if starved else None) or companions.take_apart(store, take, claimable)
-    if job is None:
-        return Outcome(None, [])
+        return probation.claim_trial(store, worker, claimable, take, now=now)
+    starved = priorities.starved(store, worker, claimable, now=now)
+    return (take(starved) if starved else None) or companions.take_apart(store, take, claimable)
+
+
+def _handed(store: Store, worker: Doc, job: Doc, now: datetime) -> Doc:
     passed_over = {"bulk_passed_over": priorities.passed_over_after(worker, job)}
-    handed = {"$inc": {"jobs_handed": 1}, "$set": passed_over, **outcomes.review_due(store, now)}
-    store.workers.update_one({"_id": worker["_id"]}, handed)
+    return {"$inc": {"jobs_handed": 1}, "$set": passed_over, **outcomes.review_due(store, now)}
+
+
+def _started(job: Doc) -> Outcome[Doc | None]:
     return Outcome(job, [JobChanged(job["course"], job["_id"], JobState.RUNNING)])
 
 
@@ -62,18 +91,9 @@ def finish(
     store: Store, job: Doc, lease_id: str, report: Report, *, now: datetime
 ) -> list[Message]:
     """Take a worker's report. Sending one again is harmless: its first reply may have been lost."""
-    if job["state"] == JobState.RUNNING and job["lease"]["id"] == lease_id:
-        log_id = _write_log(store, job, report, now)
-        ending: Doc = {"reported": True, "log": log_id}
-        charged: list[Message] = []
-        if report.status is Status.HOST_ERROR:
-            # It may have failed for want of a file that we could not serve.
-            ending["excused"] = liveness.was_out_since(store, job["lease"]["started_at"], now=now)
-            if not ending["excused"]:
-                charged = charge_worker(store, job, report.detail, now=now)
-        messages = _end(store, job, report, ending, now)
-        if messages is not None:
-            return charged + messages
+    held = job["state"] == JobState.RUNNING and job["lease"]["id"] == lease_id
+    if held and (messages := finish_once(store, job, report, now=now)) is not None:
+        return messages
     reported = {
         "_id": job["_id"],
         "attempts": {"$elemMatch": {"lease": lease_id, "reported": True}},
@@ -81,6 +101,19 @@ def finish(
     if store.jobs.find_one(reported, ["_id"]) is None:
         raise LeaseLost(f"job {job['_id']} is no longer held under this lease")
     return phases.advance(store, job["run"], now=now)
+
+
+def finish_once(store: Store, job: Doc, report: Report, *, now: datetime) -> list[Message] | None:
+    """End the attempt that `job` was read in with its report. `None` if it has ended already."""
+    ending: Doc = {"reported": True, "log": _write_log(store, job, report, now)}
+    charged: list[Message] = []
+    if report.status is Status.HOST_ERROR:
+        # It may have failed for want of a file that we could not serve.
+        ending["excused"] = liveness.was_out_since(store, job["lease"]["started_at"], now=now)
+        if not ending["excused"]:
+            charged = charge_worker(store, job, report.detail, now=now)
+    messages = _end(store, job, report, ending, now)
+    return None if messages is None else charged + messages
 
 
 def take_back(
@@ -121,7 +154,8 @@ def _write_log(store: Store, job: Doc, report: Report, now: datetime) -> str | N
         "stderr": cut_middle(report.stderr, limits.LOG_BYTES),
         "written_at": now,
     }
-    store.logs.replace_one({"_id": log_id}, entry, upsert=True)
+    with contextlib.suppress(DuplicateKeyError):  # a repeat leaves the log that may have counted
+        store.logs.insert_one({"_id": log_id, **entry})
     return log_id
 
 

@@ -6,6 +6,7 @@ therefore shares no worker with those that it was last lost with.
 
 from collections.abc import Callable
 
+from callboard.grading import queue
 from callboard.grading.states import JobState
 from callboard.store import Doc, Store
 
@@ -13,8 +14,7 @@ from callboard.store import Doc, Store
 def take_apart(store: Store, take: Callable[[Doc], Doc | None], claimable: Doc) -> Doc | None:
     """`take` claims the best job that matches. One that may not run here yet is put back."""
     while (job := take(claimable)) and (death := _shared_with_running(store, job)):
-        undo = {"$set": {"state": JobState.QUEUED, "lease": None}, "$pop": {"attempts": 1}}
-        store.jobs.update_one({"_id": job["_id"], "lease.id": job["lease"]["id"]}, undo)
+        queue.put_back(store, job)
         claimable = {"$and": [claimable, {"$nor": [{"attempts.death": death}]}]}
     return job
 

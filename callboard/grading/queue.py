@@ -70,11 +70,20 @@ def claimable_by(store: Store, worker: Doc) -> Doc | None:
     if not workers.is_available(worker):
         return None
     runnable = [needs for needs in waiting_needs(store) if abilities.cover(worker["pool"], needs)]
-    if not runnable:
-        return None
+    return open_to(worker, runnable) if runnable else None
+
+
+def open_to(worker: Doc, runnable: list[str]) -> Doc:
+    """Matches the waiting jobs with these needs that may go to the worker."""
     # A job would rather `avoid` a worker that failed it. It never goes to one that is `barred`.
     others = {"$ne": worker["_id"]}
     return {**QUEUED, "needs": {"$in": runnable}, "avoid": others, "barred": others}
+
+
+def put_back(store: Store, job: Doc) -> None:
+    """Undo a claim that its worker has not been told of."""
+    undo = {"$set": {**QUEUED, "lease": None}, "$pop": {"attempts": 1}}
+    store.jobs.update_one({"_id": job["_id"], "lease.id": job["lease"]["id"]}, undo)
 
 
 def announce(store: Store, job: Doc, how_many: int = 1) -> list[Message]:

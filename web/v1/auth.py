@@ -25,8 +25,7 @@ def require(scope: Scope, course: str | None = None) -> None:
         raise Unauthorized("invalid token")
 
 
-def require_grader(worker_id: str) -> Doc:
-    require(Scope.CLUSTER)
+def known_grader(worker_id: str) -> Doc:
     try:
         return graders.get(store(), worker_id)
     except NotFound:

@@ -13,8 +13,8 @@ from callboard.errors import DuplicateWorker, LeaseLost, NotFound
 from callboard.fleet.states import Kind
 from callboard.schemas import Text
 from callboard.store import Doc
-from web.context import now, send, sent, store
-from web.v1.auth import require, require_grader
+from web.context import now, send, sent, services, store
+from web.v1.auth import known_grader, require
 from web.v1.base import Blueprint, body, fail, reply, success, worded
 
 blueprint = Blueprint("graders")
@@ -33,7 +33,8 @@ def register(worker_id: str) -> Response:
 
 @blueprint.post("/heartbeat/<id:worker_id>")
 def heartbeat(worker_id: str) -> Response:
-    grader = require_grader(worker_id)
+    require(Scope.CLUSTER)
+    grader = known_grader(worker_id)
     with contextlib.suppress(DuplicateWorker):  # a call that crossed this one has revived it
         sent(graders.heartbeat(store(), grader, Kind.BROADWAY_HTTP, now=now()))
     return reply("")
@@ -41,16 +42,28 @@ def heartbeat(worker_id: str) -> Response:
 
 @blueprint.get("/grading_job/<id:worker_id>")
 def poll(worker_id: str) -> Response:
-    grader = require_grader(worker_id)
-    job = sent(graders.poll(store(), grader, now=now()))
-    return success(handed(grader, job)) if job else fail(_QUEUE_EMPTY, "no jobs available")
+    require(Scope.CLUSTER)
+    shortcuts = services().shortcuts
+    hand_out = sent(shortcuts.poll(worker_id, now=now()))
+    if hand_out is None:
+        grader = known_grader(worker_id)
+        job = sent(graders.poll(store(), grader, now=now()))
+        if job is None:
+            return fail(_QUEUE_EMPTY, "no jobs available")
+        hand_out = shortcuts.remember(grader, job)
+    return success(handed(*hand_out))
 
 
 @blueprint.post("/grading_job/<id:worker_id>")
 def post_result(worker_id: str) -> Response:
-    require_grader(worker_id)
+    require(Scope.CLUSTER)
+    shortcuts = services().shortcuts
+    if not shortcuts.knows(worker_id):
+        known_grader(worker_id)
     request.max_content_length = limits.REPORT_BODY_BYTES
-    finish(worker_id, body(RESULT, bad_bytes="replace"))
+    result = body(RESULT, bad_bytes="replace")
+    if not sent(shortcuts.finish(worker_id, result, now=now())):
+        finish(worker_id, result)
     return success()
 
 
