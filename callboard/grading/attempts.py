@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from pymongo import ReturnDocument
@@ -51,28 +52,8 @@ def claim_again(
 
 
 def _take(store: Store, worker: Doc, claimable: Doc, now: datetime) -> Doc | None:
-    lease = {
-        "id": random_id(),
-        "worker": worker["_id"],
-        "incarnation": worker["incarnation"],
-        "started_at": now,
-        # No attempt is overdue before this. The sweep then works out this job's own deadline.
-        "expires_at": now + timedelta(seconds=store.settings.pull_allowance),
-        "omitted": False,
-    }
-    attempt = {"lease": lease["id"], "worker": worker["_id"], "started_at": now}
-    on_probation = worker["health"]["probation"]
-    take = functools.partial(
-        store.jobs.find_one_and_update,
-        update={
-            "$set": {"state": JobState.RUNNING, "lease": lease},
-            "$unset": {"avoid": True},
-            "$push": {"attempts": {**attempt, "trial": True} if on_probation else attempt},
-        },
-        sort=queue.ORDER,
-        return_document=ReturnDocument.AFTER,
-    )
-    if on_probation:
+    take = _taker(store, worker, now)
+    if worker["health"]["probation"]:
         return probation.claim_trial(store, worker, claimable, take, now=now)
     starved = priorities.starved(store, worker, claimable, now=now)
     return (take(starved) if starved else None) or companions.take_apart(store, take, claimable)
@@ -85,6 +66,32 @@ def _handed(store: Store, worker: Doc, job: Doc, now: datetime) -> Doc:
 
 def _started(job: Doc) -> Outcome[Doc | None]:
     return Outcome(job, [JobChanged(job["course"], job["_id"], JobState.RUNNING)])
+
+
+def _taker(store: Store, worker: Doc, now: datetime) -> Callable[[Doc], Doc | None]:
+    """A function that leases to the worker the best job that matches a query."""
+    lease = {
+        "id": random_id(),
+        "worker": worker["_id"],
+        "incarnation": worker["incarnation"],
+        "started_at": now,
+        # No attempt is overdue before this. The sweep then works out this job's own deadline.
+        "expires_at": now + timedelta(seconds=store.settings.pull_allowance),
+        "omitted": False,
+    }
+    attempt = {"lease": lease["id"], "worker": worker["_id"], "started_at": now}
+    if worker["health"]["probation"]:
+        attempt["trial"] = True
+    return functools.partial(
+        store.jobs.find_one_and_update,
+        update={
+            "$set": {"state": JobState.RUNNING, "lease": lease},
+            "$unset": {"avoid": True},
+            "$push": {"attempts": attempt},
+        },
+        sort=queue.ORDER,
+        return_document=ReturnDocument.AFTER,
+    )
 
 
 def finish(

@@ -59,7 +59,8 @@ def test_a_job_waits_for_files_that_the_api_can_not_serve_just_now(monkeypatch):
             raise outage.pop()
 
     files = SimpleNamespace(unpacked=lambda *_: nullcontext(), download=download)
-    runner = jobs.JobRunner(None, SimpleNamespace(grade=lambda *_, **__: PASSED), files)
+    grader = SimpleNamespace(grade=lambda *_, **__: PASSED)
+    runner = jobs.JobRunner(None, grader, files, listen=lambda _: nullcontext())
     job = {"id": "j", "lease": "l", "autograder": {"file": {}}, "submission": {"file": {}}}
 
     assert runner.run(job, threading.Event()) == PASSED
