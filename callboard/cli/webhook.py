@@ -22,7 +22,7 @@ def webhook() -> None:
 
 @webhook.command()
 @click.argument("course")
-@click.argument("url")
+@click.argument("receiver", metavar="URL")
 @click.option(
     "--event",
     "events",
@@ -32,14 +32,14 @@ def webhook() -> None:
 )
 @json_option
 @with_client
-def add(client: Client, course: str, url: str, events: tuple[str, ...], as_json: bool) -> None:
+def add(client: Client, course: str, receiver: str, events: tuple[str, ...], as_json: bool) -> None:
     """Add a webhook, and print its signing secret, which can't be shown again.
 
     \b
     Example:
       callboard webhook add cs101 https://lms.example.edu/hooks/callboard --event run.finished
     """
-    added = client.webhooks.add(course, url, events=events)
+    added = client.webhooks.add(course, receiver, events=events)
     if as_json:
         print_json(added)
     else:
