@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from callboard.autograders.grades import Visibility
-from callboard.gradebooks.exports import Line
+from callboard.gradebooks.lines import Line
 from callboard.gradebooks.tables import spell_points
 from callboard.grading.states import RAN_WELL, Status
 

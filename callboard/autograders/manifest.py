@@ -77,15 +77,13 @@ class _Results(Schema):
     hidden = fields.List(Text())
 
 
-class OverridesSchema(Schema):
+class OverridesSchema(Schema.from_dict(_stage_fields("image", "memory"))):  # type: ignore[misc]
     """What may be set without editing the autograder."""
 
     max_score = fields.Float(validate=Range(0, limits.POINTS, min_inclusive=False))
     due = _Due(metadata={"description": "ISO 8601, with an offset."})
     counts = Text(validate=_COUNTS)
-    image = Text()
-    timeout = fields.Float()
-    memory = Text()
+    timeout = fields.Float(validate=Range(0, limits.STAGE_SECONDS, min_inclusive=False))
 
 
 class _Manifest(Schema.from_dict(_stage_fields(*STAGE_KEYS))):  # type: ignore[misc]

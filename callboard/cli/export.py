@@ -9,7 +9,7 @@ from callboard.cli.grade_options import Destinations, note
 from callboard.cli.options import json_option, with_client
 from callboard.cli.output import print_rows
 from callboard.client import Client
-from callboard.gradebooks.exports import Line
+from callboard.gradebooks.lines import Line
 
 
 @click.command()

@@ -63,6 +63,8 @@ def grade(settings: Settings, autograder: Path, submissions: Path, **options: An
     course = options["course"]
     if course and (options["local"] or options["slots"]):
         raise WrongCall("--course grades on the fleet, so it goes with neither --local nor --slots")
+    if course and not settings.token and not options["dry_run"]:
+        raise WrongCall("--course needs a token: set CALLBOARD_TOKEN or pass --token")
     with tempfile.TemporaryFile() as bundle:
         write_bundle(autograder, bundle)
         spec = grade_options.read_autograder(bundle, autograder, options["overrides"])

@@ -9,13 +9,16 @@ from typing import IO, Any, cast
 
 import click
 
-from callboard import limits
+from callboard import limits, schemas
 from callboard.autograders.bundles import read_bundle
+from callboard.autograders.manifest import OverridesSchema
 from callboard.autograders.spec import Autograder
 from callboard.cli.options import Command, WrongCall
 from callboard.cli.output import cell
 from callboard.client.transport import Json
-from callboard.gradebooks.exports import Gradebook, Line, plain_csv
+from callboard.errors import Invalid
+from callboard.gradebooks.exports import Gradebook, plain_csv
+from callboard.gradebooks.lines import Line
 from callboard.gradebooks.rosters import Roster, read_roster
 from callboard.submissions.layouts import ARCHIVE_SUFFIX
 
@@ -42,6 +45,10 @@ def overrides(command: Command) -> Command:
     @functools.wraps(command)
     def with_overrides(**arguments: Any) -> Any:
         given = {name: value for name in _OVERRIDES if (value := arguments.pop(name)) is not None}
+        try:
+            schemas.load(OverridesSchema(), given)
+        except Invalid as error:
+            raise WrongCall(str(error)) from None
         return command(overrides=given, **arguments)
 
     decorated: Command = with_overrides

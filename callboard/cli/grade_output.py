@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 import re
 import statistics
 import tempfile
@@ -64,7 +65,7 @@ def _file_name(student: str, taken: set[str]) -> str:
     if stem != student or stem.casefold() in taken:
         stem += "-" + hashlib.sha256(student.encode(errors="replace")).hexdigest()[:8]
     taken.add(stem.casefold())
-    return f"{stem}.txt"
+    return os.fsdecode(f"{stem}.txt".encode())  # in UTF-8, whatever the locale
 
 
 def print_summary(rows: list[Json]) -> None:

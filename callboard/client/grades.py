@@ -3,16 +3,10 @@ from typing import TypedDict, cast
 
 from callboard.client.submissions import assignment_path
 from callboard.client.transport import Json, Transport, path
+from callboard.gradebooks.lines import Line
 
 
-class Grade(TypedDict):
-    student: str
-    status: str
-    score: float | None
-    max_score: float | None
-    name: str
-    late: bool
-    detail: str
+class Grade(Line):
     job: str
 
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypedDict
 
 from callboard.errors import Invalid
+from callboard.gradebooks.lines import Line
 from callboard.gradebooks.lookup import Lookup
 from callboard.gradebooks.rosters import Lms, Member, Roster, points_possible_row
 from callboard.gradebooks.tables import Cell, heading_key, read_points, write_table
@@ -13,18 +13,6 @@ from callboard.text import quoted
 _CANVAS_ASSIGNMENT = re.compile(r"(.*?)\s*\((\d+)\)", re.DOTALL)
 _CANVAS_IDENTITY = ("id", "sisuserid", "sisloginid", "section")  # Canvas checks this order
 _NOT_TO_BE_GRADED = ("EX", "N/A")
-
-
-class Line(TypedDict):
-    """One student's line in a gradebook."""
-
-    student: str
-    status: str
-    score: float | None
-    max_score: float | None
-    name: str
-    late: bool
-    detail: str
 
 
 def plain_csv(lines: Iterable[Line]) -> str:

@@ -5,15 +5,13 @@ import statistics
 import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any
-
-import yaml
+from datetime import datetime
 
 from callboard import limits
 from callboard.archives import Archive
 from callboard.errors import Invalid
 from callboard.gradebooks.rosters import Lms, Student
+from callboard.submissions.gradescope_index import INDEX, read_index
 
 ARCHIVE_SUFFIX = re.compile(r"\.(zip|tgz|tar(\.(gz|bz2|xz))?)$", re.IGNORECASE)
 
@@ -21,7 +19,6 @@ _LITTER = re.compile(r"\..*|Thumbs\.db|desktop\.ini")
 _MOODLE = re.compile(r"(.*)_(\d+)_assignsubmission_(?:file|onlinetext)_?(.*)", re.DOTALL)
 _CANVAS_IDS = re.compile(r"(?=(_LATE)?_(\d+)_(?:(\d+)_(.+)|((?:text|link)\.html))$)", re.DOTALL)
 _CANVAS_ANONYMOUS = re.compile(r"(LATE_)?anon_([^\W_]+)_\d+_(.+)", re.DOTALL)
-_GRADESCOPE_INDEX = "submission_metadata.yml"
 
 # A top-level name, and the files under it: their names there ("" for itself) and in the download.
 Tops = dict[str, dict[str, str]]
@@ -67,7 +64,7 @@ def _tops(download: Archive, prefix: str) -> Tops:
 
 
 def _in_lms_layout(download: Archive, tops: Tops, lms_ids: Collection[str]) -> list[Handin] | None:
-    if "" in tops.get(_GRADESCOPE_INDEX, {}):
+    if "" in tops.get(INDEX, {}):
         return list(_gradescope(download, tops))
     if any(map(_MOODLE.fullmatch, tops)):
         return _moodle(tops)
@@ -135,41 +132,14 @@ def _canvas(tops: Tops, names: list[str], lms_ids: Collection[str]) -> list[Hand
 
 
 def _gradescope(download: Archive, tops: Tops) -> Iterator[Handin]:
-    index = download.read(tops[_GRADESCOPE_INDEX][""], limits.GRADESCOPE_INDEX_BYTES)
-    try:
-        records = dict(_records(index))
-        for top, files in tops.items():
-            if "" not in files:
-                record = records.get(top, {})
-                students = [_submitter(one) for one in record.get(":submitters") or []]
-                when = _time(record.get(":created_at"))
-                yield Handin(top, students or [_student(top)], files, None, False, when, True)
-    except (yaml.YAMLError, AttributeError, TypeError, RecursionError) as error:
-        why = " ".join(str(error).split())
-        raise Invalid(f"{_GRADESCOPE_INDEX} is not as Gradescope writes it: {why}") from None
-
-
-def _records(index: bytes) -> Iterator[tuple[str, dict[str, Any]]]:
-    # The base loader keeps `:sid: 007` as text, and accepts Ruby's tags.
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    for folder, record in yaml.load(index, loader).items():
-        yield folder, {key: record.get(key) for key in (":submitters", ":created_at")}
-
-
-def _submitter(record: dict[str, str]) -> Student:
-    sid, name, email = (
-        "" if (value := record.get(key, "")) in ("~", "null") else value
-        for key in (":sid", ":name", ":email")
-    )
-    return _student(sid or email or name, name, email)
-
-
-def _time(text: str | None) -> datetime | None:
-    try:
-        when = datetime.fromisoformat(re.sub(r" (Z|[-+][\d:]+)$", r"\1", text or ""))
-    except ValueError:
-        return None
-    return when if when.tzinfo else when.replace(tzinfo=UTC)
+    records = read_index(download.chunks(tops[INDEX][""]))
+    for top, files in tops.items():
+        if "" not in files:
+            submitters, when = records.get(top, ([], None))
+            students = [
+                _student(sid or email or name, name, email) for sid, name, email in submitters
+            ]
+            yield Handin(top, students or [_student(top)], files, submitted_at=when, is_tidy=True)
 
 
 def _student(*words: str) -> Student:

@@ -102,16 +102,14 @@ def _set_apart(student: Student, handin: Handin) -> Student:
 
 
 def _with_absent(matches: list[Match], roster: Roster, lookup: Lookup) -> list[Match]:
-    """Canvas lists a group's work under one member; the others share it. The rest are missing."""
-    handed_in = {student.id: it for it in matches for student in it.students}
-    missing = []
-    for member in roster.members:
-        if member.student.id in handed_in:
-            continue
-        partners = (handed_in.get(it.student.id) for it in lookup.by_group(member.group))
-        shared = next((it for it in partners if it and it.handin and it.handin.lms), None)
-        if shared:
-            shared.students.append(member.student)
-        else:
-            missing.append(Match([member.student], None, Fit.MISSING))
-    return matches + missing
+    """An LMS lists a group's work under one member, with the group's name. The others share it."""
+    absent = {member.student.id: member.student for member in roster.members}
+    for it in matches:
+        for student in it.students:
+            absent.pop(student.id, None)
+    for it in matches:
+        if it.handin and it.handin.lms and it.fit is Fit.MATCHED:
+            group = [member.student for member in lookup.by_group(it.handin.students[0].name)]
+            if it.students[0] in group:
+                it.students.extend(absent.pop(one.id) for one in group if one.id in absent)
+    return matches + [Match([student], None, Fit.MISSING) for student in absent.values()]

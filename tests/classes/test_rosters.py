@@ -4,7 +4,8 @@ import io
 import pytest
 
 from callboard.errors import Invalid
-from callboard.gradebooks.exports import Gradebook, Line, plain_csv
+from callboard.gradebooks.exports import Gradebook, plain_csv
+from callboard.gradebooks.lines import Line
 from callboard.gradebooks.rosters import Student, read_roster
 from tests.support.classes import EXAMPLES
 

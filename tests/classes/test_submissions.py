@@ -87,6 +87,12 @@ def test_a_canvas_download_is_matched_by_canvas_id_with_lateness_and_groups():
     assert found["1999"]["fit"] == "unmatched"
 
 
+def test_sharing_a_group_on_the_roster_does_not_share_individual_work():
+    found = read({"libo_1002_50003_Main.java": ""}, CANVAS_ROSTER)
+
+    assert names(found) == {"ada": None, "bo": ["Main.java"], "cy": None}
+
+
 def test_without_a_roster_canvas_numbers_are_told_apart_by_their_length():
     download = {
         "a_1001_50001_x.py": "",
@@ -113,7 +119,10 @@ submission_1:
   - :name: Bo
     :sid:
     :email: b@x.edu
-  :created_at: 2026-03-02 10:00:00.000000000 Z
+  :history:
+  - :created_at: &1 2026-03-02 10:00:00.000000000 Z
+    :results: !ruby/hash {score: 1}
+  :created_at: *1
 submission_2:
   :submitters:
 """
@@ -127,6 +136,12 @@ submission_2:
 
     assert names(found) == {"007+b@x.edu": ["hw/a.py"], "submission_2": ["a.py"]}
     assert found["007+b@x.edu"]["late"]
+
+
+@pytest.mark.parametrize("index", ["a: [", "a: b", "a: {':submitters': [[]]}", "a: *nothing"])
+def test_a_damaged_gradescope_index_is_named(index):
+    with pytest.raises(Invalid, match="is not as Gradescope writes it"):
+        read({"submission_metadata.yml": index, "submission_1/a.py": ""})
 
 
 def test_unmatched_missing_and_duplicate_students_are_all_kept():

@@ -4,7 +4,8 @@ from flask import Response
 
 from callboard.access.tokens import Scope
 from callboard.autograders import feedback
-from callboard.gradebooks.exports import Gradebook, Line, plain_csv
+from callboard.gradebooks.exports import Gradebook, plain_csv
+from callboard.gradebooks.lines import Line
 from callboard.gradebooks.rosters import read_roster
 from callboard.grading import grades, jobs
 from callboard.store import Doc
