@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from callboard.access import tokens
@@ -6,7 +8,8 @@ from callboard.errors import Conflict, LeaseLost
 from callboard.grading import attempts, cancelling, phases, queue
 from callboard.messages import Nudge
 from tests.support.api import client_with
-from tests.support.grading import STAGE
+from tests.support.grading import STAGE, Board
+from tests.support.racing import race
 
 
 def statuses(store, run_id):
@@ -138,3 +141,23 @@ def test_only_the_courses_own_staff_may_cancel(board, store, clock, app, scope, 
     for route in [f"runs/{run_id}", f"jobs/{phases.job_id(run_id, 'student', 0)}"]:
         assert client_with(app, "secret").post(f"/api/v2/{route}/cancel").status_code == refusal
     assert statuses(store, run_id) == ["queued"]
+
+
+def test_a_result_and_a_cancel_that_race_leave_the_outcome_of_the_one_that_was_accepted(
+    real_store, clock
+):
+    board = Board(real_store, clock)
+    board.join("a")
+    board.submit(15)
+    while claimed := board.claim("a"):
+        racers = [
+            partial(board.finish, claimed),
+            partial(cancelling.cancel_job, real_store, claimed, "staff", now=clock()),
+        ]
+        answers = race(lambda n, racers=racers: racers[n](), 2)
+
+        accepted = [not isinstance(answer, Conflict) for answer in answers]
+        job = board.job(claimed["_id"])
+        status = job["result"]["status"]
+        assert accepted == [status == "graded", status == "cancelled"]
+        assert [attempt["status"] for attempt in job["attempts"]] == [status]
