@@ -10,6 +10,7 @@ app = Flask(__name__)
 _counters = Store.connect(Settings.from_env()).db["bare"]
 
 
+@app.post("/api/v1/heartbeat/<grader>")
 @app.route("/api/v1/grading_job/<grader>", methods=["GET", "POST"])
 def job(grader: str) -> Response:
     result = request.get_json(force=True) if request.method == "POST" else None

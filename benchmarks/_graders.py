@@ -32,13 +32,13 @@ def call(connection: http.client.HTTPConnection, path: str, body: Any = None) ->
     reply = connection.getresponse()
     said = reply.read()
     assert reply.status == 200, (path, reply.status, said)
-    return json.loads(said)["data"]
+    return said and json.loads(said)["data"]
 
 
 @contextmanager
 def course() -> Iterator[tuple[System, Store]]:
-    """A system with the assignment `bench/hw`. Graders that wait their turn don't expire."""
-    with throwaway(token=TOKEN, cluster_token=TOKEN, heartbeat_interval=600) as system:
+    """A system with the assignment `bench/hw`."""
+    with throwaway(token=TOKEN, cluster_token=TOKEN) as system:
         system.client.courses.create("bench")
         with closing(connect(system.url)) as connection:
             call(connection, "grading_config/bench/hw", {"student_pipeline": [{"image": "a:3"}]})
@@ -58,6 +58,9 @@ def submit(url: str, jobs: int) -> str:
 def drain(url: str, jobs: int) -> float:
     """Grade that many waiting jobs, each exactly once. Gives the jobs a second."""
     turns = iter(range(jobs))
+    with closing(connect(url)) as connection:
+        for grader in GRADERS:  # they may have expired during another system's trial
+            call(connection, f"heartbeat/{grader}", {})
 
     def grade(grader: str) -> list[str]:
         graded = []

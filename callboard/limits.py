@@ -48,7 +48,7 @@ WEBHOOK_RETRY_DAYS = 3
 WEBHOOK_HISTORY_DAYS = 30
 
 # Sandboxes
-STAGE_SECONDS = 7 * 24 * 3600
+STAGE_SECONDS = 365 * 24 * 3600  # above a row of nines that stands for "no limit"
 STAGE_LEAST_MEMORY_BYTES = 6 * MIB  # Docker's own floor
 STAGE_SIZE_BYTES = 16 * 1024 * GIB  # the most that `memory` or `disk` may ask for
 STAGE_PROCESSES = 32_768

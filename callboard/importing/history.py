@@ -4,14 +4,15 @@ A run is written last, so one that is here is here whole, and the next import fi
 was cut short.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import timedelta
+from itertools import count
 from typing import Any, NamedTuple
 
 from callboard import limits
 from callboard.broadway import results
-from callboard.grading.states import Phase, RunState
+from callboard.grading.states import RunState
 from callboard.importing import jobs, runs, source
 from callboard.importing.source import Source
 from callboard.importing.tally import Tally
@@ -22,10 +23,9 @@ from callboard.text import cut_middle
 _BATCH = 1000  # runs and jobs together
 
 
-class _Placed(NamedTuple):
+class _Finished(NamedTuple):
     job: Doc
     run: Doc
-    place: int  # in its phase
 
 
 class History:
@@ -85,12 +85,14 @@ class History:
         self._target.put_runs(records, replacing=here)
 
     def _read_jobs(self, run: Doc, stored_jobs: dict[Any, Doc]) -> list[Doc]:
-        """In the order of their ids, which is the roster's."""
+        """In the order of their ids, which is the roster's. One that is skipped keeps its place."""
         found = []
+        places: defaultdict[str, Iterator[int]] = defaultdict(count)
         for job_id in self._job_ids.get(run["_id"], ()):
-            if job_id in stored_jobs:
+            if stored := stored_jobs.get(job_id):
+                index = next(places[str(stored.get("type"))])
                 with self._tally.skipping_if_bad("job", job_id):
-                    found.append(jobs.read(stored_jobs[job_id], run))
+                    found.append({**jobs.read(stored, run), "index": index})
         return found
 
     def _new_record(self, run: Doc, its_jobs: list[Doc], here: Doc | None) -> Doc | None:
@@ -110,35 +112,32 @@ class History:
             self._tally.repair("run", run["_id"], why)
         return record
 
-    def _settle_unfinished(self, run: Doc, its_jobs: list[Doc], record: Doc) -> list[_Placed]:
+    def _settle_unfinished(self, run: Doc, its_jobs: list[Doc], record: Doc) -> list[_Finished]:
         """Requeue or close them. Gives the others."""
         finished, waiting = [], []
-        places: Counter[Phase] = Counter()
         for job in its_jobs:
-            placed = _Placed(job, run, places[job["phase"]])
-            places[job["phase"]] += 1
             if job["finished_at"]:
-                finished.append(placed)
+                finished.append(_Finished(job, run))
             elif record["state"] is RunState.RUNNING and jobs.can_run(job):
-                waiting.append(jobs.waiting(*placed, self._target.now))
+                waiting.append(jobs.waiting(job, run, self._target.now))
                 self._tally.repair("job", job["_id"], "left unfinished; requeued")
             else:
-                self._target.add("jobs", jobs.closed(*placed, self._target.now))
+                self._target.add("jobs", jobs.closed(job, run, self._target.now))
                 self._tally.repair("job", job["_id"], "left unfinished; closed as cancelled")
         self._target.enqueue(record, waiting)
         return finished
 
-    def _copy_finished(self, finished: dict[str, _Placed]) -> None:
+    def _copy_finished(self, finished: dict[str, _Finished]) -> None:
         log_ids = [log_id for job_id in finished for log_id in self._log_ids.pop(job_id, ())]
         for log in source.fetch(self._origin.logs, log_ids):
-            if placed := finished.pop(str(log["grading_job_id"]), None):
-                self._copy_log(placed.job, log)
-                self._target.add("jobs", jobs.finished(*placed, log))
+            if each := finished.pop(str(log["grading_job_id"]), None):
+                self._copy_log(each.job, log)
+                self._target.add("jobs", jobs.finished(*each, log))
             else:
                 self._tally.skip("log", log["_id"], "its job has an earlier log")
-        for placed in finished.values():
-            self._target.add("jobs", jobs.finished(*placed, None))
-            self._tally.repair("job", placed.job["_id"], "has no log; it reads as empty")
+        for each in finished.values():
+            self._target.add("jobs", jobs.finished(*each, None))
+            self._tally.repair("job", each.job["_id"], "has no log; it reads as empty")
 
     def _copy_log(self, job: Doc, log: Doc) -> None:
         whole = results.output(log)

@@ -37,7 +37,7 @@ def can_run(job: Doc) -> bool:
     return True
 
 
-def waiting(job: Doc, run: Doc, index: int, now: datetime) -> Doc:
+def waiting(job: Doc, run: Doc, now: datetime) -> Doc:
     """What `queue.enqueue` takes. An attempt that Broadway lost counts against nobody."""
     lost = {"status": Status.HOST_ERROR, "detail": _STRANDED, "excused": True, "finished_at": now}
     return {
@@ -45,25 +45,25 @@ def waiting(job: Doc, run: Doc, index: int, now: datetime) -> Doc:
         "assignment": run["assignment"],
         "run": run["_id"],
         "phase": job["phase"],
-        "index": index,
+        "index": job["index"],
         "stages": pack(job["stages"]),
         "attempts": _attempts(job, lost),
     }
 
 
-def closed(job: Doc, run: Doc, index: int, now: datetime) -> Doc:
+def closed(job: Doc, run: Doc, now: datetime) -> Doc:
     ending = attempts.without_attempt(Report(Status.CANCELLED, detail=_STRANDED), now)
-    return {**_out_of_the_queue(job, run, index, now), **ending, "stranded": True}
+    return {**_out_of_the_queue(job, run, now), **ending, "stranded": True}
 
 
-def finished(job: Doc, run: Doc, index: int, log: Doc | None) -> Doc:
+def finished(job: Doc, run: Doc, log: Doc | None) -> Doc:
     report = _report(job, log or {})
     at = job["finished_at"]
     ending = attempts.without_attempt(report, at)
     log_id = job["_id"] if log else None
     ending["result"] |= {"worker": job["worker_id"], "log": log_id}
     attempt = {"status": report.status, "detail": report.detail, "log": log_id, "finished_at": at}
-    return {**_out_of_the_queue(job, run, index, at), **ending, "attempts": _attempts(job, attempt)}
+    return {**_out_of_the_queue(job, run, at), **ending, "attempts": _attempts(job, attempt)}
 
 
 def _report(job: Doc, log: Doc) -> Report:
@@ -73,9 +73,9 @@ def _report(job: Doc, log: Doc) -> Report:
     return replace(report, detail=cut_middle(report.detail, limits.TEXT_LENGTH))
 
 
-def _out_of_the_queue(job: Doc, run: Doc, index: int, now: datetime) -> Doc:
+def _out_of_the_queue(job: Doc, run: Doc, now: datetime) -> Doc:
     return {
-        **waiting(job, run, index, now),
+        **waiting(job, run, now),
         "course": run["course"],
         "needs": "",
         "priority": priorities.LEVELS[Priority.BULK],

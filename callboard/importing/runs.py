@@ -71,15 +71,21 @@ def _envs(run: Doc, phase: Phase) -> list[Doc]:
     return envs if phase is Phase.STUDENT else [run[f"{phase}_processing_env"]]
 
 
+def _roster(run: Doc, jobs: list[Doc], config: Doc) -> dict[Phase, list[Doc]]:
+    """A regrade finds each job's entry by its index, so none may be without one."""
+    roster = {}
+    for phase in Phase:
+        places = max((job["index"] + 1 for job in jobs if job["phase"] is phase), default=0)
+        has_phase = phase is Phase.STUDENT or places or config.get(PIPELINES[phase])
+        envs = _envs(run, phase) if has_phase else []
+        roster[phase] = [{"env": env} for env in envs + [{}] * (places - len(envs))]
+    return roster
+
+
 def record(run: Doc, jobs: list[Doc], config: Doc, *, requeue: bool, now: datetime) -> Doc:
     """Our document for the run. With `requeue`, one with work left goes on from where it stood."""
     made = Counter(job["phase"] for job in jobs)
-    roster = {
-        phase: [{"env": env} for env in _envs(run, phase)]
-        if phase is Phase.STUDENT or made[phase] or config.get(PIPELINES[phase])
-        else []
-        for phase in Phase
-    }
+    roster = _roster(run, jobs, config)
     phase = max(made, key=_ORDER.index, default=Phase.PRE if roster[Phase.PRE] else Phase.STUDENT)
     # Our ids are derived and Broadway's are not, so a phase that has begun must never look short.
     to_come = {

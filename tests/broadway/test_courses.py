@@ -24,7 +24,7 @@ FULL_STAGE = {
     "networking": False,
     "privileged": True,
     "hostname": "box",
-    "timeout": 12.5,
+    "timeout": 9999999.5,
     "cpuset_cpus": "0-3,8",
     "memory": "1.5G",
     "logs": True,

@@ -11,6 +11,7 @@ from tests.support.broadway import (
     NOT_STARTED,
     QUEUED,
     RUNNING,
+    SIMPLE,
     SUCCEEDED,
     data,
     refusal,
@@ -20,13 +21,6 @@ from tests.support.broadway import (
 def crash(words="The container crashed"):
     logs = {"stdout": words, "stderr": "Traceback\nImageNotFound: no such image"}
     return {"success": False, "results": [{"success": False}], "logs": logs}
-
-
-def wait(board, seconds, *graders):
-    for _ in range(seconds // 5):
-        board.wait(5)
-        for grader in graders:
-            grader.heartbeat()
 
 
 def test_registering_gives_the_interval_and_refuses_a_live_id(v1, board):
@@ -61,7 +55,9 @@ def test_a_grader_keeps_the_interval_that_it_was_told(v1, board, store):
 def test_a_grader_holds_any_number_of_jobs_through_heartbeats_that_list_none(v1, board):
     run, grader = v1.cs1.start(3), v1.grader()
     jobs = [grader.take() for _ in range(3)]
-    wait(board, 60, grader)
+    for _ in range(12):
+        board.wait(5)
+        grader.heartbeat()
     for job in jobs:
         data(grader.post(job))
     assert v1.cs1.jobs(run) == dict.fromkeys(jobs, SUCCEEDED)
@@ -112,6 +108,16 @@ def test_a_job_that_a_grader_cannot_run_as_written_goes_to_a_worker(v1, board, c
     assert grader.poll().status_code == 498
     board.join("native", abilities=["bubblewrap", "docker", QUOTAS], labels={"gpu": "yes"})
     assert board.claim("native")["assignment"] == "ours"
+
+
+def test_a_job_with_uploaded_files_is_offered_to_no_grader(v1, board):
+    spec = {"max_score": None}
+    board.assign("cs1", "ours", **SIMPLE, autograder={"file": {"id": "a"}, "spec": spec})
+    handed_in = {"students": [{"id": "ada"}], "file": {"id": "b", "sha256": "c"}}
+    board.submit(0, "cs1", "ours", submissions=[handed_in])
+
+    assert data(v1.cs1.get("queue", "length")) == {"length": 1}
+    assert v1.grader().poll().status_code == 498
 
 
 def test_a_drained_grader_gets_498_and_may_still_report(v1, store, clock):

@@ -170,6 +170,19 @@ def test_history_reads_through_v2_with_its_dates_in_utc(old, move, operator):
     assert operator.get("/api/v2/workers/w").json["last_seen"] == THEN.isoformat()
 
 
+def test_an_imported_job_is_regraded_for_its_own_student(old, move, operator, grader):
+    run = old.run(students=3)
+    old.job(run, stages="unreadable"), old.job(run)
+    old.job(run, success=False, results=[{"killed": True}])
+    move()
+
+    reply = operator.post("/api/v2/regrades", json={"runs": [run], "statuses": ["timed_out"]})
+
+    assert reply.status_code == 201, reply.text
+    grader.heartbeat()
+    assert grader.work()["stages"][0]["env"]["N"] == 2
+
+
 def test_a_job_lost_with_its_grader_is_a_hosts_error(old, move, board, staff):
     died = [{"result": "worker died while executing job"}]
     job = old.job(old.run(), success=False, results=died, log=None)

@@ -129,8 +129,11 @@ class _Session:
                 self._despite_outage(lambda: self._leave(Departure.SIGNED_OFF))
                 self._socket.close(CloseReason.GOING_AWAY, "the server is stopping")
                 return
-            with self._claiming:
-                self._despite_outage(self._push)
+            try:
+                with self._claiming:
+                    self._push()
+            except Exception as error:  # or the grader would live on, and never get a job again
+                log.warning("socket.not_served", extra={"worker": self._id, "error": error})
             self._bell.wait(store().settings.heartbeat_interval / 2)
 
     def _push(self) -> None:
