@@ -11,6 +11,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import psutil
+
 from callboard.grading.stages import Stage
 from workers.sandbox import cgroups, launcher, trees, usage
 from workers.sandbox.bwrap_command import bwrap_command, job_uid
@@ -112,3 +114,16 @@ def advice(problem: str) -> str:
             "in a container, lift its seccomp, AppArmor and /proc masks)"
         )
     return ""
+
+
+def kill_stranded(directory: Path, in_use: Callable[[str], bool]) -> None:
+    """End the bwraps of abandoned jobs below `directory`, which may be in no cgroup of ours.
+
+    If a worker is killed just as bwrap starts, the inner half waits for the outer one for ever.
+    """
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.name() == "bwrap":
+                jobs = [Path(word).parent for word in process.cmdline()]
+                if any(job.parent == directory and not in_use(job.name) for job in jobs):
+                    process.kill()

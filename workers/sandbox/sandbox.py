@@ -90,6 +90,7 @@ class Sandbox:
     def clean_up(self) -> None:
         """Removes the processes, cgroups, containers and folders of a crash. Live jobs stay."""
         in_use = functools.partial(workspaces.in_use, self._directory)
+        bubblewrap.kill_stranded(self._directory, in_use)
         self._bubblewrap.clean_up(in_use)
         with contextlib.suppress(HostFault):  # no daemon: `probe` says so
             self._docker.clean_up(in_use)
