@@ -10,6 +10,7 @@ from callboard.grading.states import JobState
 from callboard.store import Doc, Store
 
 ORDER_FIELDS = [name for name, _ in ORDER]
+_BATCH = 5000  # decoding one holds up the whole process
 
 
 def length(store: Store, course: str) -> int:
@@ -25,18 +26,30 @@ def position(store: Store, job: Doc) -> int | None:
 
 
 def positions(store: Store, jobs: Iterable[Doc]) -> dict[str, int]:
-    """The position of each of these jobs that waits, by id, in one pass for each course."""
-    by_course = defaultdict(list)
+    """The position of each of these jobs that waits, by id."""
+    lines = defaultdict(list)
     for job in jobs:
         if job["state"] == JobState.QUEUED:
-            by_course[job["course"]].append(job)
+            lines[job["course"], job["priority"]].append(job)
     found: dict[str, int] = {}
-    for course, waiting in by_course.items():
-        projection = {"_id": False, **dict.fromkeys(ORDER_FIELDS, True)}
-        ahead = store.jobs.find(ahead_of(max(waiting, key=_place), {"course": course}), projection)
-        places = sorted(map(_place, ahead))
-        found |= {job["_id"]: bisect_left(places, _place(job)) for job in waiting}
+    for line in lines.values():
+        found |= _in_one_line(store, line)
     return found
+
+
+def _in_one_line(store: Store, jobs: list[Doc]) -> dict[str, int]:
+    """The database counts up to the first job; only the stretch from there to the last is read."""
+    first, last = min(jobs, key=_place), max(jobs, key=_place)
+    stretch = {
+        **QUEUED,
+        "course": first["course"],
+        "priority": first["priority"],
+        "rank": {"$gte": first["rank"], "$lte": last["rank"]},
+    }
+    projection = {"_id": False, **dict.fromkeys(ORDER_FIELDS, True)}
+    places = sorted(map(_place, store.jobs.find(stretch, projection, batch_size=_BATCH)))
+    start = (position(store, first) or 0) - bisect_left(places, _place(first))
+    return {job["_id"]: start + bisect_left(places, _place(job)) for job in jobs}
 
 
 def _place(job: Doc) -> tuple[Any, ...]:
