@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from callboard.client.transport import Json, Transport
@@ -11,15 +11,29 @@ from callboard.grading.reports import Report
 from workers.autograding.local import local_grader, local_sandbox
 from workers.cache import FileCache
 from workers.jobs import JobRunner
+from workers.sandbox import daemon
+from workers.sandbox.outcome import GraderFault, HostFault
 
 
-def replay(recipe: Json, transport: Transport) -> Report:
-    """No file of the job stays on this machine."""
+def replay(recipe: Json, ran: list[Json], transport: Transport) -> Report:
+    """`ran` has the recorded result of each stage. No file of the job stays on this machine."""
     sandbox, stop = local_sandbox(recipe["stages"]), threading.Event()
     with tempfile.TemporaryDirectory(prefix="callboard-") as scratch, ThreadPoolExecutor(1) as pool:
         cache = FileCache(Path(scratch), transport)
         runner = JobRunner(sandbox, local_grader(sandbox), cache, lambda _: nullcontext())
         try:
-            return pool.submit(runner.run, recipe, stop).result()
+            return pool.submit(runner.run, _pinned(recipe, ran, stop), stop).result()
         finally:
             stop.set()  # after Ctrl-C, the job's thread kills it and cleans up
+
+
+def _pinned(recipe: Json, ran: list[Json], stop: threading.Event) -> Json:
+    """The recipe with the very images that ran, where those can be had."""
+    if "autograder" in recipe and recipe["autograder"]["spec"]["has_setup"]:
+        return recipe  # what ran was built on the worker, and is built again here
+    stages = [dict(stage) for stage in recipe["stages"]]
+    for stage, recorded in zip(stages, ran, strict=False):
+        if digest := recorded.get("image_digest"):
+            with suppress(GraderFault, HostFault), daemon.faults():
+                stage["image"] = daemon.Daemon().version_of(stage["image"], digest, stop)
+    return {**recipe, "stages": stages}

@@ -47,12 +47,13 @@ def replay(settings: Settings, job_id: str, as_json: bool) -> None:
     with closing(Transport(settings.url, settings.require("token"))) as transport:
         jobs = Jobs(transport)
         recorded = jobs.get(job_id)["result"]
-        report = asdict(run_here(jobs.recipe(job_id), transport))
+        ran = recorded["stages"] if recorded else []
+        report = asdict(run_here(jobs.recipe(job_id), ran, transport))
     grade = report.pop("grade") or {}
     here = {**report, "score": grade.get("score"), "tests": grade.get("tests", [])}
     there: Json = dict(recorded or {})
     same = all(here[name] == there.get(name) for name in _COMPARED)
-    for ours, theirs in zip(here["stages"], there.get("stages", []), strict=False):
+    for ours, theirs in zip(here["stages"], ran, strict=False):
         if theirs.get("image_digest") not in (None, ours["image_digest"]):
             click.echo(f"Warning: this machine's image differs: {ours['image_digest']}", err=True)
     if as_json:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from callboard.cli.options import json_option, with_client
+from callboard.cli.options import WrongCall, json_option, with_client
 from callboard.cli.output import print_json, print_rows, print_table
 from callboard.cli.run_progress import check_complete, print_run, wait_with_progress
 from callboard.client import Client
@@ -51,6 +51,9 @@ def regrade(
     Example:
       callboard run regrade --course cs101 --assignment hw1 --worker lab-07
     """
+    by_name = selection["course"] and selection["assignment"]
+    if not (by_name or selection["runs"] or selection["workers"]):
+        raise WrongCall("name a RUN, a --worker, or a --course and an --assignment")
     if dry_run:
         found = client.regrades.preview(**selection)
         rows = found if as_json else map(_row, found)
@@ -60,7 +63,7 @@ def regrade(
     if not wait:
         print_run(started, as_json)
         return
-    click.echo(f"Regrading {started['students']} in run {started['id']}.", err=True)
+    click.echo(f"The regrade is run {started['id']}.", err=True)
     ended = wait_with_progress(client, started["id"])
     compared = list(client.regrades.changes(ended["id"]))
     if as_json:

@@ -4,6 +4,8 @@ import pytest
 
 from callboard.grading.reports import Report
 from callboard.grading.states import Status
+from workers.replay import replay
+from workers.sandbox.daemon import Daemon
 
 
 def test_the_evidence_has_the_hashes_and_the_hidden_tests(hw, good):
@@ -43,6 +45,25 @@ def test_the_recipe_is_what_the_worker_was_given_whatever_has_changed_since(hw, 
     hw.put_autograder(timeout=1)
     del claimed["lease"]
     assert hw.staff.get(f"/api/v2/jobs/{claimed['id']}/recipe").json == claimed
+
+
+def test_a_replay_runs_the_image_that_ran_though_its_tag_has_moved(podman, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", podman.url)
+    monkeypatch.delattr(Daemon, "_pull")  # both images are here, so no registry is asked
+    recipe = {"id": "job", "stages": [{"image": "localhost/course:live", "networking": False}]}
+
+    def publish(version):
+        with podman.client() as api:
+            changes = ["ENV PATH=/bin", f'CMD ["echo", "{version}"]']
+            api.import_image_from_file(str(podman.rootfs), f"localhost/{version}", changes=changes)
+            api.tag(f"localhost/{version}", "localhost/course", "live", force=True)
+
+    publish("old")
+    recorded = replay(recipe, [], transport=None)
+    publish("new")
+
+    assert replay(recipe, [], transport=None).stdout == "new\n"
+    assert replay(recipe, recorded.stages, transport=None).stdout == "old\n"
 
 
 def test_an_override_stands_over_later_results_until_it_is_withdrawn(hw, good):

@@ -1,5 +1,5 @@
 import csv
-import json
+import hashlib
 import subprocess
 import threading
 from pathlib import Path
@@ -161,7 +161,7 @@ def test_one_regrade_mends_what_a_bad_worker_graded(fleet, client, course, tmp_p
     fleet.start_worker("good")
     assert exported() == {"ada": "9", "bob": "8", "cy": "7", "di": "0", "ed": "0"}
 
-    replayed = json.loads(fleet.cli("job", "replay", disputed["id"], "--json").stdout)
+    replayed = fleet.cli_json("job", "replay", disputed["id"])
     assert (replayed["recorded"]["score"], replayed["replayed"]["score"]) == (0, 5)
     refused = fleet.cli("run", "regrade", "--worker", "bad", "--student", "eve", status=1)
     assert "student 'eve'" in refused.stderr
@@ -177,3 +177,9 @@ def test_one_regrade_mends_what_a_bad_worker_graded(fleet, client, course, tmp_p
     assert exported() == {"ada": "9", "bob": "8", "cy": "7", "di": "6", "ed": "5"}
     assert len(list(client.runs.list(course=course))) == 6
     fleet.terminate("bad")
+
+    fleet.cli("score", "override", course, "hw", "ed", "7.5", "--reason", "style points")
+    shown = fleet.cli_json("score", "show", course, "hw", "ed")
+    assert (shown["grade"]["score"], shown["overrides"][0]["reason"]) == (7.5, "style points")
+    assert [job["result"]["score"] for job in shown["jobs"]] == [5, 0]
+    assert hashlib.sha256(b"5").hexdigest() in fleet.cli("job", "show", disputed["id"]).stdout

@@ -8,11 +8,11 @@ from callboard.access.tokens import Scope
 from callboard.grading import evidence, jobs, overrides
 from callboard.schemas import Number, Text
 from callboard.store import Doc
-from callboard.store.paging import Page
+from callboard.store.paging import Page, page_of_list
 from web.audit import recording
 from web.auth import caller, courses_with
 from web.context import now, store
-from web.v2.base import Blueprint, needs, page_of
+from web.v2.base import Blueprint, PageQuery, needs, page_of
 from web.v2.hosts import RecipeSchema
 from web.v2.jobs import LogSchema
 from web.v2.submission_shapes import TestSchema
@@ -57,7 +57,7 @@ class OverrideSchema(NewOverrideSchema):
     at = fields.DateTime(required=True)
 
 
-class OverrideQuery(Schema):
+class OverrideQuery(PageQuery):
     student = Text(load_default=None)
 
 
@@ -90,5 +90,6 @@ def override_score(body: dict[str, Any], course: str, assignment: str) -> Doc:
 @blueprint.arguments(OverrideQuery, location="query")
 @blueprint.response(200, page_of(OverrideSchema))
 def list_overrides(query: dict[str, Any], course: str, assignment: str) -> Page:
-    """Every override and withdrawal, newest first, on one page."""
-    return Page(overrides.history(store(), course, assignment, query["student"]), None)
+    """List every override and withdrawal, newest first."""
+    decisions = overrides.history(store(), course, assignment, query["student"])
+    return page_of_list(decisions, "_id", query["cursor"])

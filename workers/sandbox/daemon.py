@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
@@ -80,6 +81,14 @@ class Daemon:
             if stop.is_set():
                 raise Stopped
         raise HostFault(f"pulling {quoted(name)} took more than {_PULL_SECONDS} s")
+
+    def version_of(self, name: str, wanted: str, stop: threading.Event) -> str:
+        """The id of the image whose `digest` is `wanted`, wherever `name`'s tag has moved since."""
+        for image in self.api.images():
+            if wanted in (image["Id"], digest(image)):
+                return str(image["Id"])
+        repository = re.sub(r"(:[^:/@]+)?(@.*)?\Z", "", name)
+        return str(self.image(f"{repository}@{wanted}", stop)["Id"])
 
     def _pull(self, name: str) -> None:
         from docker.errors import APIError, InvalidRepository
