@@ -24,6 +24,7 @@ from callboard.text import quoted
 File = Mapping[str, Any]  # `id` and `sha256`, as `callboard.files.put` gives them
 
 _ANY_PACKAGE = archives.Bounds(limits.MODEL_UNPACKED_BYTES, limits.UNPACKED_ENTRIES)
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
@@ -41,7 +42,7 @@ class Cache:
         entry = self._directory / key
         with _locked(entry.with_suffix(".pin"), fcntl.LOCK_SH):
             with _locked(entry.with_suffix(".fill"), fcntl.LOCK_EX):
-                is_new = not entry.exists()
+                is_new = not _is_sound(entry)
                 if is_new:
                     _fill(entry, fill)
             os.utime(entry.with_suffix(".pin"))
@@ -124,15 +125,26 @@ def _hash(file: File) -> str:
     return sha256
 
 
+def _is_sound(entry: Path) -> bool:
+    """Nothing here is synced to disk, so what was written before a power cut may be hollow."""
+    return (entry / "boot").exists() and (entry / "boot").read_text() == _boot_id()
+
+
+def _boot_id() -> str:
+    return _BOOT_ID.read_text() if _BOOT_ID.exists() else ""
+
+
 def _fill(entry: Path, fill: Callable[[Path], None]) -> None:
     """An entry appears whole or not at all."""
     partial = entry.with_suffix(".partial")
-    shutil.rmtree(partial, ignore_errors=True)
+    for stale in (partial, entry):
+        shutil.rmtree(stale, ignore_errors=True)
     partial.mkdir()
     try:
         fill(partial / "content")
         size = sum(file.stat().st_size for file in archives.files_in(partial).values())
         (partial / "size").write_text(str(max(size, 4 * limits.KIB)))
+        (partial / "boot").write_text(_boot_id())
         partial.rename(entry)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

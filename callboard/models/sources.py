@@ -14,7 +14,7 @@ from urllib.error import HTTPError
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from callboard import archives, files, limits
-from callboard.errors import Forbidden, Invalid, TooLarge, Unavailable
+from callboard.errors import Invalid, TooLarge, Unavailable
 from callboard.models import hub, layout
 from callboard.settings import Settings, variable
 from callboard.text import quoted
@@ -28,7 +28,7 @@ _REPO = re.compile(r"\w[-\w.]*/\w[-\w.]*", re.ASCII)
 def check(settings: Settings, url: str) -> None:
     allowed = settings.model_sources.replace(",", " ").split()
     if not allowed:
-        raise Forbidden(f"registering by URL or name is off until {_SETTING} lists the sources")
+        raise Invalid(f"registering by URL or name is off until {_SETTING} lists the sources")
     try:
         if not (url.isascii() and url.isprintable()) or " " in url:
             raise ValueError("it must be percent-encoded")
@@ -36,7 +36,7 @@ def check(settings: Settings, url: str) -> None:
     except ValueError as error:
         raise Invalid(f"{_shown(url)} is not a valid URL: {error}") from None
     if not is_allowed:
-        raise Forbidden(f"{_shown(url)} is not under a source that {_SETTING} lists")
+        raise Invalid(f"{_shown(url)} is not under a source that {_SETTING} lists")
 
 
 def _is_under(url: SplitResult, source: SplitResult) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from redis import Redis
 
+from callboard import limits
 from callboard.predictions import wire
 from callboard.predictions.exchange import Exchange, Pending
 
@@ -19,6 +20,7 @@ for index = 0, redis.call('LLEN', KEYS[1]) - 1 do
 end
 """
 # One miss may be a request on its way from the queue to a note, or an answer on its way here.
+# A large request is on its way for longer, and is allowed one more for each MiB.
 _MISSES_TO_BE_LOST = 3
 
 
@@ -33,7 +35,7 @@ def audit(redis: Redis, exchange: Exchange) -> None:
         missing = {pending for pending in taken if pending.request.id not in held}
         for pending in waiting:
             pending.misses = pending.misses + 1 if pending in missing else 0
-            if pending.misses == _MISSES_TO_BE_LOST:
+            if pending.misses == _MISSES_TO_BE_LOST + len(pending.request.body) // limits.MIB:
                 pending.tell(wire.LOST)
 
 

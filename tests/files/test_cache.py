@@ -67,3 +67,14 @@ def test_a_full_cache_drops_the_oldest_entry_that_nobody_is_using(tmp_path, api)
             pass
         with cache.unpacked(api.add("c")) as newest:
             assert [pinned.exists(), idle.exists(), newest.exists()] == [True, False, True]
+
+
+def test_an_entry_from_before_the_host_went_down_is_fetched_again(tmp_path, api, monkeypatch):
+    file, cache = api.add("a"), FileCache(tmp_path, api)
+    with cache.unpacked(file) as folder:
+        (folder / "data").write_text("")  # as a power cut leaves it
+
+    monkeypatch.setattr("workers.cache._boot_id", lambda: "the next boot")
+
+    with cache.unpacked(file) as folder:
+        assert (folder / "data").read_text() == "a" * 10_000

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from callboard.access import tokens
-from callboard.errors import Forbidden, Invalid
+from callboard.errors import Invalid
 from callboard.messages import ModelArrival
 from callboard.models import arrivals, chores, sources, versions
 from callboard.settings import Settings
@@ -269,7 +269,7 @@ def test_only_what_is_under_a_listed_source_is_allowed(url, is_allowed):
 
     if is_allowed:
         sources.check(listed, url)
-    with pytest.raises(Forbidden):
+    with pytest.raises(Invalid, match="CALLBOARD_MODEL_SOURCES"):
         sources.check(Settings() if is_allowed else listed, url)
 
 
