@@ -106,6 +106,13 @@ MODEL_REPLICAS = 1000
 MODEL_LOAD_SECONDS = 24 * 3600
 MODEL_HISTORY = 1000  # the latest changes
 
+# The dashboard and the overview
+SESSION_SECONDS = 7 * 24 * 3600
+COUNTED_LIVE = 1000  # workers and unfinished jobs; from there on, viewers share a sweep's count
+CONCERNS_OF_A_KIND = 5
+SUMMARISED_RESULTS = 2000  # of one run, for its histogram and pass rates
+SHOWN_LOG_BYTES = 256 * KIB  # each of stdout and stderr
+
 
 def spell_bytes(size: float) -> str:
     """A size as messages and docs give it: `4 MiB`."""

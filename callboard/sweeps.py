@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Protocol
 
 from callboard import files, presence
+from callboard.access import sessions
 from callboard.grading import (
     autograded,
     cancelling,
@@ -21,6 +22,7 @@ from callboard.messages import Message
 from callboard.models import arrivals, operations
 from callboard.models import chores as models
 from callboard.pace import Pace
+from callboard.status import minutes, totals
 from callboard.store import Store
 from callboard.webhooks import deliveries, events
 
@@ -48,11 +50,14 @@ SWEEPS: dict[Pace, list[Sweep]] = {
     Pace.INTERVAL: [
         leases.sweep_orphans,
         cancelling.sweep,
+        minutes.sweep,
+        totals.sweep,
     ],
     Pace.MINUTE: [
         deliveries.sweep_old,
         live_logs.sweep,
         models.follow_fleet,
+        sessions.sweep,
         models.remove_orphan_files,
         operations.sweep,
         files.sweep_stray_chunks,

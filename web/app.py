@@ -4,7 +4,7 @@ from flask import Flask
 from flask.json.provider import DefaultJSONProvider
 
 from callboard import limits
-from web import errors, health, inference, mlcommons, openai, v1, v2
+from web import dashboard, errors, health, inference, metrics, mlcommons, openai, v1, v2
 from web.context import Services
 from web.mlcommons import base as ml
 from web.v1.base import PREFIX as V1_PREFIX
@@ -23,6 +23,8 @@ def create_app(services: Services) -> Flask:
     app.extensions["callboard"] = services
 
     app.register_blueprint(health.blueprint)
+    app.register_blueprint(metrics.blueprint)
+    dashboard.register(app)
     v1.register(app)
     v2.register(app)
     mlcommons.register(app)

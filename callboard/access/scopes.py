@@ -10,6 +10,7 @@ class Scope(StrEnum):
     QUERY = "query"  # the progress of one course's runs and jobs
     SUBMIT = "submit"  # starting one course's runs
     PREDICT = "predict"  # calling models
+    METRICS = "metrics"  # reading /metrics
 
 
 COURSE_SCOPES = (Scope.ADMIN, Scope.QUERY, Scope.SUBMIT)

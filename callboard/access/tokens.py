@@ -56,7 +56,10 @@ def digest(secret: str) -> str:
 
 def identify(store: Store, secret: str) -> Caller:
     """The caller behind a token. The operator's and the cluster's need no database read."""
-    hashed = digest(secret)
+    return identify_by_hash(store, digest(secret))
+
+
+def identify_by_hash(store: Store, hashed: str) -> Caller:
     if scopes := _scopes_in_settings(store.settings, hashed):
         return Caller(scopes[0], frozenset((scope, None) for scope in scopes))
     tokens = list(store.tokens.find({"hash": hashed}))

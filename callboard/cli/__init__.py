@@ -12,6 +12,7 @@ from callboard.errors import CallboardError
 _COMMANDS = {
     "demo": ("demo", "demo", "Grade a class and serve a model on a private fleet."),
     "up": ("up", "up", "Run the whole system on this machine."),
+    "status": ("status", "status", "Show the fleet at a glance."),
     "model": ("model", "model", "Add, deploy and call models."),
     "grade": ("grade", "grade", "Grade a class, here or on the fleet."),
     "check": ("check", "check", "Try an autograder with its solution and with nothing."),

@@ -5,7 +5,7 @@ with Client() as callboard:  # CALLBOARD_URL and CALLBOARD_TOKEN
     print(callboard.runs.wait(run["id"])["state"])
 """
 
-from typing import Self
+from typing import Self, cast
 
 from callboard.client.assignments import Assignments
 from callboard.client.courses import Courses
@@ -14,6 +14,7 @@ from callboard.client.jobs import Jobs
 from callboard.client.models import Models
 from callboard.client.regrades import Regrades
 from callboard.client.runs import Runs
+from callboard.client.status import Status
 from callboard.client.submissions import Submissions
 from callboard.client.tokens import Audit, Tokens
 from callboard.client.transport import Transport
@@ -79,6 +80,10 @@ class Client:
         self.webhooks = Webhooks(self._http)
         self.workers = Workers(self._http)
         self.models = Models(self._http)
+
+    def status(self) -> Status:
+        """Workers by status, the queue now and over the last hour, and what needs attention."""
+        return cast(Status, self._http.call("GET", "/status"))
 
     def close(self) -> None:
         self._http.close()

@@ -9,6 +9,9 @@ from callboard.text import quoted
 
 # Matches the workers that may be given work.
 AVAILABLE = {"alive": True, "status": WorkerStatus.ACTIVE}
+# Matches those that fail nearly all that others pass.
+FLAGGED = {"health.flag": {"$gt": ""}}
+DEAD = "dead"  # in place of a status, which tells nothing of a worker that is not alive
 # Every claim and heartbeat reads a worker, and none needs its history.
 BRIEF = {"history": False}
 
@@ -67,5 +70,15 @@ def everyone(store: Store, *fields: str) -> list[Doc]:
     return list(store.workers.find({}, fields))
 
 
-def listing(store: Store, cursor: Cursor, *, alive: bool | None = None) -> Page:
-    return page(store.workers, {} if alive is None else {"alive": alive}, cursor, projection=BRIEF)
+def count_by_status(store: Store) -> dict[str, int]:
+    queries = {status.value: {"alive": True, "status": status} for status in WorkerStatus}
+    queries[DEAD] = {"alive": False}
+    return {name: store.workers.count_documents(query) for name, query in queries.items()}
+
+
+def listing(
+    store: Store, cursor: Cursor, *, alive: bool | None = None, status: WorkerStatus | None = None
+) -> Page:
+    filters = {"alive": alive, "status": status}
+    query = {name: value for name, value in filters.items() if value is not None}
+    return page(store.workers, query, cursor, projection=BRIEF)

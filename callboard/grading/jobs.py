@@ -1,8 +1,10 @@
 """Reading jobs and their logs."""
 
+import re
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 
-from callboard.errors import Conflict, NotFound
+from callboard.errors import Conflict, Invalid, NotFound
 from callboard.grading.states import JobState, Status
 from callboard.store import Doc, Store, within
 from callboard.store.paging import Cursor, Page, page
@@ -11,6 +13,8 @@ from callboard.text import quoted
 WITHOUT_BULK = dict.fromkeys(
     ("stages", "autograder.spec", "submission.previous", "result.grade"), False
 )
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 def get(store: Store, job_id: str, courses: list[str] | None) -> Doc:
@@ -29,10 +33,38 @@ def listing(
     state: JobState | None = None,
     status: Status | None = None,
     worker: str | None = None,
+    student: str | None = None,
 ) -> Page:
+    """`student` is any part of an id or a name, in either case."""
     filters = {"run": run_id, "state": state, "result.status": status, "attempts.worker": worker}
-    query = {name: value for name, value in filters.items() if value}
+    query: Doc = {name: value for name, value in filters.items() if value}
+    if student:
+        part = {"$regex": re.escape(student).replace("\0", r"\x00"), "$options": "i"}
+        query["$or"] = [{f"submission.students.{field}": part} for field in ("id", "name")]
     return page(store.jobs, query, cursor, projection=WITHOUT_BULK)
+
+
+def finished_on(store: Store, worker_id: str, courses: list[str] | None, cursor: Cursor) -> Page:
+    """The finished jobs that had an attempt on the worker, the latest first.
+
+    `after` is a time in milliseconds, and how many jobs that ended just then were listed already.
+    """
+    query: Doc = {"state": JobState.FINISHED, "attempts.worker": worker_id, **within(courses)}
+    until, listed = None, 0
+    if cursor.after is not None:
+        if not re.fullmatch(r"[0-9]{1,14}-[0-9]{1,6}", cursor.after):
+            raise Invalid("after must be the `next` of the page before")
+        milliseconds, listed = map(int, cursor.after.split("-"))
+        until = _EPOCH + milliseconds * _MILLISECOND
+        query["finished_at"] = {"$lte": until}
+    latest = store.jobs.find(query, WITHOUT_BULK, sort=[("finished_at", -1)])
+    found = list(latest.skip(listed).limit(cursor.limit + 1))
+    items = found[: cursor.limit]
+    if len(found) == len(items):
+        return Page(items, None)
+    last = items[-1]["finished_at"]
+    ties = sum(job["finished_at"] == last for job in items) + (listed if last == until else 0)
+    return Page(items, f"{(last - _EPOCH) // _MILLISECOND}-{ties}")
 
 
 def of_run(store: Store, run_id: str, *fields: str) -> Iterator[Doc]:

@@ -65,6 +65,11 @@ def waiting_needs(store: Store) -> list[str]:
     return store.jobs.distinct("needs", QUEUED)
 
 
+def stranded_needs(store: Store) -> list[str]:
+    """The needs of waiting jobs that no available worker meets."""
+    return [needs for needs in waiting_needs(store) if not workers.pools_for(store, needs)]
+
+
 def claimable_by(store: Store, worker: Doc) -> Doc | None:
     """Matches the waiting jobs that the worker can run; `None` if there is none."""
     if not workers.is_available(worker):

@@ -62,13 +62,20 @@ def roll_back(store: Store, model_id: str, *, now: datetime) -> Outcome[Model]:
 
     def edit(model: Model) -> None:
         wanted = _deployed(model)
-        earlier = [number for number in model.deployed_versions if number != wanted.version]
-        if not earlier:
+        earlier = rollback_version(model)
+        if earlier is None:
             raise Conflict(f"no other version of model {quoted(model.name)} has been DEPLOYED")
-        want(model, Wanted(earlier[-1], wanted.placement, wanted.pace, wanted.timeout), now)
+        want(model, Wanted(earlier, wanted.placement, wanted.pace, wanted.timeout), now)
         model.note("rollback", f"asked to leave version {wanted.version}", now)
 
     return change(store, model_id, edit, now=now)
+
+
+def rollback_version(model: Model) -> int | None:
+    """The version that a rollback would deploy, if there is one."""
+    if model.wanted is None:
+        return None
+    return next((n for n in reversed(model.deployed_versions) if n != model.wanted.version), None)
 
 
 def want(model: Model, wanted: Wanted, now: datetime) -> None:

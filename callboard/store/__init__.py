@@ -43,6 +43,8 @@ class Store:
         self.courses: Collection[Doc] = db["courses"]
         self.tokens: Collection[Doc] = db["tokens"]
         self.audit: Collection[Doc] = db["audit"]
+        self.sessions: Collection[Doc] = db["sessions"]
+        self.minutes: Collection[Doc] = db["minutes"]
 
         self.files: Collection[Doc] = db["fs.files"]
         self.file_chunks: Collection[Doc] = db["fs.chunks"]

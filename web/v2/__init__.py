@@ -18,6 +18,7 @@ from web.v2 import (
     predict,
     regrades,
     runs,
+    status,
     submissions,
     tokens,
     webhooks,
@@ -26,6 +27,7 @@ from web.v2 import (
 from web.v2.base import PREFIX, ErrorSchema
 
 _BLUEPRINTS = [
+    status.blueprint,
     courses.blueprint,
     tokens.blueprint,
     assignments.blueprint,

@@ -1,0 +1,47 @@
+"""Browsers that have signed in. A session stands for a token, and reaches what that does now."""
+
+import secrets
+from datetime import datetime, timedelta
+
+from callboard import limits
+from callboard.access import tokens
+from callboard.access.tokens import Caller, Scope, digest
+from callboard.errors import Forbidden, Unauthorized
+from callboard.messages import Message
+from callboard.store import Store
+
+
+def new_secret() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def begin(store: Store, token: str, *, now: datetime) -> str:
+    """Gives the secret for the browser to keep. Only hashes are stored."""
+    _staff(tokens.identify(store, token))
+    secret, expires_at = new_secret(), now + timedelta(seconds=limits.SESSION_SECONDS)
+    store.sessions.insert_one(
+        {"_id": digest(secret), "token_hash": digest(token), "expires_at": expires_at}
+    )
+    return secret
+
+
+def identify(store: Store, secret: str, *, now: datetime) -> Caller:
+    session = store.sessions.find_one({"_id": digest(secret), "expires_at": {"$gt": now}})
+    if session is None:
+        raise Unauthorized("sign in first")
+    return _staff(tokens.identify_by_hash(store, session["token_hash"]))
+
+
+def end(store: Store, secret: str) -> None:
+    store.sessions.delete_one({"_id": digest(secret)})
+
+
+def sweep(store: Store, *, now: datetime) -> list[Message]:
+    store.sessions.delete_many({"expires_at": {"$lte": now}})
+    return []
+
+
+def _staff(caller: Caller) -> Caller:
+    if caller.courses(Scope.ADMIN) == []:
+        raise Forbidden("the dashboard needs the operator's token, or a course's admin token")
+    return caller

@@ -1,0 +1,26 @@
+from typing import TypedDict
+
+
+class Minute(TypedDict):
+    at: str
+    queued: int | None
+    finished: int
+
+
+class Concern(TypedDict):
+    severity: str
+    text: str
+    subject: str
+    id: str | None
+
+
+class Status(TypedDict):
+    at: str
+    workers: dict[str, int]
+    slots: int
+    queued: int
+    running: int
+    finished_last_hour: int
+    expected_wait: float | None
+    minutes: list[Minute]
+    attention: list[Concern]

@@ -1,0 +1,164 @@
+"""What needs someone's attention, in plain words. Each look is bounded, whatever is wrong."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from callboard import limits
+from callboard.fleet import liveness, workers
+from callboard.fleet.health import Health
+from callboard.fleet.states import WHY_GONE, Departure, WorkerStatus
+from callboard.grading import queue
+from callboard.grading.states import Status
+from callboard.models.records import ModelState
+from callboard.status.minutes import HOUR, MINUTE, finished_between
+from callboard.status.readings import Reading
+from callboard.store import Doc, Store, within
+from callboard.wording import counted, spell_seconds, spell_wait
+
+LONG_WAIT_SECONDS = 600
+_SWEEPS_LATE_AFTER = timedelta(seconds=30)  # beyond two intervals
+_JOBS_COUNTED = 200
+_TROUBLED_MODELS = {
+    ModelState.DEPLOY_FAILED: "failed to deploy",
+    ModelState.PARTIALLY_DEPLOYED: "is only partly deployed",
+}
+_FAULTS = {
+    Status.HOST_ERROR: "hosts failed on every attempt",
+    Status.GRADER_ERROR: "the autograder or its set-up failed",
+}
+
+
+class Severity(StrEnum):
+    PROBLEM = "problem"  # work is not getting done
+    WARNING = "warning"
+
+
+class Subject(StrEnum):
+    FLEET = "fleet"
+    WORKER = "worker"
+    RUN = "run"
+    MODEL = "model"
+
+
+@dataclass(frozen=True)
+class Concern:
+    severity: Severity
+    text: str
+    subject: Subject = Subject.FLEET
+    id: str | None = None  # of the worker or run, or the model's name
+
+
+def concerns(
+    store: Store,
+    courses: list[str] | None,
+    reading: Reading,
+    swept_at: datetime | None,
+    *,
+    now: datetime,
+) -> list[Concern]:
+    """The worst first. Models are the operator's alone."""
+    found = [
+        *_late_sweeps(store, swept_at, now),
+        *_stranded_jobs(store, courses),
+        *(_models(store) if courses is None else ()),
+        *_long_wait(reading),
+        *_jobs_without_score(store, courses, now),
+        *_workers(store, now),
+    ]
+    return sorted(found, key=lambda concern: concern.severity is not Severity.PROBLEM)
+
+
+def _late_sweeps(store: Store, swept_at: datetime | None, now: datetime) -> Iterator[Concern]:
+    due = now - 2 * store.settings.interval - _SWEEPS_LATE_AFTER
+    if (swept_at is None or swept_at < due) and not liveness.was_out_since(store, due, now=now):
+        since = f"for {spell_seconds((now - swept_at).total_seconds())}" if swept_at else "yet"
+        yield Concern(
+            Severity.PROBLEM,
+            f"No sweep has run {since}, so dead workers and lost jobs go unnoticed. "
+            "Check that control, beat and Redis are running.",
+        )
+
+
+def _stranded_jobs(store: Store, courses: list[str] | None) -> Iterator[Concern]:
+    for needs in queue.stranded_needs(store)[: limits.CONCERNS_OF_A_KIND]:
+        alike = {**queue.QUEUED, "needs": needs, **within(courses)}
+        job = store.jobs.find_one(alike, ["state", "needs", "course", "assignment", "run"])
+        if job and (why := queue.waiting_for(store, job)):
+            text = f"Jobs of {job['course']}/{job['assignment']} can't start: {why}."
+            yield Concern(Severity.PROBLEM, text, Subject.RUN, job["run"])
+
+
+def _long_wait(reading: Reading) -> Iterator[Concern]:
+    if (reading.expected_wait or 0) >= LONG_WAIT_SECONDS:
+        wait = spell_wait(reading.expected_wait)
+        text = f"The last job in the queue will wait {wait}. More workers would shorten that."
+        yield Concern(Severity.WARNING, text)
+
+
+def _jobs_without_score(
+    store: Store, courses: list[str] | None, now: datetime
+) -> Iterator[Concern]:
+    for status, cause in _FAULTS.items():
+        recent = finished_between([status], now - HOUR, now + MINUTE) | within(courses)
+        same = {"course": "$course", "assignment": "$assignment"}
+        groups = list(
+            store.jobs.aggregate(
+                [
+                    {"$match": recent},
+                    {"$sort": {"finished_at": -1}},
+                    {"$limit": _JOBS_COUNTED},
+                    {"$group": {"_id": same, "jobs": {"$sum": 1}, "run": {"$first": "$run"}}},
+                    {"$sort": {"jobs": -1, "run": -1}},
+                ]
+            )
+        )
+        at_least = "At least " if sum(group["jobs"] for group in groups) == _JOBS_COUNTED else ""
+        for group in groups[: limits.CONCERNS_OF_A_KIND]:
+            jobs = "{} of {course}/{assignment}".format(counted(group["jobs"], "job"), **group["_id"])
+            text = f"{at_least}{jobs} got no score in the last hour: {cause}."
+            yield Concern(Severity.WARNING, text, Subject.RUN, group["run"])
+
+
+def _workers(store: Store, now: datetime) -> Iterator[Concern]:
+    def lost(worker: Doc) -> str:
+        ago = spell_seconds((now - worker["departure"]["at"]).total_seconds())
+        return f"was lost {ago} ago: {WHY_GONE[worker['departure']['cause']]}"
+
+    def cooling(worker: Doc) -> str:
+        return f"is cooling down: {Health.of(worker).reason}"
+
+    def flagged(worker: Doc) -> str:
+        return f"may be faulty: {worker['health']['flag']}"
+
+    just_died = {"alive": False, "expires_at": {"$gte": now - HOUR}}
+    unplanned = {"departure.cause": {"$ne": Departure.SIGNED_OFF}}
+    yield from _each_worker(store, {"alive": True, **workers.FLAGGED}, flagged, "may be faulty")
+    yield from _each_worker(store, just_died | unplanned, lost, "lost in the last hour")
+    resting = {"alive": True, "status": WorkerStatus.COOLING}
+    yield from _each_worker(store, resting, cooling, "cooling down")
+
+
+def _each_worker(
+    store: Store, query: Doc, describe: Callable[[Doc], str], in_short: str
+) -> Iterator[Concern]:
+    found = list(store.workers.find(query, ["health", "departure"], limit=limits.CONCERNS_OF_A_KIND))
+    for worker in sorted(found, key=lambda worker: worker["_id"]):
+        text = f"Worker {worker['_id']} {describe(worker).rstrip('.')}."
+        yield Concern(Severity.WARNING, text, Subject.WORKER, worker["_id"])
+    if len(found) == limits.CONCERNS_OF_A_KIND and (
+        more := store.workers.count_documents(query) - len(found)
+    ):
+        text = f"And {counted(more, 'more worker')}: {in_short}."
+        yield Concern(Severity.WARNING, text, Subject.WORKER)
+
+
+def _models(store: Store) -> Iterator[Concern]:
+    for state, trouble in _TROUBLED_MODELS.items():
+        severity = Severity.PROBLEM if state is ModelState.DEPLOY_FAILED else Severity.WARNING
+        fields = ["name", "reason", "wanted.error"]
+        for model in store.models.find({"state": state}, fields, limit=limits.CONCERNS_OF_A_KIND):
+            why = model["reason"] or (model.get("wanted") or {}).get("error") or ""
+            text = f"Model {model['name']} {trouble}: {why}".rstrip(":. ") + "."
+            yield Concern(severity, text, Subject.MODEL, model["name"])

@@ -1,0 +1,65 @@
+"""The last hour, minute by minute: the queue's depth, and how many jobs finished.
+
+There is a document for each minute and course, and one for the whole fleet, whose course is `None`.
+"""
+
+from collections import Counter
+from datetime import datetime, timedelta
+
+from callboard.grading.states import JobState, Status
+from callboard.messages import Message
+from callboard.status import readings
+from callboard.store import Doc, Store
+
+MINUTE = timedelta(minutes=1)
+HOUR = 60 * MINUTE
+# A cancel or an absent student ends a job too, but tells nothing of the fleet's pace.
+_WORKED_ON = [status for status in Status if status not in (Status.CANCELLED, Status.MISSING)]
+
+
+def finished_between(statuses: list[Status], start: datetime, end: datetime) -> Doc:
+    """Matches the jobs that ended so, from `start` until just before `end`."""
+    when = {"$gte": start, "$lt": end}
+    return {"state": JobState.FINISHED, "result.status": {"$in": statuses}, "finished_at": when}
+
+
+def sweep(store: Store, *, now: datetime) -> list[Message]:
+    """Take a reading, and count again each minute that may have changed since the last one."""
+    last, reading = readings.kept(store), readings.take(store, now=now)
+    for minute in _minutes(now):
+        if last is None or minute > last.at - 2 * MINUTE:
+            ended = finished_between(_WORKED_ON, minute, minute + MINUTE)
+            if finished := readings.by_course(store, ended):
+                _raise_to(store, minute, "finished", finished)
+    _raise_to(store, _minutes(now)[-1], "queued", reading.queued)
+    readings.keep(store, reading)
+    store.minutes.delete_many({"minute": {"$lt": now - HOUR}})
+    return []
+
+
+def last_hour(store: Store, courses: list[str] | None, *, now: datetime) -> list[Doc]:
+    """Oldest first. `queued` is the most seen in the minute, or `None` if no reading was taken."""
+    hour: dict[datetime, Doc] = {
+        minute: {"at": minute, "queued": None, "finished": 0} for minute in _minutes(now)
+    }
+    wanted = {"course": {"$in": [None, *(courses or [])]}, "minute": {"$in": list(hour)}}
+    for doc in store.minutes.find(wanted, {"_id": False}):
+        point, counts = hour[doc["minute"]], courses is None or doc["course"] is not None
+        if "queued" in doc:
+            point["queued"] = (point["queued"] or 0) + counts * doc["queued"]
+        point["finished"] += counts * doc.get("finished", 0)
+    return list(hour.values())
+
+
+def _minutes(now: datetime) -> list[datetime]:
+    this = now.replace(second=0, microsecond=0)
+    return [this - ago * MINUTE for ago in reversed(range(HOUR // MINUTE))]
+
+
+def _raise_to(store: Store, minute: datetime, field: str, by_course: Counter[str]) -> None:
+    for course, count in [(None, by_course.total()), *by_course.items()]:
+        store.minutes.update_one(
+            {"_id": f"{minute:%Y%m%d%H%M}/{course or ''}"},
+            {"$max": {field: count}, "$setOnInsert": {"course": course, "minute": minute}},
+            upsert=True,
+        )

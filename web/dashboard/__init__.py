@@ -1,0 +1,45 @@
+"""The dashboard at `/`: pages rendered here, and kept live by one small script."""
+
+from flask import Blueprint, Flask, Response, g, make_response, redirect, request, url_for
+from jinja2 import StrictUndefined
+from werkzeug.wrappers import Response as Reply
+
+from callboard.errors import Unauthorized
+from web.dashboard import display, jobs, models, overview, runs, signin, workers
+from web.dashboard.pages import render
+from web.errors import explain
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+_blueprint = Blueprint("dashboard", __name__, template_folder="templates", static_folder="static")
+for _part in (signin, overview, workers, runs, jobs, models):
+    _blueprint.register_blueprint(_part.blueprint)
+_blueprint.before_request(signin.admit)
+
+
+def register(app: Flask) -> None:
+    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
+    app.jinja_env.filters.update(display.FILTERS)
+    app.jinja_env.globals.update(display.GLOBALS)
+    app.register_blueprint(_blueprint)
+
+
+@_blueprint.after_request
+def _guard(response: Response) -> Response:
+    response.headers["Content-Security-Policy"] = _POLICY
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    response.headers["Referrer-Policy"] = "same-origin"
+    response.headers.setdefault("Cache-Control", "no-store")
+    return response
+
+
+@_blueprint.errorhandler(Exception)
+def _explain(error: Exception) -> Reply:
+    if isinstance(error, Unauthorized) and "caller" not in g:
+        wanted = request.full_path.removesuffix("?") if request.method == "GET" else "/"
+        return redirect(url_for("dashboard.signin.form", to=None if wanted == "/" else wanted), 303)
+    refusal = explain(error)
+    return make_response(render("error.html", refusal=refusal), refusal.status)

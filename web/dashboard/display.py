@@ -1,0 +1,107 @@
+"""What templates call to spell a value or lay out a chart."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+from urllib.parse import urlencode
+
+from flask import request, url_for
+from markupsafe import Markup
+
+from callboard import limits
+from callboard.gradebooks.tables import spell_points
+from callboard.wording import counted, spell_seconds, spell_wait
+
+_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+# A tone is a colour and a shape. The word always stands beside it.
+_TONES = {
+    "good": "active complete passed graded deployed ready",
+    "busy": "running deploying registering starting draining stopping",
+    "warn": "cooling partially_deployed timed_out out_of_memory warning",
+    "bad": "dead failed grader_error host_error deploy_failed problem",
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
+
+
+def label(word: str) -> str:
+    return word.replace("_", " ").capitalize()
+
+
+def badge(word: str) -> Markup:
+    tone = _TONE_OF.get(word.lower(), "idle")
+    return Markup('<span class="badge {}">{}</span>').format(tone, label(word))
+
+
+def ago(moment: datetime, now: datetime) -> Markup:
+    seconds = (now - moment).total_seconds()
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(
+        moment.isoformat(timespec="seconds"),
+        f"{moment:%Y-%m-%d %H:%M:%S} UTC",
+        f"{spell_seconds(seconds)} ago" if seconds >= 1 else "just now",
+    )
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{max(0, seconds) * 1000:.{1 if seconds < 0.01 else 0}f} ms"
+    return f"{seconds:.1f} s" if seconds < 10 else spell_seconds(seconds)
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def link(page: str, **values: Any) -> str:
+    return url_for(f"dashboard.{page}", **values)
+
+
+def here(**changes: str | None) -> str:
+    """This page, with some of its query changed or dropped."""
+    query = {name: value for name, value in (request.args.to_dict() | changes).items() if value}
+    return "?" + urlencode(query)
+
+
+def ceiling(values: Sequence[int | None]) -> int:
+    """A round, even number for the top of a chart, so that its middle line is a whole one."""
+    peak = max(2, *(value or 0 for value in values))
+    unit = 10 ** int(math.log10(peak))
+    tops = (int(unit * step) for step in (1, 1.2, 1.6, 2, 3, 4, 6, 8, 10))
+    return next(top for top in tops if top >= peak and top % 2 == 0)
+
+
+def stretches(values: Sequence[int | None], top: int) -> list[tuple[int, int, str]]:
+    """A line's unbroken parts: where each starts and ends, and its points. A value is 1 wide."""
+    found = []
+    for is_known, group in groupby(enumerate(values), lambda point: point[1] is not None):
+        if is_known:
+            heights = [(x, f"{100 - 100 * (value or 0) / top:.1f}") for x, value in group]
+            (start, first), (end, last) = heights[0], heights[-1]
+            points = " ".join(f"{x}.5,{y}" for x, y in heights)
+            found.append((start, end + 1, f"{start},{first} {points} {end + 1},{last}"))
+    return found
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "ago": ago,
+    "badge": badge,
+    "bytes": limits.spell_bytes,
+    "counted": counted,
+    "duration": duration,
+    "label": label,
+    "number": "{:,}".format,
+    "plain": lambda text: _COLOUR_CODES.sub("", text),
+    "points": lambda points: spell_points(round(points, 2)),
+    "seconds": spell_seconds,
+    "sentence": sentence,
+    "wait": spell_wait,
+}
+GLOBALS: dict[str, Callable[..., Any]] = {
+    "ceiling": ceiling,
+    "here": here,
+    "link": link,
+    "stretches": stretches,
+}

@@ -1,0 +1,55 @@
+from flask import Blueprint, Response
+from werkzeug.wrappers import Response as Reply
+
+from callboard import limits
+from callboard.grading import cancelling, grades, jobs, queue, waits
+from callboard.grading.states import JobState
+from callboard.text import cut_middle
+from web.audit import recorded
+from web.auth import caller
+from web.context import now, send, store
+from web.dashboard import pages
+from web.v2.live_logs import log_stream
+
+blueprint = Blueprint("jobs", __name__, url_prefix="/jobs")
+
+
+@blueprint.get("/<job_id>")
+def show(job_id: str) -> str:
+    job = jobs.get(store(), job_id, pages.courses())
+    graded, log = None, {}
+    if job["state"] == JobState.FINISHED:
+        graded = grades.result_of(store(), job) if "submission" in job else None
+        log = graded or jobs.log_of(store(), job)
+    shown = {
+        name: cut_middle(log.get(name, ""), limits.SHOWN_LOG_BYTES) for name in ("stdout", "stderr")
+    }
+    return pages.render(
+        "job.html",
+        job=job,
+        graded=graded,
+        log=shown,
+        outlook=waits.outlook(store(), job),
+        waiting_for=queue.waiting_for(store(), job),
+        shown_characters=limits.SHOWN_LOG_BYTES,
+    )
+
+
+@blueprint.get("/<job_id>/<any(stdout, stderr):stream>.txt")
+def whole_log(job_id: str, stream: str) -> Response:
+    log = jobs.log_of(store(), jobs.get(store(), job_id, pages.courses()))
+    return Response(log[stream], mimetype="text/plain")
+
+
+@blueprint.get("/<job_id>/stream")
+def live_log(job_id: str) -> Response:
+    jobs.get(store(), job_id, pages.courses())
+    return log_stream(job_id)
+
+
+@blueprint.post("/<job_id>/cancel")
+@recorded("job.cancel")
+def cancel(job_id: str) -> Reply:
+    job = jobs.get(store(), job_id, pages.courses())
+    send(cancelling.cancel_job(store(), job, caller().name, now=now()))
+    return pages.see(".show", job_id=job_id)

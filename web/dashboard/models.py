@@ -1,0 +1,86 @@
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from flask import Blueprint
+from redis import RedisError
+from werkzeug.wrappers import Response
+
+from callboard.access.tokens import Scope
+from callboard.models import catalog, deploys, undeploys
+from callboard.models.records import Model
+from callboard.predictions import stats
+from callboard.store import Doc
+from callboard.store.paging import page_of_list
+from web.audit import recorded
+from web.auth import caller
+from web.context import now, sent, services, store
+from web.dashboard import pages
+
+blueprint = Blueprint("models", __name__, url_prefix="/models")
+
+
+class _Traffic(NamedTuple):
+    counts: stats.Stats
+    latency: dict[str, float] | None  # of the latest requests
+
+
+@blueprint.before_request
+def _operator_only() -> None:
+    caller().require(Scope.OPERATOR)
+
+
+@blueprint.get("")
+def listing() -> str:
+    models, after = catalog.listing(store(), pages.cursor())
+    return pages.render("models.html", models=models, after=after, traffic=_traffic(models))
+
+
+@blueprint.get("/<name>")
+def show(name: str) -> str:
+    model = catalog.named(store(), name)
+    replicas = sorted(map(vars, model.replicas), key=lambda r: (r["worker"], r["version"], r["id"]))
+    by_version: dict[int, Counter[str]] = defaultdict(Counter)
+    for replica in model.replicas:
+        by_version[replica.version][replica.state] += 1
+    versions = [{"key": str(each.number), "version": each} for each in reversed(model.versions)]
+    return pages.render(
+        "model.html",
+        model=model,
+        traffic=_traffic([model]).get(model.id),
+        by_version=by_version,
+        earlier=deploys.rollback_version(model),
+        replicas=page_of_list(replicas, "id", pages.cursor("replicas")),
+        versions=page_of_list(versions, "key", pages.cursor("versions")),
+        history=page_of_list(_latest_first(name), "key", pages.cursor("history")),
+    )
+
+
+@blueprint.post("/<name>/rollback")
+@recorded("model.rollback")
+def roll_back(name: str) -> Response:
+    sent(deploys.roll_back(store(), catalog.named(store(), name).id, now=now()))
+    return pages.see(".show", name=name)
+
+
+@blueprint.post("/<name>/undeploy")
+@recorded("model.undeploy")
+def undeploy(name: str) -> Response:
+    sent(undeploys.undeploy(store(), catalog.named(store(), name).id, now=now()))
+    return pages.see(".show", name=name)
+
+
+def _latest_first(name: str) -> list[Doc]:
+    lines = enumerate(catalog.history(store(), name))
+    return [line | {"key": str(number)} for number, line in lines][::-1]
+
+
+def _traffic(models: list[Model]) -> dict[str, _Traffic]:
+    """Empty while Redis is down: the records are worth showing without it."""
+    try:
+        found = stats.read(services().dispatcher.redis, [model.id for model in models])
+    except RedisError:
+        return {}
+    return {
+        model_id: _Traffic(c, stats.summary([s.seconds for s in c.recent]) if c.recent else None)
+        for model_id, c in found.items()
+    }

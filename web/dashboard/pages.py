@@ -1,0 +1,49 @@
+"""What the pages share: rendering, reading the query, and going back after an action."""
+
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from flask import g, redirect, render_template, request, url_for
+from werkzeug.wrappers import Response
+
+from callboard import limits
+from callboard.access.tokens import Scope
+from callboard.errors import Invalid
+from callboard.store.paging import Cursor
+from callboard.text import quoted
+from web.auth import courses_with
+from web.context import now
+
+ROWS = 25
+W = TypeVar("W", bound=StrEnum)
+
+
+def render(template: str, **values: Any) -> str:
+    return render_template(template, viewer=g.get("caller"), now=now(), **values)
+
+
+def courses() -> list[str] | None:
+    return courses_with(Scope.ADMIN)
+
+
+def cursor(name: str = "after") -> Cursor:
+    return Cursor(text(name), ROWS)
+
+
+def text(name: str) -> str | None:
+    """A form sends its empty fields too."""
+    value = request.args.get(name, "").strip()
+    if len(value) > limits.TEXT_LENGTH:
+        raise Invalid(f"{name} is longer than {limits.TEXT_LENGTH} characters")
+    return value or None
+
+
+def word(name: str, words: type[W]) -> W | None:
+    value = text(name)
+    if value and value not in list(words):
+        raise Invalid(f"{name} can't be {quoted(value)}")
+    return words(value) if value else None
+
+
+def see(endpoint: str, **values: Any) -> Response:
+    return redirect(url_for(endpoint, **values), 303)

@@ -1,0 +1,78 @@
+import io
+from typing import cast
+
+from flask import Blueprint, send_file
+from werkzeug.wrappers import Response
+
+from callboard.gradebooks.exports import Line, plain_csv
+from callboard.grading import cancelling, grades, jobs, queue, runs, summaries
+from callboard.grading.states import JobState, RunState, Status
+from callboard.store.paging import Page
+from web.audit import recorded
+from web.auth import caller
+from web.context import now, send, store
+from web.dashboard import pages
+
+blueprint = Blueprint("runs", __name__, url_prefix="/runs")
+
+_UNFINISHED = [JobState.QUEUED, JobState.RUNNING]
+
+
+@blueprint.get("")
+def listing() -> str:
+    state = pages.word("state", RunState)
+    found = runs.listing(
+        store(), pages.courses(), pages.cursor(), assignment=pages.text("assignment"), state=state
+    )
+    shown = [
+        runs.with_progress(store(), run) if run["state"] == RunState.RUNNING else run
+        for run in found.items
+    ]
+    return pages.render("runs.html", runs=shown, after=found.next, states=list(RunState))
+
+
+@blueprint.get("/<run_id>")
+def show(run_id: str) -> str:
+    run = runs.with_progress(store(), runs.get(store(), run_id, pages.courses()))
+    waiting = store().jobs.find_one({"run": run_id, **queue.QUEUED}, ["state", "needs"])
+    return pages.render(
+        "run.html",
+        run=run,
+        waiting_for=waiting and queue.waiting_for(store(), waiting),
+        summary=summaries.of_run(store(), run_id),
+        jobs=_chosen_jobs(run_id),
+        statuses=[*_UNFINISHED, *Status],
+    )
+
+
+def _chosen_jobs(run_id: str) -> Page:
+    """One menu holds the states of unfinished jobs and the statuses of finished ones."""
+    is_state = pages.text("status") in _UNFINISHED
+    return jobs.listing(
+        store(),
+        run_id,
+        pages.cursor(),
+        state=pages.word("status", JobState) if is_state else None,
+        status=None if is_state else pages.word("status", Status),
+        worker=pages.text("worker"),
+        student=pages.text("student"),
+    )
+
+
+@blueprint.get("/<run_id>/grades.csv")
+def export(run_id: str) -> Response:
+    run = runs.get(store(), run_id, pages.courses())
+    lines = cast(list[Line], grades.current(store(), run["course"], run["assignment"], run_id))
+    name = f"{run['course']}-{run['assignment']}.csv"
+    table = io.BytesIO(plain_csv(lines).encode())
+    response = send_file(table, "text/csv", as_attachment=True, download_name=name)
+    response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+@blueprint.post("/<run_id>/cancel")
+@recorded("run.cancel")
+def cancel(run_id: str) -> Response:
+    runs.get(store(), run_id, pages.courses())
+    send(cancelling.cancel_run(store(), run_id, caller().name, now=now()))
+    return pages.see(".show", run_id=run_id)

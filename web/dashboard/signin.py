@@ -1,0 +1,81 @@
+"""Signing in, and the check on every request.
+
+The browser's one cookie is a random secret. Forms carry a value derived from it, which another
+site can't work out, and the secret is replaced on signing in.
+"""
+
+import hmac
+import re
+
+from flask import Blueprint, g, make_response, redirect, request, url_for
+from werkzeug.wrappers import Response
+
+from callboard import limits
+from callboard.access import sessions
+from callboard.access.tokens import digest
+from callboard.errors import Forbidden, Unauthorized
+from web.context import now, store
+from web.dashboard.pages import render
+
+blueprint = Blueprint("signin", __name__)
+
+COOKIE = "callboard_session"
+_OWN_PATH = re.compile(r"/(?![/\\])[^\x00-\x20\x7f]*")
+
+
+def admit() -> None:
+    if request.endpoint == "dashboard.static":
+        return
+    secret = request.cookies.get(COOKIE, "")
+    g.csrf = _csrf_for(secret)
+    if request.endpoint not in ("dashboard.signin.form", "dashboard.signin.sign_in"):
+        g.caller = sessions.identify(store(), secret, now=now())
+    if request.method == "POST" and not (secret and _is_from_our_form()):
+        raise Forbidden("the form is out of date, or came from another site; reload and try again")
+
+
+@blueprint.get("/sign-in")
+def form() -> Response:
+    secret = request.cookies.get(COOKIE) or sessions.new_secret()
+    g.csrf = _csrf_for(secret)
+    return _with_cookie(make_response(render("sign_in.html", problem=None)), secret)
+
+
+@blueprint.post("/sign-in")
+def sign_in() -> Response:
+    try:
+        secret = sessions.begin(store(), request.form.get("token", "").strip(), now=now())
+    except (Unauthorized, Forbidden) as error:
+        return make_response(render("sign_in.html", problem=str(error)), Forbidden.status)
+    sessions.end(store(), request.cookies[COOKIE])
+    wanted = request.args.get("to", "")
+    target = request.script_root + wanted if _OWN_PATH.fullmatch(wanted) else None
+    return _with_cookie(redirect(target or url_for("dashboard.overview.show"), 303), secret)
+
+
+@blueprint.post("/sign-out")
+def sign_out() -> Response:
+    sessions.end(store(), request.cookies[COOKIE])
+    return redirect(url_for(".form"), 303)
+
+
+def _csrf_for(secret: str) -> str:
+    return digest(f"csrf/{secret}")
+
+
+def _is_from_our_form() -> bool:
+    """A sibling host can plant a cookie that it knows, so the browser's word counts too."""
+    is_ours = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
+    return is_ours and hmac.compare_digest(digest(request.form.get("csrf", "")), digest(g.csrf))
+
+
+def _with_cookie(response: Response, secret: str) -> Response:
+    response.set_cookie(
+        COOKIE,
+        secret,
+        max_age=limits.SESSION_SECONDS,
+        httponly=True,
+        samesite="Lax",
+        secure=request.is_secure or request.headers.get("X-Forwarded-Proto") == "https",
+    )
+    return response

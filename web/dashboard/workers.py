@@ -1,0 +1,64 @@
+from flask import Blueprint
+from werkzeug.wrappers import Response
+
+from callboard import presence
+from callboard.access.tokens import Scope
+from callboard.fleet import overview, workers
+from callboard.fleet.states import WorkerStatus
+from callboard.grading import jobs, leases
+from callboard.models import catalog
+from callboard.store.paging import page_of_list
+from web.audit import recorded
+from web.auth import caller
+from web.context import now, sent, store
+from web.dashboard import pages
+from web.v2.base import needs
+
+blueprint = Blueprint("workers", __name__, url_prefix="/workers")
+
+
+@blueprint.get("")
+def listing() -> str:
+    if pages.text("status") == workers.DEAD:
+        found = workers.listing(store(), pages.cursor(), alive=False)
+    else:
+        status = pages.word("status", WorkerStatus)
+        found = workers.listing(store(), pages.cursor(), alive=status and True, status=status)
+    return pages.render(
+        "workers.html",
+        workers=overview.rows(store(), found.items, now=now()),
+        after=found.next,
+        counts=workers.count_by_status(store()),
+    )
+
+
+@blueprint.get("/<worker_id>")
+def show(worker_id: str) -> str:
+    worker = overview.detail(store(), worker_id, pages.courses(), now=now())
+    held = leases.held_by(store(), worker_id)
+    hosted = {"replicas.worker": worker_id}
+    models = catalog.matching(store(), hosted, pages.ROWS) if caller().is_operator else []
+    own = [job for job in held if caller().may(Scope.ADMIN, job["course"])]
+    return pages.render(
+        "worker.html",
+        worker=worker,
+        running=page_of_list(own, "_id", pages.cursor("running")),
+        finished=jobs.finished_on(store(), worker_id, pages.courses(), pages.cursor()),
+        replicas=[(m.name, r) for m in models for r in m.replicas if r.worker == worker_id],
+    )
+
+
+@blueprint.post("/<worker_id>/drain")
+@needs(Scope.OPERATOR)
+@recorded("worker.drain")
+def drain(worker_id: str) -> Response:
+    sent(presence.drain(store(), worker_id, None, now=now()))
+    return pages.see(".show", worker_id=worker_id)
+
+
+@blueprint.post("/<worker_id>/resume")
+@needs(Scope.OPERATOR)
+@recorded("worker.resume")
+def resume(worker_id: str) -> Response:
+    sent(presence.resume(store(), worker_id, now=now()))
+    return pages.see(".show", worker_id=worker_id)
