@@ -1,18 +1,19 @@
 """Fills a database with a fleet and its past, far faster than running one would.
 
-One run goes through the real rules. The others are copies of it under new ids.
+One worker and one run go through the real rules. The rest are copies under new ids.
 """
 
+import dataclasses
 import io
 import zipfile
 from datetime import datetime, timedelta
 
-from callboard import presence
 from callboard.access import courses
-from callboard.fleet import workers
-from callboard.fleet.registration import Offer, register
-from callboard.gradebooks.rosters import Student
-from callboard.grading import attempts, autograded, jobs, phases, runs
+from callboard.autograders.grades import Check, Grade
+from callboard.fleet import registration, workers
+from callboard.fleet.states import Departure
+from callboard.fleet.registration import Offer
+from callboard.grading import assignments, attempts, autograded, phases, runs
 from callboard.grading.reports import Report
 from callboard.grading.states import Phase, Status
 from callboard.models.records import Model, ModelState, Replica, ReplicaState, Version
@@ -20,8 +21,104 @@ from callboard.models.wanted import Placement, Wanted
 from callboard.store import Doc, Store
 from callboard.text import random_id, time_ordered_id
 
-COURSE, ASSIGNMENT = "cs1", "hw"
+COURSE = "cs1"
+CLASS_SIZE = 100
+_ABILITIES = ["bubblewrap", "files"]
 _MANIFEST = '[[stages]]\nrun = "true"\n[results]\nformat = "gradescope"\n'
+
+
+def fill(store: Store, tens: int, now: datetime) -> None:
+    """For each of `tens`: 10 workers, a model, and 1,000 jobs in 10 runs, a day's worth.
+
+    One worker in ten is dead. One run in ten is under way, with 18 jobs running and 82 waiting.
+    """
+    worker, run, samples = _originals(store, now)
+    names = [f"w{number:04}" for number in range(10 * tens)]
+    store.workers.insert_many({**worker, "_id": name} for name in names)
+    for name in names[9::10]:
+        registration.end(store, workers.get(store, name), Departure.EXPIRED, now=now)
+    for ten in range(tens):
+        own = names[10 * ten : 10 * ten + 9]
+        add_model(store, f"m{ten:03}", own, now)
+        for age in range(10):
+            at = now - timedelta(hours=2.4 * age, seconds=ten + 1)
+            states = ["running"] * 18 + ["queued"] * 82 if age == 0 else ["finished"] * CLASS_SIZE
+            _copy_run(store, run, f"hw{ten}-{age}", [samples[s] for s in states], own, at)
+
+
+def add_large_run(store: Store, students: int, now: datetime) -> str:
+    """Finished a week ago. It follows `fill`."""
+    sample = store.jobs.find_one({"state": "finished"})
+    run = runs.get(store, sample["run"], None)
+    return _copy_run(store, run, "large", [sample] * students, ["gone"], now - timedelta(days=7))
+
+
+def submit_class(
+    store: Store, course: str, assignment: str, names: dict[str, str], now: datetime
+) -> str:
+    """A run of an autograder, for students' names by id."""
+    with zipfile.ZipFile(bundle := io.BytesIO(), "w") as archive:
+        archive.writestr("callboard.toml", _MANIFEST)
+    autograded.put_autograder(store, course, assignment, [bundle.getvalue()], {}, now=now)
+    file = autograded.put_file(store, course, [b"work"], 4, now=now)
+    blank = {"source": "", "late": False, "submitted_at": None, "notes": [], "problem": ""}
+    submissions = [
+        {**blank, "file": file, "students": [{"id": student, "name": name, "email": ""}]}
+        for student, name in names.items()
+    ]
+    return autograded.submit_class(store, course, assignment, submissions, None, now=now).value
+
+
+def graded(*checks: Check, stdout: str = "") -> Report:
+    grade = Grade(sum(c.score or 0 for c in checks), sum(c.max_score or 0 for c in checks))
+    grade.tests.extend(checks)
+    return Report(Status.GRADED, success=True, grade=dataclasses.asdict(grade), stdout=stdout)
+
+
+def _originals(store: Store, now: datetime) -> tuple[Doc, Doc, dict[str, Doc]]:
+    """A worker, a run, and a job in each state. None of them stays stored."""
+    courses.create(store, COURSE, now=now)
+    worker = registration.register(store, "w", Offer("host", abilities=_ABILITIES, slots=2), now=now)
+    run_id = submit_class(store, COURSE, "hw", dict.fromkeys("abc", "A Student"), now)
+    first, _ = (attempts.claim(store, worker, now=now).value for _ in range(2))
+    report = graded(*(Check(f"test {n}", n > 2, n > 2, 1) for n in range(10)), stdout="ok\n")
+    attempts.finish(store, first, first["lease"]["id"], report, now=now)
+    samples = {job["state"]: job for job in store.jobs.find()}
+    originals = workers.get(store, "w", with_history=True), runs.get(store, run_id, None), samples
+    for collection in (store.workers, store.runs, store.jobs):
+        collection.delete_many({})
+    return originals
+
+
+def _copy_run(
+    store: Store, run: Doc, assignment: str, samples: list[Doc], on: list[str], at: datetime
+) -> str:
+    run_id, is_over = time_ordered_id(at), samples[0]["state"] == "finished"
+    original = assignments.get(store, COURSE, "hw")
+    key = assignments.key(COURSE, assignment)
+    store.assignments.insert_one(original | {"_id": key, "name": assignment})
+    own = {"_id": run_id, "idempotency_key": run_id, "assignment": assignment, "created_at": at}
+    own["sizes"] = run["sizes"] | {"student": len(samples)}
+    own |= {"state": "complete", "finished_at": at, "checked_at": None} if is_over else {}
+    store.runs.insert_one(run | own)
+    store.jobs.insert_many(
+        _copy_job(sample, run_id, index, on[index % len(on)], at) | {"assignment": assignment}
+        for index, sample in enumerate(samples)
+    )
+    return run_id
+
+
+def _copy_job(sample: Doc, run_id: str, index: int, worker: str, at: datetime) -> Doc:
+    job = sample | {"_id": phases.job_id(run_id, Phase.STUDENT, index), "run": run_id}
+    job |= {"index": index, "rank": index, "queued_at": at}
+    student = sample["submission"]["students"][0] | {"id": f"s{index:05}"}
+    job["submission"] = sample["submission"] | {"students": [student]}
+    job["attempts"] = [attempt | {"worker": worker} for attempt in sample["attempts"]]
+    if sample["lease"]:
+        job["lease"] = sample["lease"] | {"worker": worker}
+    if sample["result"]:
+        job |= {"result": sample["result"] | {"worker": worker}, "finished_at": at}
+    return job
 
 
 def add_model(store: Store, name: str, worker_ids: list[str], now: datetime) -> Model:
