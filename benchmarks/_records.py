@@ -11,8 +11,8 @@ from datetime import datetime, timedelta
 from callboard.access import courses
 from callboard.autograders.grades import Check, Grade
 from callboard.fleet import registration, workers
-from callboard.fleet.states import Departure
 from callboard.fleet.registration import Offer
+from callboard.fleet.states import Departure
 from callboard.grading import assignments, attempts, autograded, phases, runs
 from callboard.grading.reports import Report
 from callboard.grading.states import Phase, Status
@@ -78,7 +78,9 @@ def graded(*checks: Check, stdout: str = "") -> Report:
 def _originals(store: Store, now: datetime) -> tuple[Doc, Doc, dict[str, Doc]]:
     """A worker, a run, and a job in each state. None of them stays stored."""
     courses.create(store, COURSE, now=now)
-    worker = registration.register(store, "w", Offer("host", abilities=_ABILITIES, slots=2), now=now)
+    worker = registration.register(
+        store, "w", Offer("host", abilities=_ABILITIES, slots=2), now=now
+    )
     run_id = submit_class(store, COURSE, "hw", dict.fromkeys("abc", "A Student"), now)
     first, _ = (attempts.claim(store, worker, now=now).value for _ in range(2))
     report = graded(*(Check(f"test {n}", n > 2, n > 2, 1) for n in range(10)), stdout="ok\n")

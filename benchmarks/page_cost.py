@@ -6,12 +6,11 @@ as there are.
 """
 
 import contextlib
-import dataclasses
 import functools
 import tempfile
-from pathlib import Path
 from collections.abc import Iterator
 from datetime import datetime
+from pathlib import Path
 
 from flask.testing import FlaskClient
 
@@ -20,7 +19,7 @@ from benchmarks.harness import Figure, interleaved, timed
 from callboard.access import sessions
 from callboard.clock import utcnow
 from callboard.local import servers
-from callboard.settings import Settings, variable
+from callboard.settings import Settings
 from callboard.status import minutes
 from callboard.store import Store, schema
 from tasks.dispatch import Dispatcher

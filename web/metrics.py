@@ -98,7 +98,9 @@ def _models(models: list[Model]) -> Iterator[Metric]:
 
 def _predictions(by_model: Mapping[str, stats.Stats]) -> Iterator[Metric]:
     requests = CounterMetricFamily(
-        "callboard_predictions", "Requests, by `ok` or an error's code.", labels=["model", "outcome"]
+        "callboard_predictions",
+        "Requests, by `ok` or an error's code.",
+        labels=["model", "outcome"],
     )
     latency = HistogramMetricFamily(
         "callboard_prediction_seconds", "From the queue to the answer.", labels=["model"]

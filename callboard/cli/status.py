@@ -76,5 +76,8 @@ def _sparkline(values: Sequence[int | None]) -> str:
     bars = _BARS if "utf" in (sys.stdout.encoding or "").lower() else _PLAIN_BARS
     peak = max(value or 0 for value in values)
     step = (len(bars) - 1) / (peak or 1)
-    line = "".join(" " if value is None else bars[min(math.ceil(value * step), len(bars) - 1)] for value in values)
+    line = "".join(
+        " " if value is None else bars[min(math.ceil(value * step), len(bars) - 1)]
+        for value in values
+    )
     return f"{line} max {peak:,}"

@@ -13,7 +13,13 @@ from callboard.store import Doc, Store
 from callboard.text import unpack
 
 _BINS = 10
-_FIELDS = ["result.status", "result.score", "result.grade", "autograder.max_score", "autograder.file"]
+_FIELDS = [
+    "result.status",
+    "result.score",
+    "result.grade",
+    "autograder.max_score",
+    "autograder.file",
+]
 
 
 class Bin(NamedTuple):

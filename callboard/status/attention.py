@@ -116,7 +116,9 @@ def _jobs_without_score(
         )
         at_least = "At least " if sum(group["jobs"] for group in groups) == _JOBS_COUNTED else ""
         for group in groups[: limits.CONCERNS_OF_A_KIND]:
-            jobs = "{} of {course}/{assignment}".format(counted(group["jobs"], "job"), **group["_id"])
+            jobs = "{} of {course}/{assignment}".format(
+                counted(group["jobs"], "job"), **group["_id"]
+            )
             text = f"{at_least}{jobs} got no score in the last hour: {cause}."
             yield Concern(Severity.WARNING, text, Subject.RUN, group["run"])
 
@@ -143,7 +145,9 @@ def _workers(store: Store, now: datetime) -> Iterator[Concern]:
 def _each_worker(
     store: Store, query: Doc, describe: Callable[[Doc], str], in_short: str
 ) -> Iterator[Concern]:
-    found = list(store.workers.find(query, ["health", "departure"], limit=limits.CONCERNS_OF_A_KIND))
+    found = list(
+        store.workers.find(query, ["health", "departure"], limit=limits.CONCERNS_OF_A_KIND)
+    )
     for worker in sorted(found, key=lambda worker: worker["_id"]):
         text = f"Worker {worker['_id']} {describe(worker).rstrip('.')}."
         yield Concern(Severity.WARNING, text, Subject.WORKER, worker["_id"])

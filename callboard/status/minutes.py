@@ -4,6 +4,7 @@ There is a document for each minute and course, and one for the whole fleet, who
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from callboard.grading.states import JobState, Status
@@ -17,7 +18,7 @@ HOUR = 60 * MINUTE
 _WORKED_ON = [status for status in Status if status not in (Status.CANCELLED, Status.MISSING)]
 
 
-def finished_between(statuses: list[Status], start: datetime, end: datetime) -> Doc:
+def finished_between(statuses: Sequence[Status], start: datetime, end: datetime) -> Doc:
     """Matches the jobs that ended so, from `start` until just before `end`."""
     when = {"$gte": start, "$lt": end}
     return {"state": JobState.FINISHED, "result.status": {"$in": statuses}, "finished_at": when}

@@ -23,7 +23,9 @@ def overview(store: Store, courses: list[str] | None, *, now: datetime) -> Doc:
         "finished_last_hour": sum(minute["finished"] for minute in hour),
         "expected_wait": reading.expected_wait if queued else 0,
         "minutes": hour,
-        "attention": attention.concerns(store, courses, reading, last.at if last else None, now=now),
+        "attention": attention.concerns(
+            store, courses, reading, last.at if last else None, now=now
+        ),
     }
 
 

@@ -31,7 +31,8 @@ class Reading:
 
     @classmethod
     def from_doc(cls, doc: Doc) -> Self:
-        return cls(**doc | {name: Counter(dict(doc[name])) for name in ("queued", "running")})
+        counts: Doc = {name: Counter(dict(doc[name])) for name in ("queued", "running")}
+        return cls(**doc | counts)
 
     def to_doc(self) -> Doc:
         """Pairs, since a course's name may hold a dot."""

@@ -2,6 +2,7 @@
 rule_files: [../../deploy/alerts.yml]
 tests:
   - name: a healthy fleet, seen through two web hosts of which one is down
+    interval: 1m
     input_series:
       - {series: 'up{job="callboard", instance="a"}', values: 1x60}
       - {series: 'up{job="callboard", instance="b"}', values: 0x60}
@@ -24,6 +25,7 @@ tests:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
 
   - name: every rule fires
+    interval: 1m
     input_series:
       - {series: 'up{job="callboard"}', values: 0x60}
       - {series: callboard_redis_up, values: 0x60}

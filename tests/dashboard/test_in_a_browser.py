@@ -128,7 +128,7 @@ def test_a_killed_worker_goes_and_returns_and_is_drained_by_keyboard(page, fleet
     page.keyboard.press("Enter")
 
     expect(page.locator(".history")).to_contain_text("An operator drained it")
-    comes_to_show(page, "h1", "Left")
+    comes_to_show(page, "h1", "Signed off")
     assert [each["action"] for each in fleet.client.audit.list(target="b")] == ["worker.drain"]
 
 

@@ -2,15 +2,16 @@ import re
 import subprocess
 from pathlib import Path
 
+import fakeredis
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks._records import add_model
 from callboard.predictions.stats import Recorder, Sample
 from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN, client_with
 from tests.support.programs import needed
 from web.app import create_app
 from web.context import Services
-from benchmarks._records import add_model
 
 ALERTS = Path(__file__).parents[2] / "deploy/alerts.yml"
 
@@ -73,7 +74,7 @@ def test_every_web_process_reports_the_whole_fleet(busy, operator, store, dispat
 
 
 def test_metrics_and_pages_outlive_redis(busy, operator, boss, dispatcher):
-    dispatcher.redis.connection_pool.connection_kwargs["server"].connected = False
+    dispatcher.redis = fakeredis.FakeRedis(connected=False)
 
     assert scrape(operator)["redis_up",] == 0
     assert "Redis can't be reached" in boss.text("/models/m")

@@ -180,12 +180,13 @@ def test_a_model_is_rolled_back_and_undeployed(boss, board, store, clock, operat
     boss.post("/models/m/undeploy")
 
     assert boss.text("/models/m", "h1") == "m Undeployed"
-    assert "is not deployed" in boss.post("/models/m/rollback").text
+    assert "deploy it first" in boss.post("/models/m/rollback").text
     assert {action for _, action, _ in audited(operator)} == {"model.rollback", "model.undeploy"}
 
 
 @pytest.mark.parametrize(
-    "path", ["/workers?status=x", "/runs?state=x", "/workers/w?after=x", "/runs?after=" + "x" * 1001]
+    "path",
+    ["/workers?status=x", "/runs?state=x", "/workers/w?after=x", "/runs?after=" + "x" * 1001],
 )
 def test_a_wrong_query_gets_a_page_that_says_why(boss, board, path):
     board.join("w")

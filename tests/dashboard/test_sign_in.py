@@ -41,7 +41,9 @@ def test_signing_in_leads_to_the_page_that_was_wanted(app):
     assert visitor.sign_in(f" {OPERATOR_TOKEN}\n", form).location == "/workers?status=dead"
 
 
-@pytest.mark.parametrize("to", ["//other.test", "/\\other.test", "/%09/other.test", "http://x.test"])
+@pytest.mark.parametrize(
+    "to", ["//other.test", "/\\other.test", "/%09/other.test", "http://x.test"]
+)
 def test_signing_in_never_leads_to_another_site(app, to):
     assert Visitor(app).sign_in(OPERATOR_TOKEN, f"/sign-in?to={to}").location == "/"
 

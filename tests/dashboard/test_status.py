@@ -144,7 +144,9 @@ def test_a_course_sees_only_its_own_jobs(app, board, store, clock, status):
     assert concerns(status)[0].startswith("1 job of cs.2/hw got no score in the last hour")
 
 
-def test_a_large_fleet_shares_the_sweeps_count_while_that_is_fresh(board, clock, status, monkeypatch):
+def test_a_large_fleet_shares_the_sweeps_count_while_that_is_fresh(
+    board, clock, status, monkeypatch
+):
     monkeypatch.setattr(limits, "COUNTED_LIVE", 3)
     board.submit(3)
     board.sweep()

@@ -4,11 +4,12 @@ from flask import Blueprint, Flask, Response, g, make_response, redirect, reques
 from jinja2 import StrictUndefined
 from werkzeug.wrappers import Response as Reply
 
-from callboard.errors import Unauthorized
+from callboard.errors import Unauthorized, Unavailable
 from web.dashboard import display, jobs, models, overview, runs, signin, workers
 from web.dashboard.pages import render
 from web.errors import explain
 
+_RETRY_SECONDS = 5
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -42,4 +43,7 @@ def _explain(error: Exception) -> Reply:
         wanted = request.full_path.removesuffix("?") if request.method == "GET" else "/"
         return redirect(url_for("dashboard.signin.form", to=None if wanted == "/" else wanted), 303)
     refusal = explain(error)
-    return make_response(render("error.html", refusal=refusal), refusal.status)
+    response = make_response(render("error.html", refusal=refusal), refusal.status)
+    if refusal.status == Unavailable.status and request.method == "GET":
+        response.headers["Refresh"] = str(_RETRY_SECONDS)
+    return response

@@ -4,7 +4,7 @@ from werkzeug.wrappers import Response
 from callboard import presence
 from callboard.access.tokens import Scope
 from callboard.fleet import overview, workers
-from callboard.fleet.states import WorkerStatus
+from callboard.fleet.states import WHY_GONE, WorkerStatus
 from callboard.grading import jobs, leases
 from callboard.models import catalog
 from callboard.store.paging import page_of_list
@@ -23,11 +23,13 @@ def listing() -> str:
         found = workers.listing(store(), pages.cursor(), alive=False)
     else:
         status = pages.word("status", WorkerStatus)
-        found = workers.listing(store(), pages.cursor(), alive=status and True, status=status)
+        alive = True if status else None
+        found = workers.listing(store(), pages.cursor(), alive=alive, status=status)
     return pages.render(
         "workers.html",
         workers=overview.rows(store(), found.items, now=now()),
         after=found.next,
+        why_gone=WHY_GONE,
         counts=workers.count_by_status(store()),
     )
 
