@@ -7,7 +7,6 @@ from tests.support import deploying
 from tests.support.api import OPERATOR_TOKEN
 from tests.support.fleet import Fleet
 from tests.support.programs import needed
-from tests.support.waiting import wait_until
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 QUIET = [
@@ -43,7 +42,6 @@ def page(browser, fleet):
     with browser.new_context(base_url=fleet.url) as context:
         page, complaints = context.new_page(), []
         page.set_default_timeout(WAIT_MS)
-        page.clock.install()
         page.on("pageerror", complaints.append)
         page.on("dialog", complaints.append)
         page.on("console", lambda line: "Security Policy" in line.text and complaints.append(line))
@@ -60,13 +58,7 @@ def sign_in(page, token):
 
 
 def comes_to_show(page, selector, text):
-    """Hurries the page's timers, so that the test need not wait for each refresh."""
-
-    def shows():
-        page.clock.fast_forward(2000)
-        return text in " ".join(page.locator(selector).all_inner_texts())
-
-    wait_until(shows, f"{selector} to show {text!r}", WAIT_MS / 1000)
+    expect(page.locator(selector)).to_contain_text(text)
 
 
 def submit(fleet, name, script, students=1):
@@ -122,7 +114,7 @@ def test_a_killed_worker_goes_and_returns_and_is_drained_by_keyboard(page, fleet
     page.get_by_role("link", name="b", exact=True).press("Enter")
     page.get_by_role("button", name="Drain").press("Enter")
     seen = page.locator("#figures time").first.get_attribute("datetime")
-    comes_to_show(page, f"#figures dd:not(.note) time:not([datetime='{seen}'])", " ")
+    expect(page.locator("#figures time").first).not_to_have_attribute("datetime", seen)
     expect(page.get_by_role("button", name="Go back")).to_be_focused()
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")

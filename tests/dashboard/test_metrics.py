@@ -74,7 +74,9 @@ def test_every_web_process_reports_the_whole_fleet(busy, operator, store, dispat
 
 
 def test_metrics_and_pages_outlive_redis(busy, operator, boss, dispatcher):
-    dispatcher.redis = fakeredis.FakeRedis(connected=False)
+    server = fakeredis.FakeServer()
+    server.connected = False
+    dispatcher.redis = fakeredis.FakeRedis(server=server)
 
     assert scrape(operator)["redis_up",] == 0
     assert "Redis can't be reached" in boss.text("/models/m")

@@ -5,7 +5,7 @@ from benchmarks._records import add_model, fill, graded, submit_class
 from callboard import limits
 from callboard.access import courses
 from callboard.autograders.grades import Check
-from callboard.grading import summaries
+from callboard.grading import overrides, summaries
 from callboard.grading.reports import Report
 from callboard.grading.states import Status
 from web.dashboard import pages
@@ -98,6 +98,27 @@ def test_a_run_exports_what_the_api_does(boss, operator, graded_run):
     assert export.headers["Content-Disposition"] == "attachment; filename=cs1-hw.csv"
 
 
+def test_a_regrade_starts_one_run_of_what_was_chosen(staff, graded_run, board, operator):
+    board.finish(board.claim("w"), Report(Status.GRADER_ERROR))
+    path, form = f"/runs/{graded_run}/regrade", {"autograder": "same", "key": "k"}
+
+    first, again = (staff.post(path, **form, unscored="true").location for _ in range(2))
+    one = staff.post(path, autograder="current", key="other", student="ada").location
+
+    assert (first, staff.rows(first)) == (again, ["di"])
+    assert staff.rows(one) == ["Ada Lovelace"]
+    assert "was 1" in staff.text(one, "#jobs")
+    assert audited(operator) == {("ada", "run.regrade", graded_run)}
+    assert staff.post(path, autograder="other").status_code == 400
+
+
+def test_a_job_says_that_its_score_was_overridden(boss, graded_run, store, clock):
+    decision = {"student": "ada", "score": 2, "reason": "a typo", "by": "bo"}
+    overrides.decide(store, "cs1", "hw", **decision, now=clock())
+
+    assert "was set to 2 by bo: a typo" in boss.text(f"/jobs/{job_of(store, 'ada')}")
+
+
 def test_a_job_shows_its_tests_and_its_log_without_colour_codes(boss, graded_run, store):
     path = f"/jobs/{job_of(store, 'ada')}"
 
@@ -150,6 +171,7 @@ def test_a_course_sees_the_workers_but_nothing_of_another_course(staff, board, s
     staff.page("/models", 403)
     refused = {
         f"/runs/{other}/cancel": 404,
+        f"/runs/{other}/regrade": 404,
         f"/jobs/{job}/cancel": 404,
         "/workers/w/drain": 403,
         "/workers/w/resume": 403,

@@ -5,7 +5,7 @@ from jinja2 import StrictUndefined
 from werkzeug.wrappers import Response as Reply
 
 from callboard.errors import Unauthorized, Unavailable
-from web.dashboard import display, jobs, models, overview, runs, signin, workers
+from web.dashboard import display, jobs, models, overview, regrades, runs, signin, workers
 from web.dashboard.pages import render
 from web.errors import explain
 
@@ -16,7 +16,7 @@ _POLICY = (
 )
 
 _blueprint = Blueprint("dashboard", __name__, template_folder="templates", static_folder="static")
-for _part in (signin, overview, workers, runs, jobs, models):
+for _part in (signin, overview, workers, runs, regrades, jobs, models):
     _blueprint.register_blueprint(_part.blueprint)
 _blueprint.before_request(signin.admit)
 

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from callboard import limits
 from callboard.gradebooks.tables import spell_points
+from callboard.text import random_id
 from callboard.wording import counted, spell_seconds, spell_wait
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -103,5 +104,6 @@ GLOBALS: dict[str, Callable[..., Any]] = {
     "ceiling": ceiling,
     "here": here,
     "link": link,
+    "random_id": random_id,
     "stretches": stretches,
 }

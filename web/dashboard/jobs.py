@@ -2,8 +2,9 @@ from flask import Blueprint, Response
 from werkzeug.wrappers import Response as Reply
 
 from callboard import limits
-from callboard.grading import cancelling, grades, jobs, queue, waits
+from callboard.grading import cancelling, grades, jobs, overrides, queue, waits
 from callboard.grading.states import JobState
+from callboard.store import Doc
 from callboard.text import cut_middle
 from web.audit import recorded
 from web.auth import caller
@@ -29,6 +30,7 @@ def show(job_id: str) -> str:
         job=job,
         graded=graded,
         log=shown,
+        overrides=_overrides(job),
         outlook=waits.outlook(store(), job),
         waiting_for=queue.waiting_for(store(), job),
         shown_characters=limits.SHOWN_LOG_BYTES,
@@ -53,3 +55,9 @@ def cancel(job_id: str) -> Reply:
     job = jobs.get(store(), job_id, pages.courses())
     send(cancelling.cancel_job(store(), job, caller().name, now=now()))
     return pages.see(".show", job_id=job_id)
+
+
+def _overrides(job: Doc) -> list[Doc]:
+    work = job["course"], job["assignment"]
+    by_student = (overrides.in_force(store(), *work, each) for each in jobs.student_ids(job))
+    return [override for found in by_student for override in found.values()]

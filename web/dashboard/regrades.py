@@ -1,0 +1,38 @@
+from flask import Blueprint, request
+from marshmallow import EXCLUDE, Schema, fields
+from werkzeug.wrappers import Response
+
+from callboard import schemas
+from callboard.grading import regrades, runs
+from callboard.grading.regrades import RegradeRequest
+from callboard.grading.selecting import Selection
+from callboard.grading.states import RAN_WELL, Status, Version
+from web.audit import recorded
+from web.context import now, sent, store
+from web.dashboard import pages
+
+blueprint = Blueprint("regrades", __name__)
+
+_WITHOUT_SCORE = [status for status in Status if status not in RAN_WELL]
+
+
+class _Form(Schema):
+    key = schemas.Text(required=True)  # so that a double click starts one run
+    autograder = fields.Enum(Version, by_value=True, required=True)
+    student = schemas.Text(load_default=None)
+    unscored = fields.Boolean(load_default=False)
+
+
+@blueprint.post("/runs/<run_id>/regrade")
+@recorded("run.regrade")
+def start(run_id: str) -> Response:
+    runs.get(store(), run_id, pages.courses())
+    form = schemas.load(_Form(unknown=EXCLUDE), request.form.to_dict())
+    selection = Selection(
+        runs=[run_id],
+        students=[form["student"]] if form["student"] else [],
+        statuses=_WITHOUT_SCORE if form["unscored"] else [],
+    )
+    asked = RegradeRequest(selection, form["autograder"], form["key"])
+    new_run = sent(regrades.start(store(), asked, pages.courses(), now=now()))
+    return pages.see("dashboard.runs.show", run_id=new_run)
