@@ -27,8 +27,9 @@ def finished_between(statuses: Sequence[Status], start: datetime, end: datetime)
 def sweep(store: Store, *, now: datetime) -> list[Message]:
     """Take a reading, and count again each minute that may have changed since the last one."""
     last, reading = readings.kept(store), readings.take(store, now=now)
+    counted_until = last.at if last else now
     for minute in _minutes(now):
-        if last is None or minute > last.at - 2 * MINUTE:
+        if minute > counted_until - 2 * MINUTE:
             ended = finished_between(_WORKED_ON, minute, minute + MINUTE)
             if finished := readings.by_course(store, ended):
                 _raise_to(store, minute, "finished", finished)

@@ -7,6 +7,12 @@ from tests.support.dashboard import Visitor
 
 
 @pytest.fixture
+def board(board):
+    board.skipped_sweeps.clear()
+    return board
+
+
+@pytest.fixture
 def boss(app):
     """The operator, signed in."""
     visitor = Visitor(app)

@@ -11,6 +11,7 @@ from callboard.grading.runs import RunRequest
 from callboard.grading.states import Status
 from callboard.pace import Pace
 from callboard.presence import Heartbeat
+from callboard.status import minutes, totals
 from callboard.sweeps import SWEEPS
 
 STAGE = {"image": "host", "entrypoint": ["true"]}
@@ -23,6 +24,7 @@ class Board:
         self.store = store
         self.clock = clock
         self.messages = []
+        self.skipped_sweeps = {minutes.sweep, totals.sweep}  # they only count, and slowly here
         liveness.stamp(store, now=clock())
 
     def join(self, worker_id, hostname="host", **offer):
@@ -68,7 +70,8 @@ class Board:
 
     def sweep(self):
         for sweep in SWEEPS[Pace.TICK] + SWEEPS[Pace.INTERVAL]:
-            self.messages += sweep(self.store, now=self.clock())
+            if sweep not in self.skipped_sweeps:
+                self.messages += sweep(self.store, now=self.clock())
 
     def wait(self, seconds, beating=(), api_up=True):
         """Let time pass with sweeps running, and heartbeats from the workers in `beating`."""
