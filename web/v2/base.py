@@ -13,6 +13,7 @@ from webargs.flaskparser import FlaskParser
 
 from callboard import limits, schemas
 from callboard.access.tokens import COURSE_SCOPES, Scope
+from callboard.errors import Invalid
 from callboard.store.paging import Cursor
 from callboard.strict_json import parse_json
 from callboard.text import unpack
@@ -25,6 +26,7 @@ View = Callable[..., Any]
 
 
 class _Parser(FlaskParser):
+    DEFAULT_VALIDATION_STATUS = Invalid.status
     DEFAULT_UNKNOWN_BY_LOCATION: ClassVar[dict[str, str | None]] = {  # type: ignore[misc]
         **FlaskParser.DEFAULT_UNKNOWN_BY_LOCATION,
         "query": RAISE,  # a mistyped filter must not list everything

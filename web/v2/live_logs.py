@@ -20,6 +20,10 @@ from web.v2.base import Blueprint, needs
 
 blueprint = Blueprint("live-logs", "A job's output, as it is printed.")
 
+_EVENT = {
+    "type": "object",
+    "properties": {name: {"type": "string"} for name in ("id", "event", "data")},
+}
 _RECHECK_SECONDS = 2  # with no notification at all
 _open_streams = threading.Semaphore(limits.LOG_STREAMS)
 
@@ -42,7 +46,7 @@ def append_output(piece: dict[str, Any], job_id: str) -> None:
 
 
 @blueprint.route("/jobs/<job_id>/log/stream")
-@blueprint.response(200, {"type": "string"}, content_type=event_streams.MEDIA_TYPE)
+@blueprint.response(200, _EVENT, content_type=event_streams.MEDIA_TYPE)
 def stream_log(job_id: str) -> Response:
     """Follow a job's output to its end. The header `Last-Event-ID` resumes after that event."""
     jobs.get(store(), job_id, courses_with(Scope.ADMIN))

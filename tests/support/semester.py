@@ -1,0 +1,66 @@
+"""Fills a database with one of everything, through the API."""
+
+from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN, client_with
+from tests.support.classes import SHELL_AUTOGRADER, Worker, zipped
+from tests.support.deploying import zipped as zipped_model
+from tests.support.grading import STAGE
+
+WEBHOOK_RECEIVER = "http://127.0.0.1:9/"  # stored only: no control runs here
+HOMEWORK = "courses/cs1/assignments/hw"
+
+
+def fill(app, clock):
+    """Gives the ids of what it stored, by the names that routes have for them."""
+    operator = client_with(app, OPERATOR_TOKEN)
+
+    def call(method, route, **request):
+        clock.advance(0.25)
+        reply = operator.open(f"/api/v2/{route}", method=method, **request)
+        assert reply.status_code < 300, reply.text
+        return reply.json
+
+    def upload(student):
+        query = {"student": student, "filename": "answer.sh"}
+        return call("POST", f"{HOMEWORK}/submissions", query_string=query, data=b"echo 7")
+
+    call("POST", "courses", json={"name": "cs1"})
+    token = call("POST", "tokens", json={"scope": "admin", "course": "cs1", "name": "ada"})
+    webhook = call("POST", "courses/cs1/webhooks", json={"url": WEBHOOK_RECEIVER})
+    call("PUT", f"{HOMEWORK}/autograder", data=zipped(SHELL_AUTOGRADER))
+    call("PUT", "courses/cs1/assignments/plain", json={"student_pipeline": [STAGE]})
+    file = call("POST", "courses/cs1/files", data=b"student\nada\n")
+
+    cluster = client_with(app, CLUSTER_TOKEN)
+    broken, worker = Worker(cluster, "broken"), Worker(cluster, "lab-1")
+    job = upload("ada")
+    broken.report(broken.claim(), "host_error")
+    claimed = worker.claim()
+    tests = [{"name": "adds up", "score": 7, "max_score": 10, "passed": False, "output": "", "visibility": "visible"}]
+    report = {"lease": claimed["lease"], "status": "graded", "success": True, "stdout": "7 of 10"}
+    report["grade"] = {"score": 7, "tests": tests}
+    assert cluster.post(f"/api/v2/jobs/{job['id']}/report", json=report).status_code == 204
+    upload("王芳")
+    worker.report(worker.claim(), score=4)
+    call("POST", f"{HOMEWORK}/overrides", json={"student": "王芳", "score": 9, "reason": "test 4"})
+    call("POST", "regrades", json={"course": "cs1", "assignment": "hw", "students": ["ada"]})
+    worker.report(worker.claim(), score=8)
+
+    cancelled = call("POST", "courses/cs1/assignments/plain/runs", json={"students_env": [{}]})
+    call("POST", f"runs/{cancelled['id']}/cancel")
+    call("POST", "courses/cs1/assignments/plain/runs", json={"students_env": [{"a.$b": 1}, {}]})
+    worker.claim()
+
+    call("POST", "models/echo/versions", data=zipped_model(), content_type="application/zip")
+    call("POST", "models/echo/deploy", json={})
+    return {
+        "course": "cs1",
+        "assignment": "hw",
+        "student": "ada",
+        "run_id": job["run"],
+        "job_id": job["id"],
+        "worker_id": "lab-1",
+        "name": "echo",
+        "file_id": file["id"],
+        "token_id": token["id"],
+        "webhook_id": webhook["id"],
+    }
