@@ -1,11 +1,10 @@
 """The dashboard at `/`: pages rendered here, and kept live by one small script."""
 
 from flask import Blueprint, Flask, Response, g, make_response, redirect, request, url_for
-from jinja2 import StrictUndefined
 from werkzeug.wrappers import Response as Reply
 
 from callboard.errors import Unauthorized, Unavailable
-from web.dashboard import display, jobs, models, overview, regrades, runs, signin, workers
+from web.dashboard import jobs, models, overview, regrades, runs, signin, workers
 from web.dashboard.pages import render
 from web.errors import explain
 
@@ -15,16 +14,13 @@ _POLICY = (
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
-_blueprint = Blueprint("dashboard", __name__, template_folder="templates", static_folder="static")
+_blueprint = Blueprint("dashboard", __name__, static_folder="static")
 for _part in (signin, overview, workers, runs, regrades, jobs, models):
     _blueprint.register_blueprint(_part.blueprint)
 _blueprint.before_request(signin.admit)
 
 
 def register(app: Flask) -> None:
-    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
-    app.jinja_env.filters.update(display.FILTERS)
-    app.jinja_env.globals.update(display.GLOBALS)
     app.register_blueprint(_blueprint)
 
 

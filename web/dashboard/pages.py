@@ -3,7 +3,8 @@
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from flask import g, redirect, render_template, request, url_for
+from flask import g, redirect, request, url_for
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from werkzeug.wrappers import Response
 
 from callboard import limits
@@ -13,13 +14,26 @@ from callboard.store.paging import Cursor
 from callboard.text import quoted
 from web.auth import courses_with
 from web.context import now
+from web.dashboard import display
 
 ROWS = 25
 W = TypeVar("W", bound=StrEnum)
 
+# Not the app's, which the API's docs use too.
+_templates = Environment(
+    loader=PackageLoader("web.dashboard"),
+    autoescape=True,
+    auto_reload=False,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters.update(display.FILTERS)
+_templates.globals.update(display.GLOBALS, request=request, g=g)
+
 
 def render(template: str, **values: Any) -> str:
-    return render_template(template, viewer=g.get("caller"), now=now(), **values)
+    return _templates.get_template(template).render(viewer=g.get("caller"), now=now(), **values)
 
 
 def courses() -> list[str] | None:
