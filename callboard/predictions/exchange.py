@@ -12,9 +12,10 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from queue import SimpleQueue
+from typing import NamedTuple
 
 from redis import ConnectionError as RedisConnectionError
-from redis import Redis, RedisError
+from redis import Redis, RedisError, ResponseError
 
 from callboard import limits
 from callboard.predictions import wire
@@ -28,6 +29,11 @@ FULL = "full"  # an outcome that no replica sends: the request landed beyond the
 _WAIT_SECONDS = 1
 _RECONNECT_SECONDS = 0.1
 _REPLIES_AT_ONCE = 64
+
+
+class Outage(NamedTuple):
+    since: float
+    cause: str
 
 
 @dataclass(slots=True, eq=False)
@@ -50,7 +56,7 @@ class Exchange:
     def __init__(self, redis: Redis, queue_limit: int) -> None:
         self.sender = secrets.token_hex(wire.SENDER_LENGTH // 2)
         self.pending: dict[str, Pending] = {}
-        self.down_since: float | None = None  # when Redis last stopped answering
+        self.outage: Outage | None = None
         self.closed = threading.Event()
         self._redis = redis
         self._queue_limit = queue_limit
@@ -120,17 +126,17 @@ class Exchange:
 
     def _keep_reading(self) -> None:
         link, key = Link(self._redis), wire.answers_key(self.sender)
-        wait = [("BLMPOP", _WAIT_SECONDS, 1, key, "LEFT", "COUNT", _REPLIES_AT_ONCE)]
+        what = (1, key, "LEFT", "COUNT", _REPLIES_AT_ONCE)
         while not self.closed.is_set():
             try:
-                if self.down_since is not None:
-                    link.call([("PING",)])
-                    self.down_since = None
-                (popped,) = link.call(wait)
+                # During an outage it does not block, so that the end is known at once.
+                pop = ("LMPOP", *what) if self.outage else ("BLMPOP", _WAIT_SECONDS, *what)
+                (popped,) = link.call([pop])
+                self.outage = None
             except RedisError as error:
-                if self.down_since is None:
+                if self.outage is None:
                     log.warning("server.unreachable", extra={"server": "Redis", "error": error})
-                    self.down_since = time.monotonic()
+                    self.outage = Outage(time.monotonic(), _cause(error))
                 time.sleep(_RECONNECT_SECONDS)
                 continue
             for reply in popped[1] if popped else ():
@@ -144,3 +150,9 @@ class Exchange:
                     pending.inbox.put((source, answer))
         except (ValueError, TypeError, RecursionError):
             log.warning("prediction.reply_unreadable")
+
+
+def _cause(error: RedisError) -> str:
+    if isinstance(error, ResponseError) and "unknown command" in str(error):
+        return "predictions need Redis 7.0 or newer"
+    return "Redis can't be reached"

@@ -177,9 +177,9 @@ class Predictor:
 
     def _look_again(self, pending: Pending, route: Route, version: int | None) -> Route:
         """Ends a wait that has become hopeless. What a replica has taken, it may finish."""
-        down_since = self._exchange.down_since
-        if down_since is not None and time.monotonic() - down_since > _REDIS_PATIENCE_SECONDS:
-            raise Unavailable("Redis can't be reached")
+        outage = self._exchange.outage
+        if outage and time.monotonic() - outage.since > _REDIS_PATIENCE_SECONDS:
+            raise Unavailable(outage.cause)
         try:
             route = self._routes.get(route.name, max_age=_LOOK_AGAIN_SECONDS)
             is_served = route.model_id == pending.model_id and route.serves(version)

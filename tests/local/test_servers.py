@@ -66,3 +66,11 @@ def test_a_program_that_cannot_be_installed_says_what_to_install(tmp_path):
     os.environ.update(PATH=str(tmp_path), XDG_CACHE_HOME=str(tmp_path / "file"))
     with pytest.raises(Unavailable, match=r"Not a directory.*install redis-server 7"):
         programs.find("redis-server")
+
+
+@pytest.mark.parametrize(("release", "is_used"), [("6.0.16", False), ("7.0.15", True)])
+def test_a_redis_too_old_for_predictions_is_passed_over(tmp_path, monkeypatch, release, is_used):
+    on_path = fake_program(tmp_path, "redis-server", f"echo Redis server v={release} bits=64")
+    monkeypatch.setattr(programs, "installed", lambda name: tmp_path / "ours")
+
+    assert (servers._recent_redis() == on_path) is is_used

@@ -13,12 +13,20 @@ import pytest
 
 from callboard.access import tokens
 from callboard.clock import utcnow
-from callboard.errors import NotFound, NotServing, Overloaded, PredictionFailed, TimedOut
+from callboard.errors import (
+    NotFound,
+    NotServing,
+    Overloaded,
+    PredictionFailed,
+    TimedOut,
+    Unavailable,
+)
 from callboard.models.records import Model, ModelState, Replica, ReplicaState, Version
 from callboard.predictions import stats, wire
 from callboard.predictions.predictor import Predictor
 from callboard.store import Store
 from callboard.text import random_id
+from tasks.app import connect_redis
 from tests.support import onnx_models
 from tests.support.api import client_with
 from tests.support.processes import is_gone
@@ -38,6 +46,8 @@ class Model:
     def predict_batch(self, payloads):
         if "crash" in payloads:
             os._exit(3)
+        if "slow" in payloads:
+            time.sleep(1)
         if "hold" in payloads:
             Path(f"held-by-{os.getpid()}").touch()
             while not Path("release").exists():
@@ -242,6 +252,29 @@ def test_a_full_queue_refuses_and_a_deadline_takes_a_request_out_of_it(stage):
     wait_until(lambda: counted().requests == sum(counted().buckets) == 10, "the counts to be sent")
     assert counted().outcomes == {"ok": 8, "overloaded": 1, "timed_out": 1}
     assert counted().by_worker["w0"] == {"ok": 8}
+
+
+def test_a_request_that_could_not_be_answered_in_time_is_refused_early(stage, real_store):
+    stage.predictor = Predictor(real_store, stage.redis)  # with room in its queue
+    stage.start()
+    stage.predict("slow")
+    stage.hold()
+    waiting = [stage.ask(n) for n in range(8)]
+    stage.wait_for_queue(8)
+
+    with pytest.raises(Overloaded, match="has 8 requests waiting"):
+        stage.predict("nine seconds away", timeout=8.9)
+
+    stage.release()
+    assert [request.result()["echo"] for request in waiting] == list(range(8))
+
+
+def test_a_request_is_told_when_redis_stays_away(stage, tmp_path, monkeypatch):
+    monkeypatch.setattr("callboard.predictions.predictor._REDIS_PATIENCE_SECONDS", 0)
+    stage.predictor = Predictor(stage.store, connect_redis(f"redis+socket://{tmp_path}/none"))
+
+    with pytest.raises(Unavailable, match="Redis can't be reached"):
+        stage.predict(0)
 
 
 def test_a_waiting_request_is_refused_once_its_model_is_undeployed(stage):

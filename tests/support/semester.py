@@ -35,7 +35,16 @@ def fill(app, clock):
     job = upload("ada")
     broken.report(broken.claim(), "host_error")
     claimed = worker.claim()
-    tests = [{"name": "adds up", "score": 7, "max_score": 10, "passed": False, "output": "", "visibility": "visible"}]
+    tests = [
+        {
+            "name": "adds up",
+            "score": 7,
+            "max_score": 10,
+            "passed": False,
+            "output": "",
+            "visibility": "visible",
+        }
+    ]
     report = {"lease": claimed["lease"], "status": "graded", "success": True, "stdout": "7 of 10"}
     report["grade"] = {"score": 7, "tests": tests}
     assert cluster.post(f"/api/v2/jobs/{job['id']}/report", json=report).status_code == 204

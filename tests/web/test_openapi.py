@@ -3,7 +3,6 @@
 `OPENAPI_EXAMPLES=200` makes it search for longer.
 """
 
-import dataclasses
 import os
 
 import mongomock
@@ -79,7 +78,9 @@ def test_no_reply_is_a_crash_or_departs_from_the_description(api, method, path, 
     @given(st.one_of(modes), st.sampled_from([True, True, True, False]))
     def call(case, with_known_ids):
         if with_known_ids:
-            case.path_parameters |= {name: ids[name] for name in case.path_parameters if name in ids}
+            case.path_parameters |= {
+                name: ids[name] for name in case.path_parameters if name in ids
+            }
         for token in (OPERATOR_TOKEN, CLUSTER_TOKEN):
             reply = case.call(headers={"Authorization": f"Bearer {token}"})
             case.validate_response(reply, checks=CHECKS)
