@@ -1,9 +1,11 @@
 """Reading request bodies, within stated limits."""
 
+import contextlib
+import socket
 import zlib
 from collections.abc import Iterator
 
-from flask import request
+from flask import Response, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from callboard import limits
@@ -11,6 +13,7 @@ from callboard.errors import Invalid, TooLarge
 from callboard.text import quoted
 
 _PIECE_BYTES = 64 * limits.KIB
+_DISCARD_PAUSE_SECONDS = 30
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
@@ -25,6 +28,23 @@ def read_body() -> bytes:
     except RequestEntityTooLarge:
         raise _too_large(limit) from None
     return body
+
+
+def discard_unread_after(response: Response) -> None:
+    """Most clients send their whole body before they read a refusal, and gunicorn would throw it
+    away a KiB at a time, copying its buffer for each."""
+    stream, connection = request.input_stream, request.environ.get("gunicorn.socket")
+
+    def discard(connection: socket.socket) -> None:
+        patience = connection.gettimeout()
+        with contextlib.suppress(OSError):  # gunicorn closes a connection whose read failed
+            connection.settimeout(_DISCARD_PAUSE_SECONDS)
+            while stream.read(limits.MIB):
+                pass
+            connection.settimeout(patience)
+
+    if connection and (request.content_length or 0) > _PIECE_BYTES:
+        response.call_on_close(lambda: discard(connection))
 
 
 def read_inflated() -> bytes:

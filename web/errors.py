@@ -11,6 +11,7 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from callboard.errors import CallboardError, Overloaded, Unavailable
 from callboard.text import quoted
+from web.bodies import discard_unread_after
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ def install(app: Flask, envelopes: Mapping[str, Envelope]) -> None:
         refusal = explain(error)
         envelope = next(e for prefix, e in envelopes.items() if request.path.startswith(prefix))
         response = envelope(refusal)
+        discard_unread_after(response)
         if refusal.status in (Unavailable.status, Overloaded.status):
             response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
         if isinstance(error, MethodNotAllowed):

@@ -1,7 +1,8 @@
 """WebSocket graders, against real processes."""
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import pytest
 import urllib3
@@ -225,6 +226,15 @@ def test_a_message_past_the_limit_is_closed_as_too_big(server):
     for _ in range(limits.REPORT_BODY_BYTES // len(piece)):
         socket.raw.sock.sendall(frame)
     assert socket.closing() == (1009, "message too big")
+
+
+def test_a_client_that_sends_all_of_too_large_a_body_reads_413_and_keeps_its_connection(server):
+    headers = {"Authorization": "Bearer cs1-admin"}
+    with closing(HTTPConnection(server.fleet.url.removeprefix("http://"), timeout=30)) as client:
+        for body, status in [(b" " * (limits.JSON_BODY_BYTES + 1), 413), (b"{", 400)]:
+            client.request("POST", "/api/v1/grading_config/cs1/hw", body, headers)
+            reply = client.getresponse()
+            assert (reply.status, json.load(reply)["status"]) == (status, "fail")
 
 
 def test_stopping_the_server_costs_a_graders_job_no_attempt(server):
