@@ -87,6 +87,19 @@ def test_an_upload_after_the_deadline_is_late(staff, clock):
     assert [it["submission"]["late"] for it in (on_time, upload(staff).json)] == [False, True]
 
 
+def test_an_upload_that_starts_in_time_and_ends_after_the_deadline_is_late(staff, clock):
+    class Slow(io.BytesIO):
+        def readinto(self, buffer):
+            clock.advance(61)
+            return super().readinto(buffer)
+
+    staff.put(f"{HW}/autograder?due=2026-01-01T00:01:00Z", data=zipped(SHELL_AUTOGRADER))
+
+    job = staff.post(f"{HW}/submissions?student=ada&filename=a.sh", input_stream=Slow(b"echo 1"))
+
+    assert job.json["submission"]["late"]
+
+
 def test_an_error_has_no_score_whatever_the_worker_says(staff, worker):
     upload(staff)
 

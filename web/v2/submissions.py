@@ -1,4 +1,7 @@
+import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import SpooledTemporaryFile
 from typing import IO
 
 from flask import request
@@ -69,15 +72,27 @@ def put_autograder(overrides: Doc, course: str, assignment: str) -> Doc:
 def submit_one(query: Doc, course: str, assignment: str) -> Doc:
     """Grade one student's upload: a zip, one file, or a form with any number of files."""
     student = Student(query["student"], query["name"], query["email"])
-    uploads, key = _uploads(query["filename"]), query["idempotency_key"]
-    outcome = autograded.submit_one(store(), course, assignment, student, uploads, key, now=now())
+    with _received(query["filename"]) as uploads:
+        outcome = autograded.submit_one(
+            store(), course, assignment, student, uploads, query["idempotency_key"], now=now()
+        )
     return jobs.get(store(), phases.job_id(sent(outcome), Phase.STUDENT, 0), [course])
 
 
-def _uploads(filename: str) -> dict[str, IO[bytes]]:
+@contextmanager
+def _received(filename: str) -> Iterator[dict[str, IO[bytes]]]:
+    """The files, read to their last byte: an upload that ends after the deadline is late."""
     _allow(limits.SUBMISSION_BYTES)
-    if request.mimetype != "multipart/form-data":
-        return {filename: request.stream}
+    if request.mimetype == "multipart/form-data":
+        yield _form_files()
+        return
+    with SpooledTemporaryFile(limits.MIB) as body:
+        shutil.copyfileobj(request.stream, body)
+        body.seek(0)
+        yield {filename: body}
+
+
+def _form_files() -> dict[str, IO[bytes]]:
     parts = [part for _, part in request.files.items(multi=True) if part.filename]
     uploads = {str(part.filename): part.stream for part in parts}
     if len(uploads) < len(parts):
