@@ -2,6 +2,8 @@ import io
 
 import pytest
 
+from callboard.access import tokens
+from callboard.access.tokens import Scope
 from callboard.grading import autograded
 from tests.support.api import client_with
 from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, Worker, unzipped, zipped
@@ -129,6 +131,23 @@ def test_feedback_leaves_out_what_the_staffs_result_has(staff, worker):
 
     assert (result["score"], len(result["tests"])) == (2, 2)
     assert (shown["score"], [it["name"] for it in shown["tests"]]) == (None, ["visible"])
+
+
+def test_a_front_ends_token_gets_no_total_from_the_job_itself(app, staff, worker, store, clock):
+    for scope in (Scope.QUERY, Scope.SUBMIT):
+        tokens.grant(store, "portal", scope, "cs1", now=clock())
+    tokens.grant(store, "portal", Scope.ADMIN, "cs2", now=clock())
+    job = upload(staff, idempotency_key="k").json
+    worker.report(worker.claim(), score=2)
+
+    def totals(client):
+        read = client.get(f"/api/v2/jobs/{job['id']}").json
+        (listed,) = client.get(f"/api/v2/runs/{job['run']}/jobs").json["items"]
+        sent_again = upload(client, idempotency_key="k").json
+        return [it["result"]["score"] for it in (read, listed, sent_again)]
+
+    assert totals(client_with(app, "portal")) == [None] * 3
+    assert totals(staff) == [2] * 3
 
 
 def test_a_canvas_download_goes_in_and_a_canvas_import_comes_out(staff, worker):

@@ -1,6 +1,6 @@
 from typing import Any
 
-from marshmallow import Schema, fields
+from marshmallow import Schema, fields, pre_dump
 from marshmallow.validate import Range
 
 from callboard.access.tokens import Scope
@@ -29,7 +29,12 @@ class AttemptSchema(Schema):
 class ResultSchema(Schema):
     status = Word(Status, required=True)
     success = fields.Boolean(required=True, metadata={"description": "Every stage exited 0."})
-    score = fields.Float(dump_default=None, required=True, allow_none=True)
+    score = fields.Float(
+        dump_default=None,
+        required=True,
+        allow_none=True,
+        metadata={"description": "Hidden tests included, so null without the admin's token."},
+    )
     detail = fields.String(required=True)
     worker = fields.String(required=True, allow_none=True)
     stages = Packed(required=True, metadata={"type": "array", "items": {"type": "object"}})
@@ -51,6 +56,12 @@ class JobSummarySchema(Schema):
     )
     submission = fields.Nested(SubmissionSchema)
     result = fields.Nested(ResultSchema, dump_default=None, required=True, allow_none=True)
+
+    @pre_dump
+    def _keep_the_score_for_staff(self, job: Doc, **_: Any) -> Doc:
+        if not job.get("result") or caller().may(Scope.ADMIN, job["course"]):
+            return job
+        return {**job, "result": {**job["result"], "score": None}}
 
 
 class JobSchema(JobSummarySchema):
