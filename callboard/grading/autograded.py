@@ -44,12 +44,22 @@ def put_autograder(
     except BaseException:
         files.remove(store, file["id"])
         raise
+    if present := _same_as_present(store, course, name, file):
+        files.remove(store, file["id"])
+        file = present
     config = {
         "student_pipeline": spec.stages,
         "labels": spec.labels,
         "autograder": {"file": file, "spec": dataclasses.asdict(spec)},
     }
     return assignments.put(store, course, name, config, now=now)
+
+
+def _same_as_present(store: Store, course: str, name: str, file: Doc) -> Doc | None:
+    """Sent again, it is the same autograder: a straggler's maximum is then still the class's."""
+    found = store.assignments.find_one({"_id": assignments.key(course, name)})
+    present = unpack(found["config"]).get("autograder", {}).get("file") if found else None
+    return present if present and present["sha256"] == file["sha256"] else None
 
 
 def autograder_of(store: Store, course: str, name: str) -> Autograder:

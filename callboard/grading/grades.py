@@ -87,11 +87,12 @@ def _precedence(best_counts: bool, work: list[Doc]) -> tuple[object, ...]:
 def _last_lines(store: Store, in_order: Iterable[Doc]) -> dict[str, Doc]:
     """By student, the line of the last of these jobs that is theirs."""
     lines: dict[str, Doc] = {}
-    maxima: dict[str, float | None] = {}
+    maxima: dict[tuple[str, float | None], float | None] = {}
     for job in in_order:
-        if (bundle := job["autograder"]["file"]["id"]) not in maxima:
-            maxima[bundle] = max_score(store, job)
-        result = {**job["submission"], **job["result"], "max_score": maxima[bundle]}
+        autograder = job["autograder"]["file"]["id"], job["autograder"]["max_score"]
+        if autograder not in maxima:
+            maxima[autograder] = max_score(store, job)
+        result = {**job["submission"], **job["result"], "max_score": maxima[autograder]}
         lines |= {line["student"]: {**line, "job": job["_id"]} for line in feedback.lines(result)}
     return lines
 

@@ -120,6 +120,22 @@ def test_an_unstated_maximum_is_the_classs_and_not_one_students(staff, worker):
     assert grades(staff) == {"ada": ("graded", 4, 20), "bo": ("graded", 15, 20)}
 
 
+@pytest.mark.parametrize(("query", "maximum"), [("", 20), ("?max_score=25", 25)])
+def test_a_straggler_graded_with_the_same_autograder_does_not_set_their_own_maximum(
+    staff, worker, query, maximum
+):
+    bundle = zipped({"run_autograder": ""})
+    staff.put(f"{HW}/autograder", data=bundle)
+    upload(staff, "ada")
+    worker.report(worker.claim(), score=15, possible=20)
+
+    staff.put(f"{HW}/autograder{query}", data=bundle)
+    upload(staff, "bo")
+    worker.report(worker.claim(), score=4, possible=4)
+
+    assert grades(staff) == {"ada": ("graded", 15, 20), "bo": ("graded", 4, maximum)}
+
+
 def test_feedback_leaves_out_what_the_staffs_result_has(staff, worker):
     job = upload(staff).json
     test = {"passed": True, "score": 1, "max_score": 1, "output": ""}
@@ -216,7 +232,7 @@ def test_a_bad_request_names_its_cause_and_stores_nothing(
 
 def test_the_sweep_keeps_every_file_that_a_job_or_an_assignment_needs(staff, store, clock):
     upload(staff)
-    staff.put(f"{HW}/autograder", data=zipped(SHELL_AUTOGRADER))
+    staff.put(f"{HW}/autograder", data=zipped(SHELL_AUTOGRADER | {"new": ""}))
     needed = set(store.files.distinct("_id"))
     stored(staff, b"a download")
 
