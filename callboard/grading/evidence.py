@@ -2,14 +2,13 @@
 
 import hashlib
 
-from callboard import archives, files, limits
+from callboard import archives, files
 from callboard.errors import Conflict, Invalid, NotFound, TooLarge
 from callboard.grading import jobs
 from callboard.grading.states import JobState
 from callboard.store import Doc, Store
+from callboard.submissions.records import BOUNDS
 from callboard.text import storable, unpack
-
-_SUBMISSION = archives.Bounds(limits.SUBMISSION_BYTES, limits.SUBMISSION_FILES)
 
 
 def of(store: Store, job: Doc) -> Doc:
@@ -44,7 +43,7 @@ def _digest(ran: list[Doc], index: int) -> str | None:
 def _hashes(store: Store, file_id: str) -> list[Doc]:
     """Empty if the zip is gone or can't be read. Its own hash is still on record."""
     try:
-        with archives.open_archive(files.open_file(store, file_id), _SUBMISSION) as archive:
+        with archives.open_archive(files.open_file(store, file_id), BOUNDS) as archive:
             return [_hash(archive, name) for name in sorted(archive.files)]
     except (NotFound, Invalid, TooLarge):
         return []

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import IO
 
 from callboard import archives, limits
-from callboard.archives import Archive, Bounds
+from callboard.archives import Archive
 from callboard.errors import TooLarge
 from callboard.submissions.layouts import Handin
+from callboard.submissions.records import BOUNDS
 from callboard.submissions.tidying import Files, Tidier, without_copy_number
-
-BOUNDS = Bounds(limits.SUBMISSION_BYTES, limits.SUBMISSION_FILES)
 
 
 def usual_names(handins: Iterable[Handin]) -> set[str]:

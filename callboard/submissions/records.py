@@ -3,7 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from callboard import limits
+from callboard.archives import Bounds
 from callboard.grading.states import Status
+
+BOUNDS = Bounds(limits.SUBMISSION_BYTES, limits.SUBMISSION_FILES)  # of its zip
 
 
 def ungraded(submission: Mapping[str, Any]) -> dict[str, Any]:

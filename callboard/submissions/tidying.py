@@ -1,5 +1,6 @@
 """Putting a submission's files where the autograder looks for them."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -9,6 +10,7 @@ from callboard import archives, limits
 from callboard.archives import Bounds
 from callboard.errors import Invalid
 from callboard.submissions.layouts import ARCHIVE_SUFFIX
+from callboard.submissions.records import BOUNDS
 
 Files = dict[str, Path]
 
@@ -24,7 +26,7 @@ class Tidier:
         self._usual = usual
         self._scratch = scratch
         self._unpacked = 0
-        self._room = Bounds(limits.SUBMISSION_BYTES, limits.SUBMISSION_FILES, skip_links=True)
+        self._room = dataclasses.replace(BOUNDS, skip_links=True)
         self.notes: list[str] = []
 
     def tidy(self, files: Files) -> Files:

@@ -1,4 +1,5 @@
 import csv
+import io
 import os
 import re
 import shutil
@@ -91,6 +92,22 @@ def test_a_front_end_submits_a_folder_and_reads_the_students_feedback(working, t
     assert [it["id"] for it in client.submissions.history("portal", "hw", "ada/king")] == [
         job["id"]
     ]
+
+
+def test_a_stored_submission_that_is_no_zip_counts_against_no_worker(working, tmp_path):
+    client = working.client
+    client.courses.create("junk")
+    client.submissions.put_autograder("junk", "hw", write_tree(tmp_path / "hw", SHELL_AUTOGRADER))
+    file = client.submissions.upload("junk", io.BytesIO(b"echo 7"))
+
+    run = client.submissions.submit_class("junk", "hw", [{"students": [{"id": "a"}], "file": file}])
+
+    (job,) = client.jobs.list(run["id"])
+    (attempt,) = wait_until(
+        lambda: [it for it in client.jobs.get(job["id"])["attempts"] if it["status"]], "its end"
+    )
+    assert (attempt["status"], "not a zip" in attempt["detail"]) == ("grader_error", True)
+    assert client.workers.get("w")["failures"] == 0
 
 
 def test_the_tutorials_commands_print_what_it_shows(working, tmp_path):

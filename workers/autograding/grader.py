@@ -10,8 +10,10 @@ from callboard import limits
 from callboard.autograders.scoring import scored
 from callboard.autograders.spec import GRADESCOPE_SETUP, SOURCE, Autograder
 from callboard.client.transport import Json
+from callboard.errors import Invalid, TooLarge
 from callboard.grading.reports import Report
 from callboard.grading.stages import HOST_IMAGE, Stage
+from callboard.grading.states import Status
 from workers.autograding import layouts
 from workers.autograding.environments import ENVIRONMENT, Environments, NotInstalled
 from workers.sandbox import Sandbox
@@ -56,7 +58,10 @@ class Grader:
                 if image is None:
                     return dataclasses.replace(report, stages=[])
                 stages = [dataclasses.replace(stage, image=image) for stage in stages]
-            absent = layouts.lay_out(workspace, autograder, source, submission, job)
+            try:
+                absent = layouts.lay_out(workspace, autograder, source, submission, job)
+            except (Invalid, TooLarge) as error:  # no other machine could unpack it either
+                return Report(Status.GRADER_ERROR, detail=str(error))
             report = self._sandbox.run(stages, workspace, stop=stop, on_output=on_output)
             return scored(
                 autograder, report, lambda: layouts.results(workspace, autograder), absent

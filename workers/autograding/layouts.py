@@ -11,11 +11,11 @@ from callboard import archives, limits
 from callboard.autograders.spec import AUTOLAB_MAKEFILE, GRADESCOPE_ENTRY, Autograder, Kind
 from callboard.client.transport import Json
 from callboard.errors import TooLarge
+from callboard.submissions.records import BOUNDS
 from workers.sandbox import Workspace
 
 AUTOGRADER = "/autograder"
 
-_SUBMISSION = archives.Bounds(limits.SUBMISSION_BYTES, limits.SUBMISSION_FILES)
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")  # make takes the first that it finds
 
 
@@ -25,7 +25,7 @@ def lay_out(
     """Fill the workspace. Gives the expected files that the submission lacks."""
     is_gradescope = autograder.kind is Kind.GRADESCOPE
     handed_in = _gradescope(workspace, autograder, source, job) if is_gradescope else workspace.path
-    with archives.open_archive(submission, _SUBMISSION, "the submission") as archive:
+    with archives.open_archive(submission, BOUNDS, "the submission") as archive:
         archive.unpack(handed_in)
         names = list(archive.files)
     if autograder.kind is Kind.CALLBOARD:
