@@ -27,7 +27,7 @@ def measure() -> Iterator[Figure]:
         trials = {"job": lambda: _one_job(system.client), "bare": lambda: _bare(sandbox)}
         medians = interleaved(trials, repeats=100, warm_up=10)
     yield Figure(
-        "a job's overhead", medians["job"], "ms", medians["bare"], "bare bubblewrap", at_most=7
+        "a job's overhead", medians["job"], "ms", medians["bare"], "bare bubblewrap", at_most=5.5
     )
 
 
