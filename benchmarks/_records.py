@@ -23,12 +23,13 @@ from callboard.text import random_id, time_ordered_id
 
 COURSE = "cs1"
 CLASS_SIZE = 100
+_MODELS = 30
 _ABILITIES = ["bubblewrap", "files"]
 _MANIFEST = '[[stages]]\nrun = "true"\n[results]\nformat = "gradescope"\n'
 
 
 def fill(store: Store, tens: int, now: datetime) -> None:
-    """For each of `tens`: 10 workers, a model, and 1,000 jobs in 10 runs, a day's worth.
+    """For each of `tens`: 10 workers, and 1,000 jobs in 10 runs, a day's worth. Always 30 models.
 
     One worker in ten is dead. One run in ten is under way, with 18 jobs running and 82 waiting.
     """
@@ -37,9 +38,10 @@ def fill(store: Store, tens: int, now: datetime) -> None:
     store.workers.insert_many({**worker, "_id": name} for name in names)
     for name in names[9::10]:
         registration.end(store, workers.get(store, name), Departure.EXPIRED, now=now)
+    for number in range(_MODELS):
+        add_model(store, f"m{number:03}", names[10 * (number % tens) :][:3], now)
     for ten in range(tens):
         own = names[10 * ten : 10 * ten + 9]
-        add_model(store, f"m{ten:03}", own, now)
         for age in range(10):
             at = now - timedelta(hours=2.4 * age, seconds=ten + 1)
             states = ["running"] * 18 + ["queued"] * 82 if age == 0 else ["finished"] * CLASS_SIZE

@@ -1,6 +1,7 @@
 """Submitting runs, and reading them."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -16,7 +17,7 @@ from callboard.grading import assignments, phases, priorities
 from callboard.grading.states import JobState, Phase, Priority, RunState
 from callboard.messages import Outcome
 from callboard.schemas import Text
-from callboard.store import Doc, Store, within
+from callboard.store import Doc, Store, count_by, within
 from callboard.store.paging import Cursor, Page, page
 from callboard.submissions.records import identity
 from callboard.text import pack, quoted, time_ordered_id, unpack
@@ -173,6 +174,12 @@ def with_progress(store: Store, run: Doc) -> Doc:
         for state in JobState
     }
     return {**run, "jobs": {**counts, "total": sum(run["sizes"].values())}}
+
+
+def finished_jobs(store: Store, run_ids: list[str]) -> Counter[str]:
+    """How many each of these runs has, in one query that reads only an index."""
+    theirs = {"run": {"$in": run_ids}, "state": JobState.FINISHED}
+    return count_by(store.jobs, theirs, "run")
 
 
 def listing(

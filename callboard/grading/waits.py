@@ -17,16 +17,21 @@ def outlook(store: Store, job: Doc) -> Doc:
     if job["state"] != JobState.QUEUED:
         return {"position": None, "expected_wait": None}
     pools = workers.pools_for(store, job["needs"])
+    ahead = position(store, job, pools)
+    can_start = queue.has_other_worker(store, job, [])
+    wait = seconds_until_start(store, pools, ahead) if can_start else None
+    return {"position": ahead, "expected_wait": wait}
+
+
+def position(store: Store, job: Doc, pools: list[str]) -> int:
+    """`pools` are those that can run the job."""
     shared = [
         needs
         for needs in queue.waiting_needs(store)
         if any(abilities.cover(pool, needs) for pool in pools)
     ]
     rivals = {"needs": {"$in": shared or [job["needs"]]}}
-    ahead = store.jobs.count_documents(positions.ahead_of(job, rivals))
-    can_start = queue.has_other_worker(store, job, [])
-    wait = seconds_until_start(store, pools, ahead) if can_start else None
-    return {"position": ahead, "expected_wait": wait}
+    return store.jobs.count_documents(positions.ahead_of(job, rivals))
 
 
 def seconds_until_start(store: Store, pools: list[str], ahead: int) -> float | None:

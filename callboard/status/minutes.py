@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from callboard.grading.states import JobState, Status
 from callboard.messages import Message
 from callboard.status import readings
-from callboard.store import Doc, Store
+from callboard.store import Doc, Store, count_by
 
 MINUTE = timedelta(minutes=1)
 HOUR = 60 * MINUTE
@@ -31,7 +31,7 @@ def sweep(store: Store, *, now: datetime) -> list[Message]:
     for minute in _minutes(now):
         if minute > counted_until - 2 * MINUTE:
             ended = finished_between(_WORKED_ON, minute, minute + MINUTE)
-            if finished := readings.by_course(store, ended):
+            if finished := count_by(store.jobs, ended, "course"):
                 _raise_to(store, minute, "finished", finished)
     _raise_to(store, _minutes(now)[-1], "queued", reading.queued)
     readings.keep(store, reading)

@@ -5,6 +5,7 @@ large fleet share it.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
@@ -13,7 +14,8 @@ from callboard import limits
 from callboard.fleet import workers
 from callboard.grading import queue, waits
 from callboard.grading.leases import RUNNING
-from callboard.store import Doc, Store
+from callboard.grading.states import JobState
+from callboard.store import Doc, Store, count_by
 
 _KEPT = {"_id": "reading"}
 _FRESH_INTERVALS = 2
@@ -27,7 +29,7 @@ class Reading:
     running: Counter[str]
     workers: int  # those that may be given work
     slots: int  # of those
-    expected_wait: float | None  # seconds, for a job at the end of the queue
+    tails: list[Doc]  # for each of the waiting jobs' `needs`, the outlook of the last such job
 
     @classmethod
     def from_doc(cls, doc: Doc) -> Self:
@@ -39,15 +41,17 @@ class Reading:
         return vars(self) | {name: [*vars(self)[name].items()] for name in ("queued", "running")}
 
     @property
-    def is_large(self) -> bool:
-        return self.workers + self.queued.total() + self.running.total() >= limits.COUNTED_LIVE
+    def expected_wait(self) -> float | None:
+        """The longest that is known, in seconds."""
+        known = [tail["expected_wait"] for tail in self.tails if tail["expected_wait"] is not None]
+        return max(known, default=None if self.tails else 0)
 
 
 def take(store: Store, *, now: datetime) -> Reading:
     offered = list(store.workers.find(workers.AVAILABLE, ["slots", "health.listed_slots"]))
     slots = sum(workers.usable_slots(worker) or 0 for worker in offered)
-    queued, running = by_course(store, queue.QUEUED), by_course(store, RUNNING)
-    return Reading(now, queued, running, len(offered), slots, _expected_wait(store))
+    queued, running = (count_by(store.jobs, jobs, "course") for jobs in (queue.QUEUED, RUNNING))
+    return Reading(now, queued, running, len(offered), slots, list(_tails(store)))
 
 
 def keep(store: Store, reading: Reading) -> None:
@@ -61,26 +65,28 @@ def kept(store: Store) -> Reading | None:
 
 def current(store: Store, last: Reading | None, *, now: datetime) -> Reading:
     """`last` is the kept one."""
-    if last and last.is_large and now - last.at <= _FRESH_INTERVALS * store.settings.interval:
-        return last
-    return take(store, now=now)
+    return last if last and _is_shared(store, last, now) else take(store, now=now)
 
 
-def by_course(store: Store, jobs: Doc) -> Counter[str]:
-    groups = store.jobs.aggregate(
-        [{"$match": jobs}, {"$group": {"_id": "$course", "jobs": {"$sum": 1}}}]
-    )
-    return Counter({group["_id"]: group["jobs"] for group in groups})
+def outlook(store: Store, job: Doc, *, now: datetime) -> Doc:
+    """As `waits.outlook`. In a large fleet, the wait is the job's share of the last one's."""
+    last = kept(store) if job["state"] == JobState.QUEUED else None
+    for tail in last.tails if last and _is_shared(store, last, now) else ():
+        if tail["needs"] == job["needs"] and tail["expected_wait"]:
+            ahead = waits.position(store, job, workers.pools_for(store, job["needs"]))
+            share = (ahead + 1) / (tail["position"] + 1)
+            return {"position": ahead, "expected_wait": share * tail["expected_wait"]}
+    return waits.outlook(store, job)
 
 
-def _expected_wait(store: Store) -> float | None:
-    """The longest among the kinds of job that wait, and that some worker can run."""
-    waiting = queue.waiting_needs(store)
-    if not waiting:
-        return 0
-    lasts = [
-        store.jobs.find_one({**queue.QUEUED, "needs": needs}, {"stages": False}, sort=_LAST_FIRST)
-        for needs in waiting
-    ]
-    expected = [waits.outlook(store, job)["expected_wait"] for job in lasts if job]
-    return max((seconds for seconds in expected if seconds is not None), default=None)
+def _is_shared(store: Store, reading: Reading, now: datetime) -> bool:
+    size = reading.workers + reading.queued.total() + reading.running.total()
+    is_fresh = now - reading.at <= _FRESH_INTERVALS * store.settings.interval
+    return is_fresh and size >= limits.COUNTED_LIVE
+
+
+def _tails(store: Store) -> Iterator[Doc]:
+    for needs in queue.waiting_needs(store):
+        alike = {**queue.QUEUED, "needs": needs}
+        if job := store.jobs.find_one(alike, {"stages": False}, sort=_LAST_FIRST):
+            yield {"needs": needs, **waits.outlook(store, job)}

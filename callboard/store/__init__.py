@@ -1,5 +1,6 @@
 """MongoDB, the only record."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self, TypeAlias
@@ -30,6 +31,11 @@ def insert_missing(collection: Collection[Doc], documents: list[Doc]) -> None:
         only_repeats = all(each["code"] == DUPLICATE_KEY for each in error.details["writeErrors"])
         if not only_repeats or error.details.get("writeConcernErrors"):
             raise
+
+
+def count_by(collection: Collection[Doc], query: Doc, field: str) -> Counter[str]:
+    counting = [{"$match": query}, {"$group": {"_id": f"${field}", "count": {"$sum": 1}}}]
+    return Counter({group["_id"]: group["count"] for group in collection.aggregate(counting)})
 
 
 class Store:

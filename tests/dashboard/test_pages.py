@@ -66,6 +66,7 @@ def test_a_run_shows_progress_scores_and_the_hardest_test_first(boss, graded_run
     path = f"/runs/{graded_run}"
 
     assert boss.text(path, "#progress") == "Progress 3 of 4 jobs finished Queued 1 Graded 3"
+    assert "3 of 4" in boss.text("/runs")
     assert "mean 1.67, median 2, out of 2" in boss.text(path, "#results")
     assert boss.text(path, ".rates") == f"{MARKUP} 66% easy 100%"
 

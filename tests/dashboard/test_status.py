@@ -5,10 +5,10 @@ from callboard.access import tokens
 from callboard.access.tokens import Scope
 from callboard.fleet import liveness
 from callboard.fleet.states import Departure
-from callboard.grading import cancelling
+from callboard.grading import cancelling, waits
 from callboard.grading.reports import Report
 from callboard.grading.states import Status
-from callboard.status import minutes, totals
+from callboard.status import minutes, readings, totals
 from callboard.wording import spell_seconds
 from tests.support.api import client_with
 
@@ -155,6 +155,24 @@ def test_a_large_fleet_shares_the_sweeps_count_while_that_is_fresh(
 
     clock.advance(21)
     assert status()["queued"] == 4
+
+
+def test_in_a_large_fleet_a_jobs_wait_is_its_share_of_the_last_ones(
+    board, store, clock, monkeypatch
+):
+    monkeypatch.setattr(limits, "COUNTED_LIVE", 3)
+    board.join("w", slots=1)
+    board.submit(12)
+    first = board.claim("w")
+    board.wait(30, beating=["w"])
+    board.finish(first)
+    board.claim("w")
+    board.sweep()
+    job = store.jobs.find_one({"index": 6})
+
+    shared = readings.outlook(store, job, now=clock())
+
+    assert shared == waits.outlook(store, job) == {"position": 4, "expected_wait": 150}
 
 
 def test_totals_count_each_job_once_however_often_the_sweep_runs(board, store, clock):

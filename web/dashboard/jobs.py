@@ -2,8 +2,9 @@ from flask import Blueprint, Response
 from werkzeug.wrappers import Response as Reply
 
 from callboard import limits
-from callboard.grading import cancelling, grades, jobs, overrides, queue, waits
+from callboard.grading import cancelling, grades, jobs, overrides, queue
 from callboard.grading.states import JobState
+from callboard.status import readings
 from callboard.store import Doc
 from callboard.text import cut_middle
 from web.audit import recorded
@@ -31,7 +32,7 @@ def show(job_id: str) -> str:
         graded=graded,
         log=shown,
         overrides=_overrides(job),
-        outlook=waits.outlook(store(), job),
+        outlook=readings.outlook(store(), job, now=now()),
         waiting_for=queue.waiting_for(store(), job),
         shown_characters=limits.SHOWN_LOG_BYTES,
     )

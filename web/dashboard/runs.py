@@ -24,11 +24,9 @@ def listing() -> str:
     found = runs.listing(
         store(), pages.courses(), pages.cursor(), assignment=pages.text("assignment"), state=state
     )
-    shown = [
-        runs.with_progress(store(), run) if run["state"] == RunState.RUNNING else run
-        for run in found.items
-    ]
-    return pages.render("runs.html", runs=shown, after=found.next, states=list(RunState))
+    under_way = [run["_id"] for run in found.items if run["state"] == RunState.RUNNING]
+    finished = runs.finished_jobs(store(), under_way)
+    return pages.render("runs.html", runs=found, finished=finished, states=list(RunState))
 
 
 @blueprint.get("/<run_id>")
