@@ -23,15 +23,16 @@ def outlook(store: Store, job: Doc) -> Doc:
     return {"position": ahead, "expected_wait": wait}
 
 
-def position(store: Store, job: Doc, pools: list[str]) -> int:
-    """`pools` are those that can run the job."""
+def position(store: Store, job: Doc, pools: list[str], limit: int | None = None) -> int:
+    """`pools` are those that can run the job. With a `limit`, it counts no further."""
     shared = [
         needs
         for needs in queue.waiting_needs(store)
         if any(abilities.cover(pool, needs) for pool in pools)
     ]
     rivals = {"needs": {"$in": shared or [job["needs"]]}}
-    return store.jobs.count_documents(positions.ahead_of(job, rivals))
+    counting: Doc = {"limit": limit} if limit else {}
+    return store.jobs.count_documents(positions.ahead_of(job, rivals), **counting)
 
 
 def seconds_until_start(store: Store, pools: list[str], ahead: int) -> float | None:

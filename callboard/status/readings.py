@@ -69,11 +69,17 @@ def current(store: Store, last: Reading | None, *, now: datetime) -> Reading:
 
 
 def outlook(store: Store, job: Doc, *, now: datetime) -> Doc:
-    """As `waits.outlook`. In a large fleet, the wait is the job's share of the last one's."""
+    """As `waits.outlook`. In a large fleet, the wait is the job's share of the last one's.
+
+    There, a job that is too far back to count has `is_far`, and the last one's wait.
+    """
     last = kept(store) if job["state"] == JobState.QUEUED else None
     for tail in last.tails if last and _is_shared(store, last, now) else ():
         if tail["needs"] == job["needs"] and tail["expected_wait"]:
-            ahead = waits.position(store, job, workers.pools_for(store, job["needs"]))
+            pools = workers.pools_for(store, job["needs"])
+            ahead = waits.position(store, job, pools, limits.COUNTED_LIVE)
+            if ahead == limits.COUNTED_LIVE:
+                return {"position": ahead, "expected_wait": tail["expected_wait"], "is_far": True}
             share = (ahead + 1) / (tail["position"] + 1)
             return {"position": ahead, "expected_wait": share * tail["expected_wait"]}
     return waits.outlook(store, job)

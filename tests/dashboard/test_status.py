@@ -158,9 +158,9 @@ def test_a_large_fleet_shares_the_sweeps_count_while_that_is_fresh(
 
 
 def test_in_a_large_fleet_a_jobs_wait_is_its_share_of_the_last_ones(
-    board, store, clock, monkeypatch
+    board, boss, store, clock, monkeypatch
 ):
-    monkeypatch.setattr(limits, "COUNTED_LIVE", 3)
+    monkeypatch.setattr(limits, "COUNTED_LIVE", 6)
     board.join("w", slots=1)
     board.submit(12)
     first = board.claim("w")
@@ -173,6 +173,8 @@ def test_in_a_large_fleet_a_jobs_wait_is_its_share_of_the_last_ones(
     shared = readings.outlook(store, job, now=clock())
 
     assert shared == waits.outlook(store, job) == {"position": 4, "expected_wait": 150}
+    far_back = boss.text("/jobs/" + store.jobs.find_one({"index": 10})["_id"])
+    assert "at least 6 jobs. The last in the queue will wait about 5 min" in far_back
 
 
 def test_totals_count_each_job_once_however_often_the_sweep_runs(board, store, clock):

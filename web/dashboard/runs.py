@@ -4,7 +4,8 @@ from typing import cast
 from flask import Blueprint, send_file
 from werkzeug.wrappers import Response
 
-from callboard.gradebooks.exports import Line, plain_csv
+from callboard.gradebooks.exports import plain_csv
+from callboard.gradebooks.lines import Line
 from callboard.grading import cancelling, grades, jobs, queue, runs, summaries
 from callboard.grading.states import JobState, RunState, Status
 from callboard.store.paging import Page
