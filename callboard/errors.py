@@ -49,6 +49,13 @@ class NotFound(CallboardError):
     status = 404
 
 
+class Removed(NotFound):
+    """It was stored once, and retention has removed it."""
+
+    code = "removed"
+    status = 410
+
+
 class Conflict(CallboardError):
     """The record's present state rules the request out."""
 

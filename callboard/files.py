@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from typing import IO, Any
 
 from callboard import limits
-from callboard.errors import Conflict, Invalid, NotFound, TooLarge
+from callboard.errors import Conflict, Invalid, NotFound, Removed, TooLarge
 from callboard.messages import Message
 from callboard.store import Doc, Store
 from callboard.text import quoted, random_id
@@ -22,6 +22,7 @@ _SWEEP_BATCH = 200
 
 COURSE_OWNER = "course:"
 MODEL_OWNER = "model:"
+WITH_CONTENT = {"check_at": {"$exists": True}}
 
 
 def course_owner(course: str) -> str:
@@ -91,7 +92,13 @@ def get(store: Store, file_id: str) -> Doc:
     file = store.files.find_one({"_id": file_id, "length": {"$exists": True}})
     if file is None:
         raise _missing(file_id)
+    if removed_at := file.get("removed_at"):
+        raise Removed(f"file {file_id} was removed by retention on {removed_at:%Y-%m-%d}")
     return {"id": file_id, "sha256": file["sha256"], "size": file["length"], "owner": file["owner"]}
+
+
+def is_removed(store: Store, file_id: str) -> bool:
+    return store.files.find_one({"_id": file_id, "removed_at": {"$exists": True}}) is not None
 
 
 def open_file(store: Store, file_id: str) -> IO[bytes]:
@@ -102,6 +109,13 @@ def open_file(store: Store, file_id: str) -> IO[bytes]:
 def remove(store: Store, file_id: str) -> None:
     store.files.delete_one({"_id": file_id})
     store.file_chunks.delete_many({"files_id": file_id})
+
+
+def remove_content(store: Store, file_id: str, *, now: datetime) -> None:
+    """Its record stays, to say what became of it. It is `WITH_CONTENT` until all is gone."""
+    store.files.update_one({"_id": file_id}, {"$set": {"removed_at": now}})
+    store.file_chunks.delete_many({"files_id": file_id})
+    store.files.update_one({"_id": file_id}, {"$unset": {"check_at": True}})
 
 
 def remove_owned(store: Store, owner: str) -> None:
@@ -169,6 +183,7 @@ class _Reader(io.RawIOBase):
         if number != self._number:
             chunk = self._store.file_chunks.find_one({"files_id": self._id, "n": number})
             if chunk is None:
+                get(self._store, self._id)  # says so if retention took it meanwhile
                 raise _missing(self._id)
             self._number, self._data = number, chunk["data"]
         part = memoryview(self._data)[start : start + len(buffer)]

@@ -6,12 +6,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import environs
 from marshmallow.validate import OneOf, Range, Regexp
 
-from callboard import limits
+from callboard import broker, limits
 from callboard.errors import Invalid
 from callboard.webhooks.addresses import parse_allow_list
 
@@ -35,6 +36,25 @@ def _url(*schemes: str) -> Regexp:
     starts = [f"{scheme}://" for scheme in schemes]
     pattern = "|".join(start.replace("+", r"\+") + "." for start in starts)
     return Regexp(pattern, error="Must start with " + " or ".join(starts))
+
+
+def _broker_url(url: str) -> None:
+    _url("redis", "rediss", "redis+socket")(url)
+    try:
+        broker.verified(url)
+    except Invalid as error:
+        raise environs.ValidationError(str(error)) from None
+
+
+def _certificates(name: str) -> str:
+    """The file's absolute path, since a worker changes its folder."""
+    try:
+        with Path(name).open("rb") as file:
+            if b"-----BEGIN CERTIFICATE-----" not in file.read(limits.MIB):
+                raise environs.EnvError("Must be a file of PEM certificates.")
+    except OSError as error:
+        raise environs.EnvError(f"{error.strerror}.") from None
+    return str(Path(name).absolute())
 
 
 TOKEN_FORM = Regexp(r"[!-~]+\Z", error="Must be printable ASCII with no spaces.")
@@ -73,8 +93,18 @@ class Settings:
         check=_url("mongodb", "mongodb+srv"),
         secret=True,
     )
-    broker_url: str | None = _setting(
-        None, "Redis's address.", check=_url("redis", "rediss", "redis+socket"), secret=True
+    broker_url: str | None = _setting(None, "Redis's address.", check=_broker_url, secret=True)
+    worker_broker_url: str | None = _setting(
+        None,
+        "The address of Redis that workers are handed, with their own user. Unset, they are "
+        "handed web's.",
+        check=_broker_url,
+        secret=True,
+    )
+    ca_file: str | None = _setting(
+        None,
+        "A PEM file of authorities to trust for the API and Redis, besides the system's.",
+        "certificates",
     )
 
     heartbeat_interval: float = _setting(
@@ -146,6 +176,16 @@ class Settings:
         check=parse_allow_list,
     )
 
+    log_retention_days: int | None = _setting(
+        None, "Days for which jobs' logs are kept. Unset, for ever.", "int", Range(1, 36_500)
+    )
+    file_retention_days: int | None = _setting(
+        None,
+        "Days for which a submitted file is kept after it was last graded. Unset, for ever.",
+        "int",
+        Range(1, 36_500),
+    )
+
     log_level: str = _setting(
         "info", "The least level logged.", check=OneOf(["debug", "info", "warning", "error"])
     )
@@ -157,6 +197,7 @@ class Settings:
     def from_env(cls) -> Self:
         env = environs.Env()
         env.add_parser("cooldown_range", lambda text, **_: CooldownRange.parse(text))
+        env.add_parser("certificates", lambda text, **_: _certificates(text))
         values = {}
         for setting in dataclasses.fields(cls):
             name = variable(setting.name)
@@ -179,6 +220,11 @@ class Settings:
                 "`callboard up` writes it to the file `env` in its folder"
             )
         return value
+
+    @property
+    def broker(self) -> str:
+        """Redis's address, as this process connects to it."""
+        return broker.verified(self.require("broker_url"), self.ca_file)
 
     @property
     def interval(self) -> timedelta:

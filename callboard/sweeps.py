@@ -17,6 +17,7 @@ from callboard.grading import (
     phases,
     probation,
     queue,
+    retention,
 )
 from callboard.messages import Message
 from callboard.models import arrivals, operations
@@ -62,5 +63,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         operations.sweep,
         files.sweep_stray_chunks,
         autograded.remove_unused_files,
+        retention.sweep_logs,
+        retention.sweep_files,
     ],
 }

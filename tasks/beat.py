@@ -13,7 +13,7 @@ _LEAST_EXPIRY_SECONDS = 5
 
 def main(settings: Settings) -> None:
     logs.configure("beat", settings)
-    app = make_app(settings.require("broker_url"))
+    app = make_app(settings.broker)
     app.conf.beat_schedule = {
         pace.value: {
             "task": SWEEP,

@@ -25,9 +25,9 @@ _THREADS = 8
 
 def main(settings: Settings) -> None:
     logs.configure("control", settings)
-    broker_url = settings.require("broker_url")
+    broker_url = settings.broker
+    schema.prepare_when_reachable(settings)
     store = Store.connect(settings)
-    schema.prepare_when_reachable(store)
     app = make_app(broker_url)
     dispatcher = Dispatcher.connect(broker_url)
     register_tasks(app, store, dispatcher)

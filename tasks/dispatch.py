@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 from collections.abc import Iterable
 from functools import singledispatch
 from typing import Self
@@ -37,11 +38,15 @@ JOBS_CHANNEL = "callboard.jobs"
 # Celery's result backend reports a lost connection as a RuntimeError.
 BROKER_ERRORS = (OperationalError, RedisError, RuntimeError, OSError)
 
+_SLOW_SECONDS = 0.9  # just under the shortest time-out
+_REST_SECONDS = 3
+
 
 class Dispatcher:
     def __init__(self, app: Celery, redis: Redis) -> None:
         self.app = app
         self.redis = redis
+        self._resting_until = 0.0
 
     @classmethod
     def connect(cls, broker_url: str) -> Self:
@@ -49,11 +54,17 @@ class Dispatcher:
 
     def send(self, messages: Iterable[Message]) -> None:
         """Never fails for want of Redis: the record is stored, and a sweep sends what is due."""
+        started = time.monotonic()
+        if started < self._resting_until:
+            return
         try:
             for message in messages:
                 _send(message, self)
         except BROKER_ERRORS as error:
             log.warning("messages.unsent", extra={"error": error})
+            # Or a frozen Redis would add its time-out to every claim and report.
+            if (failed := time.monotonic()) - started > _SLOW_SECONDS:
+                self._resting_until = failed + _REST_SECONDS
 
 
 @singledispatch

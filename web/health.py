@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import pymongo
 from flask import Blueprint, Response, jsonify
 from pymongo.errors import PyMongoError
 from redis import RedisError
@@ -12,6 +13,8 @@ from web.errors import RETRY_AFTER_SECONDS
 
 blueprint = Blueprint("health", __name__)
 
+_PING_SECONDS = 2
+
 
 @blueprint.get("/healthz")
 def liveness() -> Response:
@@ -21,7 +24,7 @@ def liveness() -> Response:
 @blueprint.get("/readyz")
 def readiness() -> Response:
     pings: dict[str, Callable[[], object]] = {
-        "mongodb": lambda: services().store.db.command("ping"),
+        "mongodb": _ping_mongodb,
         "redis": lambda: services().dispatcher.redis.ping(),
     }
     servers = {}
@@ -37,3 +40,8 @@ def readiness() -> Response:
         response.status_code = Unavailable.status
         response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
     return response
+
+
+def _ping_mongodb() -> None:
+    with pymongo.timeout(_PING_SECONDS):
+        services().store.db.command("ping")

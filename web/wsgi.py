@@ -22,9 +22,9 @@ log = logging.getLogger(__name__)
 def load() -> Flask:
     settings = Settings.from_env()
     logs.configure("web", settings)
+    schema.prepare_when_reachable(settings)
     store = Store.connect(settings)
-    schema.prepare_when_reachable(store)
-    app = create_app(Services(store, Dispatcher.connect(settings.require("broker_url"))))
+    app = create_app(Services(store, Dispatcher.connect(settings.broker)))
     threading.Thread(target=_keep_stamping, args=[store], daemon=True).start()
     return app
 

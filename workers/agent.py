@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import psutil
 
-from callboard import logs
+from callboard import broker, logs
 from callboard.client.transport import Json
 from callboard.errors import CallboardError, DuplicateWorker, StaleIncarnation, Unavailable
 from callboard.fleet.states import WorkerStatus
@@ -46,7 +46,8 @@ class Agent:
         self._leaving = leaving
         self._host = host
         self._key = key
-        self._api = Api(settings.url, settings.require("cluster_token"), host.id)
+        self._api = Api(settings, host.id)
+        self._ca_file = settings.ca_file
         equipment = Equipment(settings, host, self._api)
         self._live_logs = equipment.live_logs
         self._sandbox, self._checks = equipment.sandbox, equipment.checks
@@ -122,6 +123,7 @@ class Agent:
 
     def _exchange(self) -> bool:
         """One heartbeat, after registering again if need be. Says whether it was answered."""
+        self._host.stamp("heartbeat-tried")
         try:
             if self._api.incarnation is None:
                 self._register()
@@ -145,18 +147,18 @@ class Agent:
             self._note_cut_off(error)
             return False
         self._cut_off = False
+        self._host.stamp("heartbeat-answered")
         return True
 
     def _register(self) -> None:
         welcome = self._api.register(self._offer())
         log.info("worker.registered", extra={"worker": self._host.id, "pool": welcome["pool"]})
         self._interval = welcome["interval"]
-        self._replicas.broker_url = welcome["broker_url"]
+        broker_url = broker.verified(welcome["broker_url"], self._ca_file)
+        self._replicas.broker_url = broker_url
         if self._consumers:
             self._consumers.close()
-        self._consumers = Consumers(
-            self._host.id, self._host.slots, welcome["pool"], welcome["broker_url"]
-        )
+        self._consumers = Consumers(self._host.id, self._host.slots, welcome["pool"], broker_url)
 
     def _offer(self) -> Json:
         return {

@@ -4,14 +4,21 @@ from typing import Any
 
 from callboard.client.transport import Json, Transport, path
 from callboard.errors import StaleIncarnation
+from callboard.settings import Settings
 
 _REPORT_TIMEOUT_SECONDS = 60
 
 
 class Api:
-    def __init__(self, url: str, cluster_token: str, worker_id: str) -> None:
+    def __init__(self, settings: Settings, worker_id: str) -> None:
         # Each caller has its own way to try again, and none should be held up by another's.
-        self.transport = Transport(url, cluster_token, timeout=10, retries=0)
+        self.transport = Transport(
+            settings.url,
+            settings.require("cluster_token"),
+            timeout=10,
+            retries=0,
+            ca_file=settings.ca_file,
+        )
         self.worker_id = worker_id
         self.incarnation: str | None = None
 

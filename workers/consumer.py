@@ -15,7 +15,7 @@ from workers import link
 def main(queue: str, threads: int) -> None:
     settings = Settings.from_env()
     logs.configure("consumer", settings)
-    app = make_app(settings.require("broker_url"))
+    app = make_app(settings.broker)
 
     @app.task(name=TICKET)
     def ticket() -> None:

@@ -45,4 +45,5 @@ class Consumers:
 
     def _consumer(self, name: str, queue: str, threads: int) -> Child:
         env = environment_without_secrets() | {variable("broker_url"): self._broker_url}
+        env.pop(variable("ca_file"), None)  # it may be relative; the URL has its whole path
         return Child(f"{name}-consumer", python_module("workers.consumer", queue, threads), env=env)

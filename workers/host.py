@@ -4,7 +4,7 @@ import fcntl
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,11 @@ class Host:
     allow_privileged: bool = False
     offline_installs: bool = False
     model_memory: int | None = None  # bytes for replicas; by default all that the machine has
+
+    def stamp(self, name: str) -> None:
+        """A worker opens no port, so probes read the times of these files."""
+        with suppress(OSError):  # a full disk must not stop heartbeats
+            (self.directory / name).touch()
 
 
 @contextmanager

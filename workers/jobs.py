@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 
 from callboard.autograders.spec import BOUNDS
 from callboard.client.transport import Json
-from callboard.errors import Unavailable
+from callboard.errors import Removed, Unavailable
 from callboard.grading.reports import Report
 from callboard.grading.stages import Stage
 from callboard.grading.states import Status
@@ -54,6 +54,8 @@ class JobRunner:
         while True:
             try:
                 return self._grade(job, stop, on_output)
+            except Removed as error:
+                return Report(Status.GRADER_ERROR, detail=f"the submission's {error}")
             except Unavailable:
                 if stop.wait(_RETRY_SECONDS):
                     return Report(Status.CANCELLED)

@@ -13,6 +13,7 @@ from redis import RedisError, ResponseError
 
 from callboard import limits
 from callboard.client import CallboardError, Client, Conflict, Forbidden
+from callboard.client.transport import connections
 from callboard.grading.stages import BUBBLEWRAP, DOCKER
 from callboard.local import programs
 from callboard.settings import Settings
@@ -41,17 +42,20 @@ class Finding:
 def examine(settings: Settings, directory: Path) -> Iterator[Finding]:
     yield from _api(settings)
     yield from _mongodb(settings) if settings.mongodb_url else [_program("mongod")]
-    yield from _redis(settings.broker_url) if settings.broker_url else [_program("redis-server")]
+    yield from _redis(settings.broker) if settings.broker_url else [_program("redis-server")]
     yield from _sandbox()
     yield _disk(directory)
 
 
 def _api(settings: Settings) -> Iterator[Finding]:
     try:
-        servers = urllib3.request(
-            "GET", f"{settings.url.rstrip('/')}/readyz", timeout=10, retries=False
-        ).json()
+        with connections(settings.ca_file) as pool:
+            servers = pool.request("GET", f"{settings.url.rstrip('/')}/readyz", timeout=10).json()
         down = [name for name, state in servers.items() if state == "down"]
+    except urllib3.exceptions.SSLError as error:
+        mend = "if a private authority signed its certificate, set CALLBOARD_CA_FILE"
+        yield Finding("api", Verdict.PROBLEM, f"TLS to {settings.url} failed: {error}", mend)
+        return
     except (urllib3.exceptions.HTTPError, ValueError, AttributeError):
         # Without a token, this may well be a machine on which `up` has yet to be run.
         verdict = Verdict.PROBLEM if settings.token or settings.cluster_token else Verdict.WARNING

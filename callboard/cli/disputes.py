@@ -20,13 +20,15 @@ def print_evidence(evidence: Evidence) -> None:
     if evidence["autograder_sha256"]:
         click.echo()
         print_fields(evidence, ["submission_sha256", "autograder_sha256"])
+    if evidence["files_removed"]:
+        click.echo("\nThe submitted files were removed by retention.")
     _print_tables(
         (evidence["files"], ["name", "size", "sha256"]),
         (evidence["images"], ["image", "digest"]),
         _of_tests(evidence["tests"]),
     )
     for name, text in (evidence["log"] or {}).items():
-        if lines := str(text).splitlines():
+        if isinstance(text, str) and (lines := text.splitlines()):
             cut = f", the last {_LOG_LINES_SHOWN} lines" * (len(lines) > _LOG_LINES_SHOWN)
             print_output(f"\n--- {name}{cut} ---\n" + "\n".join(lines[-_LOG_LINES_SHOWN:]) + "\n")
 
@@ -34,7 +36,7 @@ def print_evidence(evidence: Evidence) -> None:
 @click.command()
 @click.argument("job_id", metavar="ID")
 @json_option
-@with_settings("url", "token", required=("token",))
+@with_settings("url", "token", "ca_file", required=("token",))
 def replay(settings: Settings, job_id: str, as_json: bool) -> None:
     """Run a job again on this machine, in a sandbox, and compare. No grade changes.
 
@@ -44,7 +46,9 @@ def replay(settings: Settings, job_id: str, as_json: bool) -> None:
     """
     from workers.replay import replay as run_here  # loads the sandboxes
 
-    with closing(Transport(settings.url, settings.require("token"))) as transport:
+    with closing(
+        Transport(settings.url, settings.require("token"), ca_file=settings.ca_file)
+    ) as transport:
         jobs = Jobs(transport)
         recorded = jobs.get(job_id)["result"]
         ran = recorded["stages"] if recorded else []

@@ -16,7 +16,7 @@ from callboard.settings import Settings
     help="Where a worker or `up` will keep its files.  [default: your home]",
 )
 @json_option
-@with_settings("url", "token", "cluster_token", "mongodb_url", "broker_url")
+@with_settings("url", "token", "cluster_token", "mongodb_url", "broker_url", "ca_file")
 def doctor(settings: Settings, directory: Path, as_json: bool) -> None:
     """Check this host's set-up, and say how to mend each finding. Exits 1 on a problem.
 

@@ -48,7 +48,7 @@ from callboard.submissions.matching import Fit
 )
 @grade_options.overrides
 @json_option
-@with_settings("url", "token")
+@with_settings("url", "token", "ca_file")
 def grade(settings: Settings, autograder: Path, submissions: Path, **options: Any) -> None:
     """Grade a class.
 

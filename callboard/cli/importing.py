@@ -83,7 +83,7 @@ def _copy(
         bar.total = total
         bar.update(done - bar.n)
 
-    with origin.client, closing(Store.connect(settings)) as store, bar:
+    with origin.client, closing(Store.connect(settings, patient=True)) as store, bar:
         try:
             if not dry_run:
                 schema.prepare(store)

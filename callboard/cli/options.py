@@ -53,9 +53,9 @@ def with_settings(*names: str, required: tuple[str, ...] = ()) -> Callable[[Comm
 
 
 def with_client(command: Command) -> Command:
-    """Give a command `--url` and `--token`, and a `Client` as first argument."""
+    """Give a command `--url`, `--token` and `--ca-file`, and a `Client` as first argument."""
 
-    @with_settings("url", "token", required=("token",))
+    @with_settings("url", "token", "ca_file", required=("token",))
     @functools.wraps(command)
     def with_open_client(settings: Settings, **arguments: Any) -> Any:
         # Not at the top: `callboard web` must not load urllib3 before gevent patches ssl.

@@ -71,7 +71,9 @@ def control(settings: Settings) -> None:
 
 
 @click.command()
-@with_settings("broker_url", "heartbeat_interval", *LOG_SETTINGS, required=("broker_url",))
+@with_settings(
+    "broker_url", "ca_file", "heartbeat_interval", *LOG_SETTINGS, required=("broker_url",)
+)
 def beat(settings: Settings) -> None:
     """Tell control when to sweep. Two are harmless.
 

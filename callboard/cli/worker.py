@@ -71,6 +71,7 @@ def worker() -> None:
 @with_settings(
     "url",
     "cluster_token",
+    "ca_file",
     "drain_deadline",
     "min_free_disk",
     "log_level",

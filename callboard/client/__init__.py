@@ -5,6 +5,7 @@ with Client() as callboard:  # CALLBOARD_URL and CALLBOARD_TOKEN
     print(callboard.runs.wait(run["id"])["state"])
 """
 
+import os
 from typing import Self, cast
 
 from callboard.client.assignments import Assignments
@@ -34,7 +35,7 @@ from callboard.errors import (
     Unauthorized,
     Unavailable,
 )
-from callboard.settings import Settings
+from callboard.settings import Settings, variable
 
 __all__ = [
     "CallboardError",
@@ -63,11 +64,13 @@ class Client:
         *,
         timeout: float = 30,
         retries: int = 3,
+        ca_file: str | None = None,
     ) -> None:
         if url is None or token is None:
             settings = Settings.from_env()
             url, token = url or settings.url, token or settings.require("token")
-        self._http = Transport(url, token, timeout=timeout, retries=retries)
+        ca_file = ca_file or os.environ.get(variable("ca_file"))
+        self._http = Transport(url, token, timeout=timeout, retries=retries, ca_file=ca_file)
         self.courses = Courses(self._http)
         self.tokens = Tokens(self._http)
         self.audit = Audit(self._http)

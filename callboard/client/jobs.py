@@ -47,11 +47,13 @@ class Job(JobSummary):
 class Log(TypedDict):
     stdout: str
     stderr: str
+    removed: NotRequired[bool]  # by retention; `stdout` then says so
 
 
 class Evidence(TypedDict):
     submission_sha256: str | None
     files: list[Json]
+    files_removed: bool  # by retention
     autograder_sha256: str | None
     images: list[Json]
     tests: list[Json]

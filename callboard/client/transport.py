@@ -1,6 +1,7 @@
 """HTTP to `/api/v2`: time-outs, safe retries, paging, and errors as exceptions."""
 
 import json
+import ssl
 import time
 from collections.abc import Iterator, Mapping
 from typing import IO, Any, TypeAlias
@@ -9,7 +10,7 @@ from urllib.parse import quote, urlencode
 import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError
 
-from callboard.errors import CallboardError, Unavailable
+from callboard.errors import CallboardError, Invalid, Unavailable
 
 Json: TypeAlias = dict[str, Any]
 
@@ -21,15 +22,35 @@ def path(*segments: object) -> str:
     return "".join("/" + quote(str(segment), safe="", errors="replace") for segment in segments)
 
 
+def connections(ca_file: str | None) -> urllib3.PoolManager:
+    """They trust the authorities in `ca_file`, besides the system's."""
+    context = None
+    if ca_file:
+        context = ssl.create_default_context()
+        try:
+            context.load_verify_locations(ca_file)
+        except OSError as error:
+            raise Invalid(f"can't read certificates from {ca_file}: {error.strerror}") from None
+    return urllib3.PoolManager(maxsize=32, retries=False, ssl_context=context)
+
+
 class Transport:
     """Safe to share between threads."""
 
-    def __init__(self, url: str, token: str, *, timeout: float = 30, retries: int = 3) -> None:
+    def __init__(
+        self,
+        url: str,
+        token: str,
+        *,
+        timeout: float = 30,
+        retries: int = 3,
+        ca_file: str | None = None,
+    ) -> None:
         self.url = url.rstrip("/")
         self._timeout = timeout
         self._retries = retries
         self._headers = {"Authorization": f"Bearer {token}"}
-        self._pool = urllib3.PoolManager(maxsize=32, retries=False)
+        self._pool = connections(ca_file)
 
     def call(self, method: str, path: str, json: Any = None, **options: Any) -> Any:
         """The reply's JSON, or `None` if it has no body. Takes the options of `open`."""

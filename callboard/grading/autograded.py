@@ -163,9 +163,13 @@ def remove_unused_files(store: Store, *, now: datetime) -> list[Message]:
 
 
 def _is_referenced(store: Store, file: Doc) -> bool:
-    in_jobs = ({f"{part}.file.id": file["id"]} for part in ("submission", "autograder"))
-    course = file["owner"].removeprefix(files.COURSE_OWNER)
-    in_config = {"course": course, "config": {"$regex": file["id"]}}
-    return any(store.jobs.find_one(query, ["_id"]) for query in in_jobs) or bool(
-        store.assignments.find_one(in_config, ["_id"])
+    is_submission = store.jobs.find_one({"submission.file.id": file["id"]}, ["_id"]) is not None
+    return is_submission or is_autograder(store, file["id"], file["owner"])
+
+
+def is_autograder(store: Store, file_id: str, owner: str) -> bool:
+    in_config = {"course": owner.removeprefix(files.COURSE_OWNER), "config": {"$regex": file_id}}
+    return bool(
+        store.jobs.find_one({"autograder.file.id": file_id}, ["_id"])
+        or store.assignments.find_one(in_config, ["_id"])
     )

@@ -16,6 +16,7 @@ def of(store: Store, job: Doc) -> Doc:
     handed_in = job.get("submission", {}).get("file")
     ran = unpack(result.get("stages") or "[]")
     return {
+        "files_removed": bool(handed_in) and files.is_removed(store, handed_in["id"]),
         "submission_sha256": handed_in and handed_in["sha256"],
         "files": _hashes(store, handed_in["id"]) if handed_in else [],
         "autograder_sha256": job["autograder"]["file"]["sha256"] if "autograder" in job else None,

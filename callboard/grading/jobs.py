@@ -15,6 +15,7 @@ WITHOUT_BULK = dict.fromkeys(
 )
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_REMOVED = "[this log was removed by retention]\n"
 
 
 def get(store: Store, job_id: str, courses: list[str] | None) -> Doc:
@@ -87,5 +88,7 @@ def log_of(store: Store, job: Doc, attempt: int | None = None) -> Doc:
         log_id = job["result"]["log"]
     else:
         raise Conflict(f"job {job['_id']} has not finished")
-    entry = (log_id and store.logs.find_one({"_id": log_id})) or {}
+    entry = store.logs.find_one({"_id": log_id}) if log_id else {}
+    if entry is None:  # a log is written before anything names it
+        return {"stdout": _REMOVED, "stderr": "", "removed": True}
     return {"stdout": entry.get("stdout", ""), "stderr": entry.get("stderr", "")}

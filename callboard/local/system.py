@@ -21,7 +21,9 @@ from callboard.local.readiness import wait_until_ready
 from callboard.settings import Settings, variable
 from callboard.supervisor import Child, python_module, stop_all
 
-_NOT_FOR_WORKERS = {variable(name) for name in ("token", "mongodb_url", "broker_url")}
+_NOT_FOR_WORKERS = {
+    variable(name) for name in ("token", "mongodb_url", "broker_url", "worker_broker_url")
+}
 _SERVERS = {
     "mongodb_url": (servers.mongodb_url, servers.mongodb),
     "broker_url": (servers.redis_url, servers.redis),

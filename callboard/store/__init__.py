@@ -38,6 +38,11 @@ def count_by(collection: Collection[Doc], query: Doc, field: str) -> Counter[str
     return Counter({group["_id"]: group["count"] for group in collection.aggregate(counting)})
 
 
+def unusable(error: PyMongoError) -> Unavailable:
+    cause = str(error).split(" (configured timeouts")[0].split(", full error")[0]
+    return Unavailable(f"can't use MongoDB at CALLBOARD_MONGODB_URL: {cause}")
+
+
 class Store:
     """The collections, and the settings that the rules over them follow."""
 
@@ -73,8 +78,13 @@ class Store:
         self.model_groups: Collection[Doc] = db["model_groups"]
 
     @classmethod
-    def connect(cls, settings: Settings) -> Self:
-        """Connects lazily. Every write is journaled, by a majority on a replica set."""
+    def connect(cls, settings: Settings, *, patient: bool = False) -> Self:
+        """Connects lazily. Every write is journaled, by a majority on a replica set.
+
+        A frozen server is told from a slow operation by the driver's monitor, which breaks off
+        all operations once the server has missed its heartbeat by the connect time-out. So an
+        operation may take long, and for a `patient` store as long as it needs.
+        """
         try:
             client: MongoClient[Doc] = MongoClient(
                 settings.require("mongodb_url"),
@@ -84,7 +94,8 @@ class Store:
                 tz_aware=True,
                 serverSelectionTimeoutMS=3000,
                 connectTimeoutMS=3000,
-                socketTimeoutMS=30_000,
+                heartbeatFrequencyMS=1000,
+                socketTimeoutMS=None if patient else 30_000,
             )
         except (ConfigurationError, ValueError) as error:
             raise Invalid(f"CALLBOARD_MONGODB_URL is wrong: {error}") from None
@@ -94,12 +105,11 @@ class Store:
     @contextmanager
     def opened(cls, settings: Settings) -> Iterator[Self]:
         """For a command: MongoDB's errors become one line, and the store is closed afterwards."""
-        store = cls.connect(settings)
+        store = cls.connect(settings, patient=True)
         try:
             yield store
         except PyMongoError as error:
-            cause = str(error).split(" (configured timeouts")[0].split(", full error")[0]
-            raise Unavailable(f"can't use MongoDB at CALLBOARD_MONGODB_URL: {cause}") from None
+            raise unusable(error) from None
         finally:
             store.close()
 

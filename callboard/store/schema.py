@@ -1,13 +1,18 @@
 """The database's indexes, and readying it at start-up."""
 
 import logging
+import time
+from contextlib import closing
 
 from pymongo import IndexModel
-from pymongo.errors import ServerSelectionTimeoutError
+from pymongo.errors import ConnectionFailure, OperationFailure
 
-from callboard.store import Doc, Store, formats
+from callboard.settings import Settings
+from callboard.store import Doc, Store, formats, unusable
 
 log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.5
 
 
 def _index(*keys: str, where: Doc | None = None, unique: bool = False) -> IndexModel:
@@ -26,7 +31,12 @@ INDEXES: dict[str, list[IndexModel]] = {
     "audit": [_index("target", "_id")],
     "sessions": [_index("expires_at")],
     "minutes": [_index("course", "minute"), _index("minute")],
-    "fs.files": [_index("owner"), _index("check_at")],
+    "fs.files": [
+        _index("owner"),
+        _index("check_at"),
+        _index("uploadDate", where={"check_at": {"$exists": True}}),
+    ],
+    "logs": [_index("written_at")],
     "fs.chunks": [_index("files_id", "n", unique=True)],
     "workers": [
         _index("alive", "expires_at"),
@@ -97,10 +107,14 @@ def prepare(store: Store) -> None:
         store.db[collection].create_indexes(indexes)
 
 
-def prepare_when_reachable(store: Store) -> None:
-    """For a role that may be started before MongoDB is."""
+def prepare_when_reachable(settings: Settings) -> None:
+    """For a role that may be started before MongoDB is. An index may take long to build."""
     while True:
         try:
-            return prepare(store)
-        except ServerSelectionTimeoutError as error:
+            with closing(Store.connect(settings, patient=True)) as store:
+                return prepare(store)
+        except ConnectionFailure as error:
             log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
+            time.sleep(_RETRY_SECONDS)
+        except OperationFailure as error:  # such as a wrong password
+            raise unusable(error) from None

@@ -6,6 +6,7 @@ from marshmallow.validate import Length
 from callboard import limits, schemas
 from callboard.models import groups
 from callboard.store import Doc
+from web.audit import recorded, recording
 from web.context import now, store
 from web.mlcommons.base import Blueprint, body, json_body, written
 from web.mlcommons.documents import GROUP_INDEX, group_document
@@ -25,7 +26,8 @@ class _GroupSchema(Schema):
 @blueprint.on("POST", "/model_groups/_register")
 def register() -> Doc:
     given = body(_GroupSchema())
-    group_id = groups.create(store(), given["name"], given.get("description"), now=now())
+    with recording("model_group.add", given["name"]):
+        group_id = groups.create(store(), given["name"], given.get("description"), now=now())
     return {"model_group_id": group_id, "status": "CREATED"}
 
 
@@ -41,12 +43,14 @@ def search_groups() -> Doc:
 
 
 @blueprint.on("PUT", "/model_groups/<group_id>")
+@recorded("model_group.update")
 def update(group_id: str) -> Doc:
     groups.update(store(), group_id, body(_GroupSchema(partial=True)), now=now())
     return {"status": "Updated"}
 
 
 @blueprint.on("DELETE", "/model_groups/<group_id>")
+@recorded("model_group.delete")
 def delete(group_id: str) -> Doc:
     groups.delete(store(), group_id)
     return written(GROUP_INDEX, group_id, "deleted")

@@ -12,7 +12,7 @@ from callboard.models.records import Model
 from callboard.models.wanted import Placement
 from callboard.store import Doc
 from callboard.text import pack
-from web.audit import recording
+from web.audit import recorded, recording
 from web.context import now, sent, store
 from web.mlcommons import documents
 from web.mlcommons.base import Blueprint, body, json_body, written
@@ -100,6 +100,7 @@ def undeploy(name: str | None = None) -> Doc:
 
 
 @blueprint.on("PUT", "/models/<name>")
+@recorded("model.update")
 def update(name: str) -> Doc:
     changes = body(_UpdateSchema())
     group = changes.pop("model_group_id", None)

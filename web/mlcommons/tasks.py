@@ -2,6 +2,7 @@
 
 from callboard.models import operations
 from callboard.store import Doc
+from web.audit import recorded
 from web.context import now, store
 from web.mlcommons.base import Blueprint, json_body, written
 from web.mlcommons.documents import TASK_INDEX, task_document
@@ -22,6 +23,7 @@ def search_tasks() -> Doc:
 
 
 @blueprint.on("DELETE", "/tasks/<task_id>")
+@recorded("model_task.delete")
 def delete(task_id: str) -> Doc:
     operations.delete(store(), task_id, now=now())
     return written(TASK_INDEX, task_id, "deleted")

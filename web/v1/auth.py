@@ -1,6 +1,6 @@
 """Broadway's token checks: each failure is a 401, in its order and its words."""
 
-from flask import request
+from flask import g, request
 
 from callboard.access import courses, tokens
 from callboard.access.tokens import Caller, Scope
@@ -23,6 +23,7 @@ def require(scope: Scope, course: str | None = None) -> None:
             raise Unauthorized("course not found") from None
     if not allowed:
         raise Unauthorized("invalid token")
+    g.caller = caller
 
 
 def known_grader(worker_id: str) -> Doc:

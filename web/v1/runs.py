@@ -16,6 +16,7 @@ from callboard.grading.runs import EnvWithoutPipeline, RunRequestSchema
 from callboard.grading.states import Phase, Priority
 from callboard.store import Doc
 from callboard.text import unpack
+from web.audit import recording
 from web.context import now, sent, store
 from web.v1.auth import require
 from web.v1.base import Blueprint, Refused, body, success, worded
@@ -38,7 +39,8 @@ _NO_PIPELINE = (
 @blueprint.post("/grading_config/<id:course>/<id:assignment>")
 def put_config(course: str, assignment: str) -> Response:
     require(Scope.ADMIN, course)
-    assignments.put(store(), course, assignment, body(_CONFIG), now=now())
+    with recording("assignment.put", f"{course}/{assignment}"):
+        assignments.put(store(), course, assignment, body(_CONFIG), now=now())
     return success()
 
 

@@ -7,6 +7,7 @@ from callboard.grading import assignments
 from callboard.grading.assignments import ConfigSchema
 from callboard.store import Doc
 from callboard.store.paging import Page
+from web.audit import recorded
 from web.context import now, store
 from web.v2.base import Blueprint, Packed, PageQuery, needs, page_of
 
@@ -24,6 +25,7 @@ class AssignmentSchema(Schema):
 @needs(Scope.ADMIN)
 @blueprint.arguments(ConfigSchema)
 @blueprint.response(200, AssignmentSchema)
+@recorded("assignment.put")
 def put_assignment(config: Doc, course: str, assignment: str) -> Doc:
     """Create or replace an assignment. Runs that have started keep what they had."""
     return assignments.put(store(), course, assignment, config, now=now())

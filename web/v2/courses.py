@@ -6,6 +6,7 @@ from callboard.access import courses
 from callboard.access.tokens import Scope
 from callboard.store import Doc
 from callboard.store.paging import Page
+from web.audit import recording
 from web.auth import caller
 from web.context import now, store
 from web.v2.base import Blueprint, PageQuery, needs, page_of
@@ -32,7 +33,8 @@ class CreatedCourseSchema(CourseSchema):
 @blueprint.response(201, CreatedCourseSchema)
 def create_course(body: dict[str, Any]) -> Doc:
     """Create a course, with its first admin token."""
-    course, secret = courses.create(store(), body["name"], now=now())
+    with recording("course.create", body["name"]):
+        course, secret = courses.create(store(), body["name"], now=now())
     return {**course, "token": secret}
 
 

@@ -35,6 +35,7 @@ class ImageSchema(Schema):
 class EvidenceSchema(Schema):
     submission_sha256 = fields.String(required=True, allow_none=True)
     files = fields.List(fields.Nested(HashedFileSchema), required=True)
+    files_removed = fields.Boolean(required=True, metadata={"description": "By retention."})
     autograder_sha256 = fields.String(required=True, allow_none=True)
     images = fields.List(fields.Nested(ImageSchema), required=True)
     tests = fields.List(fields.Nested(TestSchema), required=True)

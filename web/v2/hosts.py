@@ -147,7 +147,8 @@ class ReportSchema(_FromWorker):
 def register(offer: dict[str, Any], worker_id: str) -> Doc:
     """Join the fleet. A live id is refused."""
     worker = sent(presence.join(store(), worker_id, Offer(**offer), now=now()))
-    return {**worker, "broker_url": store().settings.broker_url}
+    settings = store().settings
+    return {**worker, "broker_url": settings.worker_broker_url or settings.broker_url}
 
 
 @blueprint.route("/workers/<worker_id>/heartbeat", methods=["POST"])

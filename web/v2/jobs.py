@@ -79,6 +79,7 @@ class JobSchema(JobSummarySchema):
 class LogSchema(Schema):
     stdout = fields.String(required=True)
     stderr = fields.String(required=True)
+    removed = fields.Boolean(metadata={"description": "Present if retention has removed it."})
 
 
 class LogQuery(Schema):

@@ -8,6 +8,7 @@ from callboard.errors import TooLarge
 from callboard.models import catalog, deploys, undeploys, versions
 from callboard.models.records import Model
 from callboard.store import Doc
+from web.audit import recorded
 from web.context import now, send, sent, store
 from web.v2 import model_schemas as shapes
 from web.v2.base import Blueprint, PageQuery, needs, page_of, takes_up_to
@@ -53,6 +54,7 @@ def model_history(name: str) -> Doc:
 @blueprint.doc(requestBody=_ZIP)
 @blueprint.arguments(shapes.NewVersionQuery, location="query")
 @blueprint.response(201, shapes.AddedVersionSchema)
+@recorded("model.add")
 def add_version(options: Doc, name: str) -> Doc:
     """Store the body, a zip, as the model's next version. The first one creates the model."""
     if (request.content_length or 0) > limits.MODEL_BYTES:
@@ -66,6 +68,7 @@ def add_version(options: Doc, name: str) -> Doc:
 @blueprint.route("/models/<name>/versions/<int:version>", methods=["DELETE"])
 @needs(Scope.OPERATOR)
 @blueprint.response(204)
+@recorded("model.delete_version")
 def delete_version(name: str, version: int) -> None:
     """Delete one version that is not in use."""
     sent(versions.remove(store(), _id_of(name), version, now=now()))
@@ -75,6 +78,7 @@ def delete_version(name: str, version: int) -> None:
 @needs(Scope.OPERATOR)
 @blueprint.arguments(shapes.DeploySchema)
 @blueprint.response(202, shapes.ModelSchema)
+@recorded("model.deploy")
 def deploy_model(body: dict[str, Any], name: str) -> Model:
     """Deploy a version, as a rolling update if another is serving."""
     return sent(deploys.deploy(store(), _id_of(name), **body, now=now()))
@@ -84,6 +88,7 @@ def deploy_model(body: dict[str, Any], name: str) -> Model:
 @needs(Scope.OPERATOR)
 @blueprint.arguments(shapes.ScaleSchema)
 @blueprint.response(202, shapes.ModelSchema)
+@recorded("model.scale")
 def scale_model(body: Doc, name: str) -> Model:
     """Change the number of replicas."""
     return sent(deploys.scale(store(), _id_of(name), body["replicas"], now=now()))
@@ -92,6 +97,7 @@ def scale_model(body: Doc, name: str) -> Model:
 @blueprint.route("/models/<name>/rollback", methods=["POST"])
 @needs(Scope.OPERATOR)
 @blueprint.response(202, shapes.ModelSchema)
+@recorded("model.rollback")
 def roll_back_model(name: str) -> Model:
     """Deploy the last other version that was `DEPLOYED`."""
     return sent(deploys.roll_back(store(), _id_of(name), now=now()))
@@ -101,6 +107,7 @@ def roll_back_model(name: str) -> Model:
 @needs(Scope.OPERATOR)
 @blueprint.arguments(shapes.UndeploySchema)
 @blueprint.response(200, shapes.UndeployedSchema)
+@recorded("model.undeploy")
 def undeploy_model(body: Doc, name: str) -> Doc:
     """Stop its replicas, from any state, and wait at most 5 seconds for each worker's answer."""
     undeploy = sent(undeploys.undeploy(store(), _id_of(name), body["workers"], now=now()))
@@ -112,6 +119,7 @@ def undeploy_model(body: Doc, name: str) -> Doc:
 @needs(Scope.OPERATOR)
 @blueprint.arguments(shapes.DeleteQuery, location="query")
 @blueprint.response(204)
+@recorded("model.delete")
 def delete_model(query: Doc, name: str) -> None:
     """Delete a model with all its versions. One in use is refused, unless `force` is set."""
     model_id = _id_of(name)

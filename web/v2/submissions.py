@@ -15,6 +15,7 @@ from callboard.grading import autograded, grades, jobs, phases, runs
 from callboard.grading.states import Phase
 from callboard.store import Doc
 from callboard.store.paging import Page, page_of_list
+from web.audit import recorded
 from web.context import now, sent, store
 from web.v2 import submission_shapes as shapes
 from web.v2.assignments import AssignmentSchema
@@ -58,6 +59,7 @@ def upload_file(course: str) -> Doc:
 @blueprint.doc(requestBody=_BYTES)
 @blueprint.arguments(OverridesSchema, location="query")
 @blueprint.response(200, AssignmentSchema)
+@recorded("assignment.put")
 def put_autograder(overrides: Doc, course: str, assignment: str) -> Doc:
     """Create or replace an assignment from the body, an autograder's zip."""
     chunks = _body(limits.AUTOGRADER_BYTES)
