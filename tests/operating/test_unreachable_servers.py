@@ -20,6 +20,7 @@ NEEDING_MONGODB = [
     ("GET", "/api/v1/worker/cs1/all"),
     ("GET", "/_plugins/_ml/models/any"),
     ("GET", "/v2/models/unseen"),
+    ("GET", "/runs"),
 ]
 
 
