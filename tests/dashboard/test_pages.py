@@ -33,7 +33,8 @@ def job_of(store, student):
 
 def audited(operator):
     entries = operator.get("/api/v2/audit").json["items"]
-    return {(entry["who"], entry["action"], entry["target"]) for entry in entries}
+    set_up = {"course.create", "assignment.put", "model.add", "model.deploy"}
+    return {(it["who"], it["action"], it["target"]) for it in entries if it["action"] not in set_up}
 
 
 @pytest.mark.parametrize(

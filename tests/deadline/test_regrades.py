@@ -175,8 +175,8 @@ def test_every_unknown_name_is_in_the_error_and_nothing_is_stored(hw, store, goo
         "there is no run 'no-run'; there is no worker 'ghost'; "
         "the selection has no finished job of student 'eve', 'zed'; nothing was regraded"
     )
-    stored = (store.runs, store.jobs, store.audit)
-    assert [each.count_documents({}) for each in stored] == [1, 1, 0]
+    assert [each.count_documents({}) for each in (store.runs, store.jobs)] == [1, 1]
+    assert store.audit.find_one({"action": "run.regrade"}) is None
 
 
 def test_a_request_sent_again_gives_the_same_run_even_once_it_has_finished(hw, good, bad):

@@ -56,10 +56,11 @@ def test_what_was_done_is_recorded_by_name_and_what_was_refused_is_not(app, oper
 
     entries = operator.get("/api/v2/audit").json["items"]
 
-    assert [(entry["who"], entry["action"], entry["target"]) for entry in entries] == [
+    assert [(entry["who"], entry["action"], entry["target"]) for entry in entries[:2]] == [
         ("ada", "token.revoke", ada["id"]),
         ("operator", "token.create", "cs1/admin"),
     ]
+    assert {entry["action"] for entry in entries[2:]} == {"course.create"}
     assert staff.get("/api/v2/audit").status_code == 403
 
 
