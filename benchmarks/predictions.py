@@ -20,6 +20,7 @@ from benchmarks.harness import Figure, interleaved, timed
 from callboard.local import ports
 from callboard.local.system import System, throwaway
 from callboard.models import hub
+from callboard.supervisor import tethered
 
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _SENTENCE = "the quick brown fox jumps over the lazy dog today"  # 12 tokens, with the two marks
@@ -64,8 +65,8 @@ def _no_op(system: System) -> Iterator[Figure]:
     (source := system.folder / "no_op.py").write_text(_NO_OP)
     with _deployed(system, "no-op", str(source), {}) as load, _empty_route(system.folder) as empty:
         trials = {
-            "served": lambda: load.rate(_CLIENTS, 3000),
-            "empty": lambda: empty.rate(_CLIENTS, 3000),
+            "served": lambda: load.rate(_CLIENTS, 2000),
+            "empty": lambda: empty.rate(_CLIENTS, 2000),
         }
         rates = interleaved(trials, repeats=_REPEATS)
     name, baseline = f"a no-op model, {_CLIENTS} clients", "an empty Flask route"
@@ -163,7 +164,9 @@ def _empty_route(folder: Path) -> Iterator[_Load]:
         listener.listen()
         flags = ["--bind", f"fd://{listener.fileno()}", "-k", "gevent", "--log-level", "error"]
         command = [sys.executable, "-m", "gunicorn", *flags, "--no-control-socket", "empty_app:app"]
-        with subprocess.Popen(command, cwd=folder, pass_fds=[listener.fileno()]) as server:
+        with subprocess.Popen(
+            tethered(command), cwd=folder, pass_fds=[listener.fileno()]
+        ) as server:
             try:
                 yield _Load(ports.url_of(listener) + "/", "none", {})
             finally:
