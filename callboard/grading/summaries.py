@@ -79,7 +79,7 @@ def histogram(scores: list[float], max_score: float | None) -> list[Bin]:
 
 
 def _verdicts(result: Doc) -> list[tuple[str, bool]]:
-    tests = unpack(result["grade"])["tests"] if result.get("grade") else []
+    tests = unpack(result.get("grade") or "{}").get("tests", [])
     return [(test["name"], test["passed"]) for test in tests if test["passed"] is not None]
 
 

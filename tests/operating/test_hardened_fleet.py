@@ -49,7 +49,7 @@ def commands_run(fleet):
 
 
 def submit_by_celery(fleet, assignment):
-    """As docs/security.md shows it."""
+    """With Celery's defaults, as a course's own client has them."""
     url = broker.verified(fleet.redis_url("submitter"), fleet.ca_file)
     with Celery(broker=url, backend=url, set_as_current=False) as app:
         arguments = {"course": "cs1", "assignment": assignment, "students_env": [{}]}

@@ -85,3 +85,8 @@ def test_without_mongodb_every_protocol_answers_503(fleet, how):
 def test_without_redis_predictions_answer_503_and_grading_goes_on(fleet, how):
     with outage(fleet, "redis", how), refused_meanwhile(fleet, [PREDICT], down="redis"):
         grade(fleet)
+
+
+def test_an_operation_that_outlasts_the_monitors_patience_is_not_broken_off(fleet):
+    slowly = {"_id": "cs1", "$where": "sleep(5000) || true"}
+    assert fleet.store.courses.update_one(slowly, {"$set": {"seen": True}}).matched_count == 1

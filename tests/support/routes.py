@@ -1,0 +1,239 @@
+"""Every route of the app: who may call it, with what, and what the audit record then says.
+
+A row's key is the method and the route, with its converters left out. `{name}` in a body or a
+query stands for an id of the course `cs1`, as `<name>` does in a route.
+"""
+
+from typing import Any, NamedTuple
+
+from tests.support import classes, deploying
+from tests.support.grading import STAGE
+
+# `admin`, `query` and `submit` are tokens of `cs1`. The `outsider` is the admin of `cs2`.
+OPERATOR = {"operator"}
+CLUSTER = {"cluster"}
+ADMIN = {"operator", "admin"}
+QUERY = ADMIN | {"query"}
+SUBMIT = ADMIN | {"submit"}
+ANY_ADMIN = ADMIN | {"outsider"}
+PREDICT = {"operator", "predict"}
+METRICS = {"operator", "metrics"}
+ANY_TOKEN = CLUSTER | QUERY | SUBMIT | ANY_ADMIN | PREDICT | METRICS
+ANYONE = ANY_TOKEN | {"nobody", "revoked"}
+
+
+class Row(NamedTuple):
+    who: set[str]
+    recorded: str | None = None
+    body: Any = None
+    query: str = ""
+    ids: dict[str, str] | None = None  # other things than the usual, for the route's variables
+    status: int | None = None  # if those who may call it get no success
+
+
+_CONFIG = {"student_pipeline": [STAGE]}
+_ROSTER = {"students_env": [{}]}
+_REGRADE = {"runs": ["{run_id}"]}
+_DOWNLOAD = {"download": "{download}"}
+_GRADEBOOK = b"Student,ID,SIS User ID,SIS Login ID,Section,hw (1)\nAda,1,1,ada,A,\n"
+_AS_WORKER = {"incarnation": "{incarnation}"}
+_ONNX = {"name": "new", "model_format": "ONNX", "model_content_hash_value": "0" * 64}
+_RUNNING = {"job_id": "running_job", "run_id": "running_run"}
+_IDLE = {"name": "idle_model"}
+_GRADER = {"worker_id": "grader"}
+_HW = "/api/v2/courses/<course>/assignments/<assignment>"
+_ML = "/_plugins/_ml"
+
+_OPEN = {
+    "GET /healthz": Row(ANYONE),
+    "GET /readyz": Row(ANYONE),
+    "GET /metrics": Row(METRICS),
+    "GET /api/v2/openapi.json": Row(ANYONE),
+    "GET /api/v2/docs/": Row(ANYONE),
+    "GET /api/v2/docs/<path>": Row(ANYONE),
+}
+
+_V1 = {
+    "POST /api/v1/grading_config/<course>/<assignment>": Row(ADMIN, "assignment.put", _CONFIG),
+    "GET /api/v1/grading_config/<course>/<assignment>": Row(ADMIN),
+    "POST /api/v1/grading_run/<course>/<assignment>": Row(
+        SUBMIT, body=_ROSTER, ids={"assignment": "pipeline"}
+    ),
+    "GET /api/v1/grading_run_status/<course>/<run_id>": Row(QUERY),
+    "GET /api/v1/grading_run_env/<course>/<run_id>": Row(ADMIN),
+    "GET /api/v1/grading_job_log/<course>/<job_id>": Row(ADMIN),
+    "GET /api/v1/queue/<course>/length": Row(ADMIN),
+    "GET /api/v1/queue/<course>/<job_id>/position": Row(QUERY, ids={"job_id": "queued_job"}),
+    "GET /api/v1/worker/<course>/<scope>": Row(ADMIN),
+    "GET /api/v1/stream/<course>/<job_id>": Row(QUERY),
+    "POST /api/v1/worker/<worker_id>": Row(
+        CLUSTER, body={"hostname": "h"}, ids={"worker_id": "unused"}
+    ),
+    "POST /api/v1/heartbeat/<worker_id>": Row(CLUSTER, ids=_GRADER),
+    "GET /api/v1/grading_job/<worker_id>": Row(CLUSTER, ids=_GRADER, status=498),
+    "POST /api/v1/grading_job/<worker_id>": Row(CLUSTER, body={}, ids=_GRADER, status=400),
+    "GET /api/v1/worker_ws/<worker_id>": Row(CLUSTER),
+}
+
+_COURSES = {
+    "GET /api/v2/status": Row(ANY_ADMIN),
+    "POST /api/v2/courses": Row(OPERATOR, "course.create", {"name": "cs3"}),
+    "GET /api/v2/courses": Row(ANY_TOKEN),
+    "POST /api/v2/tokens": Row(ADMIN, "token.create", {"scope": "query", "course": "cs1"}),
+    "GET /api/v2/tokens": Row(ANY_ADMIN),
+    "DELETE /api/v2/tokens/<token_id>": Row(ADMIN, "token.revoke"),
+    "GET /api/v2/audit": Row(OPERATOR),
+    "GET /api/v2/courses/<course>/assignments": Row(ADMIN),
+    f"PUT {_HW}": Row(ADMIN, "assignment.put", _CONFIG),
+    f"GET {_HW}": Row(ADMIN),
+    f"POST {_HW}/runs": Row(SUBMIT, body=_ROSTER, ids={"assignment": "pipeline"}),
+    f"PUT {_HW}/autograder": Row(ADMIN, "assignment.put", classes.zipped(classes.SHELL_AUTOGRADER)),
+    f"POST {_HW}/submissions": Row(SUBMIT, body=b"echo 1", query="student=x&filename=answer.sh"),
+    f"GET {_HW}/submissions": Row(ADMIN, query="student={student}"),
+    f"POST {_HW}/matches": Row(ADMIN, body=_DOWNLOAD),
+    f"POST {_HW}/classes": Row(ADMIN, body=_DOWNLOAD),
+    f"GET {_HW}/grades": Row(ADMIN, query="run={run_id}"),
+    f"GET {_HW}/grades.csv": Row(ADMIN, query="run={run_id}"),
+    f"POST {_HW}/gradebook": Row(ADMIN, body=_GRADEBOOK, query="run={run_id}"),
+    f"POST {_HW}/overrides": Row(
+        ADMIN, "score.override", {"student": "{student}", "score": 1, "reason": "late"}
+    ),
+    f"GET {_HW}/overrides": Row(ADMIN),
+    "POST /api/v2/courses/<course>/files": Row(ADMIN, body=b"content"),
+    "GET /api/v2/files/<file_id>": Row(ADMIN | CLUSTER),
+    "POST /api/v2/courses/<course>/webhooks": Row(ADMIN, "webhook.add", {"url": "{hook_url}"}),
+    "GET /api/v2/webhooks": Row(ANY_ADMIN),
+    "DELETE /api/v2/webhooks/<webhook_id>": Row(ADMIN, "webhook.remove"),
+    "GET /api/v2/webhooks/<webhook_id>/deliveries": Row(ADMIN),
+    "GET /api/v2/runs": Row(QUERY | ANY_ADMIN),
+    "GET /api/v2/runs/<run_id>": Row(QUERY),
+    "GET /api/v2/runs/<run_id>/jobs": Row(QUERY),
+    "GET /api/v2/runs/<run_id>/changes": Row(ADMIN, ids={"run_id": "regrade"}),
+    "POST /api/v2/runs/<run_id>/cancel": Row(ADMIN, "run.cancel", ids=_RUNNING),
+    "POST /api/v2/regrades": Row(ADMIN, "run.regrade", _REGRADE),
+    "POST /api/v2/regrades/preview": Row(ADMIN, body=_REGRADE),
+    "GET /api/v2/jobs/<job_id>": Row(QUERY),
+    "GET /api/v2/jobs/<job_id>/feedback": Row(QUERY),
+    "GET /api/v2/jobs/<job_id>/log": Row(ADMIN),
+    "GET /api/v2/jobs/<job_id>/log/stream": Row(ADMIN),
+    "GET /api/v2/jobs/<job_id>/result": Row(ADMIN),
+    "GET /api/v2/jobs/<job_id>/evidence": Row(ADMIN),
+    "GET /api/v2/jobs/<job_id>/recipe": Row(ADMIN),
+    "POST /api/v2/jobs/<job_id>/cancel": Row(ADMIN, "job.cancel", ids=_RUNNING),
+}
+
+_WORKERS = {
+    "GET /api/v2/workers": Row(ANY_ADMIN),
+    "GET /api/v2/workers/<worker_id>": Row(ANY_ADMIN),
+    "POST /api/v2/workers/<worker_id>/drain": Row(OPERATOR, "worker.drain"),
+    "POST /api/v2/workers/<worker_id>/resume": Row(OPERATOR, "worker.resume"),
+    "POST /api/v2/workers/<worker_id>/register": Row(
+        CLUSTER, body={"hostname": "h", "slots": 1}, ids={"worker_id": "unused"}
+    ),
+    "POST /api/v2/workers/<worker_id>/heartbeat": Row(CLUSTER, body=_AS_WORKER),
+    "POST /api/v2/workers/<worker_id>/claim": Row(CLUSTER, body=_AS_WORKER),
+    "POST /api/v2/workers/<worker_id>/sign-off": Row(CLUSTER, body=_AS_WORKER),
+    "POST /api/v2/jobs/<job_id>/output": Row(
+        CLUSTER, body={"lease": "{lease}", "number": 0}, ids=_RUNNING
+    ),
+    "POST /api/v2/jobs/<job_id>/report": Row(
+        CLUSTER, body={"lease": "{lease}", "status": "graded"}, ids=_RUNNING
+    ),
+}
+
+# No replica runs here, so a prediction gets as far as hearing that its model does not serve.
+_MODELS = {
+    "GET /api/v2/models": Row(OPERATOR),
+    "GET /api/v2/models/<name>": Row(OPERATOR),
+    "GET /api/v2/models/<name>/history": Row(OPERATOR),
+    "POST /api/v2/models/<name>/versions": Row(OPERATOR, "model.add", deploying.zipped()),
+    "DELETE /api/v2/models/<name>/versions/<version>": Row(OPERATOR, "model.delete_version"),
+    "POST /api/v2/models/<name>/deploy": Row(OPERATOR, "model.deploy"),
+    "POST /api/v2/models/<name>/scale": Row(OPERATOR, "model.scale", {"replicas": 1}),
+    "POST /api/v2/models/<name>/rollback": Row(OPERATOR, "model.rollback"),
+    "POST /api/v2/models/<name>/undeploy": Row(OPERATOR, "model.undeploy"),
+    "DELETE /api/v2/models/<name>": Row(OPERATOR, "model.delete", ids=_IDLE),
+    "POST /api/v2/models/<name>/predict": Row(PREDICT, body={}, ids=_IDLE, status=409),
+    "POST /v1/embeddings": Row(PREDICT, body={"model": "{idle_model}", "input": "a"}, status=400),
+    "GET /v2": Row(PREDICT),
+    "GET /v2/health/live": Row(PREDICT),
+    "GET /v2/health/ready": Row(PREDICT),
+    "GET /v2/models/<name>/ready": Row(PREDICT),
+    "GET /v2/models/<name>/versions/<version>/ready": Row(PREDICT, status=400),
+    "GET /v2/models/<name>": Row(PREDICT, status=400),
+    "GET /v2/models/<name>/versions/<version>": Row(PREDICT, status=400),
+    "POST /v2/models/<name>/infer": Row(PREDICT, body={}, status=400),
+    "POST /v2/models/<name>/versions/<version>/infer": Row(PREDICT, body={}, status=400),
+}
+
+
+def _ml(methods, paths, row):
+    return {f"{method} {_ML}/{path}": row for method in methods.split() for path in paths.split()}
+
+
+_ML_COMMONS = {
+    **_ml("GET POST PUT DELETE", "<rest>", Row(OPERATOR, status=400)),
+    **_ml("GET POST", "models/_search model_groups/_search tasks/_search", Row(OPERATOR)),
+    **_ml("GET", "models/<name> model_groups/<group_id> tasks/<task_id>", Row(OPERATOR)),
+    **_ml("GET", "profile profile/<part> profile/<part>/<ids>", Row(OPERATOR)),
+    **_ml("GET", "stats stats/<names> <node_ids>/stats <node_ids>/stats/<names>", Row(OPERATOR)),
+    **_ml("POST", "model_groups/_register", Row(OPERATOR, "model_group.add", {"name": "new"})),
+    **_ml("PUT", "model_groups/<group_id>", Row(OPERATOR, "model_group.update", {"name": "new"})),
+    **_ml("DELETE", "model_groups/<group_id>", Row(OPERATOR, "model_group.delete")),
+    **_ml("DELETE", "tasks/<task_id>", Row(OPERATOR, "model_task.delete")),
+    **_ml(
+        "POST",
+        "models/_register_meta models/meta",
+        Row(OPERATOR, "model.add", {**_ONNX, "total_chunks": 2}),
+    ),
+    **_ml(
+        "POST",
+        "models/_register models/_upload",
+        Row(OPERATOR, "model.add", {**_ONNX, "url": "{model_url}"}),
+    ),
+    **_ml(
+        "POST",
+        "models/<name>/upload_chunk/<number> models/<name>/chunk/<number>",
+        Row(OPERATOR, body=b"chunk", ids={"name": "arriving_model"}),
+    ),
+    **_ml("POST", "models/<name>/_deploy models/<name>/_load", Row(OPERATOR, "model.deploy")),
+    **_ml(
+        "POST",
+        "models/<name>/_undeploy models/<name>/_unload models/_undeploy models/_unload",
+        Row(OPERATOR, "model.undeploy"),
+    ),
+    **_ml("PUT", "models/<name>", Row(OPERATOR, "model.update", {"description": "new"})),
+    **_ml("DELETE", "models/<name>", Row(OPERATOR, "model.delete", ids=_IDLE)),
+    **_ml(
+        "POST",
+        "models/<name>/_predict _predict/<algorithm>/<name>",
+        Row(PREDICT, body={"text_docs": ["a"]}, ids=_IDLE, status=400),
+    ),
+}
+
+_DASHBOARD = {
+    "GET /static/<filename>": Row(ANYONE),
+    "GET /sign-in": Row(ANYONE),
+    "POST /sign-in": Row(ANY_ADMIN, body={"token": "{own_token}"}),
+    "POST /sign-out": Row(ANY_ADMIN),
+    "GET /": Row(ANY_ADMIN),
+    "GET /workers": Row(ANY_ADMIN),
+    "GET /workers/<worker_id>": Row(ANY_ADMIN),
+    "POST /workers/<worker_id>/drain": Row(OPERATOR, "worker.drain"),
+    "POST /workers/<worker_id>/resume": Row(OPERATOR, "worker.resume"),
+    "GET /runs": Row(ANY_ADMIN),
+    "GET /runs/<run_id>": Row(ADMIN),
+    "GET /runs/<run_id>/grades.csv": Row(ADMIN),
+    "POST /runs/<run_id>/cancel": Row(ADMIN, "run.cancel", ids=_RUNNING),
+    "POST /runs/<run_id>/regrade": Row(ADMIN, "run.regrade", {"key": "k", "autograder": "same"}),
+    "GET /jobs/<job_id>": Row(ADMIN),
+    "GET /jobs/<job_id>/<stream>.txt": Row(ADMIN),
+    "GET /jobs/<job_id>/stream": Row(ADMIN),
+    "POST /jobs/<job_id>/cancel": Row(ADMIN, "job.cancel", ids=_RUNNING),
+    "GET /models": Row(OPERATOR),
+    "GET /models/<name>": Row(OPERATOR),
+    "POST /models/<name>/rollback": Row(OPERATOR, "model.rollback"),
+    "POST /models/<name>/undeploy": Row(OPERATOR, "model.undeploy"),
+}
+
+ROUTES = _OPEN | _V1 | _COURSES | _WORKERS | _MODELS | _ML_COMMONS | _DASHBOARD
