@@ -42,6 +42,9 @@ class Api:
         route = path("jobs", job_id, "report")
         self.transport.call("POST", route, report, timeout=_REPORT_TIMEOUT_SECONDS)
 
+    def send_log(self, job_id: str, log: Json) -> None:
+        self.transport.call("POST", path("jobs", job_id, "log"), log)
+
     def send_output(self, job_id: str, piece: Json) -> None:
         self.transport.call("POST", path("jobs", job_id, "output"), piece)
 

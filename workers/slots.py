@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from callboard.client.transport import Json
 from callboard.errors import CallboardError
+from callboard.grading.reports import Report
 from callboard.grading.states import Status
 from workers.api import Api
 from workers.jobs import JobRunner
@@ -62,7 +63,7 @@ class Slots:
         return list({*running, *self._outbox.leases()})
 
     def revoke(self, leases: Iterable[str]) -> None:
-        """Kill these leases' jobs, and report nothing of them."""
+        """Kill these leases' jobs, and report no result of them."""
         with self._changed:
             for lease in leases:
                 if lease in self._stops:
@@ -108,8 +109,18 @@ class Slots:
                 self._on_host_error()
             if not stop.is_set():
                 self._outbox.deliver(job["id"], {"lease": lease, **vars(report)})
+            elif not self._abandoned and (report.stdout or report.stderr):
+                self._send_log(job, report)
             fields = {"worker": self._api.worker_id, "job": job["id"], "status": report.status}
             log.info("job.ran", extra=fields)
         finally:
             with self._changed:
                 del self._stops[lease]
+
+    def _send_log(self, job: Json, report: Report) -> None:
+        """Tried once: no result depends on it."""
+        printed = {"lease": job["lease"], "stdout": report.stdout, "stderr": report.stderr}
+        try:
+            self._api.send_log(job["id"], printed)
+        except CallboardError as error:
+            log.warning("log.lost", extra={"job": job["id"], "error": error})

@@ -10,7 +10,7 @@ from pymongo import ReturnDocument
 from pymongo.errors import DuplicateKeyError
 
 from callboard import limits
-from callboard.errors import LeaseLost, TooLarge
+from callboard.errors import LeaseLost, NotFound, TooLarge
 from callboard.fleet import blame, liveness, workers
 from callboard.grading import companions, outcomes, phases, priorities, probation, queue
 from callboard.grading.reports import Report
@@ -112,7 +112,8 @@ def finish(
 
 def finish_once(store: Store, job: Doc, report: Report, *, now: datetime) -> list[Message] | None:
     """End the attempt that `job` was read in with its report. `None` if it has ended already."""
-    ending: Doc = {"reported": True, "log": _write_log(store, job, report, now)}
+    log_id = _write_log(store, job, job["lease"]["id"], report, now)
+    ending: Doc = {"reported": True, "log": log_id}
     charged: list[Message] = []
     if report.status is Status.HOST_ERROR:
         # It may have failed for want of a file that we could not serve.
@@ -150,11 +151,22 @@ def without_attempt(report: Report, now: datetime) -> Doc:
     return _finished(report, {"detail": report.detail, "worker": None, "finished_at": now})
 
 
-def _write_log(store: Store, job: Doc, report: Report, now: datetime) -> str | None:
+def keep_log(store: Store, job: Doc, lease_id: str, report: Report, *, now: datetime) -> None:
+    """Store what an attempt had printed when it was stopped. That changes no result."""
+    ended = {each["lease"]: n for n, each in enumerate(job["attempts"]) if "finished_at" in each}
+    if (index := ended.get(lease_id)) is None:
+        raise NotFound(f"job {job['_id']} has no ended attempt under this lease")
+    if log_id := _write_log(store, job, lease_id, report, now):
+        named = {f"attempts.{index}.log": log_id}
+        if job["attempts"][index]["status"] == Status.CANCELLED:
+            named["result.log"] = log_id
+        store.jobs.update_one({"_id": job["_id"]}, {"$set": named})
+
+
+def _write_log(store: Store, job: Doc, lease_id: str, report: Report, now: datetime) -> str | None:
     """Under the lease, so that a worker presumed dead can't overwrite its successor's."""
     if not report.stdout and not report.stderr:
         return None
-    log_id: str = job["lease"]["id"]
     entry = {
         "job": job["_id"],
         "stdout": cut_middle(report.stdout, limits.LOG_BYTES),
@@ -162,8 +174,8 @@ def _write_log(store: Store, job: Doc, report: Report, now: datetime) -> str | N
         "written_at": now,
     }
     with contextlib.suppress(DuplicateKeyError):  # a repeat leaves the log that may have counted
-        store.logs.insert_one({"_id": log_id, **entry})
-    return log_id
+        store.logs.insert_one({"_id": lease_id, **entry})
+    return lease_id
 
 
 def _end(

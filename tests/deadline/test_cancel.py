@@ -54,6 +54,22 @@ def test_a_result_that_comes_after_the_cancel_is_refused(board, store, clock):
     assert statuses(store, run_id) == ["cancelled"]
 
 
+def test_a_log_sent_alone_is_kept_only_for_an_attempt_that_has_ended(board, operator, cluster):
+    board.join("a")
+    board.submit()
+    claimed = board.claim("a")
+    route = f"/api/v2/jobs/{claimed['_id']}"
+
+    def send(stdout, lease=claimed["lease"]["id"]):
+        return cluster.post(f"{route}/log", json={"lease": lease, "stdout": stdout}).status_code
+
+    assert send("too soon") == 404
+    operator.post(f"{route}/cancel")
+    assert (send("not its own", "other"), send("so far")) == (404, 204)
+    assert operator.get(f"{route}/log").json["stdout"] == "so far"
+    assert operator.get(f"{route}/log?attempt=1").json["stdout"] == "so far"
+
+
 def test_a_cancel_that_comes_after_the_result_is_refused(board, store, clock):
     board.join("a")
     run_id = board.submit()

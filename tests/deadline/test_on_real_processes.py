@@ -91,6 +91,16 @@ def test_a_student_goes_ahead_of_2000_jobs_whose_cancel_leaves_no_process(fleet,
     assert fleet.store.jobs.count_documents({"run": bulk, "result.status": "cancelled"}) == 2000
 
 
+def test_a_cancelled_job_keeps_what_it_had_printed(fleet, client, submit):
+    _, job_id = submit("echo stuck here; sleep 170")
+    sleepers(fleet, 1)
+
+    client.jobs.cancel(job_id)
+
+    assert wait_until(lambda: client.jobs.log(job_id)["stdout"], "its log") == "stuck here\n"
+    assert client.jobs.get(job_id)["result"]["status"] == "cancelled"
+
+
 def test_lines_reach_a_follower_while_the_job_runs_and_across_a_restart(fleet, client, submit):
     _, job_id = submit("echo one; sleep 170; echo two; sleep 170; yes | head -c 9000000; echo end")
     command = python_module("callboard", "job", "logs", "--follow", job_id)

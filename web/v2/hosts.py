@@ -129,14 +129,17 @@ class ClaimSchema(Schema):
     job = fields.Nested(ClaimedJobSchema, required=True, allow_none=True)
 
 
-class ReportSchema(_FromWorker):
+class AttemptLogSchema(_FromWorker):
     lease = Text(required=True)
+    stdout = fields.String()
+    stderr = fields.String()
+
+
+class ReportSchema(AttemptLogSchema):
     status = Word(Status, required=True)
     success = Flag()
     detail = fields.String()
     stages = fields.List(fields.Dict())
-    stdout = fields.String()
-    stderr = fields.String()
     grade = fields.Nested(ReportedGradeSchema, allow_none=True)
 
 
@@ -181,6 +184,17 @@ def report(body: dict[str, Any], job_id: str) -> None:
     send(
         attempts.finish(store(), jobs.get(store(), job_id, None), lease, Report(**body), now=now())
     )
+
+
+@blueprint.route("/jobs/<job_id>/log", methods=["POST"])
+@needs(Scope.CLUSTER)
+@takes_up_to(limits.REPORT_BODY_BYTES)
+@blueprint.arguments(AttemptLogSchema)
+@blueprint.response(204)
+def keep_log(body: dict[str, Any], job_id: str) -> None:
+    """Keep what an attempt had printed when its lease was revoked."""
+    lease, job = body.pop("lease"), jobs.get(store(), job_id, None)
+    attempts.keep_log(store(), job, lease, Report(Status.CANCELLED, **body), now=now())
 
 
 @blueprint.route("/workers/<worker_id>/sign-off", methods=["POST"])
