@@ -11,6 +11,7 @@ from callboard.grading.states import Status
 from workers.api import Api
 from workers.jobs import JobRunner
 from workers.outbox import Outbox
+from workers.ramp import Ramp
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ class Slots:
         self._runner = runner
         self._outbox = outbox
         self._changed = threading.Condition()
+        self._ramp = Ramp()
         self._in_use = 0
         self._open = True
         self._abandoned = False
@@ -88,8 +90,9 @@ class Slots:
 
     def _use_slot(self) -> None:
         try:
-            while self._open and self._in_use <= self._count and (job := self._api.claim()):
-                self._run(job)
+            with self._ramp.turn():
+                while self._open and self._in_use <= self._count and (job := self._api.claim()):
+                    self._run(job)
         except CallboardError as error:  # the next ticket or heartbeat tries again
             log.debug("claim.failed", extra={"error": error})
         finally:
