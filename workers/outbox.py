@@ -5,14 +5,17 @@ import logging
 import threading
 from pathlib import Path
 
+from callboard import limits
 from callboard.client.transport import Json
 from callboard.errors import CallboardError, Invalid, LeaseLost, NotFound, TooLarge
+from callboard.grading.states import Status
+from callboard.text import cut_middle
 from workers.api import Api
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
-_FINAL_REFUSALS = (LeaseLost, NotFound, Invalid, TooLarge)
+_SHORT_TEXT_BYTES = 16 * limits.KIB
 
 
 class Outbox:
@@ -57,9 +60,31 @@ class Outbox:
     def _send(self, job_id: str, report: Json) -> bool:
         """Whether the report is dealt with: accepted, or refused for good."""
         try:
-            self._api.report(job_id, report)
-        except _FINAL_REFUSALS as error:
+            self._send_what_is_taken(job_id, report)
+        except (LeaseLost, NotFound, Invalid, TooLarge) as error:
             log.warning("result.refused", extra={"job": job_id, "error": error})
         except CallboardError:
             return False
         return True
+
+    def _send_what_is_taken(self, job_id: str, report: Json) -> None:
+        """With no report at all the job would run, and be refused, for ever."""
+        for shorten in (False, True):
+            try:
+                self._api.report(job_id, _shortened(report) if shorten else report)
+                return
+            except (Invalid, TooLarge) as error:  # as by a proxy that limits bodies
+                why = f"its result was refused: {error}"
+                log.warning("result.refused", extra={"job": job_id, "error": error})
+        failed = {"lease": report["lease"], "status": Status.GRADER_ERROR, "detail": why}
+        self._api.report(job_id, failed)
+
+
+def _shortened(report: Json) -> Json:
+    """The same status and scores, with little text."""
+    short = {name: cut_middle(report[name], _SHORT_TEXT_BYTES) for name in ("stdout", "stderr")}
+    if grade := report["grade"]:
+        tests = [{**test, "output": ""} for test in grade["tests"]]
+        output = cut_middle(grade["output"], _SHORT_TEXT_BYTES)
+        return {**report, **short, "grade": {**grade, "output": output, "tests": tests}}
+    return {**report, **short}

@@ -10,11 +10,14 @@ from urllib.parse import quote, urlencode
 import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError
 
-from callboard.errors import CallboardError, Invalid, Unavailable
+from callboard.errors import CallboardError, Invalid, TooLarge, Unavailable
 
 Json: TypeAlias = dict[str, Any]
 
-_GATEWAY_ERRORS = (502, 503, 504)
+_FROM_A_PROXY: dict[int, type[CallboardError]] = {
+    413: TooLarge,
+    **dict.fromkeys((502, 503, 504), Unavailable),
+}
 
 
 def path(*segments: object) -> str:
@@ -132,7 +135,7 @@ class Transport:
             error = response.json()["error"]
             return CallboardError.by_code.get(error["code"], CallboardError)(error["message"])
         except (ValueError, KeyError, TypeError):
-            kind = Unavailable if response.status in _GATEWAY_ERRORS else CallboardError
+            kind = _FROM_A_PROXY.get(response.status, CallboardError)
             return kind(f"{self.url} answered {response.status} {response.reason}")
 
 

@@ -1,13 +1,16 @@
+import json
 import threading
+from dataclasses import asdict
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
 
-from callboard.client.transport import encode
-from callboard.errors import TooLarge
+from callboard.autograders.grades import Check, Grade
 from tests.support.grading import PASSED
 from tests.support.waiting import wait_until
 from workers import ramp, slots
+from workers.api import Api
 from workers.outbox import Outbox
 
 
@@ -40,3 +43,36 @@ def test_an_idle_worker_with_many_slots_claims_a_few_jobs_and_then_more_each_sec
     assert [claimed_at.count(second) for second in range(4)] == [4, 4, 8, 4]
     released.set()
     wait_until(lambda: worker.idle, "the slots to stop")
+
+
+class Proxy(BaseHTTPRequestHandler):
+    """Refuses a large body as nginx does, with no JSON."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        fits = len(body) <= self.server.most_bytes
+        self.server.taken += [json.loads(body)] * fits
+        self.send_response(204 if fits else 413)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("most_bytes", "status", "score"), [(100_000, "graded", 7), (1000, "grader_error", None)]
+)
+def test_a_result_too_large_for_a_proxy_still_ends_its_job(tmp_path, most_bytes, status, score):
+    grade = asdict(Grade(7, tests=[Check("long", output="x" * 200_000)]))
+    report = {**vars(PASSED), "lease": "l", "stdout": "y" * 200_000, "grade": grade}
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        proxy.most_bytes, proxy.taken = most_bytes, []
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        outbox = Outbox(tmp_path, Api(f"http://127.0.0.1:{proxy.server_port}", "token", "w"))
+
+        outbox.deliver("j", report)
+
+        proxy.shutdown()
+    (taken,) = proxy.taken
+    assert (taken["status"], taken.get("grade", {}).get("score")) == (status, score)
+    assert outbox.leases() == []
