@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +12,7 @@ from callboard.errors import Invalid, TooLarge
 
 NAME_PATTERN = r"\w[-\w.]*|-[-\w]*"
 _NAME = re.compile(NAME_PATTERN)
+_MOST_LISTED = 20
 
 
 def random_id() -> str:
@@ -36,6 +38,12 @@ def checked_name(what: str, name: str) -> str:
 def quoted(text: str) -> str:
     """Someone's text inside a one-line message."""
     return repr(text if len(text) <= 80 else text[:79] + "…")
+
+
+def listed(names: Collection[str]) -> str:
+    """Some people's or things' names inside a one-line message."""
+    shown = ", ".join(map(quoted, sorted(names)[:_MOST_LISTED]))
+    return f"{shown} and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else shown
 
 
 def storable(text: str) -> str:

@@ -21,6 +21,7 @@ from callboard.gradebooks.exports import Gradebook, plain_csv
 from callboard.gradebooks.lines import Line
 from callboard.gradebooks.rosters import Roster, read_roster
 from callboard.submissions.layouts import ARCHIVE_SUFFIX
+from callboard.text import listed
 
 EXISTING = click.Path(exists=True, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -130,6 +131,8 @@ class Destinations:
             theirs, ours = self._gradebook.max_score, rows[0]["max_score"] if rows else None
             if theirs and ours and theirs != ours:
                 note(f"Warning: the scores are out of {ours:g}, the gradebook out of {theirs:g}.")
+            if left_out := self._gradebook.left_out(lines):
+                note(f"Warning: the gradebook has no row for the score of {listed(left_out)}.")
         for path, text in texts.items():
             path.write_bytes(text.encode(errors="replace"))
         return list(map(str, texts))

@@ -34,6 +34,7 @@ class Gradebook:
                 "worksheet, and this roster is neither"
             )
         self._roster = roster
+        self._lookup = Lookup(roster)
         table = roster.table
         if roster.lms is Lms.CANVAS:
             self._column = _canvas_column(table.header, column, assignment)
@@ -49,17 +50,29 @@ class Gradebook:
         rows = self._canvas(scored) if self._roster.lms is Lms.CANVAS else self._moodle(scored)
         return write_table(rows)
 
-    def _scored(self, lines: Iterable[Line]) -> Iterator[tuple[Member, float]]:
-        lookup = Lookup(self._roster)
-        scores: dict[str, float] = {}
+    def left_out(self, lines: Sequence[Line]) -> list[str]:
+        """Who has a score that goes into no row."""
+        placed = {student for student, _ in self._placed(lines).values()}
+        scored = (line["student"] for line in lines if line["score"] is not None)
+        return [student for student in scored if student not in placed]
+
+    def _placed(self, lines: Iterable[Line]) -> dict[str, tuple[str, float]]:
+        """By the roster's id, whose score the row takes: that very id's, before an alias's."""
+        placed: dict[str, tuple[str, float]] = {}
         for line in lines:
-            found = lookup.by_id(line["student"])
+            found = self._lookup.by_id(line["student"])
             if len(found) == 1 and line["score"] is not None:
-                scores.setdefault(found[0].student.id, line["score"])
+                own_id = found[0].student.id
+                if own_id not in placed or own_id == line["student"]:
+                    placed[own_id] = line["student"], line["score"]
+        return placed
+
+    def _scored(self, lines: Iterable[Line]) -> Iterator[tuple[Member, float]]:
+        placed = self._placed(lines)
         for member in self._roster.members:
             excused = member.row[self._column].upper() in _NOT_TO_BE_GRADED
-            if member.student.id in scores and not excused:
-                yield member, scores[member.student.id]
+            if member.student.id in placed and not excused:
+                yield member, placed[member.student.id][1]
 
     def _canvas(self, scored: list[tuple[Member, float]]) -> Iterator[Sequence[Cell]]:
         table = self._roster.table

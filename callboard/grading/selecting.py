@@ -9,9 +9,8 @@ from callboard.errors import Invalid, NotFound
 from callboard.grading import assignments, gradings
 from callboard.grading.states import JobState, Phase, Status
 from callboard.store import Doc, Store, within
-from callboard.text import quoted, unpack
+from callboard.text import listed, unpack
 
-_MOST_NAMED = 20
 _FIELDS = [
     *("run", "index", "regrade", "attempts.worker", "submission.students", "submission.file"),
     *("result.status", "result.success", "result.score"),
@@ -79,9 +78,9 @@ def _one_assignment(
     elif strays := [run["_id"] for run in runs if _is_elsewhere(run, wanted)]:
         raise Invalid(f"run {strays[0]} is not of the course and assignment that were named")
     if not found:
-        raise NotFound("no finished job had an attempt on " + _listed(set(wanted.workers)))
+        raise NotFound("no finished job had an attempt on " + listed(set(wanted.workers)))
     if len(found) > 1:
-        spanned = _listed({assignments.key(*each) for each in found})
+        spanned = listed({assignments.key(*each) for each in found})
         raise Invalid(f"a regrade is of one assignment, and this selection spans {spanned}")
     return found.pop()
 
@@ -148,10 +147,5 @@ def _matching(jobs: list[Doc], wanted: Selection) -> Doc | None:
 def _unknown(names: dict[str, set[str]]) -> NotFound:
     lacking = {"run": "there is no run", "worker": "there is no worker"}
     lacking["student"] = "the selection has no finished job of student"
-    parts = [f"{lacking[kind]} {_listed(each)}" for kind, each in names.items() if each]
+    parts = [f"{lacking[kind]} {listed(each)}" for kind, each in names.items() if each]
     return NotFound("; ".join([*parts, "nothing was regraded"]))
-
-
-def _listed(names: set[str]) -> str:
-    shown = ", ".join(map(quoted, sorted(names)[:_MOST_NAMED]))
-    return f"{shown} and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else shown

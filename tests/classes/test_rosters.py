@@ -118,3 +118,13 @@ def test_students_text_stays_text_and_numbers_stay_numbers():
         "'=1+1,graded,-0.3,10,'@SUM(A1),,",
         "'-2+3,graded,1000000,10,' +x,,",
     ]
+
+
+def test_a_score_under_the_rosters_own_id_goes_before_one_under_an_alias():
+    gradebook = Gradebook(read_roster(CANVAS.encode()), "word count")
+    lines = [line("5102", 2), line("igarcia", 9), line("stranger", 9), line("absent", None)]
+
+    assert gradebook.filled(lines).splitlines()[2:] == [
+        '"García, Inés",5102,00412002,igarcia,Lab A,9'
+    ]
+    assert gradebook.left_out(lines) == ["5102", "stranger"]
