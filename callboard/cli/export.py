@@ -10,6 +10,8 @@ from callboard.cli.options import json_option, with_client
 from callboard.cli.output import print_rows
 from callboard.client import Client
 from callboard.gradebooks.lines import Line
+from callboard.grading.states import RunState
+from callboard.text import listed
 
 
 @click.command()
@@ -29,6 +31,9 @@ def export(
       callboard export cs101 hw1 --roster canvas.csv --gradebook upload.csv
     """
     to = Destinations(options, assignment)
+    unfinished = client.runs.list(course=course, assignment=assignment, state=RunState.RUNNING)
+    if running := [run["id"] for run in unfinished if run_id in (None, run["id"])]:
+        note(f"Warning: grades may be absent or change, since run {listed(running)} goes on.")
     rows = [dict(grade) for grade in client.grades.list(course, assignment, run=run_id)]
     to.prepare()
     if written := to.write(rows):

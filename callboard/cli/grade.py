@@ -26,6 +26,9 @@ from callboard.grading.states import JobState, Status
 from callboard.settings import Settings
 from callboard.submissions.classes import Class, open_class
 from callboard.submissions.matching import Fit
+from callboard.text import listed
+
+_SAYS_NOTHING = ("autograder", "autograde", "grader", "source", "tests")
 
 
 @click.command()
@@ -69,6 +72,10 @@ def grade(settings: Settings, autograder: Path, submissions: Path, **options: An
         write_bundle(autograder, bundle)
         spec = grade_options.read_autograder(bundle, autograder, options["overrides"])
         name = options["assignment"] or grade_options.assignment_name(spec, autograder)
+        if course and not options["assignment"] and name.lower() in _SAYS_NOTHING:
+            raise WrongCall(
+                f"give --assignment: as {name!r}, its grades would mix with other assignments'"
+            )
         to = Destinations(options, name)
         with open_class(submissions, str(submissions), to.roster, spec) as found:
             if options["dry_run"]:
@@ -82,10 +89,12 @@ def grade(settings: Settings, autograder: Path, submissions: Path, **options: An
                         course, name, autograder, **options["overrides"]
                     )
                     rows = _keep(_on_the_fleet(client, course, name, found), spec, folder, options)
+                    grades = _standing(client, course, name, rows)
             else:
                 results = _locally(name, spec, bundle, found, options["slots"])
-                rows = _keep(results, spec, folder, options)
-    _finish(rows, to, folder, options["as_json"])
+                grades = rows = _keep(results, spec, folder, options)
+    _finish(grades, to, folder, options["as_json"])
+    _check_graded(rows)
     return None
 
 
@@ -134,6 +143,14 @@ def _on_the_fleet(client: Client, course: str, name: str, found: Class) -> Itera
         yield client.grades.result(job["id"])
 
 
+def _standing(client: Client, course: str, name: str, rows: list[Json]) -> list[Json]:
+    """These students' grades as `export` gives them, so that no gradebook undoes an override."""
+    held: dict[str, Json] = {it["student"]: dict(it) for it in client.grades.list(course, name)}
+    if others := [it["student"] for it in rows if held[it["student"]]["score"] != it["score"]]:
+        note(f"An override or another submission gives the grade of {listed(others)}.")
+    return [{column: held[row["student"]][column] for column in row} for row in rows]
+
+
 def _with_bar(items: Iterator[Any], total: int, doing: str) -> Iterator[Any]:
     return iter(tqdm(items, doing, total, unit="submission", disable=None, leave=False))
 
@@ -149,6 +166,9 @@ def _finish(rows: list[Json], to: Destinations, folder: Path, as_json: bool) -> 
     else:
         grade_output.print_summary(rows)
     note(f"Wrote {', '.join(written)}")
+
+
+def _check_graded(rows: list[Json]) -> None:
     statuses = {row["status"] for row in rows} - {Status.MISSING}
     if statuses & {Status.HOST_ERROR, Status.CANCELLED} or statuses == {Status.GRADER_ERROR}:
-        raise click.ClickException("the class is not fully graded; the column `detail` says why")
+        raise click.ClickException("the class is not fully graded; the feedback for staff says why")

@@ -52,7 +52,7 @@ def _with_maximum(results: Iterable[Json], stated: float | None) -> Iterator[Jso
     possible = []
     with tempfile.TemporaryFile("w+") as spool:
         for result in results:
-            possible.append(result["possible"])
+            possible += [result["possible"], result["max_score"]]  # a fleet knows earlier ones
             spool.write(json.dumps(result) + "\n")
         spool.seek(0)
         maximum = {"max_score": max(filter(None, possible), default=None)}

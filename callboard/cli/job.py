@@ -46,8 +46,12 @@ def list_jobs(client: Client, run_id: str, as_json: bool, **filters: str | None)
       callboard job list 6955b900000a1b2c3d4e5f60 --status timed_out
     """
     found = client.jobs.list(run_id, **filters)
-    columns = ["id", "phase", "index", "state", "status", "success", "worker"]
-    print_rows(found if as_json else map(_flat, found), columns, as_json=as_json, empty="No jobs.")
+    rows = [dict(each) if as_json else _flat(each) for each in found]
+    if rows and rows[0].get("submission"):
+        columns = ["id", "students", "state", "status", "score", "worker"]
+    else:
+        columns = ["id", "phase", "index", "state", "status", "success", "worker"]
+    print_rows(rows, columns, as_json=as_json, empty="No jobs.")
 
 
 @job.command()

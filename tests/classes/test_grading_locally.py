@@ -190,3 +190,11 @@ def _is_sleep(process):
         return process.name() == "sleep"
     except psutil.NoSuchProcess:
         return False
+
+
+def test_on_the_fleet_an_autograder_called_just_that_needs_an_assignment(callboard, tmp_path):
+    write_tree(tmp_path, {"autograder/run_autograder": "", "class/ada/a": ""})
+
+    refused = callboard("grade", "autograder", "class", "--course", "c", "--token", "t", status=2)
+
+    assert "give --assignment" in refused.stderr

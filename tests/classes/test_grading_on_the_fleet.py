@@ -94,6 +94,40 @@ def test_a_front_end_submits_a_folder_and_reads_the_students_feedback(working, t
     ]
 
 
+def test_grading_a_class_again_keeps_overrides_and_the_grades_of_those_now_absent(
+    working, tmp_path
+):
+    working.client.courses.create("again")
+    write_tree(tmp_path / "hw", SHELL_AUTOGRADER)
+    write_tree(tmp_path / "first", {"ada.sh": "echo 5", "bo.sh": "echo 6"})
+    write_tree(tmp_path / "second", {"ada.sh": "echo 7", "cy.sh": "echo 8"})
+    (tmp_path / "roster.csv").write_text("ada\nbo\ncy\n")
+    flags = ["--course", "again", "--roster", "roster.csv"]
+    working.cli("grade", "hw", "first", *flags, cwd=tmp_path)
+    working.client.grades.override("again", "hw", "ada", 9, reason="dispute")
+
+    said = working.cli("grade", "hw", "second", *flags, cwd=tmp_path).stderr
+
+    with (tmp_path / "grades.csv").open() as file:
+        scores = {it["student"]: it["score"] for it in csv.DictReader(file)}
+    assert scores == {"ada": "9", "bo": "6", "cy": "8"}
+    assert "gives the grade of 'ada', 'bo'" in said
+    latest = next(working.client.runs.list(course="again"))
+    assert re.search(r"cy +finished +graded +8", working.cli("job", "list", latest["id"]).stdout)
+
+
+def test_an_export_says_that_a_run_goes_on(working, tmp_path):
+    client = working.client
+    client.courses.create("early")
+    manifest = 'labels = { gpu = "true" }\n[[stages]]\nrun = "true"'
+    client.submissions.put_autograder(
+        "early", "hw", write_tree(tmp_path / "hw", {"callboard.toml": manifest})
+    )
+    job = client.submissions.submit("early", "hw", "ada", write_tree(tmp_path / "a", {"a": "1"}))
+
+    assert job["run"] in working.cli("export", "early", "hw").stderr
+
+
 def test_a_stored_submission_that_is_no_zip_counts_against_no_worker(working, tmp_path):
     client = working.client
     client.courses.create("junk")
