@@ -66,7 +66,7 @@ def worker() -> None:
 @click.option(
     "--offline-installs",
     is_flag=True,
-    help="Install autograders' requirements.txt without the network.",
+    help="Install autograders' requirements.txt without the network, which it has by default.",
 )
 @with_settings(
     "url",

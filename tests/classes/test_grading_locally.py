@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from callboard.supervisor import python_module
-from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, write_tree, zipped
+from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, wheel, write_tree, zipped
 from tests.support.waiting import wait_until
 
 
@@ -69,18 +69,6 @@ def test_a_results_file_that_a_student_hands_in_is_not_read(callboard, tmp_path)
     callboard("grade", "hw", "class", status=1)
 
     assert grades() == {"ada": ("grader_error", "")}
-
-
-def wheel(name):
-    info = f"{name}-1.dist-info"
-    return zipped(
-        {
-            f"{name}.py": "POINTS = 3",
-            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n",
-            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-            f"{info}/RECORD": "",
-        }
-    )
 
 
 NEEDS_TWO_WHEELS = {

@@ -33,6 +33,18 @@ def unzipped(stream):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
+def wheel(name):
+    info = f"{name}-1.dist-info"
+    return zipped(
+        {
+            f"{name}.py": "POINTS = 3",
+            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n",
+            f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            f"{info}/RECORD": "",
+        }
+    )
+
+
 def write_tree(folder, files):
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -33,7 +33,7 @@ else
 fi
 exec {ENVIRONMENT}/bin/python $pip install --no-input --no-cache-dir -r {REQUIREMENTS}
 """
-_MACHINES_FAULT = re.compile(r"Retrying \(|ConnectionError|timed out|SSLError|No space left")
+_NETWORK_TROUBLE = re.compile(r"Retrying \(|ConnectionError|timed out|SSLError")
 _FAILURE_STANDS_SECONDS = 30  # so that a class does not try a broken file once for each student
 
 
@@ -92,7 +92,9 @@ class Environments:
         """Whatever went wrong, it is not the student's doing."""
         status = report.status
         if status not in (Status.CANCELLED, Status.HOST_ERROR):
-            is_machines = _MACHINES_FAULT.search(report.stderr) or status is Status.TIMED_OUT
+            # Offline, a requirement that needs the network is the autograder's fault.
+            cut_off = self._networking and _NETWORK_TROUBLE.search(report.stderr)
+            is_machines = cut_off or "No space left" in report.stderr or status is Status.TIMED_OUT
             status = Status.HOST_ERROR if is_machines else Status.GRADER_ERROR
         why = report.stderr.strip().rpartition("\n")[2] or report.detail
         offline = "" if self._networking else " on a worker that installs offline"
