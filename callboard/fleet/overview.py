@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from callboard.fleet import workers
+from callboard.fleet import blame, workers
 from callboard.fleet.health import Health
 from callboard.fleet.states import DISK
 from callboard.grading import leases, outcomes
@@ -24,6 +24,10 @@ def detail(store: Store, worker_id: str, courses: list[str] | None, *, now: date
     """A row with the history, and the recent outcomes on these courses' assignments."""
     (row,) = rows(store, [workers.get(store, worker_id, with_history=True)], now=now)
     compared = outcomes.compare(store, worker_id)
+    if courses is not None:
+        row["history"] = [
+            {**line, "why": blame.as_told_to(courses, line["why"])} for line in row["history"]
+        ]
     return row | {
         "flag": outcomes.flag_for(compared),
         "outcomes": [each for each in compared if courses is None or each.course in courses],

@@ -2,6 +2,7 @@ import mongomock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from callboard.fleet import overview
 from callboard.grading.states import Status
 from callboard.settings import Settings
 from callboard.store import Store
@@ -103,6 +104,25 @@ def test_an_assignment_that_is_mended_shields_no_host_any_more(board):
     work(board, "b", BROKE)
 
     assert standing(board, "b") == ("cooling", 1)
+
+
+def test_a_workers_history_names_an_assignment_only_to_its_own_course(board):
+    fleet_of(board, "ab")
+    board.submit(9, assignment="broken")
+    for each in "ab":
+        work(board, each, BROKE)
+    board.submit(2, assignment="sound")
+    wait(board, 1)
+    for each in "ab":
+        work(board, each)
+
+    def told(courses):
+        history = overview.detail(board.store, "a", courses, now=board.clock())["history"]
+        return " ".join(line["why"] for line in history)
+
+    assert "assignment cs1/broken fails" in told(["cs1"]) == told(None)
+    assert "another course's assignment fails" in told(["cs2"])
+    assert "cs1" not in told(["cs2"])
 
 
 def test_nobody_is_recalled_while_a_sound_worker_can_do_the_work(board):
