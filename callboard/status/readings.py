@@ -75,13 +75,13 @@ def outlook(store: Store, job: Doc, *, now: datetime) -> Doc:
     """
     last = kept(store) if job["state"] == JobState.QUEUED else None
     for tail in last.tails if last and _is_shared(store, last, now) else ():
-        if tail["needs"] == job["needs"] and tail["expected_wait"]:
-            pools = workers.pools_for(store, job["needs"])
+        if tail["needs"] == job["needs"]:
+            pools, wait = workers.pools_for(store, job["needs"]), tail["expected_wait"]
             ahead = waits.position(store, job, pools, limits.COUNTED_LIVE)
             if ahead == limits.COUNTED_LIVE:
-                return {"position": ahead, "expected_wait": tail["expected_wait"], "is_far": True}
+                return {"position": ahead, "expected_wait": wait, "is_far": True}
             share = (ahead + 1) / (tail["position"] + 1)
-            return {"position": ahead, "expected_wait": share * tail["expected_wait"]}
+            return {"position": ahead, "expected_wait": wait and share * wait}
     return waits.outlook(store, job)
 
 

@@ -174,7 +174,7 @@ def test_in_a_large_fleet_a_jobs_wait_is_its_share_of_the_last_ones(
 
     assert shared == waits.outlook(store, job) == {"position": 4, "expected_wait": 150}
     far_back = boss.text("/jobs/" + store.jobs.find_one({"index": 10})["_id"])
-    assert "at least 6 jobs. The last in the queue will wait about 5 min" in far_back
+    assert "at least 6 jobs. Expected wait of the last in the queue: about 5 min" in far_back
 
 
 def test_totals_count_each_job_once_however_often_the_sweep_runs(board, store, clock):
