@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from callboard.autograders.grades import Check, Grade
+from callboard.settings import Settings
 from tests.support.grading import PASSED
 from tests.support.waiting import wait_until
 from workers import ramp, slots
@@ -68,7 +69,8 @@ def test_a_result_too_large_for_a_proxy_still_ends_its_job(tmp_path, most_bytes,
     with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
         proxy.most_bytes, proxy.taken = most_bytes, []
         threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
-        outbox = Outbox(tmp_path, Api(f"http://127.0.0.1:{proxy.server_port}", "token", "w"))
+        settings = Settings(url=f"http://127.0.0.1:{proxy.server_port}", cluster_token="token")
+        outbox = Outbox(tmp_path, Api(settings, "w"))
 
         outbox.deliver("j", report)
 
