@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -72,13 +72,27 @@ class Class:
 def open_class(
     source: Path | IO[bytes], what: str, roster: Roster | None, autograder: Autograder
 ) -> Iterator[Class]:
-    lms_ids = {member.lms_id for member in roster.members} if roster else set()
     zipped = not (isinstance(source, Path) and source.is_dir())
     with open_download(source, what) as download:
-        matches = match(find_handins(download, lms_ids, zipped=zipped), roster)
+        matches = _matches(download, roster, zipped=zipped)
         if len(matches) > limits.RUN_STUDENTS:
             raise TooLarge(f"{what} holds more than the limit of {limits.RUN_STUDENTS} submissions")
         yield Class(download, matches, autograder)
+
+
+def _matches(download: Archive, roster: Roster | None, *, zipped: bool) -> list[Match]:
+    """Zipping a class's folder puts that folder around it, but the roster has the last word."""
+    lms_ids = {member.lms_id for member in roster.members} if roster else set()
+    usual = match(find_handins(download, lms_ids, wrapped=zipped), roster)
+    if not _has_anyone(usual):
+        with suppress(Invalid):  # read that way, it may hold nothing
+            other = match(find_handins(download, lms_ids, wrapped=not zipped), roster)
+            return other if _has_anyone(other) else usual
+    return usual
+
+
+def _has_anyone(matches: list[Match]) -> bool:
+    return any(it.fit is Fit.MATCHED for it in matches)
 
 
 def one_submission(

@@ -37,14 +37,17 @@ class Handin:
     is_tidy: bool = False  # already as an autograder saw it
 
 
-def find_handins(download: Archive, lms_ids: Collection[str] = (), *, zipped: bool) -> list[Handin]:
-    """`lms_ids` are the roster's, which settle Canvas names that can be read in two ways."""
+def find_handins(download: Archive, lms_ids: Collection[str], *, wrapped: bool) -> list[Handin]:
+    """`lms_ids` are the roster's, which settle Canvas names that can be read in two ways.
+
+    `wrapped` says that a lone folder at the top is the class's, and not one student's.
+    """
     tops = _tops(download, "")
     found = _in_lms_layout(download, tops, lms_ids)
     if found is None and len(tops) == 1 and "" not in next(iter(tops.values())):
         inner = _tops(download, f"{next(iter(tops))}/")
         found = _in_lms_layout(download, inner, lms_ids)
-        if zipped:  # zipping a class's folder puts that folder around it
+        if wrapped:
             tops = inner
     handins = found or list(_plain(tops))
     if not handins:

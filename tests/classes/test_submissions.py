@@ -53,6 +53,14 @@ def test_a_folder_may_hold_a_folder_a_zip_or_files_for_each_student(tmp_path):
     }
 
 
+def test_the_roster_tells_one_students_folder_from_a_folder_around_the_class(tmp_path):
+    straggler = read({"ada/main.py": ""}, "ada\nbo")
+    unpacked = read(write_tree(tmp_path, {"hw1/ada/a.py": "", "hw1/bo/b.py": ""}), "ada\nbo")
+
+    assert names(straggler) == {"ada": ["main.py"], "bo": None}
+    assert names(unpacked) == {"ada": ["a.py"], "bo": ["b.py"]}
+
+
 def test_a_compressed_tar_of_the_class_is_read(tmp_path):
     write_tree(tmp_path / "class", {"ada/a.py": "", "bo/a.py": ""})
     with tarfile.open(tmp_path / "class.tgz", "w:gz") as tar:
