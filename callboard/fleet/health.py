@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from callboard import limits
+from callboard.documents import plain
 from callboard.fleet import cooldown
 from callboard.fleet.states import DISK, Departure, Event, WorkerStatus
 from callboard.settings import CooldownRange
@@ -58,7 +59,7 @@ class Health:
         return cls(**stored | nested)
 
     def to_doc(self) -> dict[str, Any]:
-        doc = dataclasses.asdict(self)
+        doc: dict[str, Any] = plain(self)
         del doc["events"]
         return doc
 

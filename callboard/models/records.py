@@ -1,11 +1,11 @@
 """A model's document: its versions, what is wanted of it, and its replicas."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Self
 
+from callboard.documents import plain
 from callboard.errors import NotFound
 from callboard.models.wanted import Wanted
 from callboard.text import quoted, unpack
@@ -120,7 +120,7 @@ class Model:
         return cls(id=doc["_id"], **stored | nested)
 
     def to_doc(self) -> dict[str, Any]:
-        doc = dataclasses.asdict(self)
+        doc = plain(self)
         del doc["events"]
         return {"_id": doc.pop("id"), **doc}
 
