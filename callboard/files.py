@@ -146,7 +146,7 @@ def sweep_stray_chunks(store: Store, *, now: datetime) -> list[Message]:
     """Finish removals that a killed process left half done."""
     # In this order: a file's document is written before its chunks.
     with_chunks = set(store.file_chunks.distinct("files_id"))
-    for file_id in with_chunks - set(store.files.distinct("_id")):
+    for file_id in sorted(with_chunks - set(store.files.distinct("_id"))):
         remove(store, file_id)
     return []
 

@@ -28,7 +28,8 @@ def touch(store: Store, worker_id: str, incarnation: str, interval: float, *, no
     """Note a heartbeat, and give the worker's record."""
     worker = store.workers.find_one_and_update(
         workers.live(worker_id, incarnation),
-        {"$set": {**seen(interval, now), "interval": interval}},
+        # `$max`, since a heartbeat that was slow to be stored must not undo a later one.
+        {"$max": seen(interval, now), "$set": {"interval": interval}},
         projection=workers.BRIEF,
         return_document=ReturnDocument.AFTER,
     )

@@ -39,14 +39,31 @@ class Offer:
 def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Doc:
     """An unknown id is created, a dead one comes alive again, and a live one is refused."""
     checked_name("worker id", worker_id)
-    key_hash = digest(offer.key) if offer.key else None
-    if key_hash and (same := store.workers.find_one({"_id": worker_id, "key_hash": key_hash})):
-        end(store, same, Departure.RESTARTED, now=now)
+    same = _with_key(store, worker_id, offer)
+    while True:
+        if same:
+            end(store, same, Departure.RESTARTED, now=now)
+        if worker := _begin(store, worker_id, offer, now):
+            break
+        # A try that the worker gave up on may have got in first.
+        if not (same := _with_key(store, worker_id, offer)):
+            raise DuplicateWorker(f"worker {quoted(worker_id)} is already alive")
+    log.info("worker.joined", extra={"worker": worker_id, "hostname": offer.hostname})
+    return revise_offer(store, worker, offer.abilities, offer.limits, offer.problems, now=now)
 
+
+def _with_key(store: Store, worker_id: str, offer: Offer) -> Doc | None:
+    if not offer.key:
+        return None
+    return store.workers.find_one({"_id": worker_id, "key_hash": digest(offer.key)}, workers.BRIEF)
+
+
+def _begin(store: Store, worker_id: str, offer: Offer, now: datetime) -> Doc | None:
+    """A new incarnation, or `None` if one is alive."""
     joined = standing.revised([history_line(Event.JOINED, f"from {offer.hostname}", now)], now)
     try:
         # A live id fails the filter, so the upsert collides with it: a race has one winner.
-        worker = store.workers.find_one_and_update(
+        return store.workers.find_one_and_update(
             {"_id": worker_id, "alive": False},
             {"$set": _incarnation(store, offer, now), "$setOnInsert": _first_time(), **joined},
             projection=workers.BRIEF,
@@ -54,10 +71,7 @@ def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Do
             return_document=ReturnDocument.AFTER,
         )
     except DuplicateKeyError:
-        raise DuplicateWorker(f"worker {quoted(worker_id)} is already alive") from None
-    assert worker is not None
-    log.info("worker.joined", extra={"worker": worker_id, "hostname": offer.hostname})
-    return revise_offer(store, worker, offer.abilities, offer.limits, offer.problems, now=now)
+        return None
 
 
 def departed(store: Store, worker_id: str, offer: Offer, *, last_seen: datetime) -> Doc:

@@ -45,7 +45,8 @@ def how_ended(worker: Doc, incarnation: str) -> tuple[str, bool]:
     left = worker["departure"]
     if left and left["incarnation"] == incarnation:
         return WHY_GONE[left["cause"]], left["excused"]
-    return WHY_GONE[Departure.RESTARTED], False
+    # A later one has ended since. This one may have left in good order, so nobody is blamed.
+    return WHY_GONE[Departure.RESTARTED], True
 
 
 def is_available(worker: Doc) -> bool:

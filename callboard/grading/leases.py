@@ -59,7 +59,7 @@ def free_orphans(store: Store, worker_id: str, *, now: datetime) -> list[Message
         return []
     worker = workers.get(store, worker_id)
     messages: list[Message] = []
-    for incarnation in {job["lease"]["incarnation"] for job in jobs}:
+    for incarnation in sorted({job["lease"]["incarnation"] for job in jobs}):
         if worker["alive"] and worker["incarnation"] == incarnation:
             continue
         lost = [job for job in jobs if job["lease"]["incarnation"] == incarnation]

@@ -86,7 +86,10 @@ def _enqueue(
         _new_job(run, config, phase, index, entry) | _submitted(config, entry, now) | mark
         for index, entry in entries
     )
-    return queue.enqueue(store, jobs, run["course"], needs, run["priority"], now=now)
+    messages = queue.enqueue(store, jobs, run["course"], needs, run["priority"], now=now)
+    if not mark:
+        hooks.mark_missed(store, [run])
+    return messages
 
 
 def _new_job(run: Doc, config: Doc, phase: Phase, index: int, entry: Doc) -> Doc:

@@ -14,8 +14,8 @@ from callboard.grading.phases import WITHOUT_ROSTER
 from callboard.messages import Message
 from callboard.store import Doc, Store, insert_missing
 from callboard.text import pack
-from callboard.webhooks import deliveries
-from callboard.webhooks.hooks import UNANNOUNCED
+from callboard.webhooks import deliveries, hooks
+from callboard.webhooks.hooks import ANNOUNCED, UNANNOUNCED
 from callboard.webhooks.states import Event
 
 _BATCH = 1000
@@ -23,10 +23,11 @@ _BATCH = 1000
 
 def sweep(store: Store, *, now: datetime) -> list[Message]:
     due = {**UNANNOUNCED, "finished_at": {"$lte": now}}
+    runs = list(store.runs.find({**due, "cancelling": {"$ne": True}}, WITHOUT_ROSTER, limit=_BATCH))
+    hooks.mark_missed(store, runs)  # in case whoever queued them crashed before doing so
     ended = store.jobs.find(due, {**jobs.WITHOUT_BULK, "result.stages": False}, limit=_BATCH)
     _announce(store, store.jobs, list(ended), Event.JOB_FINISHED, _of_job, now)
-    runs = store.runs.find({**due, "cancelling": {"$ne": True}}, WITHOUT_ROSTER, limit=_BATCH)
-    _announce(store, store.runs, list(runs), Event.RUN_FINISHED, _of_run, now)
+    _announce(store, store.runs, runs, Event.RUN_FINISHED, _of_run, now)
     return []
 
 
@@ -50,7 +51,7 @@ def _announce(
     if new:
         insert_missing(store.deliveries, new)
     announced = {"_id": {"$in": [each["_id"] for each in finished]}}
-    collection.update_many(announced, {"$unset": UNANNOUNCED})
+    collection.update_many(announced, {"$set": ANNOUNCED})
 
 
 def _body(event: Event, record: Doc, details: Doc) -> str:

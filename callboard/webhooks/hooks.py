@@ -18,6 +18,7 @@ SECRET_PREFIX = "whsec_"
 
 # A job or run carries this from its start, so the write that finishes it also stores its event.
 UNANNOUNCED = {"unannounced": True}
+ANNOUNCED = {"unannounced": False}
 
 
 def add(store: Store, course: str, url: str, events: list[Event], *, now: datetime) -> Doc:
@@ -46,6 +47,15 @@ def job_mark(store: Store, course: str) -> Doc:
     """What the course's new jobs carry. Nothing, and so they cost nothing, if nobody listens."""
     listener = store.webhooks.find_one({"course": course, "events": Event.JOB_FINISHED}, ["_id"])
     return UNANNOUNCED if listener else {}
+
+
+def mark_missed(store: Store, runs: list[Doc]) -> None:
+    """Mark the jobs that were being queued just as their course got its webhook."""
+    listening = {"course": {"$in": [run["course"] for run in runs]}, "events": Event.JOB_FINISHED}
+    heard = store.webhooks.distinct("course", listening) if runs else []
+    if ids := [run["_id"] for run in runs if run["course"] in heard]:
+        never_marked = {"run": {"$in": ids}, "unannounced": {"$exists": False}}
+        store.jobs.update_many(never_marked, {"$set": UNANNOUNCED})
 
 
 def get(store: Store, hook_id: str, courses: list[str] | None) -> Doc:

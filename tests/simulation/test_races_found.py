@@ -1,0 +1,88 @@
+"""Each defect that the simulation has found, as the shortest story that shows it."""
+
+import dataclasses
+import sys
+from contextlib import suppress
+
+import pytest
+
+from callboard import presence
+from callboard.fleet import registration
+from callboard.fleet.states import Departure
+from callboard.grading import attempts
+from callboard.presence import Heartbeat
+from callboard.webhooks import hooks
+from callboard.webhooks.states import Event
+from tests.support.health import standing, work
+
+
+@pytest.fixture
+def settings(settings):
+    return dataclasses.replace(settings, webhook_hosts="lms.example")
+
+
+@pytest.fixture
+def just_before(monkeypatch):
+    """Runs `rival` once, just before the next call of `owner.name`."""
+
+    def arrange(owner, name, rival):
+        original = getattr(owner, name)
+
+        def interrupted(*args, **options):
+            monkeypatch.setattr(owner, name, original)
+            rival()
+            return original(*args, **options)
+
+        monkeypatch.setattr(owner, name, interrupted)
+
+    return arrange
+
+
+def test_a_worker_whose_two_tries_to_register_cross_is_not_refused(board, store, just_before):
+    just_before(store.workers, "find_one_and_update", lambda: board.join("a", key="mine"))
+    welcome = board.join("a", key="mine")
+    assert board.worker("a")["incarnation"] == welcome["incarnation"]
+
+
+def test_a_sign_off_costs_nothing_even_if_a_later_departure_is_on_record(board, store, clock):
+    board.submit()
+    as_read = board.join("a")
+    presence.leave(store, as_read, Departure.SIGNED_OFF, now=clock())
+    back = board.join("a")
+    job = attempts.claim(store, as_read, now=clock()).value  # a claim that had stalled
+    registration.end(store, back, Departure.RESTARTED, now=clock())
+    board.sweep()
+    assert board.job(job["_id"])["attempts"][0]["excused"]
+    assert standing(board, "a") == ("active", 0)
+
+
+def test_a_heartbeat_that_is_stored_late_does_not_undo_a_later_one(board, store, clock):
+    beat, received_at = Heartbeat(board.join("a")["incarnation"]), clock()
+    board.wait(25, beating=["a"])
+    presence.heartbeat(store, "a", beat, now=received_at)
+    board.sweep()
+    assert board.worker("a")["alive"]
+
+
+def add_hook(board):
+    hooks.add(board.store, "cs1", "https://lms.example/", [Event.JOB_FINISHED], now=board.clock())
+
+
+def test_a_webhook_added_while_jobs_are_being_queued_hears_of_them(board, store, just_before):
+    board.join("a")
+    just_before(store.jobs, "insert_many", lambda: add_hook(board))
+    board.submit(2)
+    job = work(board, "a")
+    board.sweep()
+    assert store.deliveries.distinct("subject") == [job["_id"]]
+
+
+def test_it_hears_of_them_even_if_the_submit_then_crashes(board, store, just_before):
+    board.join("a")
+    just_before(store.jobs, "insert_many", lambda: add_hook(board))
+    just_before(hooks, "mark_missed", sys.exit)
+    with suppress(SystemExit):
+        board.submit()
+    job = work(board, "a")
+    board.sweep()
+    assert store.deliveries.distinct("subject") == [job["_id"]]
