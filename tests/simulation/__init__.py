@@ -1,0 +1,1 @@
+"""The real rules under a fake clock and seeded faults. See docs/guarantees.md."""

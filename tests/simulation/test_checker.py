@@ -1,0 +1,70 @@
+"""The checker can fail: each test takes a safeguard out of the rules, and expects to be caught."""
+
+import pytest
+
+from callboard import presence
+from callboard.grading import attempts, leases, runs
+from callboard.messages import Outcome
+from callboard.models import chores
+from callboard.sweeps import SWEEPS
+from tests.simulation.history import Failed, History
+
+
+def first_failure():
+    for seed in range(300):
+        try:
+            History(seed).run()
+        except Failed as failure:
+            assert f"python -m tests.simulation --replay {seed}" in str(failure)  # noqa: PT017
+            return str(failure)
+    pytest.fail("no history failed")
+
+
+def test_it_catches_a_removed_lease_check(monkeypatch):
+    finish = attempts.finish
+
+    def under_any_lease(store, job, lease_id, report, *, now):
+        return finish(store, job, job["lease"]["id"] if job["lease"] else lease_id, report, now=now)
+
+    monkeypatch.setattr(attempts, "finish", under_any_lease)
+    assert "a report counted without the current lease" in first_failure()
+
+
+@pytest.mark.parametrize(
+    "removed", [leases.sweep_overdue, presence.expire_silent, chores.enforce_deadlines]
+)
+def test_it_catches_a_removed_deadline_sweep(monkeypatch, removed):
+    for pace, sweeps in SWEEPS.items():
+        monkeypatch.setitem(SWEEPS, pace, [sweep for sweep in sweeps if sweep is not removed])
+    assert "promise 2 (nothing stays stuck)" in first_failure()
+
+
+def test_it_catches_a_reply_sent_before_its_write(monkeypatch):
+    start, unwritten = runs.start, []
+
+    def reply_first(store, run, *, now):
+        unwritten.append(run)
+        return Outcome(run["_id"], [])
+
+    def write_later(store, *, now):
+        return start(store, unwritten.pop(), now=now).messages if unwritten else []
+
+    monkeypatch.setattr(runs, "start", reply_first)
+    for pace, sweeps in SWEEPS.items():
+        monkeypatch.setitem(SWEEPS, pace, [*sweeps, write_later])
+    assert "an acknowledged run is not stored" in first_failure()
+
+
+def test_it_catches_a_score_for_a_machines_fault(monkeypatch):
+    monkeypatch.setattr(attempts, "_score", lambda report: {"score": 0})
+    assert "promise 5" in first_failure()
+
+
+def test_it_catches_a_result_that_is_lost_after_its_reply(monkeypatch):
+    def forget_results(store, *, now):
+        store.jobs.delete_many({"state": "finished"})
+        return []
+
+    for pace, sweeps in SWEEPS.items():
+        monkeypatch.setitem(SWEEPS, pace, [*sweeps, forget_results])
+    assert "promise 1" in first_failure()

@@ -1,0 +1,227 @@
+"""Time, processes and the network, with all that can go wrong in them.
+
+An operation is one request, task or pass of sweeps. It runs the real rules in a greenlet, so it can
+be stopped at any database call: for good, or while other operations run.
+"""
+
+import heapq
+import random
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+from greenlet import getcurrent, greenlet
+from pymongo.errors import AutoReconnect
+
+from callboard.errors import CallboardError
+from callboard.messages import JobChanged
+from callboard.settings import CooldownRange, Settings
+from callboard.store import Store
+
+SETTINGS = Settings(
+    pull_allowance=20,
+    drain_deadline=15,
+    cooldown_range=CooldownRange(6, 24),
+    webhook_hosts="lms.example",
+)
+START = datetime(2026, 1, 1, tzinfo=UTC)
+CALL_TIMEOUT = 6
+NO_ANSWER = object()
+
+# The chance of each fault, wherever it could strike. A history has about half of the kinds.
+RATES = {
+    "crash": 0.03,
+    "write unconfirmed": 0.01,
+    "stall before a write": 0.15,
+    "stall before a read": 0.03,
+    "request lost": 0.05,
+    "request late": 0.05,
+    "request doubled": 0.05,
+    "reply lost": 0.07,
+    "reply late": 0.05,
+    "message lost": 0.4,
+    "message late": 0.2,
+    "message doubled": 0.2,
+    "host error": 0.25,
+    "job hangs": 0.1,
+    "load fails": 0.15,
+    "load hangs": 0.1,
+    "webhook refused": 0.3,
+}
+
+
+class Killed(BaseException):
+    """Raised by every database call of a process that has crashed."""
+
+
+@dataclass
+class Operation:
+    name: str
+    now: datetime  # as the rule was told it
+    began: int  # the step
+    facts: dict  # what the checker may know of it
+    writes: int = 0
+    killed: bool = False
+
+
+_idle = []  # greenlets, which cost more to make than most operations do to run
+
+
+def _serve(work):
+    while True:
+        with suppress(Killed, AutoReconnect):
+            work()
+        work = None  # so that an idle greenlet keeps no history alive
+        _idle.append(getcurrent())
+        work = getcurrent().parent.switch()
+
+
+class World:
+    def __init__(self, seed, make_database):
+        self.random = random.Random(seed)
+        self.seconds, self.now = 0.0, START
+        self.steps = 0
+        self.trace = []
+        self.reached = Counter()
+        self.api_up = True
+        self.rates = {}
+        self.operation = None
+        self.in_flight = 0  # requests on their way, and operations that have stalled
+        # Set by `History`, which knows everyone.
+        self.changed = self.after_step = self.deliver = self.rival = None
+        self.store = Store(make_database(self), SETTINGS)
+        self._agenda = []
+        self._order = count()
+        self._last_delivered = -1
+
+    def start_faults(self):
+        self.rates = {name: rate for name, rate in RATES.items() if self.random.random() < 0.6}
+
+    def strikes(self, fault):
+        if fault in self.rates and self.random.random() < self.rates[fault]:
+            self.note(fault)
+            return True
+        return False
+
+    def note(self, what, *details):
+        self.reached[what] += 1
+        self.trace.append((self.seconds, what, *details))
+
+    def story(self):
+        return [" ".join([f"{seconds:8.3f}", *what]).rstrip() for seconds, *what in self.trace]
+
+    def after(self, seconds, action, *args):
+        heapq.heappush(self._agenda, (self.seconds + seconds, next(self._order), action, args))
+
+    def run_for(self, seconds):
+        end = self.seconds + seconds
+        while self._agenda and self._agenda[0][0] <= end:
+            due, _, action, args = heapq.heappop(self._agenda)
+            self._set_clock(due)
+            action(*args)
+        self._set_clock(end)
+
+    def _set_clock(self, seconds):
+        self.seconds, self.now = seconds, START + timedelta(milliseconds=int(seconds * 1000))
+
+    def delay(self):
+        """Mostly short, and now and then longer than a worker may be silent."""
+        return self.random.random() * self.random.choice((0.1, 0.1, 2, 2, 2, 8, 8, 25))
+
+    # Operations
+
+    def perform(self, name, body, **facts):
+        """Begin `body(now)` in web or control."""
+        operation = Operation(name, self.now, self.steps + 1, facts)
+        self._step(
+            operation, _idle.pop() if _idle else greenlet(_serve), lambda: body(operation.now)
+        )
+
+    def _step(self, operation, process, *work):
+        self.steps += 1
+        self.operation = operation
+        self.trace.append((self.seconds, "run", operation.name, operation.facts.get("worker", "")))
+        process.switch(*work)
+        self.operation = None
+        self.after_step()
+
+    def reading(self):
+        self._may_stall("stall before a read")
+
+    def writing(self):
+        self._may_stall("stall before a write")
+        self._may_crash()
+
+    def wrote(self):
+        if self.operation:
+            self.operation.writes += 1
+            if self.strikes("write unconfirmed"):
+                raise AutoReconnect("the write was made, and its answer lost")
+
+    def _may_crash(self):
+        if self.operation and self.operation.writes and self.strikes("crash"):
+            self.operation.killed = True
+            raise Killed
+
+    def _may_stall(self, fault):
+        if (operation := self.operation) and operation.killed:
+            raise Killed
+        if operation and self.strikes(fault):
+            self.after(0, self.rival, operation)
+            self.after(self.delay(), self._step, operation, getcurrent())
+            self.in_flight += 1
+            getcurrent().parent.switch()
+            self.in_flight -= 1
+
+    # Redis
+
+    def send(self, messages):
+        if messages:
+            self._may_crash()
+        for message in messages:
+            if type(message) is JobChanged or self.strikes("message lost"):
+                continue  # streams are not simulated
+            for _ in range(1 + self.strikes("message doubled")):
+                delay = self.delay() if self.strikes("message late") else 0.01
+                self.after(delay, self._arrive, next(self._order), message)
+
+    def _arrive(self, number, message):
+        if number < self._last_delivered:
+            self.note("message reordered")
+        self._last_delivered = max(number, self._last_delivered)
+        self.deliver(message)
+
+    # HTTP
+
+    def call(self, name, route, hear=lambda _: None, **facts):
+        """`route(now)` gives an `Outcome`. `hear` gets its value, a refusal or `NO_ANSWER`."""
+        waiting = [hear]
+
+        def answer(reply):
+            if waiting:
+                waiting.pop()(reply)
+
+        def serve(now):
+            try:
+                reply, messages = route(now)
+            except CallboardError as refusal:
+                reply, messages = refusal, []
+                self.note(f"{name}: {type(refusal).__name__}")
+            self.send(messages)
+            if not self.strikes("reply lost"):
+                self.after(self.delay() if self.strikes("reply late") else 0.005, answer, reply)
+
+        def arrive():
+            self.in_flight -= 1
+            if self.api_up:
+                self.perform(name, serve, **facts)
+
+        self.after(CALL_TIMEOUT, answer, NO_ANSWER)
+        if not self.strikes("request lost"):
+            delays = [self.delay() if self.strikes("request late") else 0.005]
+            delays += [self.delay()] if self.strikes("request doubled") else []
+            for delay in delays:
+                self.in_flight += 1
+                self.after(delay, arrive)
