@@ -26,6 +26,7 @@ from callboard.supervisor import Child
 from callboard.text import random_id
 from tasks.app import connect_redis
 from tests.support.processes import marked
+from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -78,8 +79,7 @@ class Hardened(ExitStack):
         token = self.secrets["CALLBOARD_TOKEN"]
         self.client = self.enter_context(Client(self.url, token, ca_file=self.ca_file))
         self._start_procfile()
-        wait_until_ready("a worker", self._workers, self.children)
-        (self.worker,) = self._workers()
+        self.worker = wait_until(self._workers, "the worker to join", timeout=120)[0]
 
     def redis_url(self, user, host=HOST):
         password = self.secrets[f"REDIS_{user.upper()}_PASSWORD"]
@@ -171,9 +171,13 @@ class Hardened(ExitStack):
         self.callback(_kill_marked, mark)
         shutil.copy(ROOT / "Procfile", self.folder)
         honcho = (sys.executable, "-m", "honcho", "start", "--port", self.ports["web"])
-        self._run("honcho", *honcho, env=self.env)
+        self._run("roles", *honcho, "web", "control", "beat", env=self.env)
+        # On a loaded machine, web takes longer to start than a new worker waits for it.
+        wait_until_ready("the API", lambda: self._workers() is not None, self.children)
+        self._run("worker", *honcho, "worker", env=self.env)
 
     def _workers(self):
+        """`None` until the API answers."""
         with suppress(Unavailable):
             return [worker["id"] for worker in self.client.workers.list(alive=True)]
 
