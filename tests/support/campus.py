@@ -178,6 +178,7 @@ class Campus:
             report = {"lease": job["lease"], "status": "graded", "stdout": STUDENT}
             report["grade"] = {"score": 1}
             self._post(f"/api/v2/jobs/{job['id']}/report", report, client=self._cluster)
+            self.ids.setdefault("ended_lease", job["lease"])
             return job["submission"]["file"]["id"]
 
         graded = upload(STUDENT)

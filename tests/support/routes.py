@@ -136,6 +136,7 @@ _WORKERS = {
     "POST /api/v2/jobs/<job_id>/output": Row(
         CLUSTER, body={"lease": "{lease}", "number": 0}, ids=_RUNNING
     ),
+    "POST /api/v2/jobs/<job_id>/log": Row(CLUSTER, body={"lease": "{ended_lease}"}),
     "POST /api/v2/jobs/<job_id>/report": Row(
         CLUSTER, body={"lease": "{lease}", "status": "graded"}, ids=_RUNNING
     ),
