@@ -87,6 +87,7 @@ def consume(app: Celery, name: str, queues: list[str], threads: int) -> None:
         hostname=name,
         queues=queues,
         pool_cls="threads",
+        consumer_cls="tasks.intake:WaryConsumer",
         concurrency=threads,
         without_gossip=True,
         without_mingle=True,
