@@ -9,6 +9,7 @@ import math
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from callboard.predictions.wire import OK
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, math.inf)
 RECENT = 200
 _KEPT_SECONDS = 7 * 24 * 3600
+_UNREADABLE = (ValueError, TypeError, IndexError, OverflowError, RecursionError)
 
 
 class Sample(NamedTuple):
@@ -100,14 +102,30 @@ def _keys(model_id: str) -> tuple[str, str]:
 
 
 def _stats(counts: dict[bytes, Any], recent: list[bytes]) -> Stats:
-    stats = Stats(recent=[Sample(*json.loads(sample)) for sample in recent])
+    """Workers can write to these keys, so what no web process wrote is passed over."""
+    stats = Stats()
+    for entry in recent:
+        with suppress(*_UNREADABLE):
+            outcome, worker, *seconds = json.loads(entry)
+            stats.recent.append(Sample(str(outcome), str(worker), *map(_amount, seconds)))
     for name, value in counts.items():
-        match name.decode().split(" ", 2):
-            case ["outcome", outcome, worker]:
-                stats.outcomes[outcome] += int(value)
-                stats.by_worker[worker][outcome] += int(value)
-            case ["bucket", index]:
-                stats.buckets[int(index)] = int(value)
-            case ["seconds"]:
-                stats.seconds = float(value)
+        with suppress(*_UNREADABLE):
+            _add_count(stats, name.decode(), _amount(value))
     return stats
+
+
+def _add_count(stats: Stats, name: str, amount: float) -> None:
+    match name.split(" ", 2):
+        case ["outcome", outcome, worker]:
+            stats.outcomes[outcome] += int(amount)
+            stats.by_worker[worker][outcome] += int(amount)
+        case ["bucket", index]:
+            stats.buckets[int(index)] = int(amount)
+        case ["seconds"]:
+            stats.seconds = amount
+
+
+def _amount(value: Any) -> float:
+    if not 0 <= (amount := float(value)) < 2**53:
+        raise ValueError(f"{amount} is no count or time")
+    return amount

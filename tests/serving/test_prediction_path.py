@@ -27,7 +27,7 @@ from callboard.predictions.predictor import Predictor
 from callboard.store import Store
 from callboard.text import random_id
 from tasks.app import connect_redis
-from tests.support import onnx_models
+from tests.support import junk, onnx_models
 from tests.support.api import client_with
 from tests.support.processes import is_gone
 from tests.support.waiting import wait_until
@@ -203,6 +203,32 @@ def test_a_request_is_sent_again_when_redis_is_emptied(stage):
     stage.start()
 
     assert waiting.result()["echo"] == "kept"
+
+
+def test_a_forged_reply_does_not_stop_the_reading_of_true_ones(stage):
+    waiting = stage.ask("true", timeout=20)
+    stage.wait_for_queue(1)
+    request = wire.Request.decode(stage.redis.lindex(wire.queue_key(stage.model.id), 0))
+    answers = wire.answers_key(request.id[: wire.SENDER_LENGTH])
+    stage.redis.rpush(answers, *junk.JUNK, *junk.forged_replies())
+
+    stage.start()
+
+    assert waiting.result()["echo"] == "true"
+
+
+def test_junk_among_a_models_figures_is_passed_over(real_redis):
+    recorder, sample = stats.Recorder(), stats.Sample("ok", "w", 0.2, 0.1)
+    recorder.record("id", sample)
+    recorder.flush(real_redis)
+    real_redis.rpush("predict.id.recent", *junk.JUNK, '["ok", "w", NaN, 1]', '["ok", "w", [], 1]')
+    wrong = {b"\xff": 1, "bucket 99": 1, "bucket x": 1, "outcome ok v": "inf", "seconds": "x"}
+    real_redis.hset("predict.id.counts", mapping=wrong)
+
+    found = stats.read(real_redis, ["id"])["id"]
+
+    assert (found.requests, sum(found.buckets)) == (1, 1)
+    assert [each for each in found.recent if each.worker == "w"] == [sample]
 
 
 def test_a_stopping_replica_finishes_its_request_and_takes_no_other(stage):
