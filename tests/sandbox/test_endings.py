@@ -3,7 +3,12 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 import threading
+import time
+from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -221,3 +226,30 @@ def test_a_worker_says_which_limits_it_only_watches(sandbox, without_cgroups):
     enforced = sandbox.probe().limits["bubblewrap"]
 
     assert (enforced["memory"], enforced["cpuset_cpus"]) == ("watched", "advisory")
+
+
+FROZEN_WORKER = """
+import sys
+from pathlib import Path
+from tests.support.jobs import run, shell
+from workers.sandbox import Sandbox
+
+stage = shell("echo started; sleep 0.5; sleep 0.5", timeout=3)
+report = run(Sandbox(Path(sys.argv[1]), owner="w"), stage, on_output=lambda *_: print(flush=True))
+print(report.status)
+"""
+
+
+def test_time_in_which_the_host_was_frozen_is_not_the_students(tmp_path):
+    command = [sys.executable, "-c", FROZEN_WORKER, tmp_path]
+    root = Path(__file__).parents[2]
+    with psutil.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as worker:
+        worker.stdout.readline()
+        host = [worker, *worker.children(recursive=True)]
+        for number, pause in ((signal.SIGSTOP, 3.2), (signal.SIGCONT, 0)):
+            for process in host:
+                with suppress(psutil.NoSuchProcess):
+                    process.send_signal(number)
+            time.sleep(pause)
+
+        assert worker.stdout.read().split() == [Status.GRADED]

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import math
 import os
 import threading
 import time
@@ -16,6 +15,8 @@ from workers.sandbox.workspace import Workspace
 
 # How soon a stop is noticed. Output and exits wake a runner at once.
 TICK_SECONDS = 0.05
+# A longer gap between two ticks means that the host stood still: paused, migrating or swapping.
+_LONGEST_TICK_SECONDS = 0.5
 _FULL_BELOW_BYTES = 1 * limits.MIB
 
 
@@ -32,7 +33,8 @@ class Watch:
         self._workspace = workspace
         # What the job was given to start with is not its doing.
         self._most_disk_bytes = given_bytes + stage.disk_bytes
-        self._deadline = math.inf
+        self._seconds_left = stage.timeout
+        self._ticked_at = time.monotonic()
         self._passed: Ending | None = None
         self._saw_full_disk = False
         self._done = threading.Event()
@@ -40,8 +42,7 @@ class Watch:
     @contextlib.contextmanager
     def running(self, sample: Callable[[], Sample], every: float = TICK_SECONDS) -> Iterator[None]:
         """Times and measures the stage. `sample` tells what only its runner can see."""
-        started = time.monotonic()
-        self._deadline = started + self._stage.timeout
+        started = self._ticked_at = time.monotonic()
         measurer = threading.Thread(target=self._keep_measuring, args=(sample, every), daemon=True)
         measurer.start()
         try:
@@ -53,9 +54,12 @@ class Watch:
             measurer.join()
 
     def reason_to_kill(self) -> Ending | None:
+        """To be asked at every tick. Time in which the host stood still is not the stage's."""
         if self.stop.is_set():
             return Ending.CANCELLED
-        return self._passed or (Ending.TIMED_OUT if time.monotonic() > self._deadline else None)
+        before, self._ticked_at = self._ticked_at, time.monotonic()
+        self._seconds_left -= min(self._ticked_at - before, _LONGEST_TICK_SECONDS)
+        return self._passed or (Ending.TIMED_OUT if self._seconds_left < 0 else None)
 
     def considering_the_disk(self, outcome: Outcome) -> Outcome:
         """Too much written is the job's fault; short of that, a full disk is the host's."""
