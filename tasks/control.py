@@ -4,7 +4,6 @@ import logging
 import threading
 
 from celery import Celery
-from pymongo.errors import ConnectionFailure
 
 from callboard import logs
 from callboard.clock import utcnow
@@ -12,6 +11,7 @@ from callboard.models.finalize import finalize
 from callboard.pace import Pace
 from callboard.settings import Settings
 from callboard.store import Store, schema
+from callboard.store.outages import is_outage
 from callboard.sweeps import SWEEPS
 from tasks import arrivals, discovery, submissions, webhooks
 from tasks.app import consume, make_app
@@ -61,8 +61,8 @@ def _run_sweeps(store: Store, dispatcher: Dispatcher, pace: Pace) -> None:
     for sweep in SWEEPS[pace]:
         try:
             dispatcher.send(sweep(store, now=utcnow()))
-        except ConnectionFailure as error:
-            log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
-            return
-        except Exception:
+        except Exception as error:
+            if is_outage(error):
+                log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
+                return
             log.exception("sweep.crashed")  # and the others still run

@@ -14,7 +14,7 @@ from typing import Any
 from celery import Celery
 from kombu.message import Message
 from marshmallow import INCLUDE, Schema, fields
-from pymongo.errors import ConnectionFailure
+from pymongo.errors import PyMongoError
 
 from callboard import limits, schemas
 from callboard.access import tokens
@@ -23,6 +23,7 @@ from callboard.clock import utcnow
 from callboard.errors import CallboardError, Invalid, TooLarge, Unavailable
 from callboard.grading import runs
 from callboard.store import Store
+from callboard.store.outages import is_outage
 from callboard.strict_json import parse_json
 from tasks.dispatch import BROKER_ERRORS, Dispatcher
 from tasks.names import SUBMIT_QUEUE, SUBMIT_RUN
@@ -91,7 +92,9 @@ class _Reader:
         backend = self._app.backend
         try:
             result = submit_run(self._store, self._dispatcher, _arguments(message))
-        except ConnectionFailure:
+        except PyMongoError as error:
+            if not is_outage(error):
+                raise
             backend.mark_as_failure(task_id, Unavailable("MongoDB can't be reached"))
         except CallboardError as error:
             backend.mark_as_failure(task_id, error)

@@ -4,10 +4,11 @@ import logging
 import threading
 
 from celery import Celery
-from pymongo.errors import ConnectionFailure
+from pymongo.errors import PyMongoError
 
 from callboard.clock import utcnow
 from callboard.store import Store
+from callboard.store.outages import is_outage
 from callboard.webhooks import sending
 from tasks.names import SEND_DELIVERIES
 
@@ -29,7 +30,9 @@ def register(app: Celery, store: Store) -> None:
     def send(hook_id: str) -> None:
         try:
             sending.send_due(store, hook_id, utcnow)
-        except ConnectionFailure as error:
+        except PyMongoError as error:
+            if not is_outage(error):
+                raise
             log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
         finally:
             with lock:

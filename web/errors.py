@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from flask import Flask, Response, request
-from pymongo.errors import ConnectionFailure, OperationFailure
 from redis import RedisError
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from callboard.errors import CallboardError, Overloaded, Unavailable
+from callboard.store.outages import is_outage
 from callboard.text import quoted
 from web.bodies import discard_unread_after
 
@@ -61,8 +61,6 @@ def explain(error: Exception) -> Refusal:
 
 
 def _unreachable_server(error: Exception) -> str | None:
-    if isinstance(error, ConnectionFailure):
-        return "MongoDB"
-    if isinstance(error, OperationFailure) and error.has_error_label("RetryableWriteError"):
+    if is_outage(error):
         return "MongoDB"
     return "Redis" if isinstance(error, RedisError) else None

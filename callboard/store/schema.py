@@ -9,6 +9,7 @@ from pymongo.errors import ConnectionFailure, OperationFailure
 
 from callboard.settings import Settings
 from callboard.store import Doc, Store, formats, unusable
+from callboard.store.outages import is_outage
 
 log = logging.getLogger(__name__)
 
@@ -113,8 +114,8 @@ def prepare_when_reachable(settings: Settings) -> None:
         try:
             with closing(Store.connect(settings, patient=True)) as store:
                 return prepare(store)
-        except ConnectionFailure as error:
+        except (ConnectionFailure, OperationFailure) as error:
+            if not is_outage(error):  # such as a wrong password
+                raise unusable(error) from None
             log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
             time.sleep(_RETRY_SECONDS)
-        except OperationFailure as error:  # such as a wrong password
-            raise unusable(error) from None

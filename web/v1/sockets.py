@@ -10,7 +10,7 @@ from typing import Any
 from flask import Response, copy_current_request_context, request
 from marshmallow import Schema, fields
 from marshmallow.validate import OneOf
-from pymongo.errors import ConnectionFailure
+from pymongo.errors import PyMongoError
 from wsproto.frame_protocol import CloseReason
 
 from callboard import limits, presence, schemas
@@ -22,6 +22,7 @@ from callboard.fleet.states import Departure, Kind
 from callboard.grading import attempts
 from callboard.grading.states import JobState
 from callboard.store import Doc
+from callboard.store.outages import is_outage
 from callboard.strict_json import parse_json
 from web.context import now, send, sent, services, store
 from web.v1.auth import require
@@ -155,7 +156,9 @@ class _Session:
     def _despite_outage(self, step: Callable[[], None]) -> None:
         try:
             step()
-        except ConnectionFailure as error:
+        except PyMongoError as error:
+            if not is_outage(error):
+                raise
             log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
 
     def _send(self, message: Any) -> None:

@@ -1,0 +1,48 @@
+import pytest
+from pymongo.errors import (
+    BulkWriteError,
+    CursorNotFound,
+    DuplicateKeyError,
+    NotPrimaryError,
+    OperationFailure,
+    WriteConcernError,
+)
+
+from callboard.pace import Pace
+from callboard.store.outages import is_outage
+from callboard.sweeps import SWEEPS
+from tasks import control
+from web.errors import explain
+
+INTERRUPTED = {"code": 11602, "errmsg": "operation was interrupted"}
+OF_A_STEP_DOWN = [
+    NotPrimaryError("not primary"),
+    WriteConcernError("operation was interrupted", 11602, INTERRUPTED),
+    BulkWriteError({"writeErrors": [], "writeConcernErrors": [INTERRUPTED]}),
+    CursorNotFound("cursor id 7 not found", 43),
+]
+
+
+@pytest.mark.parametrize("error", OF_A_STEP_DOWN)
+def test_a_step_down_is_an_outage_to_web_and_control(error, store, dispatcher, monkeypatch, caplog):
+    def interrupted(store, *, now):
+        raise error
+
+    monkeypatch.setitem(SWEEPS, Pace.TICK, [interrupted])
+
+    control._run_sweeps(store, dispatcher, Pace.TICK)
+
+    assert caplog.messages == ["server.unreachable"]
+    assert explain(error).status == 503
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        DuplicateKeyError("duplicate key", 11000),
+        OperationFailure("unknown operator", 2),
+        BulkWriteError({"writeErrors": [{"code": 2}], "writeConcernErrors": []}),
+    ],
+)
+def test_a_mistake_of_ours_is_no_outage(error):
+    assert not is_outage(error)
