@@ -71,6 +71,10 @@ def override(client: Client, as_json: bool, **decision: Any) -> None:
       callboard score override cs101 hw1 ada 9.5 --reason "Test 4 was wrong"
     """
     _print_decision(client.grades.override(**decision), as_json)
+    course, assignment, student = (decision[name] for name in ("course", "assignment", "student"))
+    for grade in client.grades.list(course, assignment, student=student):
+        if (maximum := grade["max_score"]) and decision["score"] > maximum:
+            click.echo(f"Warning: that is above the maximum of {maximum:g}.", err=True)
 
 
 @score.command()

@@ -104,13 +104,14 @@ def test_grading_a_class_again_keeps_overrides_and_the_grades_of_those_now_absen
     (tmp_path / "roster.csv").write_text("ada\nbo\ncy\n")
     flags = ["--course", "again", "--roster", "roster.csv"]
     working.cli("grade", "hw", "first", *flags, cwd=tmp_path)
-    working.client.grades.override("again", "hw", "ada", 9, reason="dispute")
+    bonus = working.cli("score", "override", "again", "hw", "ada", "11", "--reason", "bonus")
+    assert "above the maximum of 10" in bonus.stderr
 
     said = working.cli("grade", "hw", "second", *flags, cwd=tmp_path).stderr
 
     with (tmp_path / "grades.csv").open() as file:
         scores = {it["student"]: it["score"] for it in csv.DictReader(file)}
-    assert scores == {"ada": "9", "bo": "6", "cy": "8"}
+    assert scores == {"ada": "11", "bo": "6", "cy": "8"}
     assert "gives the grade of 'ada', 'bo'" in said
     latest = next(working.client.runs.list(course="again"))
     assert re.search(r"cy +finished +graded +8", working.cli("job", "list", latest["id"]).stdout)
