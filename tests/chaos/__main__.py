@@ -1,0 +1,80 @@
+"""python -m tests.chaos [--faults N] [--seed S]"""
+
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import closing, nullcontext
+from pathlib import Path
+
+import click
+
+from callboard.local.interrupts import raise_on_stop_signals
+from tests.chaos import faults, network
+from tests.chaos import history as saw
+from tests.chaos.checker import check
+from tests.chaos.cluster import Cluster
+from tests.chaos.rounds import Round
+
+
+@click.command()
+@click.option("--faults", "count", type=click.IntRange(1), help="[default: one of each kind]")
+@click.option("--seed", type=int, help="Repeats a round's faults, though not its timing.")
+def main(count, seed):
+    """Break a private fleet in many ways while it works, and judge what its clients saw."""
+    os.environ["DOCKER_HOST"] = "unix:///nonexistent/docker.sock"  # never the user's own daemon
+    raise_on_stop_signals()
+    seed = secrets.randbelow(10**6) if seed is None else seed
+    click.echo(f"Seed {seed}")
+    kinds = list(faults.KINDS)
+    if obstacle := network.why_not():
+        kinds = [kind for kind in kinds if not faults.KINDS[kind].needs_network]
+        click.echo(f"No worker is cut off: {obstacle}")
+    bursts = faults.plan(seed, count or len(kinds), kinds)
+    history, started = saw.History(), time.monotonic()
+
+    def announce(burst):
+        what = ", ".join(map(str, burst.faults))
+        click.echo(f"{time.monotonic() - started:5.0f} s  for {burst.seconds} s: {what}")
+
+    with (
+        nullcontext() if obstacle else closing(network.Network()) as own_network,
+        Cluster(own_network) as cluster,
+    ):
+        Round(cluster, history).play(bursts, announce)
+        if violations := check(history):
+            click.echo(f"The history and the logs are in {_keep(cluster, history)}")
+    click.echo("\n".join([*_figures(history), *map(str, violations)]))
+    seconds = time.monotonic() - started
+    click.echo(f"{len(violations)} violations in {seconds:.0f} s, with the seed {seed}")
+    sys.exit(bool(violations))
+
+
+def _keep(cluster, history):
+    kept = Path(tempfile.mkdtemp(prefix="callboard-chaos-"))
+    (kept / "history.txt").write_text("".join(f"{event}\n" for event in history))
+    for name, child in cluster.children.items():
+        shutil.copy(child.output, kept / f"{name}.log")
+    return kept
+
+
+def _figures(history):
+    jobs = {job.id: job for read in history.of(saw.RunRead) for job in read.jobs}.values()
+    retried = sum(len(job.attempts) > 1 for job in jobs)
+    yield f"Faults: {_tally(event.kind for event in history.of(saw.Injected))}"
+    yield f"Runs: {len(history.of(saw.Submitted))}, with {len(jobs)} jobs; {retried} were retried"
+    yield f"Deploys: {len(history.of(saw.DeployBegun))}"
+    yield f"Predictions: {len(history.of(saw.Predicted))}"
+    yield f"Refusals: {_tally(event.code for event in history.of(saw.Refused))}"
+
+
+def _tally(words):
+    counts = Counter(words)
+    return f"{counts.total()} ({', '.join(f'{word} {n}' for word, n in sorted(counts.items()))})"
+
+
+if __name__ == "__main__":
+    main()

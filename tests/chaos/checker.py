@@ -1,0 +1,152 @@
+"""Judges a history that has been given time to settle. It sees no process and no database."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from tests.chaos import history as saw
+
+# What a client may be told while things are broken.
+_ANY_CALL = {"unavailable"}
+_PREDICTION = {"timed_out", "overloaded", "not_serving"}
+_GIVEN_UP = "died while they held this request"
+
+
+class Violation(NamedTuple):
+    rule: str
+    detail: str
+
+    def __str__(self):
+        return f"{self.rule}: {self.detail}"
+
+
+def check(history):
+    found = (Violation(name, detail) for name, rule in RULES.items() for detail in rule(history))
+    return list(dict.fromkeys(found))
+
+
+def _lost_runs(history):
+    sizes = {}
+    for event in history.of(saw.Submitted, saw.RunRead):
+        if isinstance(event, saw.Submitted):
+            sizes[event.run] = len(event.deserved)
+        elif event.state is None:
+            yield f"run {event.run} was acknowledged, and then not found"
+        elif event.state == "complete" and len(event.jobs) != sizes[event.run]:
+            yield f"run {event.run} is complete with {len(event.jobs)} of {sizes[event.run]} jobs"
+    for log in history.of(saw.LogRead):
+        if log.stored != log.printed:
+            yield f"job {log.job} printed {log.printed!r}, but its log has {log.stored!r}"
+
+
+def _lost_model_changes(history):
+    versions, generation = set(), 0
+    for event in history.of(saw.VersionAdded, saw.DeployBegun, saw.ModelRead):
+        if isinstance(event, saw.VersionAdded):
+            if event.version in versions:
+                yield f"version {event.version} was given out twice"
+            versions.add(event.version)
+            continue
+        if isinstance(event, saw.ModelRead) and (gone := versions - set(event.versions)):
+            yield f"the versions {sorted(gone)} were acknowledged, and then not found"
+        if event.generation < generation:
+            yield f"the model went back from generation {generation} to {event.generation}"
+        generation = event.generation
+
+
+def _nothing_lost(history):
+    yield from _lost_runs(history)
+    yield from _lost_model_changes(history)
+
+
+def _one_run(history):
+    acknowledged = {(event.key, event.run) for event in history.of(saw.Submitted)}
+    for key, count in Counter(key for key, _ in acknowledged).items():
+        if count > 1:
+            yield f"the key {key} gave {count} runs"
+    for listing in history.of(saw.RunsListed):
+        for run in sorted(set(listing.runs) - {run for _, run in acknowledged}):
+            yield f"run {run} exists, but no reply named it"
+
+
+def _one_result(history):
+    first = {}
+    for read in history.of(saw.RunRead):
+        for job in read.jobs:
+            if first.get(job.id) not in (None, job.result):
+                yield f"job {job.id} had the result {first[job.id]}, and then {job.result}"
+            first[job.id] = job.result
+            if any(ending != "host_error" for ending in job.attempts[:-1]):
+                yield f"job {job.id} was tried again though its attempts are {job.attempts}"
+
+
+def _verdicts(history):
+    deserved = {event.run: event.deserved for event in history.of(saw.Submitted)}
+    for read in history.of(saw.RunRead):
+        # A phase's jobs may be listed while they are still being stored, but in their order.
+        for job, right in zip(read.jobs, deserved[read.run], strict=False):
+            if job.verdict not in (None, right):
+                yield job, right
+
+
+def _is_a_zero(verdict):
+    return verdict.score == 0 or (not verdict.success and verdict.status != "host_error")
+
+
+def _right_results(history):
+    for job, right in _verdicts(history):
+        if not _is_a_zero(job.verdict):
+            yield f"job {job.id} deserved {right}, and got {job.result}"
+
+
+def _no_undeserved_zero(history):
+    for job, right in _verdicts(history):
+        if _is_a_zero(job.verdict):
+            yield f"job {job.id} deserved {right}, and got {job.result}"
+
+
+def _nothing_stuck(history):
+    last = {read.run: read for read in history.of(saw.RunRead)}
+    for run in (event.run for event in history.of(saw.Submitted)):
+        if (read := last.get(run)) is None:
+            yield f"run {run} could never be read"
+        elif read.state not in ("complete", None) or not all(job.result for job in read.jobs):
+            open_jobs = [job.id for job in read.jobs if not job.result]
+            yield f"run {run} is {read.state}, and the jobs {open_jobs} have no result"
+    for read in history.of(saw.ModelRead)[-1:]:
+        if read.state != "DEPLOYED":
+            yield f"the model is {read.state}"
+    for event in history.of(saw.Stalled):
+        yield f"waited in vain for {event.what}"
+
+
+def _right_predictions(history):
+    marks = {event.version: event.mark for event in history.of(saw.VersionAdded)}
+    for event in history.of(saw.Predicted):
+        if event.output != {"asked": event.asked, "mark": marks.get(event.version)}:
+            yield f"version {event.version} answered {event.asked} with {event.output}"
+
+
+def _no_internal_error(history):
+    for event in history.of(saw.Refused):
+        excusable = event.code in _PREDICTION or _GIVEN_UP in event.message
+        if event.code not in _ANY_CALL and not (event.call == "predict" and excusable):
+            yield f"{event.call} was refused with {event.code}: {event.message}"
+    for event in history.of(saw.Crashed):
+        yield f"{event.process}: {event.how}"
+
+
+def _nothing_leaked(history):
+    return [event.what for event in history.of(saw.Leaked)]
+
+
+RULES = {
+    "lost": _nothing_lost,
+    "double run": _one_run,
+    "double result": _one_result,
+    "wrong result": _right_results,
+    "undeserved zero": _no_undeserved_zero,
+    "stuck": _nothing_stuck,
+    "wrong prediction": _right_predictions,
+    "internal error": _no_internal_error,
+    "leak": _nothing_leaked,
+}

@@ -1,0 +1,112 @@
+"""What the clients saw, in the order in which they saw it.
+
+One client follows each run, and one the model, so the events about either are in real-time order.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+class Verdict(NamedTuple):
+    status: str
+    success: bool
+    score: float | None = None
+
+
+@dataclass(frozen=True)
+class Submitted:
+    """A success reply. `deserved` has a verdict for each job of the run, in their order."""
+
+    key: str
+    run: str
+    deserved: tuple[Verdict, ...]
+
+
+@dataclass(frozen=True)
+class JobSeen:
+    id: str
+    attempts: tuple[str | None, ...]  # how each ended
+    verdict: Verdict | None
+    result: str | None  # all of it, with its time and worker
+
+
+@dataclass(frozen=True)
+class RunRead:
+    run: str
+    state: str | None  # None: there is no such run
+    jobs: tuple[JobSeen, ...] = ()
+
+
+@dataclass(frozen=True)
+class RunsListed:
+    """At the end, when every submission has had its reply."""
+
+    runs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class LogRead:
+    job: str
+    printed: str
+    stored: str | None
+
+
+@dataclass(frozen=True)
+class VersionAdded:
+    version: int
+    mark: str  # its code puts this in every output
+
+
+@dataclass(frozen=True)
+class DeployBegun:
+    generation: int
+
+
+@dataclass(frozen=True)
+class ModelRead:
+    state: str | None  # None: there is no such model
+    generation: int = 0
+    versions: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Predicted:
+    asked: str
+    version: int
+    output: Any
+
+
+@dataclass(frozen=True)
+class Refused:
+    call: str
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Injected:
+    kind: str
+    target: str
+
+
+@dataclass(frozen=True)
+class Stalled:
+    """No fault was in force, and yet this did not come."""
+
+    what: str
+
+
+@dataclass(frozen=True)
+class Crashed:
+    process: str
+    how: str
+
+
+@dataclass(frozen=True)
+class Leaked:
+    what: str
+
+
+class History(list):
+    def of(self, *kinds):
+        return [event for event in list(self) if isinstance(event, kinds)]

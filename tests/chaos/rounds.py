@@ -1,0 +1,139 @@
+"""One round: clients work, bursts of faults come and go, and then everything must settle."""
+
+import re
+import threading
+import time
+import traceback
+from contextlib import ExitStack, suppress
+
+from callboard.errors import CallboardError
+from tests.chaos import history as saw
+from tests.chaos import remains
+from tests.chaos.clients import Clients, GaveUp
+from tests.chaos.cluster import PATIENCE
+from tests.support.waiting import wait_until
+
+_BETWEEN_ROLLOUTS_SECONDS = 5
+
+
+class Round:
+    def __init__(self, cluster, history):
+        self._cluster = cluster
+        self._history = history
+        self._clients = Clients(cluster, cluster.urls, history)
+        self._winding_down = threading.Event()
+
+    def play(self, bursts, announce):
+        clients = self._clients
+        self._await("every worker to join", self._all_workers_are_alive)
+        self._complete("the first deploy", clients.set_up, clients.roll_out)
+        threads = [self._in_background(self._repeat, *habit) for habit in self._habits()]
+        try:
+            self._await_progress()
+            for burst in bursts:
+                if self._history.of(saw.Stalled):
+                    break
+                announce(burst)
+                self._suffer(burst)
+                self._await_progress()
+            self._winding_down.set()
+            self._await("every client to have its answer", lambda: not _any_alive(threads))
+            self._settle()
+        finally:
+            clients.stopped.set()
+            self._history.extend(remains.crashes(self._cluster))
+
+    def _habits(self):
+        """What each client does again and again, and how long it rests in between."""
+        clients = self._clients
+        submitters = [clients.submit_class, clients.submit_by_celery, *[clients.submit_work] * 2]
+        return [
+            *((lambda submit=submit: clients.follow(submit()), 0) for submit in submitters),
+            *[(clients.predict, 0.1)] * 3,
+            (clients.roll_out, _BETWEEN_ROLLOUTS_SECONDS),
+            (clients.monitor, 1),
+        ]
+
+    def _repeat(self, act, rest):
+        while not self._winding_down.wait(rest):
+            act()
+
+    def _suffer(self, burst):
+        self._cluster.survey()
+        with ExitStack() as in_force:
+            for fault in burst.faults:
+                in_force.enter_context(fault.in_force(self._cluster))
+                self._history.append(saw.Injected(fault.kind, "+".join(fault.target)))
+            time.sleep(burst.seconds)
+
+    def _await_progress(self):
+        """So that each burst meets a fleet at work, however slow the machine is."""
+        start = len(self._history)
+
+        def came(is_wanted):
+            return lambda: any(map(is_wanted, self._history[start:]))
+
+        self._await("a prediction", came(lambda event: isinstance(event, saw.Predicted)))
+        self._await("a run to end", came(_is_complete_run))
+
+    def _settle(self):
+        clients = self._clients
+        self._await("every worker to be back", self._all_workers_are_alive)
+        self._complete("a last deploy", clients.roll_out, clients.predict)
+        self._complete("the last reads", clients.read_everything, clients.undeploy)
+        with suppress(AssertionError):
+            wait_until(lambda: not remains.leaks(self._cluster, clients.mark), "", PATIENCE / 2)
+            return
+        self._history.extend(map(saw.Leaked, remains.leaks(self._cluster, clients.mark)))
+
+    def _all_workers_are_alive(self):
+        with suppress(CallboardError):
+            return self._cluster.live_workers() == set(self._cluster.workers)
+
+    def _complete(self, what, *steps):
+        thread = self._in_background(lambda: [step() for step in steps])
+        self._await(what, lambda: not thread.is_alive())
+
+    def _await(self, what, has_come):
+        has_failed = self._history.of(saw.Stalled)
+        deadline = time.monotonic() + (PATIENCE / 10 if has_failed else PATIENCE)
+        while not has_come():
+            self._restart_the_fallen()
+            if time.monotonic() > deadline:
+                self._history.append(saw.Stalled(what))
+                return
+            time.sleep(0.1)
+
+    def _restart_the_fallen(self):
+        for name, child in self._cluster.children.items():
+            if child.pid is None:
+                if not self._gave_up_joining(name):
+                    how = f"it exited by itself, with status {child.exit_status}"
+                    self._history.append(saw.Crashed(name, how))
+                child.start()
+
+    def _gave_up_joining(self, name):
+        """A worker that starts during a long outage says so and exits, as it should."""
+        last_words = self._cluster.log(name).rstrip().rpartition("\n")[2]
+        return name in self._cluster.workers and re.search("can't (be )?reach", last_words)
+
+    def _in_background(self, work, *arguments):
+        def run():
+            try:
+                work(*arguments)
+            except GaveUp:
+                pass
+            except Exception:
+                self._history.append(saw.Crashed("a client", traceback.format_exc()))
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
+
+
+def _any_alive(threads):
+    return any(thread.is_alive() for thread in threads)
+
+
+def _is_complete_run(event):
+    return isinstance(event, saw.RunRead) and event.state == "complete"

@@ -1,0 +1,115 @@
+"""The clients and the checker, against a copy of the product with one safeguard cut out."""
+
+import shutil
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from tests.chaos import history as saw
+from tests.chaos import remains
+from tests.chaos.checker import check
+from tests.chaos.clients import Clients
+from tests.support.fleet import HEARTBEAT_INTERVAL, Fleet
+from tests.support.jobs import processes_with
+from tests.support.waiting import wait_until
+from workers.sandbox import cgroups
+
+SOURCE = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def sabotaged(mongodb_server, tmp_path):
+    @contextmanager
+    def fleet_with(file, replacements):
+        # Worker hosts and the other packages run as they are.
+        shutil.copytree(SOURCE / "callboard", tmp_path / "callboard")
+        code = (tmp_path / file).read_text()
+        for old, new in replacements.items():
+            assert code.count(old) == 1, f"{file} has changed; sabotage it in another way"
+            code = code.replace(old, new)
+        (tmp_path / file).write_text(code)
+        fleet = Fleet(mongodb_server, cooldown_range="0.1,0.1")
+        fleet.env["PYTHONPATH"] = str(tmp_path)
+        with fleet:
+            clients = Clients(fleet, [fleet.url], saw.History())
+            clients.set_up(stage_seconds=60)
+            try:
+                yield fleet, clients
+            finally:
+                fleet.kill(*fleet.workers)
+                for worker in fleet.workers:
+                    remains.sandbox_of(fleet, worker).clean_up()
+
+    return fleet_with
+
+
+def broken_rules(clients):
+    clients.read_everything()
+    return {violation.rule for violation in check(clients.history)}
+
+
+def start_a_job_on_a(fleet, clients):
+    fleet.start_worker("a")
+    run = clients.submit_by_celery(nap=2)
+    wait_until(lambda: processes_with(clients.mark), "the job to start")
+    return run
+
+
+def test_without_the_lease_check_a_double_result_is_caught(sabotaged):
+    unchecked = {"if held and (": "if (", ', "lease.id": attempt["lease"]}': "}"}
+    with sabotaged("callboard/grading/attempts.py", unchecked) as (fleet, clients):
+        run = start_a_job_on_a(fleet, clients)
+        fleet.kill("web")
+        outbox = fleet.worker_folder("a") / "outbox"
+        wait_until(lambda: list(outbox.glob("*.json")), "the result to wait in the outbox")
+        fleet.kill("a")
+        fleet.revive("web")
+        fleet.start_worker("b")
+        clients.follow(run)
+        assert broken_rules(clients) == set()
+
+        fleet.start_worker("a")
+
+        assert broken_rules(clients) == {"double result"}
+
+
+def test_without_the_sweep_of_silent_workers_stuck_work_is_caught(sabotaged):
+    with sabotaged("callboard/sweeps.py", {"presence.expire_silent,": ""}) as (fleet, clients):
+        start_a_job_on_a(fleet, clients)
+        fleet.kill("a")
+        fleet.start_worker("b")
+        clients.follow(clients.submit_by_celery(nap=0))  # the fleet works, but for that job
+
+        # Twice as long as the sweep would have taken to free it.
+        with suppress(AssertionError):
+            wait_until(lambda: not broken_rules(clients), "the job", 4 * HEARTBEAT_INTERVAL)
+
+        assert broken_rules(clients) == {"stuck"}
+        assert fleet.store.jobs.count_documents({"lease.worker": "a"}) == 1
+
+
+def test_a_reply_sent_before_its_write_is_caught(sabotaged):
+    later = "__import__('threading').Timer(600, store.runs.insert_one, [run]).start()"
+    write_behind = {"store.runs.insert_one(run)": later}
+    with sabotaged("callboard/grading/runs.py", write_behind) as (fleet, clients):
+        clients.submit_by_celery()
+        fleet.kill("control")
+
+        assert broken_rules(clients) == {"lost"}
+
+
+def test_a_process_and_a_folder_left_behind_are_found(own_fleet):
+    own_fleet.start_worker("a")
+    clients = Clients(own_fleet, [own_fleet.url], saw.History())
+    clients.set_up(stage_seconds=60)
+    run = clients.submit_by_celery(nap=60)
+    wait_until(lambda: processes_with(clients.mark), "the job to start")
+
+    held = "\n".join(remains.leaks(own_fleet, clients.mark))
+    own_fleet.client.runs.cancel(run)
+
+    assert clients.mark in held
+    assert "sandbox/job-" in held
+    assert ("the cgroup" in held) == bool(cgroups.find().folders.keys() - {"cpuset"})
+    wait_until(lambda: not remains.leaks(own_fleet, clients.mark), "nothing to be left")
