@@ -1,6 +1,5 @@
 """Sends the messages that rules return."""
 
-import json
 import logging
 import time
 from collections.abc import Iterable
@@ -31,10 +30,10 @@ from tasks.names import (
     pool_queue,
     private_queue,
 )
+from tasks.notices import Notices
 
 log = logging.getLogger(__name__)
 
-JOBS_CHANNEL = "callboard.jobs"
 # Celery's result backend reports a lost connection as a RuntimeError.
 BROKER_ERRORS = (OperationalError, RedisError, RuntimeError, OSError)
 
@@ -46,6 +45,7 @@ class Dispatcher:
     def __init__(self, app: Celery, redis: Redis) -> None:
         self.app = app
         self.redis = redis
+        self.notices = Notices(redis)
         self._resting_until = 0.0
 
     @classmethod
@@ -91,7 +91,7 @@ def _send_model_step(message: ModelStep, via: Dispatcher) -> None:
 
 @_send.register
 def _send_job_changed(message: JobChanged, via: Dispatcher) -> None:
-    via.redis.publish(JOBS_CHANNEL, json.dumps(vars(message)))
+    via.notices.post(message)
 
 
 @_send.register

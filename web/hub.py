@@ -4,7 +4,6 @@ What it passes on is only a hint to reread the record, and may be lost: every li
 now and then by itself.
 """
 
-import json
 import logging
 import threading
 import time
@@ -14,7 +13,7 @@ from contextlib import closing, contextmanager
 from redis import Redis, RedisError
 
 from callboard.messages import JobChanged
-from tasks.dispatch import JOBS_CHANNEL
+from tasks.notices import JOBS_CHANNEL, changes_in
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +75,7 @@ class Hub:
                     subscription.subscribe(JOBS_CHANNEL)
                     while self._listeners:
                         if message := subscription.get_message(timeout=_PAUSE_SECONDS):
-                            self._tell(_change_in(message))
+                            self._pass_on(message["data"])
             except (RedisError, OSError) as error:
                 log.warning("server.unreachable", extra={"server": "Redis", "error": error})
                 time.sleep(_PAUSE_SECONDS)
@@ -85,18 +84,14 @@ class Hub:
                     self._relaying = False
                     return
 
+    def _pass_on(self, data: bytes) -> None:
+        """The start of a subscription names no change, and follows a gap: anything may have."""
+        for change in changes_in(data) or [None]:
+            self._tell(change)
+
     def _tell(self, change: JobChanged | None) -> None:
         with self._lock:
             jobs = [None, change.job] if change else list(self._listeners)
             listeners = [each for job in jobs for each in self._listeners.get(job, ())]
         for listener in listeners:
             listener(change)
-
-
-def _change_in(message: dict[str, bytes]) -> JobChanged | None:
-    """`None` for the start of a subscription, which follows a gap, and for what can't be read."""
-    try:
-        said = json.loads(message["data"])
-        return JobChanged(*(str(said[name]) for name in ("course", "job", "state")))
-    except (TypeError, ValueError, KeyError, RecursionError):
-        return None

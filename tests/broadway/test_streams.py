@@ -8,7 +8,8 @@ import pytest
 
 from callboard import limits
 from callboard.grading import cancelling, positions, progress
-from tasks.dispatch import JOBS_CHANNEL, Dispatcher
+from tasks.dispatch import Dispatcher
+from tasks.notices import JOBS_CHANNEL
 from tests.support.broadway import Broadway, data, refusal
 from tests.support.waiting import wait_until
 from web import following, hub
