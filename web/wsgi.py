@@ -1,5 +1,6 @@
 """One web process: the app, and the stamps which say that the API is listening."""
 
+import gc
 import logging
 import threading
 import time
@@ -26,6 +27,9 @@ def load() -> Flask:
     store = Store.connect(settings)
     app = create_app(Services(store, Dispatcher.connect(settings.broker)))
     threading.Thread(target=_keep_stamping, args=[store], daemon=True).start()
+    # Open streams are many long-lived objects, which each full collection would walk again.
+    gc.freeze()
+    gc.set_threshold(20_000)
     return app
 
 
