@@ -10,6 +10,8 @@ from callboard.store import Doc, Store
 
 _SAMPLE_RUNS = 20
 _SAMPLE_JOBS = 100
+_GRADED = {"result.status": Status.GRADED}
+_NEWEST_FIRST = [("finished_at", -1)]
 
 
 def outlook(store: Store, job: Doc) -> Doc:
@@ -46,11 +48,9 @@ def seconds_until_start(store: Store, pools: list[str], ahead: int) -> float | N
     ends_needed = ahead + len(running) + 1 - slots
     if ends_needed <= 0:
         return 0
-    newest = store.runs.find({}, ["_id"], sort=[("_id", -1)], limit=_SAMPLE_RUNS)
     # The runs that hold the slots now say most about how soon those come free.
-    seconds = _mean_seconds(store, list(set(running))[:_SAMPLE_RUNS]) or _mean_seconds(
-        store, [run["_id"] for run in newest]
-    )
+    of_those = {"run": {"$in": list(set(running))[:_SAMPLE_RUNS]}}
+    seconds = _mean_seconds(store, of_those) or _mean_seconds(store, _GRADED, _NEWEST_FIRST)
     return None if seconds is None else round(ends_needed * seconds / slots, 1)
 
 
@@ -60,11 +60,13 @@ def _slots_of(worker: Doc) -> int:
     return 1 if slots is None else slots
 
 
-def _mean_seconds(store: Store, run_ids: list[str]) -> float | None:
-    finished = {"run": {"$in": run_ids}, "state": JobState.FINISHED}
+def _mean_seconds(
+    store: Store, jobs: Doc, order: list[tuple[str, int]] | None = None
+) -> float | None:
+    finished = {**jobs, "state": JobState.FINISHED}
     taken = [
         (attempt["finished_at"] - attempt["started_at"]).total_seconds()
-        for job in store.jobs.find(finished, ["attempts"], limit=_SAMPLE_JOBS)
+        for job in store.jobs.find(finished, ["attempts"], sort=order, limit=_SAMPLE_JOBS)
         for attempt in job["attempts"][-1:]
         if attempt["status"] != Status.CANCELLED
     ]

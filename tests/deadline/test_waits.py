@@ -43,3 +43,16 @@ def test_the_wait_follows_from_recent_jobs_and_the_slots(board, clock, outlook):
     assert outlook(run_id, 3) == (0, 3)
     assert outlook(run_id, 11) == (8, 27)
     assert outlook(run_id, 1) == (None, None)
+
+
+def test_the_wait_is_known_behind_many_runs_of_one_student(board, clock, outlook):
+    board.join("a", slots=1)
+    board.submit()
+    first = board.claim("a")
+    clock.advance(6)
+    board.finish(first)
+
+    last = [board.submit() for _ in range(30)][-1]
+    board.claim("a")
+
+    assert outlook(last) == (28, 29 * 6)
