@@ -7,8 +7,9 @@ BIN := .venv/bin
 demo: .venv/has-callboard
 	$(BIN)/callboard demo
 
+# Tests on real processes mostly wait, so two files run side by side even on two cores.
 test: .venv/has-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # The model protocols' real clients, about 500 MB. Without them, their tests are skipped.
 clients: .venv/clients/installed
