@@ -1,11 +1,18 @@
 """Fills a database with one of everything, through the API."""
 
+from callboard.settings import Settings
 from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN, client_with
 from tests.support.classes import SHELL_AUTOGRADER, Worker, zipped
 from tests.support.deploying import zipped as zipped_model
 from tests.support.grading import STAGE
 
 WEBHOOK_RECEIVER = "http://127.0.0.1:9/"  # stored only: no control runs here
+SETTINGS = Settings(
+    token=OPERATOR_TOKEN,
+    cluster_token=CLUSTER_TOKEN,
+    broker_url="redis://broker",
+    webhook_hosts="127.0.0.1",
+)
 HOMEWORK = "courses/cs1/assignments/hw"
 
 

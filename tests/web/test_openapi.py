@@ -16,7 +16,6 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from callboard.models import undeploys
-from callboard.settings import Settings
 from callboard.store import Store, schema
 from tests.support import semester
 from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN
@@ -26,12 +25,6 @@ from web.app import create_app
 from web.context import Services
 
 EXAMPLES = int(os.environ.get("OPENAPI_EXAMPLES", 6))
-SETTINGS = Settings(
-    token=OPERATOR_TOKEN,
-    cluster_token=CLUSTER_TOKEN,
-    broker_url="redis://broker",
-    webhook_hosts="127.0.0.1",
-)
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -49,7 +42,7 @@ def described(store, clock):
 
 
 def routes():
-    store = Store(mongomock.MongoClient()["unused"], SETTINGS)
+    store = Store(mongomock.MongoClient()["unused"], semester.SETTINGS)
     app = create_app(Services(store, RecordingDispatcher()))
     paths = app.test_client().get("/api/v2/openapi.json").json["paths"]
     found = [(method, path) for path in paths for method in paths[path] if method != "parameters"]
@@ -59,7 +52,7 @@ def routes():
 
 @pytest.fixture(scope="module")
 def api(mongodb_server):
-    with fresh_database(mongodb_server, SETTINGS) as store:
+    with fresh_database(mongodb_server, semester.SETTINGS) as store:
         schema.prepare(store)
         app, description = described(store, clock := FakeClock())
         yield description, semester.fill(app, clock)
