@@ -21,6 +21,26 @@ def die_with(parent_pid: int) -> None:
         os._exit(1)
 
 
+def die_with_pipe(reading: int) -> None:
+    """Have Linux kill this whole process group when the pipe's last writer is gone.
+
+    Nothing may be written to the pipe: the kernel signals any news of it, and not just its end.
+    """
+    import fcntl
+
+    os.set_inheritable(reading, False)
+    os.set_blocking(reading, False)
+    if sys.platform == "linux":
+        fcntl.fcntl(reading, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(reading, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(reading, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
+    try:
+        os.read(reading, 1)
+    except BlockingIOError:
+        return
+    os._exit(1)  # the writer died before the tie was made
+
+
 if __name__ == "__main__":
     die_with(int(sys.argv[1]))
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):

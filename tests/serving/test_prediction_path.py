@@ -36,7 +36,7 @@ from workers.serving.process import ReplicaProcess
 
 SPEC = {"runtime": "python", "root": "", "max_batch": 32, "threads": 1}
 PUPPET = """
-import os, time
+import os, subprocess, time
 from pathlib import Path
 
 class Model:
@@ -49,6 +49,7 @@ class Model:
         if "slow" in payloads:
             time.sleep(1)
         if "hold" in payloads:
+            self.helper = subprocess.Popen(["sleep", "120"])
             Path(f"held-by-{os.getpid()}").touch()
             while not Path("release").exists():
                 time.sleep(0.01)
@@ -157,7 +158,7 @@ def test_a_request_held_by_a_killed_replica_is_answered_by_another(stage):
     assert first.status == (State.FAILED, "the replica's process was ended by signal 9 (Killed)")
 
 
-def test_a_replica_dies_with_its_agent_and_what_it_held_is_answered_by_another(stage):
+def test_a_replica_and_its_children_die_with_the_agent_and_another_answers(stage):
     agent_code = (
         "import json, pathlib, sys; from workers.serving.process import ReplicaProcess as R;"
         "R.start(folder=pathlib.Path(sys.argv[1]), **json.loads(sys.argv[2])).wait()"
@@ -166,10 +167,10 @@ def test_a_replica_dies_with_its_agent_and_what_it_held_is_answered_by_another(s
     with subprocess.Popen([sys.executable, "-c", agent_code, *arguments]) as agent:
         try:
             held = stage.hold()
-            (orphan,) = psutil.Process(agent.pid).children()
+            replica, helper = psutil.Process(agent.pid).children(recursive=True)
         finally:
             agent.kill()
-    wait_until(lambda: is_gone(orphan), "the replica to die")
+    wait_until(lambda: is_gone(replica) and is_gone(helper), "the replica and its child to die")
     stage.release()
     stage.start()
 

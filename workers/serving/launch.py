@@ -2,7 +2,8 @@
 
 The agent writes a `Launch` to the replica's stdin, which keeps the broker's password out of its
 arguments and environment. The replica writes lines of JSON to a pipe: `{"state", "error"}` when
-its state changes, and `{"due"}`, the monotonic time by which it will have written again.
+its state changes, and `{"due"}`, the monotonic time by which it will have written again. A second
+pipe, the lifeline, carries nothing: when the agent's end closes, the replica's process group dies.
 """
 
 from enum import StrEnum
@@ -25,4 +26,3 @@ class Launch(NamedTuple):
     spec: dict[str, Any]
     folder: str
     redis_url: str
-    agent_pid: int

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -60,7 +61,6 @@ class ReplicaProcess:
         self._kill_at = math.inf
         self._due = math.inf
         self._failure: Status | None = None
-        # The kernel kills a replica when the thread that started it ends, so this one does both.
         self._watcher = threading.Thread(target=self._run, name="replica", daemon=True)
 
     @classmethod
@@ -79,7 +79,7 @@ class ReplicaProcess:
     ) -> Self:
         """Returns at once. `folder` is the unpacked package, and must stay until the end."""
         place, url = str(folder.absolute()), redis_url(broker_url)
-        launch = Launch(replica_id, model_id, version, worker, dict(spec), place, url, os.getpid())
+        launch = Launch(replica_id, model_id, version, worker, dict(spec), place, url)
         replica = cls(launch, on_change, hung_after)
         replica._watcher.start()
         return replica
@@ -106,12 +106,12 @@ class ReplicaProcess:
         self._set(Status(State.STOPPED) if self._kill_at < math.inf else ending)
 
     def _live(self) -> Status:
-        reading, writing = os.pipe()
-        with os.fdopen(reading, "rb", buffering=0) as reports:
-            with os.fdopen(writing, "wb"), self._lock:
+        (reports, reporting), (lifeline, holding) = _pipe(), _pipe()
+        with reports, holding:
+            with reporting, lifeline, self._lock:
                 if self._kill_at < math.inf:
                     return Status(State.STOPPED)
-                process = self._process = _spawn(self._launch, writing)
+                process = self._process = _spawn(self._launch, reporting, lifeline)
                 self.pid = process.pid
             try:
                 self._watch(process, reports.fileno())
@@ -181,15 +181,21 @@ class ReplicaProcess:
         self._link.close()
 
 
-def _spawn(launch: Launch, reports_fd: int) -> subprocess.Popen[bytes]:
+def _pipe() -> tuple[FileIO, FileIO]:
+    reading, writing = os.pipe()
+    return FileIO(reading, "r"), FileIO(writing, "w")
+
+
+def _spawn(launch: Launch, reporting: FileIO, lifeline: FileIO) -> subprocess.Popen[bytes]:
+    pipes = [reporting.fileno(), lifeline.fileno()]
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(_WITHHELD_VARIABLES)}
     threads = dict.fromkeys(_THREAD_VARIABLES, str(launch.spec["threads"]))
     quiet = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     process = subprocess.Popen(
-        [sys.executable, "-P", "-u", "-m", "workers.serving.replica", str(reports_fd)],
+        [sys.executable, "-P", "-u", "-m", "workers.serving.replica", *map(str, pipes)],
         stdin=subprocess.PIPE,
         env={**inherited, **threads, **quiet, "TOKENIZERS_PARALLELISM": "false"},
-        pass_fds=[reports_fd],
+        pass_fds=pipes,
         start_new_session=True,  # Ctrl-C is for the agent, which stops its replicas in order
     )
     assert process.stdin is not None

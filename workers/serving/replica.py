@@ -59,10 +59,11 @@ def _serve(launch: Launch, reports: _Reports) -> None:
 
 def main() -> None:
     launch = Launch(**json.load(sys.stdin))
-    tether.die_with(launch.agent_pid)
+    reports, lifeline = map(int, sys.argv[1:])
+    tether.die_with_pipe(lifeline)
     faulthandler.enable()
     try:
-        _serve(launch, _Reports(int(sys.argv[1])))
+        _serve(launch, _Reports(reports))
     finally:
         os._exit(0)  # a thread that the model left running must not keep the process
 
