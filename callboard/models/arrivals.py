@@ -15,9 +15,12 @@ from callboard import files, limits
 from callboard.errors import CallboardError, Conflict, Invalid, NotFound
 from callboard.messages import Message, ModelArrival, Outcome
 from callboard.models import catalog, package, sources, versions
-from callboard.models.records import Model, Version
+from callboard.models.records import Model, ModelState, Version
 from callboard.store import Doc, Store
 from callboard.text import pack, quoted, unpack
+
+REQUEST_KEY = "request"  # in a model's `extra`: a digest of the call that made it
+REPEAT_TIME = timedelta(minutes=1)
 
 _LEASE = timedelta(seconds=45)  # longer than a download may be silent
 _RENEW_EVERY = timedelta(seconds=5)
@@ -62,6 +65,27 @@ def expect(
         }
     )
     return Outcome(model, messages if origin.total_chunks else [ModelArrival(version.id)])
+
+
+def repeated(
+    store: Store, request: str, origin: Origin, *, deploys: bool, now: datetime
+) -> Model | None:
+    """The model that an equal request has just made, unless it has failed or been used since.
+
+    A client that has used a model had the reply, and asks again because it wants another.
+    """
+    query = {
+        f"extra.{REQUEST_KEY}": request,
+        "created_at": {"$gt": now - REPEAT_TIME},
+        "generation": {"$lte": int(deploys)},
+        "state": {"$nin": [ModelState.UNDEPLOYED, ModelState.DEPLOY_FAILED]},
+    }
+    for model in catalog.matching(store, query):
+        version = model.versions[-1]
+        is_downloaded = version.file and not origin.total_chunks
+        if is_downloaded or store.arrivals.find_one({"_id": version.id, "chunks": {}}, ["_id"]):
+            return model
+    return None
 
 
 def put_chunk(

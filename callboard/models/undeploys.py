@@ -9,7 +9,7 @@ from enum import StrEnum
 from callboard import files
 from callboard.errors import Conflict
 from callboard.messages import Message, Nudge, Outcome
-from callboard.models import catalog
+from callboard.models import catalog, operations
 from callboard.models.finalize import change, live_workers
 from callboard.models.reconcile import begin_stop
 from callboard.models.records import Model, ModelState, Replica
@@ -98,7 +98,7 @@ def _still_there(store: Store, undeploy: Undeploy) -> list[Replica]:
     return [replica for model in found for replica in model.replicas if replica.id in ids]
 
 
-def delete(store: Store, model_id: str) -> list[Message]:
+def delete(store: Store, model_id: str, *, now: datetime) -> list[Message]:
     """Remove a model that is not in use, with its files. Workers then drop their copies."""
     while True:
         model = catalog.by_id(store, model_id)
@@ -107,6 +107,7 @@ def delete(store: Store, model_id: str) -> list[Message]:
                 f"model {quoted(model.name)} is {model.state} and in use; "
                 "undeploy it first, or force the delete"
             )
+        operations.settle(store, model.id, now=now)
         if store.models.delete_one({"_id": model.id, "revision": model.revision}).deleted_count:
             break
     for version in model.versions:

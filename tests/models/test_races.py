@@ -38,7 +38,7 @@ def test_of_a_deploy_and_a_delete_at_once_exactly_one_succeeds(real_store, clock
         def act(racer):
             if racer == 0:
                 return deploys.deploy(real_store, model_id, now=clock())
-            return undeploys.delete(real_store, model_id)
+            return undeploys.delete(real_store, model_id, now=clock())
 
         return race(act, 2)
 

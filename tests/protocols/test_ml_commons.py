@@ -8,7 +8,7 @@ import pytest
 
 from callboard.access import tokens
 from callboard.errors import Invalid
-from callboard.messages import ModelArrival
+from callboard.messages import ModelArrival, Nudge
 from callboard.models import arrivals, chores, sources, versions
 from callboard.settings import Settings
 from tests.support import onnx_models
@@ -89,6 +89,65 @@ def test_chunks_may_repeat_and_come_in_any_order(ml, announce, package, store, o
     assert document["model_content_size_in_bytes"] == len(package)
     assert operator.get(f"/api/v2{model}").json["state"] == "REGISTERED"
     assert store.files.count_documents({}) == 1
+
+
+def test_a_resent_upload_gets_the_same_model_until_that_is_used(ml, announce, package, clock):
+    first = announce(2)
+    assert announce(2) == first
+    assert announce(2, version="2") != first
+
+    ml("POST", f"{first}/chunk/0", package[:100])
+    second = announce(2)
+    ml("POST", f"{first}/chunk/1", package[100:])
+    assert announce(2) == second
+
+    ml("PUT", second, {"name": "renamed"})
+    third = announce(2)
+    clock.advance(arrivals.REPEAT_TIME.total_seconds())
+    assert len({first, second, third, announce(2)}) == 4
+
+
+@pytest.mark.parametrize("query", ["", "?deploy=true"])
+def test_a_resent_register_gets_the_same_model_until_that_is_used(
+    ml, package, source, control, worker, query
+):
+    source.pages["/allowed/m"] = package
+    body = registration(package, url=f"{source.url}/allowed/m")
+
+    def register():
+        return ml("POST", f"/models/_register{query}", body)["model_id"]
+
+    first = register()
+    assert register() == first
+    control()
+    assert register() == first
+
+    ml("POST", f"/models/{first}/_deploy")
+    assert register() != first
+
+
+def test_a_register_that_failed_can_be_tried_again_at_once(ml, package, source, control):
+    body = registration(package, url=f"{source.url}/allowed/missing")
+    failed = ml("POST", "/models/_register", body)["model_id"]
+    control()
+
+    assert ml("POST", "/models/_register", body)["model_id"] != failed
+
+
+@pytest.mark.parametrize("api", [ML, "/api/v2"])
+def test_a_delete_keeps_tasks_true_and_tells_workers_to_drop_their_copies(
+    ml, package, source, control, worker, operator, dispatcher, api
+):
+    source.pages["/allowed/m"] = package
+    added = ml("POST", "/models/_register", registration(package, url=f"{source.url}/allowed/m"))
+    control()
+    ml("POST", f"/models/{added['model_id']}/_undeploy")
+    dispatcher.sent.clear()
+
+    operator.delete(f"{api}/models/{added['model_id']}")
+
+    assert dispatcher.sent == [Nudge("w1")]
+    assert ml("GET", f"/tasks/{added['task_id']}")["state"] == "COMPLETED"
 
 
 def test_a_large_upload_is_assembled_by_control(ml, announce, package, control, monkeypatch):

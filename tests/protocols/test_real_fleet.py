@@ -36,6 +36,17 @@ def test_register_load_unload_and_delete_work_with_no_pause(http, serving, site,
     wait_until(lambda: len(serving.processes("w1")) <= processes, "replicas to end")
 
 
+def test_a_model_whose_nodes_all_answer_not_found_ends_undeployed(http, serving, tiny):
+    serving.client.models.add("unplaced", tiny)
+    serving.client.models.deploy("unplaced", labels={"gpu": "none-has-it"})
+
+    answers = http("POST", f"{ML}/models/unplaced/_undeploy").json()
+
+    assert answers == {"w1": {"stats": {"unplaced": "not_found"}}}
+    assert http("GET", f"{ML}/models/unplaced").json()["model_state"] == "UNDEPLOYED"
+    assert http("DELETE", f"{ML}/models/unplaced").json()["result"] == "deleted"
+
+
 def test_a_deploy_task_gives_each_nodes_error(http, site, tmp_path):
     (onnx_models.embedding(tmp_path) / "model.onnx").write_bytes(b"not a graph")
     package = site.pages["/corrupt.zip"] = onnx_models.zipped(tmp_path)

@@ -233,7 +233,7 @@ class People:
         def route(now):
             if force:
                 self.world.send(undeploys.undeploy(self.store, model_id, now=now).messages)
-            messages = undeploys.delete(self.store, model_id)
+            messages = undeploys.delete(self.store, model_id, now=now)
             self.promises.deleted_model(model_id)
             return Outcome(None, messages)
 

@@ -6,14 +6,14 @@ from marshmallow import Schema, fields
 
 from callboard import limits, schemas
 from callboard.errors import Invalid
-from callboard.models import catalog, deploys, groups, operations, undeploys
+from callboard.models import arrivals, catalog, deploys, groups, operations, undeploys
 from callboard.models.finalize import change, live_workers
 from callboard.models.records import Model
 from callboard.models.wanted import Placement
 from callboard.store import Doc
 from callboard.text import pack
 from web.audit import recorded, recording
-from web.context import now, sent, store
+from web.context import now, send, sent, store
 from web.mlcommons import documents
 from web.mlcommons.base import Blueprint, body, json_body, written
 from web.mlcommons.search import search
@@ -109,6 +109,7 @@ def update(name: str) -> Doc:
     def edit(model: Model) -> None:
         notes = pack(documents.notes_of(model) | changes)
         model.extra |= {documents.NOTES_KEY: notes, **membership}
+        model.extra.pop(arrivals.REQUEST_KEY, None)  # it is no longer what was registered
 
     sent(change(store(), catalog.named(store(), name).id, edit, now=now()))
     return written(documents.MODEL_INDEX, name, "updated")
@@ -117,7 +118,6 @@ def update(name: str) -> Doc:
 @blueprint.on("DELETE", "/models/<name>")
 def delete(name: str) -> Doc:
     model = catalog.named(store(), name)
-    operations.settle(store(), model.id, now=now())
     with recording("model.delete", name):
-        undeploys.delete(store(), model.id)
+        send(undeploys.delete(store(), model.id, now=now()))
     return written(documents.MODEL_INDEX, name, "deleted")

@@ -1,5 +1,7 @@
 """Registering a model: by chunked upload, by URL, or by its name on the Hugging Face Hub."""
 
+import hashlib
+import json
 import re
 import secrets
 from typing import Any
@@ -91,9 +93,10 @@ def register_download() -> Doc:
         origin = Origin(repo=f"{_HUB_OWNERS.get(owner, owner)}/{repo}")
     else:
         raise Invalid(f"give a url, or a name of the form {_HUB_PREFIX}OWNER/REPO")
-    model = _expect(given, origin)
+    deploys = "true" in (request.args.get("deploy"), request.args.get("load"))
+    model = _expect(given, origin, deploys=deploys)
     task = models.begin_task(operations.Kind.REGISTER, model)
-    if "true" in (request.args.get("deploy"), request.args.get("load")):
+    if deploys and not model.wanted:
         models.start_deploy(model, [])
     return {"task_id": task["_id"], "status": "CREATED", "model_id": model.name}
 
@@ -123,7 +126,12 @@ def _required(given: Doc, field: str) -> Any:
     return given[field]
 
 
-def _expect(given: Doc, origin: Origin) -> Model:
+def _expect(given: Doc, origin: Origin, *, deploys: bool = False) -> Model:
+    """A new model, or the one that this call made before its reply was lost."""
+    call = json.dumps([given, vars(origin), deploys], sort_keys=True)
+    digest = hashlib.sha256(call.encode()).hexdigest()
+    if made := arrivals.repeated(store(), digest, origin, deploys=deploys, now=now()):
+        return made
     if group := given.get("model_group_id") or None:
         groups.get(store(), group)
     function = _function(given) or "TEXT_EMBEDDING"
@@ -133,7 +141,7 @@ def _expect(given: Doc, origin: Origin) -> Model:
         "function_name": function,
     }
     packed = pack(present(notes), "the model's metadata", limits.MODEL_NOTES_BYTES)
-    extra = {documents.NOTES_KEY: packed, groups.MEMBER_KEY: group}
+    extra = {documents.NOTES_KEY: packed, groups.MEMBER_KEY: group, arrivals.REQUEST_KEY: digest}
     # A model on the Hub says for itself what it is and how it pools.
     options = {} if origin.repo else _options(_RUNTIMES[function], given.get("model_config") or {})
     name = _new_name(given["name"])

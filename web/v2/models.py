@@ -125,4 +125,4 @@ def delete_model(query: Doc, name: str) -> None:
     model_id = _id_of(name)
     if query["force"]:
         undeploys.await_answers(store(), sent(undeploys.undeploy(store(), model_id, now=now())))
-    send(undeploys.delete(store(), model_id))
+    send(undeploys.delete(store(), model_id, now=now()))
