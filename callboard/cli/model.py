@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from callboard.cli.model_deploy import COUNT, SECONDS, deploy, rollback, scale
-from callboard.cli.options import WrongCall, json_option, size, with_client
+from callboard.cli.model_deploy import COUNT, deploy, rollback, scale
+from callboard.cli.options import Seconds, WrongCall, json_option, size, with_client
 from callboard.cli.output import print_fields, print_json, print_rows, print_table
 from callboard.client import Client
 from callboard.errors import Invalid
-from callboard.limits import spell_bytes
+from callboard.limits import PREDICT_SECONDS, spell_bytes
 from callboard.strict_json import parse_json
 
 
@@ -132,7 +132,11 @@ def history(client: Client, name: str, as_json: bool) -> None:
 @click.argument("given", metavar="[INPUT]", default="-")
 @click.option("--file", type=click.Path(path_type=Path), help="Read the input from this file.")
 @click.option("--version", type=COUNT, help="Only this version may answer.")
-@click.option("--timeout", type=SECONDS, help="The deadline in seconds. Default: 30.")
+@click.option(
+    "--timeout",
+    type=Seconds(0, PREDICT_SECONDS, min_open=True),
+    help="The deadline in seconds. Default: 30.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, as it does anyway.")
 @with_client
 def predict(

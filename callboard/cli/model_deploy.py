@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from callboard.cli.options import Command, WrongCall, json_option, parse_pairs, with_client
+from callboard import limits
+from callboard.cli.options import Command, Seconds, WrongCall, json_option, parse_pairs, with_client
 from callboard.cli.output import cell, print_json
 from callboard.client import Client
 from callboard.client.models import Model
@@ -15,7 +16,6 @@ from callboard.errors import Invalid
 from callboard.models.wanted import Pace
 
 COUNT = click.IntRange(min=1)
-SECONDS = click.FloatRange(min=0, min_open=True)
 
 
 def _changes_deploy(command: Callable[..., Model]) -> Command:
@@ -73,7 +73,11 @@ class _Progress:
 @click.option("--every-worker", is_flag=True, help="Go back to one replica on every worker.")
 @click.option("--max-unavailable", metavar="N|P%", help="Default: 20%, and at least 1.")
 @click.option("--max-surge", metavar="N|P%", help="Start new replicas first. Default: 0.")
-@click.option("--timeout", type=SECONDS, help="Seconds for each replica to load. Default: 300.")
+@click.option(
+    "--timeout",
+    type=Seconds(0, limits.MODEL_LOAD_SECONDS, min_open=True),
+    help="Seconds for each replica to load. Default: 300.",
+)
 @click.option("--rollback/--no-rollback", default=True, help="Go back if the version fails.")
 @_changes_deploy
 def deploy(client: Client, name: str, **options: Any) -> Model:

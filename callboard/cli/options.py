@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -89,6 +90,18 @@ def parse_pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -
             raise click.BadParameter(f"{pair!r} is not KEY=VALUE")
         parsed[key] = value
     return parsed
+
+
+class Seconds(click.FloatRange):
+    """A range alone lets `nan` through, since that is neither below nor above it."""
+
+    name = "seconds"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        seconds = super().convert(value, param, ctx)
+        if math.isnan(seconds):
+            self.fail(f"{value!r} is not a number of seconds.", param, ctx)
+        return seconds
 
 
 class JsonFile(click.File):

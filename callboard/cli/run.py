@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from callboard.cli.options import JsonFile, json_option, with_client
+from callboard.cli.options import JsonFile, Seconds, json_option, with_client
 from callboard.cli.output import print_rows
 from callboard.cli.regrade import changes, regrade
 from callboard.cli.run_progress import COLUMNS, check_complete, print_run, wait_with_progress
@@ -63,7 +63,7 @@ def submit(
 
 @run.command("wait")
 @click.argument("run_id", metavar="ID")
-@click.option("--timeout", type=click.FloatRange(0), metavar="S", help="Give up after this long.")
+@click.option("--timeout", type=Seconds(0), metavar="S", help="Give up after this long.")
 @json_option
 @with_client
 def wait_for_run(client: Client, run_id: str, timeout: float | None, as_json: bool) -> None:

@@ -6,6 +6,7 @@ import click
 
 from callboard import hostfile, limits
 from callboard.cli.options import (
+    Seconds,
     WrongCall,
     json_option,
     parse_pairs,
@@ -169,7 +170,7 @@ def show(client: Client, worker_id: str, as_json: bool) -> None:
 @click.argument("worker_id", metavar="ID")
 @click.option(
     "--deadline",
-    type=click.FloatRange(0, limits.DRAIN_SECONDS),
+    type=Seconds(0, limits.DRAIN_SECONDS),
     metavar="SECONDS",
     help="When running jobs are handed back.  [default: the server's --drain-deadline]",
 )

@@ -31,6 +31,24 @@ def test_every_listing_and_show_takes_json(path):
     assert "--json" in CliRunner().invoke(main, [*path, "--help"]).output
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "model predict m x --timeout nan",
+        "model predict m x --timeout inf",
+        "model deploy m --timeout nan",
+        "model deploy m --timeout 1e30",
+        "run wait r --timeout nan",
+        "worker drain w --deadline nan",
+    ],
+)
+def test_seconds_that_are_no_time_are_a_wrong_call(words):
+    refused = CliRunner().invoke(main, words.split())
+
+    assert refused.exit_code == 2
+    assert f"Invalid value for '{words.split()[-2]}'" in refused.output
+
+
 def test_the_first_help_loads_no_library_but_click():
     program = (
         "import sys; from callboard.cli import main;"

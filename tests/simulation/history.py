@@ -32,8 +32,14 @@ _NOT_SIMULATED = ("callboard.status.", "callboard.access.")  # charts and sign-i
 _GRADING = {"submit": 6, "regrade": 3, "cancel_job": 1, "cancel_run": 1}
 _WEBHOOKS = {"add_webhook": 1.5, "remove_webhook": 0.3}
 _MODELS = {
-    "add_version": 3, "upload_in_chunks": 1, "deploy": 1.5, "scale": 1, "roll_back": 1,
-    "undeploy": 1, "remove_version": 0.7, "delete_model": 0.7,
+    "add_version": 3,
+    "upload_in_chunks": 1,
+    "deploy": 1.5,
+    "scale": 1,
+    "roll_back": 1,
+    "undeploy": 1,
+    "remove_version": 0.7,
+    "delete_model": 0.7,
 }
 _FLEET = {"drain": 1, "resume": 0.7}
 
