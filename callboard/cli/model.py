@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from callboard.cli.model_deploy import COUNT, deploy, rollback, scale
+from callboard.cli.model_deploy import COUNT, deploy, rollback, scale, undeploy
 from callboard.cli.options import Seconds, WrongCall, json_option, size, with_client
 from callboard.cli.output import print_fields, print_json, print_rows, print_table
 from callboard.client import Client
@@ -62,7 +62,7 @@ def add(client: Client, name: str, source: str, as_json: bool, **options: Any) -
         click.echo(f"Added {name} version {added['version']} ({added['runtime']}, {size}).")
 
 
-for _command in (deploy, scale, rollback):
+for _command in (deploy, scale, rollback, undeploy):
     model.add_command(_command)
 
 
@@ -171,28 +171,6 @@ def _payload(text: str) -> Any:
         if text.lstrip().startswith(("{", "[")):
             raise WrongCall(str(error).replace("the body", "the input")) from None
         return text
-
-
-@model.command()
-@click.argument("name")
-@click.option("--worker", "workers", multiple=True, metavar="ID", help="Only here; repeatable.")
-@json_option
-@with_client
-def undeploy(client: Client, name: str, workers: tuple[str, ...], as_json: bool) -> None:
-    """Stop a model's replicas, from any state, and print each worker's answer.
-
-    \b
-    Example:
-      callboard model undeploy minilm
-      callboard model undeploy minilm --worker gpu-3
-    """
-    undeployed = client.models.undeploy(name, workers=workers)
-    if as_json:
-        print_json(undeployed)
-        return
-    click.echo(f"{name} is {undeployed['state']}.")
-    if answers := sorted(undeployed["workers"].items()):
-        print_table([{"worker": w, "answer": a} for w, a in answers], ["worker", "answer"])
 
 
 @model.command()

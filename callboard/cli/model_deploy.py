@@ -9,7 +9,7 @@ import click
 
 from callboard import limits
 from callboard.cli.options import Command, Seconds, WrongCall, json_option, parse_pairs, with_client
-from callboard.cli.output import cell, print_json
+from callboard.cli.output import cell, print_json, print_table
 from callboard.client import Client
 from callboard.client.models import Model
 from callboard.errors import Invalid
@@ -128,3 +128,25 @@ def rollback(client: Client, name: str) -> Model:
       callboard model rollback minilm --wait
     """
     return client.models.rollback(name)
+
+
+@click.command()
+@click.argument("name")
+@click.option("--worker", "workers", multiple=True, metavar="ID", help="Only here; repeatable.")
+@json_option
+@with_client
+def undeploy(client: Client, name: str, workers: tuple[str, ...], as_json: bool) -> None:
+    """Stop a model's replicas, from any state, and print each worker's answer.
+
+    \b
+    Example:
+      callboard model undeploy minilm
+      callboard model undeploy minilm --worker gpu-3
+    """
+    undeployed = client.models.undeploy(name, workers=workers)
+    if as_json:
+        print_json(undeployed)
+        return
+    click.echo(f"{name} is {undeployed['state']}.")
+    if answers := sorted(undeployed["workers"].items()):
+        print_table([{"worker": w, "answer": a} for w, a in answers], ["worker", "answer"])

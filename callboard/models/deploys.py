@@ -28,7 +28,7 @@ def deploy(
     Without a `placement`, a model that is deployed keeps its own.
     """
     if placement:
-        _check_known(store, placement.workers)
+        check_workers(store, placement.workers)
 
     def edit(model: Model) -> None:
         chosen = _deployable(model, version)
@@ -102,7 +102,7 @@ def _deployed(model: Model) -> Wanted:
     return model.wanted
 
 
-def _check_known(store: Store, names: list[str]) -> None:
+def check_workers(store: Store, names: list[str]) -> None:
     known = store.workers.distinct("_id", {"_id": {"$in": names}, "kind": "callboard"})
     for name in names:
         if name not in known:

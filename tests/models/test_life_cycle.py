@@ -225,6 +225,16 @@ def test_undeploying_from_some_workers_shrinks_the_placement(stage, placement):
     assert stage.do("undeploy", workers=["b"]).json["state"] == "UNDEPLOYED"
 
 
+def test_undeploying_from_a_mistyped_worker_is_refused_and_changes_nothing(stage):
+    stage.deployed()
+    before = stage.show()
+
+    refused = stage.do("undeploy", workers=["a", "typo"])
+
+    assert (refused.status_code, "no worker 'typo'" in refused.text) == (404, True)
+    assert stage.show() == before
+
+
 def test_a_model_in_use_is_deleted_only_by_force(stage, operator, store):
     stage.deployed()
     file_id = store.files.find_one()["_id"]

@@ -110,6 +110,7 @@ def roll_back_model(name: str) -> Model:
 @recorded("model.undeploy")
 def undeploy_model(body: Doc, name: str) -> Doc:
     """Stop its replicas, from any state, and wait at most 5 seconds for each worker's answer."""
+    deploys.check_workers(store(), body["workers"])
     undeploy = sent(undeploys.undeploy(store(), _id_of(name), body["workers"], now=now()))
     answers = undeploys.await_answers(store(), undeploy)
     return {"name": name, "state": undeploy.model.state, "workers": answers}
