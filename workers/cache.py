@@ -73,18 +73,13 @@ class FileCache(Cache):
         self._transport = transport
 
     @contextmanager
-    def fetched(self, file: File) -> Iterator[Path]:
-        """The file itself, to read until the block ends."""
-        with self.entry(_hash(file) + "-file", lambda to: self._save(file, to)) as entry:
-            yield entry
-
-    @contextmanager
     def unpacked(self, file: File, bounds: archives.Bounds = _ANY_PACKAGE) -> Iterator[Path]:
         """The folder that an archive unpacks to, to read until the block ends."""
 
         def fill(folder: Path) -> None:
             archive = folder.with_name("archive")
-            self._save(file, archive)
+            with archive.open("wb") as out:
+                self.download(file, out)
             archives.unpack(archive, folder, bounds)
             archive.unlink()
 
@@ -94,10 +89,6 @@ class FileCache(Cache):
     def discard(self, file: File) -> bool:
         """Remove what an archive was unpacked to. False if that is in use."""
         return _remove_unless_pinned(self._directory / f"{_hash(file)}.pin")
-
-    def _save(self, file: File, target: Path) -> None:
-        with target.open("wb") as out:
-            self.download(file, out)
 
     def download(self, file: File, out: IO[bytes]) -> None:
         """Verified, and not kept."""

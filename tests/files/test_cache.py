@@ -51,12 +51,12 @@ def test_a_download_with_the_wrong_hash_is_named_and_not_kept(tmp_path, api):
     file, cache = api.add("a"), FileCache(tmp_path, api)
     good, api.files["/files/a"] = api.files["/files/a"], b"damaged"
 
-    with pytest.raises(Invalid, match="corrupt: its SHA-256"), cache.fetched(file):
+    with pytest.raises(Invalid, match="corrupt: its SHA-256"), cache.unpacked(file):
         pass
     api.files["/files/a"] = good
 
-    with cache.fetched(file) as copy:
-        assert copy.read_bytes() == good
+    with cache.unpacked(file) as folder:
+        assert (folder / "data").read_text() == "a" * 10_000
 
 
 def test_a_full_cache_drops_the_oldest_entry_that_nobody_is_using(tmp_path, api):
