@@ -43,6 +43,11 @@ class Number(fields.Float):
         return value
 
 
+def about(description: str) -> dict[str, str]:
+    """A field's `metadata`, for the API's description."""
+    return {"description": description}
+
+
 def load(schema: Schema, data: Any) -> Any:
     try:
         return schema.load(data)

@@ -9,7 +9,7 @@ from marshmallow import Schema, fields
 
 from callboard import limits, schemas
 from callboard.access import tokens
-from callboard.access.tokens import Scope
+from callboard.access.scopes import BROADWAY_SCOPES
 from callboard.decoding import decode
 from callboard.errors import Invalid, TooLarge
 from callboard.settings import TOKEN_FORM
@@ -17,8 +17,6 @@ from callboard.store import Doc, Store
 from callboard.text import checked_name, quoted
 
 Courses = dict[str, dict[str, list[str]]]
-
-_SCOPES = {"tokens": Scope.ADMIN, "query_tokens": Scope.QUERY}
 
 
 class Applied(NamedTuple):
@@ -55,7 +53,7 @@ def apply(store: Store, courses: Courses, *, now: datetime) -> Applied:
     listed = set()
     for name, course in courses.items():
         store.courses.update_one({"_id": name}, {"$setOnInsert": {"created_at": now}}, upsert=True)
-        for key, scope in _SCOPES.items():
+        for key, scope in BROADWAY_SCOPES.items():
             for secret in course[key]:
                 token_id = tokens.grant(store, secret, scope, name, now=now)["_id"]
                 store.tokens.update_one({"_id": token_id}, {"$set": {"from_file": True}})

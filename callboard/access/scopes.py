@@ -14,3 +14,4 @@ class Scope(StrEnum):
 
 
 COURSE_SCOPES = (Scope.ADMIN, Scope.QUERY, Scope.SUBMIT)
+BROADWAY_SCOPES = {"tokens": Scope.ADMIN, "query_tokens": Scope.QUERY}  # by a course's field

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from marshmallow import ValidationError, fields
 
 from callboard import schemas
-from callboard.access.scopes import Scope
+from callboard.access.scopes import BROADWAY_SCOPES
 from callboard.broadway import graders
 from callboard.fleet import registration
 from callboard.fleet.states import Kind
@@ -20,7 +20,6 @@ from callboard.settings import TOKEN_FORM
 from callboard.store import Doc, Store
 from callboard.text import checked_name
 
-_SCOPES = {"tokens": Scope.ADMIN, "query_tokens": Scope.QUERY}
 _CONFIG = assignments.ConfigSchema()
 
 
@@ -59,7 +58,9 @@ def _copy_courses(origin: Source, target: Target, tally: Tally) -> set[str]:
             tally.count("course", new=name not in imported)
             if name in imported:
                 continue
-            given = [(scope, secret) for key, scope in _SCOPES.items() for secret in course[key]]
+            given = [
+                (scope, secret) for key, scope in BROADWAY_SCOPES.items() for secret in course[key]
+            ]
             usable = [(scope, secret) for scope, secret in given if _is_a_token(secret)]
             if usable != given:
                 tally.repair("course", name, "a token that no header can carry was left out")

@@ -19,6 +19,7 @@ from callboard import archives, limits, schemas
 from callboard.errors import Invalid, TooLarge
 from callboard.models import hub, layout
 from callboard.models.layout import Runtime
+from callboard.schemas import about
 from callboard.text import quoted
 
 BOUNDS = archives.Bounds(limits.MODEL_UNPACKED_BYTES, limits.MODEL_ENTRIES)
@@ -38,30 +39,26 @@ _OPTIONS_NOT_FOR = {
 }
 
 
-def _about(description: str) -> dict[str, str]:
-    return {"description": description}
-
-
 class OptionsSchema(Schema):
     """What may be said about a model when it is added. All else is read from its files."""
 
-    runtime = fields.String(validate=OneOf(list(map(str, Runtime))), metadata=_about("Its kind."))
-    file = schemas.Text(metadata=_about("The ONNX file, where there are several."))
+    runtime = fields.String(validate=OneOf(list(map(str, Runtime))), metadata=about("Its kind."))
+    file = schemas.Text(metadata=about("The ONNX file, where there are several."))
     pooling = fields.String(
-        validate=OneOf(POOLINGS), metadata=_about("How tokens become one vector.")
+        validate=OneOf(POOLINGS), metadata=about("How tokens become one vector.")
     )
-    normalize = fields.Boolean(metadata=_about("Scale each vector to length 1."))
+    normalize = fields.Boolean(metadata=about("Scale each vector to length 1."))
     max_length = fields.Integer(
-        validate=Range(4, limits.TEXT_TOKENS), metadata=_about("Texts are cut to this many tokens.")
+        validate=Range(4, limits.TEXT_TOKENS), metadata=about("Texts are cut to this many tokens.")
     )
-    query_prefix = schemas.Text(metadata=_about("Put before texts of the kind `query`."))
-    passage_prefix = schemas.Text(metadata=_about("Put before texts of the kind `passage`."))
+    query_prefix = schemas.Text(metadata=about("Put before texts of the kind `query`."))
+    passage_prefix = schemas.Text(metadata=about("Put before texts of the kind `passage`."))
     max_batch = fields.Integer(
-        validate=Range(1, limits.PREDICT_BATCH), metadata=_about("The most requests run as one.")
+        validate=Range(1, limits.PREDICT_BATCH), metadata=about("The most requests run as one.")
     )
-    threads = fields.Integer(validate=Range(1, 256), metadata=_about("Threads for each replica."))
+    threads = fields.Integer(validate=Range(1, 256), metadata=about("Threads for each replica."))
     memory_bytes = fields.Integer(
-        validate=Range(0, 1 << 50), metadata=_about("What one replica needs, for placement.")
+        validate=Range(0, 1 << 50), metadata=about("What one replica needs, for placement.")
     )
 
 

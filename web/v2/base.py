@@ -22,6 +22,7 @@ from web.bodies import read_body
 from web.errors import Refusal
 
 PREFIX = "/api/v2"
+BINARY = {"type": "string", "format": "binary"}  # OpenAPI's schema for raw bytes
 View = Callable[..., Any]
 
 

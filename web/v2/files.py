@@ -5,15 +5,13 @@ from callboard.access.tokens import Scope
 from callboard.errors import Forbidden
 from web.auth import caller
 from web.context import store
-from web.v2.base import Blueprint
+from web.v2.base import BINARY, Blueprint
 
 blueprint = Blueprint("files", "Stored files: model packages, autograders and submissions.")
 
-_BYTES = {"type": "string", "format": "binary"}
-
 
 @blueprint.route("/files/<file_id>")
-@blueprint.response(200, _BYTES, content_type="application/octet-stream")
+@blueprint.response(200, BINARY, content_type="application/octet-stream")
 def download_file(file_id: str) -> Response:
     """Download a file. Workers, the operator and the admin of the course that owns it may."""
     who = caller()

@@ -11,10 +11,7 @@ from callboard.models import package
 from callboard.models.records import Fault, Model, ModelState, ReplicaState
 from callboard.models.undeploys import Answer
 from callboard.models.wanted import DEFAULT_TIMEOUT_SECONDS, Pace, Placement
-
-
-def _about(description: str) -> dict[str, str]:
-    return {"description": description}
+from callboard.schemas import about
 
 
 def _replica_count(**options: Any) -> fields.Integer:
@@ -26,7 +23,7 @@ def _worker_ids(description: str) -> fields.List[str]:
         schemas.Text(max_length=limits.NAME_LENGTH),
         validate=Length(max=limits.MODEL_REPLICAS),
         load_default=list,
-        metadata=_about(description),
+        metadata=about(description),
     )
 
 
@@ -38,12 +35,12 @@ class _Amount(fields.String):
 
 
 class NewVersionQuery(package.OptionsSchema):
-    sha256 = schemas.Text(metadata=_about("The zip's hash, to be checked."))
+    sha256 = schemas.Text(metadata=about("The zip's hash, to be checked."))
 
 
 class NewPlacementSchema(Schema):
     replicas = _replica_count(
-        load_default=None, metadata=_about("Spread over the workers. Default: one on each.")
+        load_default=None, metadata=about("Spread over the workers. Default: one on each.")
     )
     workers = _worker_ids("Only these. Default: any.")
     labels = abilities.labels_field(load_default=dict)
@@ -55,22 +52,20 @@ class NewPlacementSchema(Schema):
 
 
 class DeploySchema(Schema):
-    version = fields.Integer(
-        strict=True, load_default=None, metadata=_about("Default: the newest.")
-    )
+    version = fields.Integer(strict=True, load_default=None, metadata=about("Default: the newest."))
     placement = fields.Nested(
         NewPlacementSchema,
         load_default=None,
-        metadata=_about("Default: as it is deployed now, or else one replica on every worker."),
+        metadata=about("Default: as it is deployed now, or else one replica on every worker."),
     )
-    max_unavailable = _Amount(load_default=None, metadata=_about("A count, or such as `25%`."))
-    max_surge = _Amount(load_default=None, metadata=_about("A count, or such as `25%`."))
+    max_unavailable = _Amount(load_default=None, metadata=about("A count, or such as `25%`."))
+    max_surge = _Amount(load_default=None, metadata=about("A count, or such as `25%`."))
     timeout = schemas.Number(
         load_default=DEFAULT_TIMEOUT_SECONDS,
         validate=Range(0, limits.MODEL_LOAD_SECONDS, min_inclusive=False),
-        metadata=_about("Seconds for each replica to load."),
+        metadata=about("Seconds for each replica to load."),
     )
-    rollback = schemas.Flag(load_default=True, metadata=_about("Go back if the version fails."))
+    rollback = schemas.Flag(load_default=True, metadata=about("Go back if the version fails."))
 
     @post_load
     def _gather_pace(self, given: dict[str, Any], **_: Any) -> dict[str, Any]:
@@ -87,7 +82,7 @@ class UndeploySchema(Schema):
 
 
 class DeleteQuery(Schema):
-    force = fields.Boolean(load_default=False, metadata=_about("Undeploy it first."))
+    force = fields.Boolean(load_default=False, metadata=about("Undeploy it first."))
 
 
 class VersionSchema(Schema):
@@ -96,9 +91,9 @@ class VersionSchema(Schema):
     runtime = fields.String(attribute="spec.runtime", dump_default=None, allow_none=True)
     sha256 = fields.String(attribute="file.sha256", dump_default=None, allow_none=True)
     size = fields.Integer(attribute="file.size", dump_default=None, allow_none=True)
-    memory_bytes = fields.Integer(metadata=_about("What placement reckons for one replica."))
-    error = fields.String(allow_none=True, metadata=_about("Why its files never came."))
-    spec = fields.Dict(metadata=_about("How it is run."))
+    memory_bytes = fields.Integer(metadata=about("What placement reckons for one replica."))
+    error = fields.String(allow_none=True, metadata=about("Why its files never came."))
+    spec = fields.Dict(metadata=about("How it is run."))
 
 
 class AddedVersionSchema(VersionSchema):
@@ -112,7 +107,7 @@ class PlacementSchema(Schema):
         lambda placement: abilities.to_labels(placement.labels),
         metadata={"type": "object"},
     )
-    excluded = fields.List(fields.String(), metadata=_about("Workers it was undeployed from."))
+    excluded = fields.List(fields.String(), metadata=about("Workers it was undeployed from."))
 
 
 class ReplicaSchema(Schema):
@@ -121,7 +116,7 @@ class ReplicaSchema(Schema):
     version = fields.Integer()
     state = fields.String(metadata={"enum": [*map(str, ReplicaState), "FAILED"]})
     since = fields.DateTime()
-    reason = fields.String(dump_default=None, allow_none=True, metadata=_about("Why it failed."))
+    reason = fields.String(dump_default=None, allow_none=True, metadata=about("Why it failed."))
 
 
 class FailureSchema(Schema):
@@ -130,32 +125,32 @@ class FailureSchema(Schema):
     fault = fields.Enum(Fault, by_value=True)
     reason = fields.String()
     at = fields.DateTime()
-    count = fields.Integer(metadata=_about("Failures in a row."))
+    count = fields.Integer(metadata=about("Failures in a row."))
 
 
 class ModelSchema(Schema):
     id = fields.String()
     name = fields.String()
     state = fields.Enum(ModelState)
-    reason = fields.String(allow_none=True, metadata=_about("Why it is not as wanted."))
+    reason = fields.String(allow_none=True, metadata=about("Why it is not as wanted."))
     error = fields.String(
         attribute="wanted.error",
         dump_default=None,
         allow_none=True,
-        metadata=_about("Why the last deploy was halted or rolled back."),
+        metadata=about("Why the last deploy was halted or rolled back."),
     )
     version = fields.Function(
         lambda model: model.wanted.version if model.wanted else model.versions[-1].number,
-        metadata={"type": "integer", **_about("The one that is wanted, or else the newest.")},
+        metadata={"type": "integer", **about("The one that is wanted, or else the newest.")},
     )
-    generation = fields.Integer(metadata=_about("Rises with every change of what is wanted."))
+    generation = fields.Integer(metadata=about("Rises with every change of what is wanted."))
     placement = fields.Nested(
         PlacementSchema, attribute="wanted.placement", dump_default=None, allow_none=True
     )
-    target = fields.Integer(metadata=_about("How many replicas the placement calls for."))
+    target = fields.Integer(metadata=about("How many replicas the placement calls for."))
     ready = fields.Function(lambda model: len(model.ready_replicas), metadata={"type": "integer"})
     replicas = fields.List(fields.Nested(ReplicaSchema))
-    failures = fields.List(fields.Nested(FailureSchema), metadata=_about("Since the last deploy."))
+    failures = fields.List(fields.Nested(FailureSchema), metadata=about("Since the last deploy."))
     versions = fields.List(fields.Nested(VersionSchema))
     deadline = fields.DateTime(allow_none=True)
     created_at = fields.DateTime()
@@ -189,7 +184,7 @@ class UndeployedSchema(Schema):
 
 class EventSchema(Schema):
     at = fields.DateTime()
-    event = fields.String(metadata=_about("A command, a failure, or the state that it entered."))
+    event = fields.String(metadata=about("A command, a failure, or the state that it entered."))
     version = fields.Integer(allow_none=True)
     generation = fields.Integer()
     cause = fields.String()

@@ -11,11 +11,11 @@ from callboard.store import Doc
 from web.audit import recorded
 from web.context import now, send, sent, store
 from web.v2 import model_schemas as shapes
-from web.v2.base import Blueprint, PageQuery, needs, page_of, takes_up_to
+from web.v2.base import BINARY, Blueprint, PageQuery, needs, page_of, takes_up_to
 
 blueprint = Blueprint("models", "Models: their versions, and where they are deployed.")
 
-_ZIP = {"content": {"application/zip": {"schema": {"type": "string", "format": "binary"}}}}
+_ZIP = {"content": {"application/zip": {"schema": BINARY}}}
 
 
 def _id_of(name: str) -> str:

@@ -8,13 +8,9 @@ from marshmallow.validate import Length, Range
 from callboard import limits
 from callboard.autograders.grades import Visibility
 from callboard.grading.states import Status
-from callboard.schemas import Flag, Text
+from callboard.schemas import Flag, Text, about
 from callboard.submissions.matching import Fit
 from web.v2.base import PageQuery, Word
-
-
-def _about(description: str) -> dict[str, Any]:
-    return {"metadata": {"description": description}}
 
 
 def _points(**options: Any) -> fields.Float:
@@ -26,8 +22,8 @@ def _name(**options: Any) -> Text:
 
 
 def _key() -> Text:
-    about = _about("Sent again with the same request, it gives the same run.")
-    return Text(load_default=None, validate=Length(min=1), **about)
+    said = about("Sent again with the same request, it gives the same run.")
+    return Text(load_default=None, validate=Length(min=1), metadata=said)
 
 
 class FileSchema(Schema):
@@ -46,12 +42,12 @@ class NewSubmissionSchema(Schema):
     students = fields.List(
         fields.Nested(StudentSchema), required=True, validate=Length(1, limits.GROUP_STUDENTS)
     )
-    file = fields.Nested(FileSchema, load_default=None, **_about("A zip; null if none came."))
-    source = Text(load_default="", **_about("What the download calls it."))
+    file = fields.Nested(FileSchema, load_default=None, metadata=about("A zip; null if none came."))
+    source = Text(load_default="", metadata=about("What the download calls it."))
     late = Flag(load_default=False)
-    submitted_at = Text(load_default=None, **_about("ISO 8601, where the LMS says."))
+    submitted_at = Text(load_default=None, metadata=about("ISO 8601, where the LMS says."))
     notes = fields.List(Text(), load_default=list, validate=Length(max=limits.SUBMISSION_NOTES))
-    problem = Text(load_default="", **_about("Why there is no file, if one was handed in."))
+    problem = Text(load_default="", metadata=about("Why there is no file, if one was handed in."))
 
 
 class SubmissionSchema(NewSubmissionSchema):
@@ -62,7 +58,9 @@ class UploadQuery(Schema):
     student = _name(required=True, validate=Length(min=1))
     name = _name(load_default="")
     email = _name(load_default="")
-    filename = Text(load_default="submission.zip", **_about("Names a body that is not a form."))
+    filename = Text(
+        load_default="submission.zip", metadata=about("Names a body that is not a form.")
+    )
     idempotency_key = _key()
 
 
@@ -71,12 +69,12 @@ class HistoryQuery(PageQuery):
 
 
 class DownloadSchema(Schema):
-    download = Text(required=True, **_about("The id of a stored zip of the class's work."))
-    roster = Text(load_default=None, **_about("The id of a stored CSV."))
+    download = Text(required=True, metadata=about("The id of a stored zip of the class's work."))
+    roster = Text(load_default=None, metadata=about("The id of a stored CSV."))
 
 
 class ClassSchema(DownloadSchema):
-    download = Text(**_about("The id of a stored zip of the class's work."))
+    download = Text(metadata=about("The id of a stored zip of the class's work."))
     submissions = fields.List(
         fields.Nested(NewSubmissionSchema), validate=Length(1, limits.RUN_STUDENTS)
     )
@@ -137,13 +135,15 @@ class StudentViewSchema(Schema):
 class StaffViewSchema(StudentViewSchema):
     detail = fields.String(required=True)
     notes = fields.List(fields.String(), required=True)
-    possible = _points(required=True, **_about("What this one result's tests add up to."))
+    possible = _points(required=True, metadata=about("What this one result's tests add up to."))
     visibility = Word(Visibility, required=True)
     log_visibility = Word(Visibility, required=True)
 
 
 class FeedbackQuery(Schema):
-    published = fields.Boolean(load_default=False, **_about("Needs the course's admin token."))
+    published = fields.Boolean(
+        load_default=False, metadata=about("Needs the course's admin token.")
+    )
 
 
 class GradeSchema(Schema):
@@ -158,7 +158,7 @@ class GradeSchema(Schema):
 
 
 class GradesQuery(Schema):
-    run = Text(load_default=None, **_about("Only this run's results."))
+    run = Text(load_default=None, metadata=about("Only this run's results."))
 
 
 class GradePageQuery(PageQuery, GradesQuery):
@@ -166,4 +166,4 @@ class GradePageQuery(PageQuery, GradesQuery):
 
 
 class GradebookQuery(GradesQuery):
-    column = Text(load_default=None, **_about("A Canvas assignment's title or id."))
+    column = Text(load_default=None, metadata=about("A Canvas assignment's title or id."))

@@ -19,17 +19,16 @@ from web.audit import recorded
 from web.context import now, sent, store
 from web.v2 import submission_shapes as shapes
 from web.v2.assignments import AssignmentSchema
-from web.v2.base import Blueprint, needs, page_of
+from web.v2.base import BINARY, Blueprint, needs, page_of
 from web.v2.jobs import JobSummarySchema
 from web.v2.runs import RunSchema
 
 blueprint = Blueprint("submissions", "Autograders, and the submissions that they grade.")
 
 ASSIGNMENT = "/courses/<course>/assignments/<assignment>"
-_BINARY = {"type": "string", "format": "binary"}
-_RAW = {"application/octet-stream": {"schema": _BINARY}}
+_RAW = {"application/octet-stream": {"schema": BINARY}}
 _BYTES = {"required": True, "content": _RAW}
-_FORM = {"type": "object", "properties": {"file": {"type": "array", "items": _BINARY}}}
+_FORM = {"type": "object", "properties": {"file": {"type": "array", "items": BINARY}}}
 _UPLOAD = {"required": True, "content": {"multipart/form-data": {"schema": _FORM}, **_RAW}}
 
 
