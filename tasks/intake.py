@@ -62,6 +62,7 @@ class _Message(virtual.Message):
 
 class _Channel(redis.Channel):
     Message = _Message
+    do_restore = False  # what it holds when it stops, a sweep or a heartbeat repeats
 
     def basic_consume(
         self, queue: str, no_ack: bool, callback: Callable[[Any], None], *tag: Any, **options: Any

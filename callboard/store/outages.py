@@ -2,6 +2,8 @@
 
 from pymongo.errors import BulkWriteError, ConnectionFailure, OperationFailure, WriteConcernError
 
+# A server that is not, or no longer, the primary. The driver leaves these raw in a write's reply.
+_NOT_PRIMARY = {91, 189, 10107, 11600, 11602, 13435, 13436}
 # CursorNotFound, QueryPlanKilled and CursorKilled: a read that was under way on the last primary.
 _BROKEN_READS = {43, 175, 237}
 
@@ -10,8 +12,12 @@ def is_outage(error: BaseException) -> bool:
     """Whether MongoDB is down, or changing its primary. A write may have been made all the same."""
     if isinstance(error, ConnectionFailure | WriteConcernError):
         return True
-    if isinstance(error, BulkWriteError) and error.details.get("writeConcernErrors"):
-        return True
-    return isinstance(error, OperationFailure) and (
-        error.code in _BROKEN_READS or error.has_error_label("RetryableWriteError")
-    )
+    if not isinstance(error, OperationFailure):
+        return False
+    codes = {error.code}
+    if isinstance(error, BulkWriteError):
+        if error.details.get("writeConcernErrors"):
+            return True
+        codes = {each["code"] for each in error.details["writeErrors"]}
+    passing = codes & (_NOT_PRIMARY | _BROKEN_READS)
+    return bool(passing) or error.has_error_label("RetryableWriteError")

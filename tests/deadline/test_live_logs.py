@@ -45,7 +45,7 @@ def stream(operator, job):
         headers = {"Last-Event-ID": after} if after else {}
         route, found = f"/api/v2/jobs/{job['_id']}/log/stream", []
         with operator.get(route, headers=headers, buffered=False) as response:
-            for frame in response.response:
+            for frame in filter(None, response.response):
                 if frame.startswith(b":"):
                     break
                 lines = [line.split(": ", 1)[1] for line in frame.decode().strip().split("\n")]

@@ -2,6 +2,7 @@ import hashlib
 import random
 
 import pytest
+from pymongo.errors import AutoReconnect
 
 from callboard import files
 from callboard.errors import Conflict, Invalid, NotFound, TooLarge
@@ -88,3 +89,15 @@ def test_a_file_is_served_to_workers_the_operator_and_its_own_course(
     assert other.get(url).status_code == 403
     assert client_with(app, None).get(url).status_code == 401
     assert operator.get("/api/v2/files/none").status_code == 404
+
+
+def test_an_outage_as_a_download_begins_is_a_503(store, clock, cluster, monkeypatch):
+    """A 500 would count against the worker that wanted the file."""
+    file = put(store, clock)
+
+    def reset(*_):
+        raise AutoReconnect("connection reset by peer")
+
+    monkeypatch.setattr(store.file_chunks, "find_one", reset)
+
+    assert cluster.get(f"/api/v2/files/{file['id']}").status_code == 503

@@ -6,6 +6,7 @@ from pymongo.errors import (
     NotPrimaryError,
     OperationFailure,
     WriteConcernError,
+    WriteError,
 )
 
 from callboard.pace import Pace
@@ -19,6 +20,8 @@ OF_A_STEP_DOWN = [
     NotPrimaryError("not primary"),
     WriteConcernError("operation was interrupted", 11602, INTERRUPTED),
     BulkWriteError({"writeErrors": [], "writeConcernErrors": [INTERRUPTED]}),
+    WriteError("Not primary while writing to callboard.runs", 189),
+    BulkWriteError({"writeErrors": [{"code": 189}], "writeConcernErrors": []}),
     CursorNotFound("cursor id 7 not found", 43),
 ]
 

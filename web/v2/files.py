@@ -1,3 +1,5 @@
+from itertools import chain
+
 from flask import Response
 
 from callboard import files
@@ -23,8 +25,10 @@ def download_file(file_id: str) -> Response:
         or file["owner"] in map(files.course_owner, courses)
     ):
         raise Forbidden("this needs the operator's token, or an admin's of the file's course")
+    chunks = files.chunks_of(files.open_file(store(), file_id))
+    first = next(chunks, b"")  # an error before any byte is sent must come here, to be explained
     return Response(
-        files.chunks_of(files.open_file(store(), file_id)),
+        chain([first], chunks),
         content_type="application/octet-stream",
         headers={"Content-Length": file["size"], "ETag": f'"{file["sha256"]}"'},
     )

@@ -66,6 +66,7 @@ def log_stream(job_id: str) -> Response:
 
 
 def _frames(of: Services, job_id: str, place: Place) -> Iterator[str]:
+    yield ""  # sends the headers, so that an outage ends the stream and is no 500
     with of.hub.bell(job=job_id) as changed:
         while True:
             changed.clear()
