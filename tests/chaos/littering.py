@@ -13,7 +13,7 @@ from redis import RedisError
 
 from callboard.predictions import wire
 from tasks import names
-from tasks.dispatch import JOBS_CHANNEL
+from tasks.notices import JOBS_CHANNEL
 from tests.support.junk import JUNK, forged_replies, forged_requests, malformed, message
 
 _TASKS = [
