@@ -86,8 +86,11 @@ class Hub:
 
     def _pass_on(self, data: bytes) -> None:
         """The start of a subscription names no change, and follows a gap: anything may have."""
-        for change in changes_in(data) or [None]:
+        changes = changes_in(data)
+        for change in changes:
             self._tell(change)
+        if not changes:
+            self._tell(None)
 
     def _tell(self, change: JobChanged | None) -> None:
         with self._lock:
