@@ -57,7 +57,10 @@ def start_a_job_on_a(fleet, clients):
 
 
 def test_without_the_lease_check_a_double_result_is_caught(sabotaged):
-    unchecked = {"if held and (": "if (", ', "lease.id": attempt["lease"]}': "}"}
+    unchecked = {
+        "if held and (": 'job["lease"] = {"id": lease_id}\n    if (',
+        ', "lease.id": attempt["lease"]}': "}",
+    }
     with sabotaged("callboard/grading/attempts.py", unchecked) as (fleet, clients):
         run = start_a_job_on_a(fleet, clients)
         fleet.kill("web")
