@@ -160,7 +160,8 @@ class Promises:
         ends = [end for start, end in outages if end - start > SETTINGS.interval]
         silent_since = max([worker["last_seen"], *ends])
         if departure["cause"] == "expired":
-            was_patient = now - silent_since >= 2 * SETTINGS.interval
+            # By the true time: a sweep that stalled may have read a stamp later than its `now`.
+            was_patient = self.world.now - silent_since >= 2 * SETTINGS.interval
             self.require(was_patient, 5, "a worker expired while it could not be heard, or early")
         if silent_since > worker["last_seen"]:
             self.require(departure["excused"], 5, "a worker is blamed for our own outage")
