@@ -61,7 +61,8 @@ def get(store: Store, operation_id: str, *, now: datetime) -> Doc:
 
 def matching(store: Store, query: Doc, *, now: datetime) -> list[Doc]:
     """Oldest first, and brought up to date."""
-    return [_settled(store, each, now) for each in list(store.operations.find(query).sort("_id"))]
+    found = store.operations.find(query, sort=[("_id", 1)])
+    return [_settled(store, each, now) for each in list(found)]
 
 
 def settle(store: Store, model_id: str, *, now: datetime) -> None:
