@@ -10,6 +10,7 @@ from celery import Celery
 from callboard.clock import utcnow
 from callboard.models import arrivals
 from callboard.store import Store
+from callboard.store.outages import is_outage
 from tasks.dispatch import Dispatcher
 from tasks.names import RECEIVE_MODEL
 
@@ -32,8 +33,11 @@ def start(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
             version_id = waiting.get()
             try:
                 dispatcher.send(arrivals.receive(store, version_id, utcnow))
-            except Exception:  # it is due again when its lease ends
-                log.exception("model.arrival_crashed", extra={"version": version_id})
+            except Exception as error:  # it is due again when its lease ends
+                if is_outage(error):
+                    log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
+                else:
+                    log.exception("model.arrival_crashed", extra={"version": version_id})
 
     for _ in range(_THREADS):
         threading.Thread(target=keep_receiving, daemon=True).start()

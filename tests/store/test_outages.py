@@ -12,7 +12,10 @@ from pymongo.errors import (
 from callboard.pace import Pace
 from callboard.store.outages import is_outage
 from callboard.sweeps import SWEEPS
-from tasks import control
+from tasks import arrivals, control
+from tasks.app import make_app
+from tasks.names import RECEIVE_MODEL
+from tests.support.waiting import wait_until
 from web.errors import explain
 
 INTERRUPTED = {"code": 11602, "errmsg": "operation was interrupted"}
@@ -37,6 +40,19 @@ def test_a_step_down_is_an_outage_to_web_and_control(error, store, dispatcher, m
 
     assert caplog.messages == ["server.unreachable"]
     assert explain(error).status == 503
+
+
+def test_an_outage_during_a_models_arrival_is_no_crash(store, dispatcher, monkeypatch, caplog):
+    def interrupted(*_):
+        raise NotPrimaryError("not primary")
+
+    monkeypatch.setattr(arrivals.arrivals, "receive", interrupted)
+    app = make_app("memory://")
+    arrivals.start(app, store, dispatcher)
+
+    app.tasks[RECEIVE_MODEL]("version")
+
+    assert wait_until(lambda: caplog.messages, "the log") == ["server.unreachable"]
 
 
 @pytest.mark.parametrize(
