@@ -12,7 +12,7 @@ from pymongo.errors import DuplicateKeyError
 
 from callboard import limits
 from callboard.access.tokens import digest
-from callboard.errors import Conflict, Invalid, NotFound, TooLarge
+from callboard.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
 from callboard.grading import assignments, phases, priorities
 from callboard.grading.states import JobState, Phase, Priority, RunState
 from callboard.messages import Outcome
@@ -150,7 +150,8 @@ def _check_total_size(packed_config: str, students: int) -> None:
 def _submitted_before(store: Store, repeat: Doc) -> str:
     same_key = {"course": repeat["course"], "idempotency_key": repeat["idempotency_key"]}
     first = store.runs.find_one(same_key, {"request_hash": True})
-    assert first is not None
+    if first is None:  # never acknowledged, and rolled back by a failover since the insert
+        raise Unavailable("MongoDB changed its primary; send the run again")
     if first["request_hash"] != repeat["request_hash"]:
         raise Conflict(
             f"idempotency key {quoted(repeat['idempotency_key'])} was used for run "

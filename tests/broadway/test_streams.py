@@ -89,7 +89,11 @@ def test_a_cancel_ends_the_streams_of_all_its_jobs(v1, listen, store, clock, dis
     run = v1.cs1.start(2)
     listeners = [listen(job) for job in v1.cs1.jobs(run)]
     dispatcher.send(cancelling.cancel_run(store, run, "staff", now=clock()))
-    assert [list(events) for events in listeners] == [[("state", "FAILED")]] * 2
+
+    # The second job may be seen to move up, in the moment that only the first is cancelled.
+    ended = [("state", "FAILED")]
+    assert list(listeners[0]) == ended
+    assert list(listeners[1]) in (ended, [("position", 0), *ended])
 
 
 def test_a_finished_job_gives_its_last_state_and_an_unknown_one_is_refused(v1):

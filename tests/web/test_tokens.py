@@ -49,6 +49,7 @@ def test_staff_see_and_revoke_only_their_courses_tokens(operator, staff):
 
 
 def test_what_was_done_is_recorded_by_name_and_what_was_refused_is_not(app, operator, staff, clock):
+    clock.advance(1)  # entries of one millisecond have no order
     ada = create(operator, scope="admin", course="cs1", name="ada").json
     clock.advance(1)
     client_with(app, ada["token"]).delete("/api/v2/tokens/unknown")
