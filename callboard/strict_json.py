@@ -13,7 +13,12 @@ class MalformedJson(Invalid):
 
 def parse_json(body: bytes | str) -> Any:
     try:
-        value = json.loads(body, parse_constant=_refuse_constant)
+        text = (
+            body
+            if isinstance(body, str)
+            else body.decode(json.detect_encoding(body), "surrogatepass")
+        )
+        value = _DECODER.decode(text)
     except RecursionError:
         raise _too_deep() from None
     except ValueError as error:
@@ -24,6 +29,9 @@ def parse_json(body: bytes | str) -> Any:
 
 def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a number")
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)  # `json.loads` makes one each time
 
 
 def _check_depth(value: Any) -> None:
