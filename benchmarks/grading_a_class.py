@@ -2,9 +2,11 @@
 
 import csv
 import os
+import re
 import subprocess
 import tempfile
 import threading
+import time
 import zipfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -79,11 +81,22 @@ def _grade(folder: Path, students: int, where: str, env: Mapping[str, str] | Non
     argv = python_module("callboard", "grade", "hw", "class.zip", where)
     with (folder / "said.txt").open("w") as said:
         command = subprocess.Popen(argv, cwd=folder, env=env, stdout=said, stderr=said)
-        _, command.returncode, usage = os.wait4(command.pid, 0)
+        peak = _peak_megabytes(command)
     assert command.returncode == 0, (folder / "said.txt").read_text()
     with (folder / "grades.csv").open() as grades:
         assert [row["score"] for row in csv.DictReader(grades)] == ["1"] * students
-    return usage.ru_maxrss / 1000
+    return peak
+
+
+def _peak_megabytes(command: subprocess.Popen[bytes]) -> float:
+    """Waits for it. Its `ru_maxrss` would start at the size of this process, which forked it."""
+    peak = 0.0
+    while command.poll() is None:
+        status = Path(f"/proc/{command.pid}/status").read_text()
+        if found := re.search(r"VmHWM:\s*(\d+) kB", status):
+            peak = int(found[1]) / 1000
+        time.sleep(0.05)
+    return peak
 
 
 def _bare_loop(folder: Path) -> None:

@@ -25,11 +25,14 @@ def measure() -> Iterator[Figure]:
         with throwaway() as system:
             package = _package(system.folder)
             rises = _rises(system, lambda: upload(system, package))  # noqa: B023
+            system.client.models.delete(next(system.client.models.list())["name"])
+            again = _rises(system, lambda: upload(system, package))  # noqa: B023
         # The record goes through MongoDB's cache, which fills up to the size that it was given.
         cached = rises.pop("mongodb")
         yield Figure(
             f"{way}: MongoDB's rise, with its cache", cached, "MB", at_most=_TARGET_MEGABYTES
         )
+        yield Figure(f"{way}: MongoDB's rise for a second upload", again["mongodb"], "MB")
         name = max(rises, key=rises.__getitem__)
         title = f"{way}: the largest rise of any other process ({name})"
         yield Figure(title, rises[name], "MB", at_most=_TARGET_MEGABYTES)
