@@ -1,6 +1,5 @@
 """Graders' calls with 2,000 streams open on waiting jobs, each of which every hand-out moves."""
 
-import resource
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from http.client import HTTPResponse
@@ -8,6 +7,7 @@ from itertools import islice
 
 from benchmarks import _graders
 from benchmarks.harness import Figure, interleaved
+from callboard.local import open_files
 
 _STREAMS = 2000
 _TRIAL = 2000  # jobs: long enough for every stream to be told its position
@@ -16,8 +16,7 @@ _MOST_LINES = 1000
 
 
 def measure() -> Iterator[Figure]:
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * _STREAMS, most_files), most_files))
+    open_files.allow_many()
     with _graders.course() as (quiet, _), _graders.course() as (watched, _), ExitStack() as opened:
         for system in (quiet, watched):
             _graders.submit(system.url, _TRIAL * (_REPEATS + 1))

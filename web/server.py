@@ -4,10 +4,8 @@ The master never imports the app: it stays small, and gevent patches each worker
 pymongo and redis are loaded there.
 """
 
-import contextlib
 import logging
 import os
-import resource
 import socket
 import sys
 import threading
@@ -20,6 +18,7 @@ from gunicorn.glogging import Logger
 
 from callboard import tether
 from callboard.errors import CallboardError
+from callboard.local import open_files
 from callboard.local.ports import url_of
 
 log = logging.getLogger(__name__)
@@ -55,7 +54,7 @@ class _Server(BaseApplication):  # type: ignore[misc]
 
 def serve(listener: socket.socket, processes: int) -> None:
     """Serve on a bound socket until SIGTERM."""
-    _allow_many_files()
+    open_files.allow_many()
     log.info("web.listening", extra={"url": url_of(listener)})
     master = os.getpid()
     options = {
@@ -86,11 +85,3 @@ def _watch_for_stop(worker: Any) -> None:
         worker.wsgi.extensions["callboard"].hub.stop()
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-def _allow_many_files() -> None:
-    """The usual soft limit of 1,024 would stop the API long before `CONNECTIONS`."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 2 * CONNECTIONS if hard == resource.RLIM_INFINITY else min(2 * CONNECTIONS, hard)
-    with contextlib.suppress(ValueError, OSError):  # macOS has a lower ceiling of its own
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

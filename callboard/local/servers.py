@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from callboard.errors import Conflict, Unavailable
-from callboard.local import programs
+from callboard.local import open_files, programs
 from callboard.local.readiness import wait_until_ready
 from callboard.supervisor import Child
 
@@ -35,6 +35,7 @@ class Server(Child):
 
     def start(self) -> None:
         _make_private(self.socket_path.parent)
+        open_files.allow_many()
         super().start()
 
     def wait_until_ready(self) -> None:

@@ -1,12 +1,14 @@
 import os
+import resource
 import stat
 
 import psutil
 import pytest
 
 from callboard.errors import Conflict, Unavailable
-from callboard.local import programs, servers
+from callboard.local import open_files, programs, servers
 from tasks.app import connect_redis
+from tests.support.servers import running
 
 
 def fake_program(folder, name, script):
@@ -74,3 +76,15 @@ def test_a_redis_too_old_for_predictions_is_passed_over(tmp_path, monkeypatch, r
     monkeypatch.setattr(programs, "installed", lambda name: tmp_path / "ours")
 
     assert (servers._recent_redis() == on_path) is is_used
+
+
+def test_mongodb_is_not_held_to_the_usual_limit_of_open_files():
+    before = _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(1024, hard), hard))
+    try:
+        with running(servers.mongodb) as server:
+            soft, _ = psutil.Process(server.pid).rlimit(resource.RLIMIT_NOFILE)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+    assert soft >= min(open_files.ENOUGH, hard)
