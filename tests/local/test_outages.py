@@ -19,8 +19,9 @@ def fleet():
         yield fleet
 
 
-def submit(fleet, students=STUDENTS, seconds=0.2):
-    roster = [{"STUDENT": f"s{number}", "SECONDS_": seconds} for number in range(students)]
+def submit(fleet, students=STUDENTS, first_takes=0.2):
+    roster = [{"STUDENT": f"s{number}", "SECONDS_": 0.2} for number in range(students)]
+    roster[0]["SECONDS_"] = first_takes
     return fleet.client.runs.submit("cs1", "echo", roster)["id"]
 
 
@@ -53,10 +54,10 @@ def test_a_run_finishes_when_redis_is_killed_and_comes_back_empty(fleet):
 
 
 def test_a_run_finishes_when_everything_is_killed(fleet):
-    run_id = submit(fleet)
+    run_id = submit(fleet, first_takes=6)  # so that a job is sure to be cut short
     wait_for_progress(fleet, run_id, finished=2, queued=1)
     acknowledged = list(fleet.client.jobs.list(run_id, state="finished"))
-    fleet.kill(*fleet.children)
+    fleet.kill(*reversed(fleet.children))  # workers first, before they can finish it
     fleet.revive(*fleet.children)
 
     assert_one_result_each(fleet, run_id)
