@@ -9,6 +9,7 @@ each message is made anew from the few parts that Callboard's own have, and the 
 import base64
 import logging
 from collections.abc import Callable
+from queue import Empty
 from typing import Any
 
 from celery.worker.consumer import Consumer
@@ -80,7 +81,7 @@ class _Channel(redis.Channel):
     def _brpop_read(self, **options: Any) -> Any:
         try:
             return super()._brpop_read(**options)
-        except (RedisError, OSError):
+        except (Empty, RedisError, OSError):  # `Empty` is a wait that ended with no message
             raise
         except Exception as error:  # whatever reading the entry, or handing it to a task, raised
             log.warning("message.dropped", extra={"error": type(error).__name__})

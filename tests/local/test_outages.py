@@ -64,6 +64,7 @@ def test_a_run_finishes_when_everything_is_killed(fleet):
     finished = list(fleet.client.jobs.list(run_id))
     assert all(job in finished for job in acknowledged)
     assert any(len(job["attempts"]) > 1 for job in finished)
+    assert "message.dropped" not in fleet.log("a")  # its private queue was idle all along
 
 
 @pytest.mark.parametrize("role", ["control", "beat"])
