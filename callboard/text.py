@@ -25,6 +25,10 @@ def time_ordered_id(now: datetime) -> str:
     return f"{int(now.timestamp()):08x}{now.microsecond // 1000:03x}{secrets.token_hex(7)[:13]}"
 
 
+def new_token() -> str:
+    return "cb_" + secrets.token_urlsafe(24)
+
+
 def checked_name(what: str, name: str) -> str:
     """The name of a course, assignment, worker or model, fit for a path, a key and a queue."""
     if len(name) > limits.NAME_LENGTH or not _NAME.fullmatch(name):

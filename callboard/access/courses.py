@@ -8,7 +8,7 @@ from callboard.access import tokens
 from callboard.errors import Conflict, NotFound
 from callboard.store import Doc, Store
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import checked_name, quoted
+from callboard.text import checked_name, new_token, quoted
 
 
 def create(store: Store, name: str, *, now: datetime) -> tuple[Doc, str]:
@@ -18,7 +18,7 @@ def create(store: Store, name: str, *, now: datetime) -> tuple[Doc, str]:
         store.courses.insert_one(course)
     except DuplicateKeyError:
         raise Conflict(f"course {quoted(name)} already exists") from None
-    secret = tokens.new_secret()
+    secret = new_token()
     tokens.grant(store, secret, tokens.Scope.ADMIN, name, now=now)
     return course, secret
 

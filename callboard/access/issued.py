@@ -7,7 +7,7 @@ from callboard.access.tokens import COURSE_SCOPES, Caller, Scope
 from callboard.errors import Invalid, NotFound
 from callboard.store import Doc, Store, within
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import quoted
+from callboard.text import new_token, quoted
 
 
 def create(
@@ -23,7 +23,7 @@ def create(
         raise Invalid(f"a token with the scope '{scope}' {belongs}")
     if course is not None:
         courses.get(store, course)
-    secret = tokens.new_secret()
+    secret = new_token()
     return tokens.grant(store, secret, scope, course, name=name, now=now), secret
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import secrets
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -44,10 +43,6 @@ class Caller:
         if self.is_operator:
             return None
         return sorted({course for _, course in self.grants if course and self.may(scope, course)})
-
-
-def new_secret() -> str:
-    return "cb_" + secrets.token_urlsafe(24)
 
 
 def digest(secret: str) -> str:

@@ -3,13 +3,13 @@
 import contextlib
 import fcntl
 import os
-import secrets
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from callboard.errors import Conflict
 from callboard.settings import variable
+from callboard.text import new_token
 
 ENV_SETTINGS = ("url", "token", "cluster_token", "mongodb_url", "broker_url")
 
@@ -37,7 +37,7 @@ def kept_token(folder: Path, name: str) -> str:
     path = folder / name
     token = path.read_text().strip() if path.exists() else ""
     if not token:
-        token = "cb_" + secrets.token_urlsafe(24)
+        token = new_token()
         _write_private(path, token + "\n")
     return token
 
