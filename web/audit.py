@@ -9,9 +9,7 @@ from flask import request
 
 from callboard.access import audit
 from web.auth import caller
-from web.context import now, store
-
-View = Callable[..., Any]
+from web.context import View, now, store
 
 
 def recording(action: str, target: str) -> AbstractContextManager[None]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from flask import current_app
 
@@ -18,6 +18,7 @@ from web.following import Following
 from web.hub import Hub
 
 T = TypeVar("T")
+View = Callable[..., Any]  # a route's function
 
 
 @dataclass(frozen=True)

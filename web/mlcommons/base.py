@@ -16,10 +16,10 @@ from callboard.strict_json import parse_json
 from callboard.text import quoted
 from web.auth import bearer_or_basic_token, caller
 from web.bodies import read_inflated
+from web.context import View
 from web.errors import Refusal
 
 PREFIX = "/_plugins/_ml"
-View = Callable[..., Any]
 
 _ERROR_TYPES = {
     400: "illegal_argument_exception",

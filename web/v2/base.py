@@ -19,11 +19,11 @@ from callboard.strict_json import parse_json
 from callboard.text import unpack
 from web.auth import caller
 from web.bodies import read_body
+from web.context import View
 from web.errors import Refusal
 
 PREFIX = "/api/v2"
 BINARY = {"type": "string", "format": "binary"}  # OpenAPI's schema for raw bytes
-View = Callable[..., Any]
 
 
 class _Parser(FlaskParser):
