@@ -1,10 +1,15 @@
-"""Counts and spans of time, as a sentence gives them."""
+"""Counts, points and spans of time, as a sentence gives them."""
 
 _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"))
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def spell_points(points: float | None) -> str:
+    """`7.5` or `10`, never `1e+06` or `0.30000000000000004`."""
+    return "" if points is None else f"{round(points, 4) + 0:.4f}".rstrip("0").rstrip(".")
 
 
 def spell_seconds(seconds: float) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 
 from callboard.autograders.grades import Visibility
 from callboard.gradebooks.lines import Line
-from callboard.gradebooks.tables import spell_points
 from callboard.grading.states import RAN_WELL, Status
+from callboard.wording import spell_points
 
 Json = dict[str, Any]
 

@@ -15,10 +15,10 @@ from callboard.cli.grade_options import note
 from callboard.client.transport import Json
 from callboard.errors import Invalid
 from callboard.gradebooks.rosters import Student
-from callboard.gradebooks.tables import spell_points
 from callboard.grading.states import Status
 from callboard.submissions.classes import one_submission
 from callboard.submissions.downloads import as_one_file
+from callboard.wording import spell_points
 from workers.autograding.local import kept, local_run
 
 

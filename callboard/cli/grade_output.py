@@ -18,8 +18,8 @@ from callboard.autograders.spec import Autograder
 from callboard.cli.output import cell
 from callboard.client.transport import Json
 from callboard.clock import utcnow
-from callboard.gradebooks.tables import spell_points
 from callboard.grading.states import Status
+from callboard.wording import spell_points
 
 _BINS = 10
 _BAR_WIDTH = 40

@@ -10,6 +10,7 @@ from callboard.cli.run_progress import check_complete, print_run, wait_with_prog
 from callboard.client import Client
 from callboard.client.regrades import Change, SelectedWork, Verdict
 from callboard.grading.states import RAN_WELL, Status, Version
+from callboard.wording import spell_points
 
 
 @click.command()
@@ -118,7 +119,7 @@ def _row(work: SelectedWork, after: Verdict | None = None) -> dict[str, Any]:
 def _brief(verdict: Verdict) -> str:
     status, score = verdict["status"], verdict["score"]
     if status != Status.GRADED:
-        return status if score is None else f"{score:g} ({status})"
+        return status if score is None else f"{spell_points(score)} ({status})"
     if score is None:
         return "passed" if verdict["success"] else "failed"
-    return f"{score:g}"
+    return spell_points(score)

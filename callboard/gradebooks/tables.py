@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from callboard import limits
 from callboard.decoding import decode
 from callboard.errors import Invalid, TooLarge
+from callboard.wording import spell_points
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 30
@@ -103,11 +104,6 @@ def _spelled(cell: Cell) -> str:
     if isinstance(cell, str):
         return f"'{cell}" if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else cell
     return spell_points(cell)
-
-
-def spell_points(points: float | None) -> str:
-    """`7.5` or `10`, never `1e+06` or `0.30000000000000004`."""
-    return "" if points is None else f"{round(points, 4) + 0:.4f}".rstrip("0").rstrip(".")
 
 
 def read_points(cell: str) -> float | None:

@@ -3,11 +3,11 @@
 from datetime import datetime
 
 from callboard.errors import Conflict, NotFound
-from callboard.gradebooks.tables import spell_points
 from callboard.grading import assignments
 from callboard.grading.states import Status
 from callboard.store import Doc, Store
 from callboard.text import quoted, time_ordered_id
+from callboard.wording import spell_points
 
 
 def decide(

@@ -12,9 +12,8 @@ from flask import request, url_for
 from markupsafe import Markup
 
 from callboard import limits
-from callboard.gradebooks.tables import spell_points
 from callboard.text import random_id
-from callboard.wording import counted, spell_seconds, spell_wait
+from callboard.wording import counted, spell_points, spell_seconds, spell_wait
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
