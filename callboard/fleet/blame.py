@@ -5,7 +5,6 @@ later, when two workers that it failed on have each done a job well since. Succe
 proves nothing: two hosts can break in the same minute.
 """
 
-import re
 from datetime import UTC, datetime
 from functools import partial
 
@@ -18,7 +17,6 @@ from callboard.store import Doc, Store
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
 _MOST_WORKERS = 1000
-_STARTS_WITH_ASSIGNMENT = re.compile(r"assignment (?P<course>[^/ ]+)/\S+")
 
 
 def work_of(jobs: list[Doc]) -> list[str]:
@@ -33,14 +31,6 @@ def jobs_of(work: str) -> Doc | None:
     course, _, assignment = name.partition("/")
     matches = {"job": {"_id": name}, "assignment": {"course": course, "assignment": assignment}}
     return matches.get(kind)
-
-
-def as_told_to(courses: list[str], text: str) -> str:
-    """A line of a worker's history, without the name of another course's assignment."""
-    named = _STARTS_WITH_ASSIGNMENT.match(text)
-    if named is None or named["course"] in courses:
-        return text
-    return "another course's assignment" + text[named.end() :]
 
 
 def charge(

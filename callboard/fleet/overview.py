@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from callboard.fleet import blame, workers
+from callboard.fleet import privacy, workers
 from callboard.fleet.health import Health
 from callboard.fleet.states import DISK
 from callboard.grading import leases, outcomes
@@ -10,24 +10,29 @@ from callboard.store import Doc, Store
 from callboard.store.paging import Cursor, Page
 
 
-def listing(store: Store, cursor: Cursor, *, alive: bool | None = None, now: datetime) -> Page:
+def listing(
+    store: Store,
+    courses: list[str] | None,
+    cursor: Cursor,
+    *,
+    alive: bool | None = None,
+    now: datetime,
+) -> Page:
     found = workers.listing(store, cursor, alive=alive)
-    return Page(rows(store, found.items, now=now), found.next)
+    return Page(rows(store, found.items, courses, now=now), found.next)
 
 
-def rows(store: Store, found: list[Doc], *, now: datetime) -> list[Doc]:
+def rows(store: Store, found: list[Doc], courses: list[str] | None, *, now: datetime) -> list[Doc]:
     running = leases.count_by_worker(store, [worker["_id"] for worker in found])
-    return [_row(worker, running[worker["_id"]], now) for worker in found]
+    return [
+        _row(privacy.as_told_to(courses, worker), running[worker["_id"]], now) for worker in found
+    ]
 
 
 def detail(store: Store, worker_id: str, courses: list[str] | None, *, now: datetime) -> Doc:
     """A row with the history, and the recent outcomes on these courses' assignments."""
-    (row,) = rows(store, [workers.get(store, worker_id, with_history=True)], now=now)
+    (row,) = rows(store, [workers.get(store, worker_id, with_history=True)], courses, now=now)
     compared = outcomes.compare(store, worker_id)
-    if courses is not None:
-        row["history"] = [
-            {**line, "why": blame.as_told_to(courses, line["why"])} for line in row["history"]
-        ]
     return row | {
         "flag": outcomes.flag_for(compared),
         "outcomes": [each for each in compared if courses is None or each.course in courses],

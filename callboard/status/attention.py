@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from callboard import limits
-from callboard.fleet import liveness, workers
+from callboard.fleet import liveness, privacy, workers
 from callboard.fleet.health import Health
 from callboard.fleet.states import WHY_GONE, Departure, WorkerStatus
 from callboard.grading import queue
@@ -65,7 +65,7 @@ def concerns(
         *(_models(store) if courses is None else ()),
         *_long_wait(reading),
         *_jobs_without_score(store, courses, now),
-        *_workers(store, now),
+        *_workers(store, courses, now),
     ]
     return sorted(found, key=lambda concern: concern.severity is not Severity.PROBLEM)
 
@@ -123,13 +123,13 @@ def _jobs_without_score(
             yield Concern(Severity.WARNING, text, Subject.RUN, group["run"])
 
 
-def _workers(store: Store, now: datetime) -> Iterator[Concern]:
+def _workers(store: Store, courses: list[str] | None, now: datetime) -> Iterator[Concern]:
     def lost(worker: Doc) -> str:
         ago = spell_seconds((now - worker["departure"]["at"]).total_seconds())
         return f"was lost {ago} ago: {WHY_GONE[worker['departure']['cause']]}"
 
     def cooling(worker: Doc) -> str:
-        return f"is cooling down: {Health.of(worker).reason}"
+        return f"is cooling down: {Health.of(privacy.as_told_to(courses, worker)).reason}"
 
     def flagged(worker: Doc) -> str:
         return f"may be faulty: {worker['health']['flag']}"

@@ -66,7 +66,7 @@ def test_blame_trials_flags_discovery_and_listings_all_use_an_index(real_store, 
         for worker in "ab":
             assert work(board, worker)
         discovery.follow(real_store, {"host": 2}, now=clock())
-        overview.listing(real_store, Cursor(), now=clock())
+        overview.listing(real_store, None, Cursor(), now=clock())
         assert overview.detail(real_store, "a", None, now=clock())["failures"] == 0
 
     assert [each["command"] for each in operations if "COLLSCAN" in each["planSummary"]] == []

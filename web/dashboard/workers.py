@@ -27,7 +27,7 @@ def listing() -> str:
         found = workers.listing(store(), pages.cursor(), alive=alive, status=status)
     return pages.render(
         "workers.html",
-        workers=overview.rows(store(), found.items, now=now()),
+        workers=overview.rows(store(), found.items, pages.courses(), now=now()),
         after=found.next,
         why_gone=WHY_GONE,
         counts=workers.count_by_status(store()),

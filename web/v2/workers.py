@@ -101,8 +101,7 @@ class DrainSchema(Schema):
 @blueprint.response(200, page_of(WorkerSchema))
 def list_workers(query: dict[str, Any]) -> Page:
     """List workers: one row for each id, dead ones included."""
-    courses_with(Scope.ADMIN)
-    return overview.listing(store(), **query, now=now())
+    return overview.listing(store(), courses_with(Scope.ADMIN), **query, now=now())
 
 
 @blueprint.route("/workers/<worker_id>")
@@ -132,4 +131,4 @@ def resume_worker(worker_id: str) -> Doc:
 
 
 def _row(worker: Doc) -> Doc:
-    return overview.rows(store(), [worker], now=now())[0]
+    return overview.rows(store(), [worker], None, now=now())[0]
