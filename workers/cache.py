@@ -73,14 +73,14 @@ class FileCache(Cache):
         self._transport = transport
 
     @contextmanager
-    def unpacked(self, file: File, bounds: archives.Bounds = _ANY_PACKAGE) -> Iterator[Path]:
+    def unpacked(self, file: File) -> Iterator[Path]:
         """The folder that an archive unpacks to, to read until the block ends."""
 
         def fill(folder: Path) -> None:
             archive = folder.with_name("archive")
             with archive.open("wb") as out:
                 self.download(file, out)
-            archives.unpack(archive, folder, bounds)
+            archives.unpack(archive, folder, _ANY_PACKAGE)
             archive.unlink()
 
         with self.entry(_hash(file), fill) as entry:

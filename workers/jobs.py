@@ -1,18 +1,20 @@
 """Runs one claimed job."""
 
+import hashlib
 import logging
 import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 
-from callboard.autograders.spec import BOUNDS
 from callboard.client.transport import Json
 from callboard.errors import Removed, Unavailable
 from callboard.grading.reports import Report
 from callboard.grading.stages import Stage
 from callboard.grading.states import Status
 from workers.autograding import Grader
+from workers.autograding.unpacking import unpack_bundle
 from workers.cache import FileCache
 from workers.sandbox import Sandbox
 from workers.sandbox.output import OnOutput
@@ -63,8 +65,18 @@ class JobRunner:
     def _grade(self, job: Json, stop: threading.Event, on_output: OnOutput | None) -> Report:
         """The autograder is cached. A student's work is not: its file has no name on this disk."""
         with (
-            self._cache.unpacked(job["autograder"]["file"], BOUNDS) as bundle,
+            self._bundle(job["autograder"]["file"]) as bundle,
             tempfile.TemporaryFile() as submission,
         ):
             self._cache.download(job["submission"]["file"], submission)
             return self._grader.grade(job, bundle, submission, stop=stop, on_output=on_output)
+
+    def _bundle(self, file: Json) -> AbstractContextManager[Path]:
+        def fill(folder: Path) -> None:
+            with tempfile.TemporaryFile(dir=folder.parent) as zipped:
+                self._cache.download(file, zipped)
+                unpack_bundle(zipped, folder)
+
+        # Not the file's own hash, which is the key of a copy with nothing mended.
+        key = hashlib.sha256(f"autograder {file['sha256']}".encode()).hexdigest()
+        return self._cache.entry(key, fill)

@@ -57,6 +57,19 @@ def test_an_autolab_autograder_runs_its_own_makefile_and_not_the_students(callbo
     assert grades() == {"ada": ("graded", "7"), "bo": ("graded", "1")}
 
 
+def test_scripts_saved_on_windows_run_and_other_files_keep_their_bytes(callboard, tmp_path):
+    entry = "\ufeff#!/bin/sh\r\ncd source\r\n. ./names.sh\r\n./tools/count >../$out\r\n"
+    count = '#!/bin/sh\r\necho "{\\"score\\": $(cat data.txt mixed.sh | wc -c)}"\r\n'
+    scripts = {"run_autograder": entry, "names.sh": "out=results/results.json\r\n"}
+    untouched = {"data.txt": "a\r\n", "mixed.sh": "b\nc\r\n"}
+    bundle = zipped({**scripts, "tools/count": count, **untouched})
+    write_tree(tmp_path, {"hw.zip": bundle, "class/ada/a": ""})
+
+    callboard("grade", "hw.zip", "class")
+
+    assert grades() == {"ada": ("graded", "8")}
+
+
 def test_a_results_file_that_a_student_hands_in_is_not_read(callboard, tmp_path):
     manifest = (
         'max_score = 1\n[[stages]]\nrun = "true"\n[results]\nformat = "junit"\nfile = "r/*.xml"'

@@ -58,9 +58,14 @@ def test_a_job_waits_for_files_that_the_api_can_not_serve_just_now(monkeypatch):
         if outage:
             raise outage.pop()
 
-    files = SimpleNamespace(unpacked=lambda *_: nullcontext(), download=download)
+    files = SimpleNamespace(entry=lambda *_: nullcontext(), download=download)
     grader = SimpleNamespace(grade=lambda *_, **__: PASSED)
     runner = jobs.JobRunner(None, grader, files, listen=lambda _: nullcontext())
-    job = {"id": "j", "lease": "l", "autograder": {"file": {}}, "submission": {"file": {}}}
+    job = {
+        "id": "j",
+        "lease": "l",
+        "autograder": {"file": {"sha256": ""}},
+        "submission": {"file": {}},
+    }
 
     assert runner.run(job, threading.Event()) == PASSED

@@ -60,11 +60,7 @@ def _gradescope(workspace: Workspace, autograder: Autograder, source: Path, job:
     home = workspace.add_folder(AUTOGRADER)
     workspace.working_directory = AUTOGRADER
     shutil.copytree(source, home / "source")  # fresh and writable: graders copy files into it
-    # Zipped on Windows, it has lost its mode and gained carriage returns.
-    entry = home / GRADESCOPE_ENTRY
-    script = (source / GRADESCOPE_ENTRY).read_bytes()
-    entry.write_bytes(script.replace(b"\r\n", b"\n") if script.startswith(b"#!") else script)
-    entry.chmod(0o755)
+    shutil.copy(source / GRADESCOPE_ENTRY, home)
     (home / "results").mkdir()
     (home / "submission_metadata.json").write_text(json.dumps(_metadata(autograder, job)))
     return home / "submission"

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from callboard import archives, limits
-from callboard.autograders.spec import BOUNDS, Autograder
+from callboard import limits
+from callboard.autograders.spec import Autograder
 from callboard.client.transport import Json
 from callboard.clock import utcnow
 from callboard.errors import Unavailable
@@ -25,6 +25,7 @@ from callboard.submissions.records import ungraded
 from callboard.text import random_id
 from workers.autograding.environments import Environments
 from workers.autograding.grader import Grader
+from workers.autograding.unpacking import unpack_bundle
 from workers.sandbox import Sandbox
 
 log = logging.getLogger(__name__)
@@ -110,5 +111,5 @@ def local_run(name: str, autograder: Autograder, bundle: IO[bytes]) -> Iterator[
     bundle.seek(0)
     sha256 = hashlib.file_digest(bundle, "sha256").hexdigest()  # type: ignore[call-overload]
     with tempfile.TemporaryDirectory(prefix="callboard-") as scratch:
-        archives.unpack(bundle, Path(scratch, "bundle"), BOUNDS)
+        unpack_bundle(bundle, Path(scratch, "bundle"))
         yield LocalRun(name, autograder, Path(scratch, "bundle"), sha256)
