@@ -1,7 +1,11 @@
 """A run finishes with one result for each job, whatever is killed while it is under way."""
 
+from contextlib import closing
+from http.client import HTTPConnection
+
 import pytest
 
+from tests.support.api import OPERATOR_TOKEN
 from tests.support.fleet import Fleet
 from tests.support.waiting import wait_until
 
@@ -72,3 +76,24 @@ def test_a_role_stops_cleanly_on_sigterm(fleet, role):
     assert fleet.terminate(role) == 0
     assert "Traceback" not in fleet.log(role)
     fleet.revive(role)
+
+
+def test_a_stopping_web_hangs_up_on_idle_connections_and_answers_a_request_under_way(fleet):
+    address, body = fleet.url.removeprefix("http://"), b'{"name": "cs2"}'
+    headers = {
+        "Authorization": f"Bearer {OPERATOR_TOKEN}",
+        "Content-Type": "application/json",
+        "Content-Length": len(body),
+    }
+    with closing(HTTPConnection(address)) as busy, closing(HTTPConnection(address)) as idle:
+        busy.request("POST", "/api/v2/courses", headers=headers)
+        idle.request("GET", "/healthz")
+        idle.getresponse().read()
+
+        fleet.roles["web"].ask_to_stop()
+
+        assert idle.sock.recv(1) == b""
+        busy.send(body)
+        assert busy.getresponse().status == 201
+    assert fleet.terminate("web") == 0
+    fleet.revive("web")
