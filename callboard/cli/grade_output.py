@@ -18,10 +18,10 @@ from callboard.autograders.spec import Autograder
 from callboard.cli.output import cell
 from callboard.client.transport import Json
 from callboard.clock import utcnow
+from callboard.grading.histograms import Bin, histogram
 from callboard.grading.states import Status
-from callboard.wording import spell_points
+from callboard.wording import counted, spell_points
 
-_BINS = 10
 _BAR_WIDTH = 40
 _MOST_NAMED = 12
 
@@ -71,30 +71,23 @@ def _file_name(student: str, taken: set[str]) -> str:
 def print_summary(rows: list[Json]) -> None:
     counts = Counter(row["status"] for row in rows)
     parts = [f"{counts[status]} {status}" for status in Status if counts[status]]
-    click.echo(f"{len(rows)} student{'s' * (len(rows) != 1)}: {', '.join(parts)}")
+    click.echo(f"{counted(len(rows), 'student')}: {', '.join(parts)}")
     if scores := [row["score"] for row in rows if row["score"] is not None]:
         maximum = max(row["max_score"] or 0 for row in rows)
         mean, median = statistics.fmean(scores), statistics.median(scores)
         out_of = f", out of {spell_points(maximum)}" if maximum else ""
         click.echo(f"Mean {round(mean, 2):g}, median {round(median, 2):g}{out_of}\n")
-        click.echo("\n".join(histogram(scores, maximum)))
+        _print_bars(histogram(scores, maximum))
     for status in Status:
         if status is not Status.GRADED and counts[status]:
             _name_those([row for row in rows if row["status"] == status], status)
 
 
-def histogram(scores: list[float], maximum: float) -> list[str]:
-    """A row counts the scores from its label up to the next. Full marks have their own."""
-    low, high = min(0, *scores), max(maximum, *scores)
-    is_whole = high - low <= _BINS and all(score == int(score) for score in (*scores, high))
-    step = 1 if is_whole else (high - low) / _BINS or 1
-    counts = Counter(math.floor(round((score - low) / step, 6)) for score in scores)
-    scale = min(1, _BAR_WIDTH / max(counts.values()))
-    return [
-        f"{spell_points(round(low + row * step, 2)):>8} | "
-        + ("#" * math.ceil(counts[row] * scale) + f" {counts[row]}" if counts[row] else "")
-        for row in range(round((high - low) / step), -1, -1)
-    ]
+def _print_bars(bins: list[Bin]) -> None:
+    scale = min(1, _BAR_WIDTH / max(each.scores for each in bins))
+    for low, count in reversed(bins):
+        bar = f" {'#' * math.ceil(count * scale)} {count}" if count else ""
+        click.echo(f"{spell_points(round(low, 2)):>8} |{bar}")
 
 
 def _name_those(rows: list[Json], status: Status) -> None:

@@ -8,24 +8,12 @@ from typing import NamedTuple
 
 from callboard import limits
 from callboard.grading import grades
+from callboard.grading.histograms import Bin, histogram
 from callboard.grading.states import JobState, Phase
 from callboard.store import Doc, Store
 from callboard.text import unpack
 
-_BINS = 10
-_FIELDS = [
-    "result.status",
-    "result.score",
-    "result.grade",
-    "autograder.max_score",
-    "autograder.file",
-]
-
-
-class Bin(NamedTuple):
-    low: float
-    high: float  # belongs to the next bin, if there is one
-    scores: int
+_FIELDS = {"_id": False, "result.status": True, "result.score": True, "result.grade": True}
 
 
 class PassRate(NamedTuple):
@@ -53,29 +41,20 @@ def of_run(store: Store, run_id: str) -> Summary:
     finished = {"run": run_id, "state": JobState.FINISHED, "phase": Phase.STUDENT}
     statuses: Counter[str] = Counter()
     verdicts: Counter[tuple[str, bool]] = Counter()
-    scores, autograded = [], None
+    scores = []
     for job in store.jobs.find(finished, _FIELDS, limit=limits.SUMMARISED_RESULTS):
         result = job["result"]
         statuses[result["status"]] += 1
-        if "autograder" in job:
-            autograded = job
         if result.get("score") is not None:
             scores.append(result["score"])
             verdicts.update(_verdicts(result))
+    sample = store.jobs.find_one(finished, ["autograder.max_score", "autograder.file"]) or {}
+    autograded = "autograder" in sample
     if not scores:
-        return Summary(statuses, autograded is not None)
-    max_score = grades.max_score(store, autograded) if autograded else None
+        return Summary(statuses, autograded)
+    max_score = grades.max_score(store, sample) if autograded else None
     spread = fmean(scores), median(scores), max_score, histogram(scores, max_score)
-    return Summary(statuses, autograded is not None, *spread, _pass_rates(verdicts))
-
-
-def histogram(scores: list[float], max_score: float | None) -> list[Bin]:
-    """From 0 to the maximum, or further where there are penalties or extra credit."""
-    low = min(0, *scores)
-    width = (max(max_score or 0, *scores) / _BINS - low / _BINS) or 1 / _BINS
-    # Rounded, so that 0.3 falls into the bin that starts at 0.3.
-    counts = Counter(min(int(round(s / width - low / width, 9)), _BINS - 1) for s in scores)
-    return [Bin(low + n * width, low + (n + 1) * width, counts[n]) for n in range(_BINS)]
+    return Summary(statuses, autograded, *spread, _pass_rates(verdicts))
 
 
 def _verdicts(result: Doc) -> list[tuple[str, bool]]:

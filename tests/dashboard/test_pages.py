@@ -5,7 +5,7 @@ from benchmarks._records import add_model, fill, graded, submit_class
 from callboard import limits
 from callboard.access import courses
 from callboard.autograders.grades import Check
-from callboard.grading import overrides, summaries
+from callboard.grading import overrides
 from callboard.grading.reports import Report
 from callboard.grading.states import Status
 from web.dashboard import pages
@@ -216,21 +216,6 @@ def test_a_wrong_query_gets_a_page_that_says_why(boss, board, path):
     board.join("w")
 
     assert boss.page(path, 400).select_one("[role=alert]")
-
-
-@pytest.mark.parametrize(
-    ("scores", "max_score", "counts"),
-    [
-        ([0, 0.3, 0.99, 1], 1, {0: 1, 3: 1, 9: 2}),
-        ([0, 0], None, {0: 2}),
-        ([-10, 90], 50, {0: 1, 9: 1}),
-        ([-5], None, {0: 1}),
-    ],
-)
-def test_a_histogram_holds_every_score(scores, max_score, counts):
-    bins = summaries.histogram(scores, max_score)
-
-    assert {place: each.scores for place, each in enumerate(bins) if each.scores} == counts
 
 
 def test_a_charts_top_is_round_and_even():
