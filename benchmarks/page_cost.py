@@ -79,7 +79,8 @@ def measure() -> Iterator[Figure]:
         for page, at_most in {
             "/api/v2/runs/{run}/jobs?limit=10": 2,
             "/runs/{run}": None,
-            f"{_ASSIGNMENT}/grades?limit=10": None,
+            f"{_ASSIGNMENT}/grades?limit=10": 2,
+            f"{_ASSIGNMENT}/grades?limit=10&after=s00050&run={{run}}": 2,
         }.items():
             yield _compared(page + of_large_run, page, sides, at_most=at_most)
         sweep = interleaved({"": timed(lambda: minutes.sweep(large, now=now))}, repeats=5)

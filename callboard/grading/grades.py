@@ -2,24 +2,32 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
+from typing import cast
 
 from callboard import limits
 from callboard.autograders import feedback
 from callboard.autograders.spec import Counts
 from callboard.errors import Conflict, NotFound
+from callboard.gradebooks.lines import Line
 from callboard.grading import assignments, gradings, jobs, overrides, runs
-from callboard.grading.states import RAN_WELL, JobState, Status
+from callboard.grading.states import RAN_WELL, JobState, Phase, Status
 from callboard.store import Doc, Store
+from callboard.store.paging import Cursor, Page, page_of_list
 from callboard.text import quoted, unpack
 
+_STUDENT = "submission.students.id"
+_BY_STUDENT = [("course", 1), ("assignment", 1), (_STUDENT, 1)]
 _NEWEST_FIRST = [("submission.received_at", -1), ("queued_at", -1)]
 
 
 def history(store: Store, course: str, assignment: str, student: str) -> list[Doc]:
     """The jobs of one student's submissions, newest first."""
     assignments.get(store, course, assignment)
-    query = {"course": course, "assignment": assignment, "submission.students.id": student}
+    query = {"course": course, "assignment": assignment, _STUDENT: student}
     return list(store.jobs.find(query, jobs.WITHOUT_BULK, sort=_NEWEST_FIRST))
 
 
@@ -43,36 +51,97 @@ def earlier_submissions(store: Store, course: str, assignment: str, student: str
     return earlier
 
 
-def current(
+def current(store: Store, course: str, assignment: str, run_id: str | None = None) -> list[Line]:
+    """Every student's line, in order of id. One run's lines are never overridden."""
+    return cast(list[Line], _Grades(store, course, assignment, run_id).lines(_Span()))
+
+
+def listing(
     store: Store,
     course: str,
     assignment: str,
+    cursor: Cursor,
+    *,
     run_id: str | None = None,
     student: str | None = None,
-) -> list[Doc]:
-    """Each student's `Line`, with the `job` behind it. One run's lines are never overridden."""
-    config = unpack(assignments.get(store, course, assignment)["config"])
-    best_counts = config.get("autograder", {}).get("spec", {}).get("counts") == Counts.BEST
-    query: Doc = {"course": course, "assignment": assignment, "state": JobState.FINISHED}
-    query["submission.students.id"] = {"$exists": True} if student is None else student
-    if run_id is not None:
-        if runs.get(store, run_id, [course])["assignment"] != assignment:
-            raise NotFound(f"run {run_id} is not of assignment {quoted(assignment)}")
-        query["run"] = run_id
+) -> Page:
+    """A page of `current`, each line with the `job` behind it. It reads only that page's jobs."""
+    grades = _Grades(store, course, assignment, run_id)
+    span = grades.span_of(cursor) if student is None else _Span(student, student)
+    return page_of_list(grades.lines(span), "student", cursor)
 
-    works = gradings.by_work(store.jobs.find(query, jobs.WITHOUT_BULK))
-    works.sort(key=partial(_precedence, best_counts))
-    lines = _last_lines(store, map(gradings.standing, works))
-    by_hand = {} if run_id else overrides.in_force(store, course, assignment, student)
-    for whose in by_hand.keys() - lines.keys():  # none of their jobs has finished yet
-        waiting = history(store, course, assignment, whose)[0]
-        unfinished = {"status": waiting["state"], "score": None, "detail": ""}
-        lines[whose] = _last_lines(store, [{**waiting, "result": unfinished}])[whose]
-    return [
-        overrides.applied(by_hand[whose], line) if whose in by_hand else line
-        for whose, line in sorted(lines.items())
-        if student in (None, whose)
-    ]
+
+@dataclass(frozen=True)
+class _Span:
+    """Students' ids from `first` to `last`, with both."""
+
+    first: str = ""
+    last: str | None = None
+
+    def __contains__(self, student: str) -> bool:
+        return self.first <= student and (self.last is None or student <= self.last)
+
+    @property
+    def condition(self) -> Doc:
+        return {"$gte": self.first} | ({} if self.last is None else {"$lte": self.last})
+
+
+class _Grades:
+    """Those of one assignment, or of one of its runs."""
+
+    def __init__(self, store: Store, course: str, assignment: str, run_id: str | None) -> None:
+        config = unpack(assignments.get(store, course, assignment)["config"])
+        self._best_counts = (
+            config.get("autograder", {}).get("spec", {}).get("counts") == Counts.BEST
+        )
+        self._store, self._course, self._assignment = store, course, assignment
+        self._finished = {"course": course, "assignment": assignment, "state": JobState.FINISHED}
+        self._run = None if run_id is None else runs.get(store, run_id, [course])
+        if self._run:
+            if self._run["assignment"] != assignment:
+                raise NotFound(f"run {run_id} is not of assignment {quoted(assignment)}")
+            self._finished["run"] = self._run["_id"]
+
+    def span_of(self, cursor: Cursor) -> _Span:
+        """Ids that take in the page, and one more that tells whether another page follows.
+
+        Jobs in any order give such a span. The index gives them by id, which keeps it narrow.
+        """
+        after, leads = cursor.after or "", set()
+        if self._run and self._run["sizes"][Phase.STUDENT] <= cursor.limit:
+            return _Span(after)
+        later = {**self._finished, _STUDENT: {"$gt": after}}
+        found = self._store.jobs.find(later, [_STUDENT], batch_size=cursor.limit + 1)
+        with closing(found.hint(_BY_STUDENT)):
+            for job in found:
+                # Only the first of a group: its last may be at the far end of the class.
+                leads.add(min(whose for whose in jobs.student_ids(job) if whose > after))
+                if len(leads) > cursor.limit:
+                    return _Span(after, max(leads))
+        return _Span(after)
+
+    def lines(self, span: _Span) -> list[Doc]:
+        works = gradings.by_work(self._jobs(span))
+        works.sort(key=partial(_precedence, self._best_counts))
+        lines = _last_lines(self._store, map(gradings.standing, works))
+        if self._run is None:
+            named = self._course, self._assignment
+            for whose, override in overrides.in_force(self._store, *named, span.condition).items():
+                lines[whose] = overrides.applied(override, lines.get(whose) or self._waiting(whose))
+        return [line for whose, line in sorted(lines.items()) if whose in span]
+
+    def _jobs(self, span: _Span) -> Iterable[Doc]:
+        # `$exists` admits the partial index, and `$elemMatch` bounds it at both ends.
+        theirs: Doc = {_STUDENT: {"$exists": True}}
+        theirs["submission.students"] = {"$elemMatch": {"id": span.condition}}
+        found = self._store.jobs.find({**self._finished, **theirs}, jobs.WITHOUT_BULK)
+        return found if self._run and span.last is None else found.hint(_BY_STUDENT)
+
+    def _waiting(self, student: str) -> Doc:
+        """The line of a student none of whose jobs has finished."""
+        job = history(self._store, self._course, self._assignment, student)[0]
+        unfinished = {"status": job["state"], "score": None, "detail": ""}
+        return _last_lines(self._store, [{**job, "result": unfinished}])[student]
 
 
 def _precedence(best_counts: bool, work: list[Doc]) -> tuple[object, ...]:
@@ -118,3 +187,10 @@ def result_of(store: Store, job: Doc) -> Doc:
     log = jobs.log_of(store, job)
     report = {**job["result"], **log, "grade": unpack(job["result"]["grade"] or "null")}
     return feedback.staff_view(job["submission"], report, max_score(store, job))
+
+
+def feedback_of(store: Store, job: Doc, *, published: bool, now: datetime) -> Doc:
+    """What its student may see of a finished job's result."""
+    result = result_of(store, job)
+    due = unpack(job["autograder"]["spec"])["due"]
+    return feedback.student_view(result, feedback.released(due, now, published=published))

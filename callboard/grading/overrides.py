@@ -34,8 +34,8 @@ def decide(
     return override
 
 
-def history(store: Store, course: str, assignment: str, student: str | None = None) -> list[Doc]:
-    """Newest first."""
+def history(store: Store, course: str, assignment: str, student: str | Doc | None) -> list[Doc]:
+    """Newest first. `student` is an id, a condition on ids, or `None` for everyone."""
     assignments.get(store, course, assignment)
     query = {
         "course": course,
@@ -45,7 +45,7 @@ def history(store: Store, course: str, assignment: str, student: str | None = No
     return list(store.overrides.find(query, sort=[("_id", -1)]))
 
 
-def in_force(store: Store, course: str, assignment: str, student: str | None) -> dict[str, Doc]:
+def in_force(store: Store, course: str, assignment: str, student: str | Doc) -> dict[str, Doc]:
     """By student."""
     decisions = history(store, course, assignment, student)
     newest = {each["student"]: each for each in reversed(decisions)}

@@ -61,7 +61,7 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("versions.id"),
     ],
     "live_logs": [_index("lease", "number"), _index("check_at")],
-    "overrides": [_index("course", "assignment", "_id")],
+    "overrides": [_index("course", "assignment", "_id"), _index("course", "assignment", "student")],
     "webhooks": [_index("course", "_id")],
     "deliveries": [
         _index("state", "webhook", "due_at", where={"state": "pending"}),

@@ -1,11 +1,9 @@
 import io
-from typing import cast
 
 from flask import Blueprint, send_file
 from werkzeug.wrappers import Response
 
 from callboard.gradebooks.exports import plain_csv
-from callboard.gradebooks.lines import Line
 from callboard.grading import cancelling, grades, jobs, queue, runs, summaries
 from callboard.grading.states import JobState, RunState, Status
 from callboard.store.paging import Page
@@ -61,7 +59,7 @@ def _chosen_jobs(run_id: str) -> Page:
 @blueprint.get("/<run_id>/grades.csv")
 def export(run_id: str) -> Response:
     run = runs.get(store(), run_id, pages.courses())
-    lines = cast(list[Line], grades.current(store(), run["course"], run["assignment"], run_id))
+    lines = grades.current(store(), run["course"], run["assignment"], run_id)
     name = f"{run['course']}-{run['assignment']}.csv"
     table = io.BytesIO(plain_csv(lines).encode())
     response = send_file(table, "text/csv", as_attachment=True, download_name=name)

@@ -1,16 +1,11 @@
-from typing import cast
-
 from flask import Response
 
 from callboard.access.tokens import Scope
-from callboard.autograders import feedback
 from callboard.gradebooks.exports import Gradebook, plain_csv
-from callboard.gradebooks.lines import Line
 from callboard.gradebooks.rosters import read_roster
 from callboard.grading import grades, jobs
 from callboard.store import Doc
-from callboard.store.paging import Page, page_of_list
-from callboard.text import unpack
+from callboard.store.paging import Page
 from web.auth import courses_with
 from web.bodies import read_body
 from web.context import now, store
@@ -29,8 +24,9 @@ _TEXT = {"type": "string"}
 @blueprint.response(200, page_of(shapes.GradeSchema))
 def list_grades(query: Doc, course: str, assignment: str) -> Page:
     """List every student's grade."""
-    lines = grades.current(store(), course, assignment, query["run"], query["student"])
-    return page_of_list(lines, "student", query["cursor"])
+    return grades.listing(
+        store(), course, assignment, query["cursor"], run_id=query["run"], student=query["student"]
+    )
 
 
 @blueprint.route(f"{ASSIGNMENT}/grades.csv")
@@ -39,7 +35,8 @@ def list_grades(query: Doc, course: str, assignment: str) -> Page:
 @blueprint.response(200, _TEXT, content_type="text/csv")
 def export_grades(query: Doc, course: str, assignment: str) -> Response:
     """Every student's grade, as plain CSV."""
-    return Response(plain_csv(_lines(course, assignment, query["run"])), mimetype="text/csv")
+    lines = grades.current(store(), course, assignment, query["run"])
+    return Response(plain_csv(lines), mimetype="text/csv")
 
 
 @blueprint.route(f"{ASSIGNMENT}/gradebook", methods=["POST"])
@@ -50,11 +47,8 @@ def export_grades(query: Doc, course: str, assignment: str) -> Response:
 def fill_gradebook(query: Doc, course: str, assignment: str) -> Response:
     """Fill in the body, a Canvas gradebook export or a Moodle worksheet. Nothing is stored."""
     gradebook = Gradebook(read_roster(read_body(), "the gradebook"), query["column"], assignment)
-    return Response(gradebook.filled(_lines(course, assignment, query["run"])), mimetype="text/csv")
-
-
-def _lines(course: str, assignment: str, run_id: str | None) -> list[Line]:
-    return cast(list[Line], grades.current(store(), course, assignment, run_id))
+    lines = grades.current(store(), course, assignment, query["run"])
+    return Response(gradebook.filled(lines), mimetype="text/csv")
 
 
 @blueprint.route("/jobs/<job_id>/result")
@@ -69,9 +63,5 @@ def get_result(job_id: str) -> Doc:
 @blueprint.response(200, shapes.StudentViewSchema)
 def get_feedback(query: Doc, job_id: str) -> Doc:
     """The result as its student may see it."""
-    job = jobs.get(
-        store(), job_id, courses_with(Scope.ADMIN if query["published"] else Scope.QUERY)
-    )
-    result = grades.result_of(store(), job)
-    due = unpack(job["autograder"]["spec"])["due"]
-    return feedback.student_view(result, feedback.released(due, now(), **query))
+    reached = courses_with(Scope.ADMIN if query["published"] else Scope.QUERY)
+    return grades.feedback_of(store(), jobs.get(store(), job_id, reached), **query, now=now())
