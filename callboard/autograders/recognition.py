@@ -12,7 +12,9 @@ from callboard.autograders.spec import (
     AUTOLAB_MAKEFILE,
     GRADESCOPE_ENTRY,
     GRADESCOPE_SETUP,
+    HOME,
     REQUIREMENTS,
+    RESULTS,
     Autograder,
     Format,
     Kind,
@@ -118,9 +120,9 @@ def _gradescope(script: str) -> Autograder:
     return Autograder(
         Kind.GRADESCOPE,
         Format.GRADESCOPE,
-        [{"entrypoint": [f"/autograder/{GRADESCOPE_ENTRY}"]}],
+        [{"entrypoint": [f"{HOME}/{GRADESCOPE_ENTRY}"]}],
         files=sorted(set(_NAMED_IN_SCRIPT.findall(script)))[: limits.EXPECTED_FILES],
-        results_file="/autograder/results/results.json",
+        results_file=f"{RESULTS}/results.json",
     )
 
 

@@ -13,7 +13,11 @@ AUTOLAB_MAKEFILE = "autograde-Makefile"
 GRADESCOPE_ENTRY = "run_autograder"
 GRADESCOPE_SETUP = "setup.sh"
 REQUIREMENTS = "requirements.txt"
-SOURCE = "/autograder/source"  # where a bundle is while it is set up
+
+# As the stages see them.
+HOME = "/autograder"
+SOURCE = f"{HOME}/source"  # a Gradescope bundle, and any bundle while it is installed
+RESULTS = f"{HOME}/results"
 
 
 class Kind(StrEnum):

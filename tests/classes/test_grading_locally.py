@@ -125,19 +125,27 @@ def test_a_requirement_that_does_not_exist_is_nobodys_zero(callboard, tmp_path, 
     assert "No matching distribution found for absent" in said
 
 
-def test_with_an_image_setup_runs_once_for_the_class(callboard, tmp_path, podman, monkeypatch):
+def test_with_an_image_setup_runs_once_and_each_job_starts_from_what_it_left(
+    callboard, tmp_path, podman, monkeypatch
+):
     monkeypatch.setenv("DOCKER_HOST", podman.url)
-    script = """#!/bin/sh
-    printf '{"score": %s, "output": "%s"}' $(cat submission/n) $(cat /made) >results/results.json"""
-    setup = "cat /proc/sys/kernel/random/uuid >/made"
+    with podman.client() as api:
+        container = api.create_container(podman.image, user="1234")
+        image = api.commit(container)["Id"]
+        api.remove_container(container)
+    script = """#!/bin/sh -e
+    grep -q sid submission_metadata.json; mv submission source/; cat source/submission/n >>source/n
+    printf '{"score": %s, "output": "%s"}' $(cat source/n) $(id -u):$(cat /made kept) \\
+        >results/results.json"""
+    setup = "printf 1 >n\r\nprintf a >/made\r\ncat /proc/sys/kernel/random/uuid >../kept\r\n"
     write_tree(tmp_path / "hw", {"run_autograder": script, "setup.sh": setup})
     write_tree(tmp_path / "class", {"ada/n": "1", "bo/n": "2"})
 
-    callboard("grade", "hw", "class", "--image", podman.image)
+    callboard("grade", "hw", "class", "--image", image)
 
-    assert grades() == {"ada": ("graded", "1"), "bo": ("graded", "2")}
-    (made,) = {path.read_text().split()[-1] for path in tmp_path.glob("grades-feedback/students/*")}
-    assert len(made) == 36
+    assert grades() == {"ada": ("graded", "11"), "bo": ("graded", "12")}
+    (said,) = {path.read_text().split()[-1] for path in tmp_path.glob("grades-feedback/students/*")}
+    assert said[:-36] == "1234:a"
 
 
 def test_a_dry_run_shows_the_matching_and_writes_nothing(callboard, tmp_path):

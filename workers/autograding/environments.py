@@ -102,6 +102,13 @@ class Environments:
         return dataclasses.replace(report, status=status, detail=detail, stages=[])
 
 
+def in_environment(stage: Stage) -> Stage:
+    if stage.image != HOST_IMAGE:
+        return stage
+    search = f"{ENVIRONMENT}/bin:{stage.env.get('PATH', SYSTEM_PATH)}"
+    return dataclasses.replace(stage, env={**stage.env, "PATH": search})
+
+
 def _lend_pip(workspace: Workspace) -> None:
     if (found := importlib.util.find_spec("pip")) and found.origin:
         workspace.bind(Path(found.origin).parent, _LENT_PIP)

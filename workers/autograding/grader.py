@@ -6,18 +6,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-from callboard import limits
 from callboard.autograders.scoring import scored
-from callboard.autograders.spec import GRADESCOPE_SETUP, SOURCE, Autograder
+from callboard.autograders.spec import SOURCE, Autograder
 from callboard.client.transport import Json
 from callboard.errors import Invalid, TooLarge
 from callboard.grading.reports import Report
-from callboard.grading.stages import HOST_IMAGE, Stage
+from callboard.grading.stages import Stage
 from callboard.grading.states import Status
-from workers.autograding import layouts
-from workers.autograding.environments import ENVIRONMENT, Environments, NotInstalled
+from workers.autograding import layouts, setups
+from workers.autograding.environments import ENVIRONMENT, Environments, NotInstalled, in_environment
 from workers.sandbox import Sandbox
-from workers.sandbox.bwrap_command import SYSTEM_PATH
 from workers.sandbox.output import OnOutput
 
 
@@ -50,14 +48,13 @@ class Grader:
                 except NotInstalled as failure:
                     return failure.report
                 workspace.bind(installed, ENVIRONMENT)
-                stages = list(map(_in_environment, stages))
+                stages = list(map(in_environment, stages))
             elif autograder.has_setup:
-                image, report = self._sandbox.build_image(
-                    _setup(stages[0]), source, SOURCE, stop=stop
-                )
+                setup = setups.setup_stage(stages[0].image)
+                image, report = self._sandbox.build_image(setup, source, SOURCE, stop=stop)
                 if image is None:
                     return dataclasses.replace(report, stages=[])
-                stages = [dataclasses.replace(stage, image=image) for stage in stages]
+                stages = [setups.in_image(stage, image) for stage in stages]
             try:
                 absent = layouts.lay_out(workspace, autograder, source, submission, job)
             except (Invalid, TooLarge) as error:  # no other machine could unpack it either
@@ -66,25 +63,3 @@ class Grader:
             return scored(
                 autograder, report, lambda: layouts.results(workspace, autograder), absent
             )
-
-
-def _setup(stage: Stage) -> Stage:
-    """The script may have neither a first line nor an execute bit."""
-    return Stage(
-        stage.image,
-        env={"DEBIAN_FRONTEND": "noninteractive"},
-        entrypoint=(
-            "sh",
-            "-c",
-            f'exec "$(command -v bash || echo sh)" {SOURCE}/{GRADESCOPE_SETUP}',
-        ),
-        networking=True,
-        timeout=limits.INSTALL_SECONDS,
-    )
-
-
-def _in_environment(stage: Stage) -> Stage:
-    if stage.image != HOST_IMAGE:
-        return stage
-    search = f"{ENVIRONMENT}/bin:{stage.env.get('PATH', SYSTEM_PATH)}"
-    return dataclasses.replace(stage, env={**stage.env, "PATH": search})

@@ -8,13 +8,18 @@ from pathlib import Path
 from typing import IO
 
 from callboard import archives, limits
-from callboard.autograders.spec import AUTOLAB_MAKEFILE, GRADESCOPE_ENTRY, Autograder, Kind
+from callboard.autograders.spec import (
+    AUTOLAB_MAKEFILE,
+    GRADESCOPE_ENTRY,
+    HOME,
+    RESULTS,
+    Autograder,
+    Kind,
+)
 from callboard.client.transport import Json
 from callboard.errors import TooLarge
 from callboard.submissions.records import BOUNDS
 from workers.sandbox import Workspace
-
-AUTOGRADER = "/autograder"
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")  # make takes the first that it finds
 
@@ -29,7 +34,7 @@ def lay_out(
         archive.unpack(handed_in)
         names = list(archive.files)
     if autograder.kind is Kind.CALLBOARD:
-        workspace.bind(source, AUTOGRADER)
+        workspace.bind(source, HOME)
         for name in _results_among(names, autograder):  # nobody hands in their own score
             (handed_in / name).unlink()
     elif autograder.kind is Kind.AUTOLAB:
@@ -57,11 +62,15 @@ def _results_among(names: list[str], autograder: Autograder) -> list[str]:
 
 
 def _gradescope(workspace: Workspace, autograder: Autograder, source: Path, job: Json) -> Path:
-    home = workspace.add_folder(AUTOGRADER)
-    workspace.working_directory = AUTOGRADER
-    shutil.copytree(source, home / "source")  # fresh and writable: graders copy files into it
-    shutil.copy(source / GRADESCOPE_ENTRY, home)
-    (home / "results").mkdir()
+    workspace.working_directory = HOME
+    if autograder.has_setup:  # the image has the bundle, and `setups.in_image` copies /job to it
+        home = workspace.path
+        workspace.add_folder(RESULTS)
+    else:
+        home = workspace.add_folder(HOME)
+        shutil.copytree(source, home / "source")  # fresh and writable: graders copy files into it
+        shutil.copy(source / GRADESCOPE_ENTRY, home)
+        (home / "results").mkdir()
     (home / "submission_metadata.json").write_text(json.dumps(_metadata(autograder, job)))
     return home / "submission"
 

@@ -1,6 +1,7 @@
 """Images built once from a base image, a folder and a set-up command."""
 
 import contextlib
+import dataclasses
 import fcntl
 import hashlib
 import json
@@ -8,7 +9,7 @@ import tarfile
 import tempfile
 import threading
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from callboard import limits
@@ -36,7 +37,10 @@ class ImageBuild:
     def run(self, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput) -> Outcome:
         api = self._runner.daemon.api
         with daemon.faults():
-            key = self._key(stage, self._runner.daemon.image(stage.image, watch.stop))
+            base = self._runner.daemon.image(stage.image, watch.stop)
+            if user := base["Config"].get("User"):
+                stage = _then_giving(stage, PurePosixPath(self._at).parent, user)
+            key = self._key(stage, base)
             with self._alone(key, watch.stop):
                 outcome = Outcome.nothing_to_do()
                 if not self._runner.daemon.find(f"{_REPOSITORY}:{key}"):
@@ -99,6 +103,13 @@ class ImageBuild:
                 if self._runner.daemon.find(name := f"{_REPOSITORY}:{record.name}"):
                     api.remove_image(name)
                 record.unlink()
+
+
+def _then_giving(stage: Stage, folder: PurePosixPath, user: str) -> Stage:
+    """The set-up runs as root, and jobs as the image's own user."""
+    script = 'user=$1 folder=$2; shift 2; "$@"; chown -R "$user" "$folder"'
+    entrypoint = ("sh", "-ec", script, "sh", user, str(folder), *stage.entrypoint)
+    return dataclasses.replace(stage, entrypoint=entrypoint)
 
 
 def _restoring(base: dict[str, Any]) -> list[str]:

@@ -122,7 +122,8 @@ class Sandbox:
     ) -> tuple[str | None, Report]:
         """The name of an image: `setup.image`, with `folder` copied to `at` and `setup` run there.
 
-        It is built once for each content. With no name, the report says whose fault that is.
+        The folder above `at` then belongs to the image's user. It is built once for each content.
+        With no name, the report says whose fault that is.
         """
         build = ImageBuild(self._docker, self._directory / "images", folder, at)
         with self.workspace() as workspace:
