@@ -1,4 +1,4 @@
-"""Whether a worker's `requirements.txt` install reaches the network."""
+"""What a worker's `requirements.txt` install can reach."""
 
 import os
 
@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.classes import wheel, write_tree
 from tests.support.source_server import source_server
+from workers.autograding import pip_settings
+from workers.sandbox import Sandbox
 
 SCRIPT = """#!/usr/bin/env python3
 import json, needed
@@ -61,3 +63,19 @@ def test_an_offline_install_takes_the_autograders_own_wheels(grade, tmp_path):
     files = {"requirements.txt": "--find-links wheels\nneeded", f"wheels/{WHEEL}": wheel("needed")}
 
     assert grade(tmp_path, "offline", files)["score"] == 3
+
+
+def test_an_offline_install_is_given_the_machines_wheels_and_no_password(tmp_path, monkeypatch):
+    write_tree(tmp_path, {"wheels/a": "", "key.pem": ""})
+    private = "http://ada:hush@127.0.0.1:1/"
+    for name in ("PIP_INDEX_URL", "PIP_PROXY", "https_proxy"):
+        monkeypatch.setenv(name, private)
+    monkeypatch.setenv("PIP_FIND_LINKS", f"{private} {tmp_path}/wheels")
+    monkeypatch.setenv("PIP_CLIENT_CERT", f"{tmp_path}/key.pem")
+
+    with Sandbox(tmp_path / "jobs", owner="w").workspace() as workspace:
+        variables = pip_settings.offline(workspace)
+
+    assert "hush" not in str(variables)
+    assert variables["PIP_FIND_LINKS"] == f"{tmp_path}/wheels"
+    assert [bind.source.name for bind in workspace.binds if not bind.writable] == ["wheels"]

@@ -60,11 +60,10 @@ class Environments:
             until, report = self._failures.get(key, (0, None))
             if report is None or time.monotonic() > until:
                 report = self._install(source, folder, stop)
-            if report.success:
-                return
-            if report.status is Status.GRADER_ERROR and time.monotonic() > until:
-                self._failures[key] = (time.monotonic() + _FAILURE_STANDS_SECONDS, report)
-            raise NotInstalled(report)
+                if report.status is Status.GRADER_ERROR:
+                    self._failures[key] = (time.monotonic() + _FAILURE_STANDS_SECONDS, report)
+            if not report.success:
+                raise NotInstalled(report)
 
         with self._cache.entry(key, fill) as folder:
             yield folder
@@ -76,16 +75,17 @@ class Environments:
             shutil.copytree(source, workspace.add_folder(SOURCE), dirs_exist_ok=True)
             workspace.working_directory = SOURCE
             _lend_pip(workspace)
-            variables = pip_settings.pass_on(workspace) | {"TMPDIR": "/job"}
+            settings = pip_settings.online if self._networking else pip_settings.offline
             stage = Stage(
                 HOST_IMAGE,
-                env=variables if self._networking else variables | {"PIP_NO_INDEX": "1"},
+                env=settings(workspace) | {"TMPDIR": "/job", "PIP_DISABLE_PIP_VERSION_CHECK": "1"},
                 entrypoint=("/bin/sh", "-ec", _INSTALL),
                 networking=self._networking,
                 timeout=limits.INSTALL_SECONDS,
                 disk=str(limits.INSTALL_BYTES),
             )
             report = self._installer.run([stage], workspace, stop=stop)
+        folder.chmod(0o755)  # a stage's folders are open to every user, and this one stays
         return report if report.success else self._blamed(report)
 
     def _blamed(self, report: Report) -> Report:

@@ -15,20 +15,33 @@ _PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY"
 _CA_BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 
 
-def pass_on(workspace: Workspace) -> dict[str, str]:
+def online(workspace: Workspace) -> dict[str, str]:
     """Bind the files that the settings name, and give the settings as variables."""
     options = _options()
-    for place in {word for name in _PLACES for word in options.get(name, "").split()}:
-        path = Path(unquote(place.removeprefix("file://")))
-        if path.is_absolute() and path.exists():
-            workspace.bind(path, str(path))
+    _bind_local(workspace, " ".join(options.get(name, "") for name in _PLACES))
     for name in _CERTIFICATES:
         if (given := options.pop(name, "")) and (path := Path(given).expanduser()).exists():
             options[name] = f"/opt/callboard/{name}"
             workspace.bind(path, options[name])
     variables = {_variable(name): value for name, value in options.items()}
-    variables |= {name: os.environ[name] for name in _PROXIES if name in os.environ}
-    return variables | {"PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    return variables | {name: os.environ[name] for name in _PROXIES if name in os.environ}
+
+
+def offline(workspace: Workspace) -> dict[str, str]:
+    """Only this machine's folders of packages: the other settings may hold passwords."""
+    folders = _bind_local(workspace, _options().get("find-links", ""))
+    return {"PIP_FIND_LINKS": " ".join(folders), "PIP_NO_INDEX": "1", "PIP_RETRIES": "0"}
+
+
+def _bind_local(workspace: Workspace, places: str) -> list[str]:
+    """Gives those of the places that are on this machine."""
+    local = []
+    for place in dict.fromkeys(places.split()):
+        path = Path(unquote(place.removeprefix("file://")))
+        if path.is_absolute() and path.exists():
+            workspace.bind(path, str(path))
+            local.append(place)
+    return local
 
 
 def _options() -> dict[str, str]:
