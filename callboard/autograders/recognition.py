@@ -32,7 +32,8 @@ _RESULTS_FILES = {
     Format.PRAIRIELEARN: "results.json",
     Format.JUNIT: "results.xml",
 }
-_NAMED_IN_SCRIPT = re.compile(r"^[^#\n]*?submission/([\w./-]+\.\w+)(?![\w*./-])", re.MULTILINE)
+_COMMENT = re.compile(r"#.*")
+_NAMED_IN_SCRIPT = re.compile(r"submission/([\w./-]+\.\w+)(?![\w*./-])")
 _NAMED_IN_MAKEFILE = re.compile(
     r"^\t[@-]*(?:cp|mv|unzip|tar +-?[a-z]+) +(?:-\S+ +)*([\w-]+(?:\.\w+)+)(?!\S)", re.MULTILINE
 )
@@ -117,11 +118,12 @@ def _weights(given: dict[str, float] | None, max_score: float | None) -> dict[st
 
 
 def _gradescope(script: str) -> Autograder:
+    named = _NAMED_IN_SCRIPT.findall(_COMMENT.sub("", script))
     return Autograder(
         Kind.GRADESCOPE,
         Format.GRADESCOPE,
         [{"entrypoint": [f"{HOME}/{GRADESCOPE_ENTRY}"]}],
-        files=sorted(set(_NAMED_IN_SCRIPT.findall(script)))[: limits.EXPECTED_FILES],
+        files=sorted(set(named))[: limits.EXPECTED_FILES],
         results_file=f"{RESULTS}/results.json",
     )
 

@@ -31,7 +31,7 @@ from workers.autograding.local import kept, local_run
 def check(autograder: Path, solution: Path | None, overrides: Json) -> None:
     """Try an autograder on this machine, with the solution and with an empty submission.
 
-    Exits with 1 if the solution falls short, or the empty submission earns points.
+    Exits with 1 if it can't be run, the solution falls short, or the empty submission earns points.
 
     \b
     Example:
@@ -43,10 +43,7 @@ def check(autograder: Path, solution: Path | None, overrides: Json) -> None:
         trials = {"solution": _solution(solution, spec)} if solution else {}
         trials["empty submission"] = _empty()
         with local_run(grade_options.assignment_name(spec, autograder), spec, bundle) as run:
-            results = {
-                name: feedback.staff_view(trial, run.grade(trial), spec.max_score)
-                for name, trial in trials.items()
-            }
+            results = {name: _result(trial, run.grade(trial)) for name, trial in trials.items()}
     maximum = spec.max_score or max(result["possible"] or 0 for result in results.values()) or None
     click.echo(f"A {spec.kind} autograder, with results as {spec.format}.")
     is_sound = [_judge(name, result | {"max_score": maximum}) for name, result in results.items()]
@@ -68,9 +65,13 @@ def _empty() -> Json:
     return {"students": students, "late": False, "notes": [], "submitted_at": None, "file": nothing}
 
 
+def _result(submission: Json, report: Json) -> Json:
+    return feedback.staff_view(submission, report, None) | {"started": bool(report["stages"])}
+
+
 def _judge(name: str, result: Json) -> bool:
     click.echo(f"The {name}: {feedback.verdict(result)}")
-    warning = _falls_short(result) if name == "solution" else _earns_too_much(result)
+    warning = _falls_short(result) if name == "solution" else _fault_with_nothing(result)
     if warning:
         click.echo("\n" + feedback.as_text(result))
         note(f"Warning: the {name} {warning}.")
@@ -86,8 +87,9 @@ def _falls_short(result: Json) -> str:
     return ""
 
 
-def _earns_too_much(result: Json) -> str:
-    if result["status"] == Status.HOST_ERROR:
+def _fault_with_nothing(result: Json) -> str:
+    # Many autograders leave no results when a file is absent, but they do start.
+    if result["status"] == Status.HOST_ERROR or not result["started"]:
         return f"could not be run: {result['detail']}"
     if (result["score"] or 0) > 0:
         return f"earns {spell_points(result['score'])}; is a solution left in the autograder?"

@@ -40,6 +40,12 @@ def test_a_gradescope_zip_is_recognised_inside_its_folder_and_says_that_setup_is
     assert (in_image.has_setup, in_image.has_requirements, in_image.notes) == (True, False, [])
 
 
+def test_every_file_that_a_gradescope_script_names_outside_a_comment_is_expected():
+    script = "cp submission/a.py submission/b.py source  # once submission/old.py"
+
+    assert autograder({"run_autograder": script}).files == ["a.py", "b.py"]
+
+
 def test_autolabs_makefile_names_the_hand_in():
     makefile = "all:\n\ttar xvf autograde.tar\n\tcp hello.c hello-autograde\n"
 

@@ -42,6 +42,12 @@ def test_check_warns_of_a_solution_left_in_the_autograder_and_of_a_weak_one(call
     assert "the empty submission earns 10" in warnings
 
 
+def test_check_fails_an_autograder_that_cannot_start_even_with_no_solution(callboard, tmp_path):
+    write_tree(tmp_path / "hw", {"run_autograder": "#!/usr/bin/env cobra\n"})
+
+    assert "needs cobra, which was not found" in callboard("check", "hw", status=1).stderr
+
+
 def test_an_autolab_autograder_runs_its_own_makefile_and_not_the_students(callboard, tmp_path):
     driver = b'echo "{\\"scores\\": {\\"all\\": $(cat answer.txt)}}"'
     with tarfile.open(fileobj=(tar := io.BytesIO()), mode="w") as archive:
