@@ -15,12 +15,9 @@ from callboard import files, limits
 from callboard.errors import CallboardError, Conflict, Invalid, NotFound
 from callboard.messages import Message, ModelArrival, Outcome
 from callboard.models import catalog, package, sources, versions
-from callboard.models.records import Model, ModelState, Version
+from callboard.models.records import Model, Version
 from callboard.store import Doc, Store
 from callboard.text import pack, quoted, unpack
-
-REQUEST_KEY = "request"  # in a model's `extra`: a digest of the call that made it
-REPEAT_TIME = timedelta(minutes=1)
 
 _LEASE = timedelta(seconds=45)  # longer than a download may be silent
 _RENEW_EVERY = timedelta(seconds=5)
@@ -51,41 +48,27 @@ def expect(
     if origin.repo:
         sources.check_repo(store.settings, origin.repo)
     model, messages = versions.announce(store, name, extra=extra, now=now)
+    return Outcome(model, messages + begin(store, model, origin, options, now=now))
+
+
+def begin(
+    store: Store, model: Model, origin: Origin, options: Doc, *, now: datetime
+) -> list[Message]:
+    """Store the arrival of the model's newest version, unless that is done."""
     version = model.versions[-1]
-    store.arrivals.insert_one(
-        {
-            "_id": version.id,
-            "model": model.id,
-            "number": version.number,
-            **vars(origin),
-            "options": pack(options),
-            "chunks": {},
-            "due_at": None if origin.total_chunks else now,
-            "expires_at": version.expires_at,
-        }
-    )
-    return Outcome(model, messages if origin.total_chunks else [ModelArrival(version.id)])
-
-
-def repeated(
-    store: Store, request: str, origin: Origin, *, deploys: bool, now: datetime
-) -> Model | None:
-    """The model that an equal request has just made, unless it has failed or been used since.
-
-    A client that has used a model had the reply, and asks again because it wants another.
-    """
-    query = {
-        f"extra.{REQUEST_KEY}": request,
-        "created_at": {"$gt": now - REPEAT_TIME},
-        "generation": {"$lte": int(deploys)},
-        "state": {"$nin": [ModelState.UNDEPLOYED, ModelState.DEPLOY_FAILED]},
+    if not version.expires_at:
+        return []
+    arrival = {
+        "model": model.id,
+        "number": version.number,
+        **vars(origin),
+        "options": pack(options),
+        "chunks": {},
+        "due_at": None if origin.total_chunks else now,
+        "expires_at": version.expires_at,
     }
-    for model in catalog.matching(store, query):
-        version = model.versions[-1]
-        is_downloaded = version.file and not origin.total_chunks
-        if is_downloaded or store.arrivals.find_one({"_id": version.id, "chunks": {}}, ["_id"]):
-            return model
-    return None
+    store.arrivals.update_one({"_id": version.id}, {"$setOnInsert": arrival}, upsert=True)
+    return [] if origin.total_chunks else [ModelArrival(version.id)]
 
 
 def put_chunk(

@@ -22,6 +22,11 @@ def matching(store: Store, query: Doc, limit: int = 0) -> list[Model]:
     return [Model.from_doc(doc) for doc in found]
 
 
+def wanted(store: Store) -> list[Model]:
+    """Those that have been deployed, and not undeployed since."""
+    return matching(store, {"wanted": {"$ne": None}})
+
+
 def listing(store: Store, cursor: Cursor) -> tuple[list[Model], str | None]:
     """A page in the order of names, and the `after` of the next."""
     found = matching(store, {"name": {"$gt": cursor.after or ""}}, cursor.limit + 1)

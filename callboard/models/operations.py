@@ -65,6 +65,10 @@ def matching(store: Store, query: Doc, *, now: datetime) -> list[Doc]:
     return [_settled(store, each, now) for each in list(found)]
 
 
+def under_way(store: Store, *, now: datetime) -> list[Doc]:
+    return [each for each in matching(store, {"ending": None}, now=now) if not each["ending"]]
+
+
 def settle(store: Store, model_id: str, *, now: datetime) -> None:
     """Keep the endings of a model's operations, before its history is deleted with it."""
     matching(store, {"model": model_id, "ending": None}, now=now)

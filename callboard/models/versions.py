@@ -21,6 +21,7 @@ from callboard.store import Doc, Store
 from callboard.text import checked_name, pack, quoted, random_id
 
 UPLOAD_TIME = timedelta(hours=1)
+REGISTRATION_KEY = "registration"  # in a model's `extra`; an index keeps its values unique
 
 
 def add(
@@ -167,5 +168,7 @@ def _append(
         try:
             store.models.insert_one(model.to_doc() | {"history": model.events})
         except DuplicateKeyError:
+            if REGISTRATION_KEY in model.extra:  # its name is random, so that is what is taken
+                raise
             continue
         return Outcome(model, [])

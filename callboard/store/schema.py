@@ -59,6 +59,7 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("state"),
         _index("replicas.worker"),
         _index("versions.id"),
+        IndexModel("extra.registration", unique=True, sparse=True),
     ],
     "live_logs": [_index("lease", "number"), _index("check_at")],
     "overrides": [_index("course", "assignment", "_id"), _index("course", "assignment", "student")],

@@ -9,6 +9,7 @@ import pytest
 from callboard.access import tokens
 from callboard.errors import Invalid
 from callboard.messages import ModelArrival, Nudge
+from callboard.mlcommons import registrations
 from callboard.models import arrivals, chores, sources, versions
 from callboard.settings import Settings
 from tests.support import onnx_models
@@ -103,7 +104,7 @@ def test_a_resent_upload_gets_the_same_model_until_that_is_used(ml, announce, pa
 
     ml("PUT", second, {"name": "renamed"})
     third = announce(2)
-    clock.advance(arrivals.REPEAT_TIME.total_seconds())
+    clock.advance(registrations.RESEND_TIME.total_seconds())
     assert len({first, second, third, announce(2)}) == 4
 
 
@@ -124,6 +125,44 @@ def test_a_resent_register_gets_the_same_model_until_that_is_used(
 
     ml("POST", f"/models/{first}/_deploy")
     assert register() != first
+
+
+@pytest.mark.parametrize(
+    ("owner", "step"), [(versions, "announce"), (arrivals, "begin"), (registrations, "deploy_once")]
+)
+def test_a_register_that_overtakes_an_equal_one_at_any_step_shares_its_model(
+    ml, package, source, control, store, worker, monkeypatch, owner, step
+):
+    source.pages["/allowed/m"] = package
+    body, replies = registration(package, url=f"{source.url}/allowed/m"), []
+    real_step = getattr(owner, step)
+
+    def register():
+        replies.append(ml("POST", "/models/_register?deploy=true", body)["model_id"])
+
+    def overtaken(*arguments, **options):
+        monkeypatch.setattr(owner, step, real_step)
+        register()
+        return real_step(*arguments, **options)
+
+    monkeypatch.setattr(owner, step, overtaken)
+    register()
+    control()
+
+    (model,) = store.models.find()
+    assert replies == [model["name"]] * 2
+    assert (model["generation"], source.asked) == (1, ["/allowed/m"])
+    assert store.audit.count_documents({"action": "model.add"}) == 1
+
+
+def test_a_resent_register_finishes_one_that_died_half_way(ml, announce, package, store):
+    first = announce()
+    store.arrivals.delete_many({})
+
+    assert announce() == first
+    ml("POST", f"{first}/chunk/0", package)
+
+    assert ml("GET", first)["model_state"] == "REGISTERED"
 
 
 def test_a_register_that_failed_can_be_tried_again_at_once(ml, package, source, control):
@@ -418,6 +457,17 @@ def test_a_deploy_needs_an_eligible_node(ml, announce, worker):
 
     assert ml("GET", model)["planning_worker_nodes"] == ["w1"]
     assert "Model not ready" in ml("POST", f"{model}/_predict/", {"text_docs": ["a"]}, 400)
+
+
+def test_a_deploy_may_not_leave_out_a_node_that_holds_the_model(
+    ml, announce, package, worker, store
+):
+    model = announce()
+    ml("POST", f"{model}/chunk/0", package)
+    ml("POST", f"{model}/_deploy")
+    store.workers.insert_one(store.workers.find_one() | {"_id": "w2"})
+
+    assert "leaves out 'w1'" in ml("POST", f"{model}/_deploy", {"node_ids": ["w2"]}, 400)
 
 
 def test_the_password_is_the_token_and_a_predict_token_only_predicts(app, store, clock):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import onnx_models
 from tests.support.onnx_models import TABLE, bare_vectors, registration
+from tests.support.racing import race
 from tests.support.waiting import wait_until
 
 ML = "/_plugins/_ml"
@@ -34,6 +35,15 @@ def test_register_load_unload_and_delete_work_with_no_pause(http, serving, site,
     wait_until(lambda: not serving.store.arrivals.count_documents({}), "downloads to end")
     assert serving.store.files.count_documents({}) == files
     wait_until(lambda: len(serving.processes("w1")) <= processes, "replicas to end")
+
+
+def test_equal_registers_at_the_same_instant_make_one_model(http):
+    body = registration(b"never sent", total_chunks=1)
+
+    replies = race(lambda _: http("POST", f"{ML}/models/_register_meta", body).json(), 8)
+
+    assert replies == [replies[0]] * 8
+    assert http("DELETE", f"{ML}/models/{replies[0]['model_id']}").status == 200
 
 
 def test_a_model_whose_nodes_all_answer_not_found_ends_undeployed(http, serving, tiny):

@@ -36,7 +36,8 @@ class Collection:
         self._watcher = watcher
         self._inserted = 0
         indexes = [index.document for index in INDEXES.get(name, [])]
-        self._unique = [list(index["key"]) for index in indexes if index["unique"]]
+        whole = [index for index in indexes if not index.get("sparse")]
+        self._unique = [list(index["key"]) for index in whole if index["unique"]]
 
     def find(self, query, projection=None, sort=None, limit=0):
         self._watcher.reading()

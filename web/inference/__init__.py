@@ -44,7 +44,7 @@ def live() -> Doc:
 @blueprint.get("/health/ready")
 def ready() -> Doc:
     services().dispatcher.redis.ping()
-    for model in catalog.matching(store(), {"wanted": {"$ne": None}}):
+    for model in catalog.wanted(store()):
         if not model.ready_replicas:
             raise Unavailable(f"model {quoted(model.name)} has no ready replica")
     return {"live": True, "ready": True}

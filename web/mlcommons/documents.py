@@ -2,15 +2,14 @@
 
 import json
 
+from callboard.mlcommons.registrations import notes_of
 from callboard.models import groups
 from callboard.models.layout import Runtime
 from callboard.models.operations import Ending, Kind
 from callboard.models.records import Model, ModelState, Version
 from callboard.store import Doc
-from callboard.text import unpack
 from web.mlcommons.base import millis, present
 
-NOTES_KEY = "ml_commons"  # in a model's `extra`: what its registration said, packed
 MODEL_INDEX, TASK_INDEX = ".plugins-ml-model", ".plugins-ml-task"
 GROUP_INDEX = ".plugins-ml-model-group"
 FUNCTIONS = {Runtime.EMBEDDING: "TEXT_EMBEDDING", Runtime.CROSS_ENCODER: "TEXT_SIMILARITY"}
@@ -28,12 +27,6 @@ _TIMES = {
     "last_deployed_time": ModelState.DEPLOYED,
     "last_undeployed_time": ModelState.UNDEPLOYED,
 }
-
-
-def notes_of(model: Model) -> Doc:
-    """Empty for a model that was added in another way."""
-    notes: Doc = unpack(model.extra.get(NOTES_KEY, "{}"))
-    return notes
 
 
 def shown_version(model: Model) -> Version:

@@ -3,18 +3,15 @@
 from collections import defaultdict
 
 from marshmallow import Schema, fields
+from marshmallow.validate import Length
 
 from callboard import limits, schemas
-from callboard.errors import Invalid
-from callboard.models import arrivals, catalog, deploys, groups, operations, undeploys
-from callboard.models.finalize import change, live_workers
-from callboard.models.records import Model
-from callboard.models.wanted import Placement
+from callboard.mlcommons import nodes, registrations
+from callboard.models import catalog, operations, undeploys
 from callboard.store import Doc
-from callboard.text import pack
 from web.audit import recorded, recording
 from web.context import now, send, sent, store
-from web.mlcommons import documents
+from web.mlcommons import documents, tasks
 from web.mlcommons.base import Blueprint, body, json_body, written
 from web.mlcommons.search import search
 
@@ -34,7 +31,7 @@ class _UndeploySchema(_DeploySchema):
 class _UpdateSchema(Schema):
     error_messages = {"unknown": _UPDATABLE}  # noqa: RUF012
 
-    name = schemas.Text()
+    name = schemas.Text(validate=Length(min=1))
     description = schemas.Text(max_length=10 * limits.TEXT_LENGTH)
     model_group_id = schemas.Text()
 
@@ -56,27 +53,11 @@ def search_models() -> Doc:
 @blueprint.on("POST", "/models/<name>/_deploy", "/models/<name>/_load")
 def deploy(name: str) -> Doc:
     model = catalog.named(store(), name)
-    asked = set(body(_DeploySchema())["node_ids"] or ())
-    alive = {worker["_id"] for worker in live_workers(store())}
-    if not (alive & asked if asked else alive):
-        raise Invalid("no eligible node found: none of the workers asked for is alive")
-    if left_out := asked and sorted({it.worker for it in model.live_replicas} - asked):
-        raise Invalid(f"node_ids leaves out {left_out}, which hold the model; undeploy them first")
-    task = begin_task(operations.Kind.DEPLOY, start_deploy(model, sorted(alive & asked)))
-    return {"task_id": task["_id"], "task_type": "DEPLOY_MODEL", "status": "CREATED"}
-
-
-def start_deploy(model: Model, nodes: list[str]) -> Model:
-    with recording("model.deploy", model.name):
-        return sent(
-            deploys.deploy(store(), model.id, placement=Placement(workers=nodes), now=now())
-        )
-
-
-def begin_task(kind: operations.Kind, model: Model) -> Doc:
-    nodes = documents.planned_nodes(model)
-    notes = {"function_name": documents.function_of(model), "worker_node": nodes}
-    return operations.begin(store(), kind, model, notes, now=now())
+    node_ids = body(_DeploySchema())["node_ids"] or ()
+    with recording("model.deploy", name):
+        model = sent(nodes.deploy(store(), model, node_ids, now=now()))
+    task_id = tasks.begin(operations.Kind.DEPLOY, model)
+    return {"task_id": task_id, "task_type": "DEPLOY_MODEL", "status": "CREATED"}
 
 
 @blueprint.on("POST", "/models/<name>/_undeploy", "/models/<name>/_unload")
@@ -86,12 +67,11 @@ def undeploy(name: str | None = None) -> Doc:
     if names := [name] if name else given["model_ids"]:
         chosen = [catalog.named(store(), each) for each in dict.fromkeys(names)]
     else:
-        chosen = catalog.matching(store(), {"wanted": {"$ne": None}})
-    stored = []
+        chosen = catalog.wanted(store())
+    node_ids, stored = given["node_ids"] or (), []
     for model in chosen:
         with recording("model.undeploy", model.name):
-            nodes = given["node_ids"] or ()
-            stored.append(sent(undeploys.undeploy(store(), model.id, nodes, now=now())))
+            stored.append(sent(undeploys.undeploy(store(), model.id, node_ids, now=now())))
     by_node: dict[str, Doc] = defaultdict(dict)
     for each in stored:
         for node, answer in undeploys.await_answers(store(), each).items():
@@ -104,14 +84,7 @@ def undeploy(name: str | None = None) -> Doc:
 def update(name: str) -> Doc:
     changes = body(_UpdateSchema())
     group = changes.pop("model_group_id", None)
-    membership = {groups.MEMBER_KEY: groups.get(store(), group)["_id"]} if group else {}
-
-    def edit(model: Model) -> None:
-        notes = pack(documents.notes_of(model) | changes)
-        model.extra |= {documents.NOTES_KEY: notes, **membership}
-        model.extra.pop(arrivals.REQUEST_KEY, None)  # it is no longer what was registered
-
-    sent(change(store(), catalog.named(store(), name).id, edit, now=now()))
+    sent(registrations.amend(store(), catalog.named(store(), name).id, changes, group, now=now()))
     return written(documents.MODEL_INDEX, name, "updated")
 
 

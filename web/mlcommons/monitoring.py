@@ -85,7 +85,7 @@ def _stats_of(models: list[Model]) -> dict[str, stats.Stats]:
 
 
 def _model_entries() -> list[tuple[str, str, Doc]]:
-    models = catalog.matching(store(), {"wanted": {"$ne": None}})
+    models = catalog.wanted(store())
     by_model = _stats_of(models)
     return [
         (replica.worker, model.name, _model_entry(model, replica, by_model[model.id]))
@@ -111,9 +111,8 @@ def _model_entry(model: Model, replica: Replica, counted: stats.Stats) -> Doc:
 def _task_entries() -> list[tuple[str, str, Doc]]:
     return [
         (node, operation["_id"], documents.task_document(operation))
-        for operation in operations.matching(store(), {"ending": None}, now=now())
+        for operation in operations.under_way(store(), now=now())
         for node in operation["notes"]["worker_node"]
-        if operation["ending"] is None
     ]
 
 

@@ -1,9 +1,5 @@
 """Registering a model: by chunked upload, by URL, or by its name on the Hugging Face Hub."""
 
-import hashlib
-import json
-import re
-import secrets
 from typing import Any
 
 from flask import request
@@ -12,16 +8,18 @@ from marshmallow.validate import Length, Range, Regexp
 
 from callboard import limits, schemas
 from callboard.errors import Invalid
-from callboard.models import arrivals, catalog, groups, operations
+from callboard.mlcommons import registrations
+from callboard.mlcommons.registrations import Registration
+from callboard.models import arrivals, catalog, operations
 from callboard.models.arrivals import Origin
 from callboard.models.layout import Runtime
 from callboard.models.records import Model
 from callboard.store import Doc
-from callboard.text import pack, quoted
+from callboard.text import quoted
 from web.audit import recording
 from web.bodies import inflated_chunks
 from web.context import now, send, sent, store
-from web.mlcommons import documents, models
+from web.mlcommons import documents, tasks
 from web.mlcommons.base import Blueprint, json_body, present
 
 blueprint = Blueprint("registering")
@@ -66,10 +64,10 @@ class _RegisterSchema(Schema):
 
 @blueprint.on("POST", "/models/_register_meta", "/models/meta")
 def register_upload() -> Doc:
-    given = _registration()
+    given = _checked_body()
     total = _required(given, "total_chunks")
     origin = Origin(total_chunks=total, sha256=_required(given, "model_content_hash_value"))
-    return {"model_id": _expect(given, origin).name, "status": "CREATED"}
+    return {"model_id": _register(given, origin).name, "status": "CREATED"}
 
 
 @blueprint.on(
@@ -78,14 +76,14 @@ def register_upload() -> Doc:
 def upload_chunk(name: str, number: int) -> Doc:
     model = catalog.named(store(), name)
     data = inflated_chunks(limits.MODEL_CHUNK_BYTES)
-    send(arrivals.put_chunk(store(), model, number, data, now=now()))
+    send(registrations.put_chunk(store(), model, number, data, now=now()))
     arrivals.await_assembly(store(), model)
     return {"status": "Uploaded"}
 
 
 @blueprint.on("POST", "/models/_register", "/models/_upload")
 def register_download() -> Doc:
-    given = _registration()
+    given = _checked_body()
     if "url" in given:
         origin = Origin(url=given["url"], sha256=_required(given, "model_content_hash_value"))
     elif given["name"].startswith(_HUB_PREFIX):
@@ -94,14 +92,15 @@ def register_download() -> Doc:
     else:
         raise Invalid(f"give a url, or a name of the form {_HUB_PREFIX}OWNER/REPO")
     deploys = "true" in (request.args.get("deploy"), request.args.get("load"))
-    model = _expect(given, origin, deploys=deploys)
-    task = models.begin_task(operations.Kind.REGISTER, model)
+    model = _register(given, origin, deploys=deploys)
+    task_id = tasks.begin(operations.Kind.REGISTER, model)
     if deploys and not model.wanted:
-        models.start_deploy(model, [])
-    return {"task_id": task["_id"], "status": "CREATED", "model_id": model.name}
+        with recording("model.deploy", model.name):
+            sent(registrations.deploy_once(store(), model.id, now=now()))
+    return {"task_id": task_id, "status": "CREATED", "model_id": model.name}
 
 
-def _registration() -> Doc:
+def _checked_body() -> Doc:
     raw = json_body()
     if isinstance(raw, dict) and (_REMOTE_FIELDS & set(raw) or _function(raw) == "REMOTE"):
         raise Invalid("remote models and connectors are not supported; register an ONNX model")
@@ -126,27 +125,24 @@ def _required(given: Doc, field: str) -> Any:
     return given[field]
 
 
-def _expect(given: Doc, origin: Origin, *, deploys: bool = False) -> Model:
+def _register(given: Doc, origin: Origin, *, deploys: bool = False) -> Model:
     """A new model, or the one that this call made before its reply was lost."""
-    call = json.dumps([given, vars(origin), deploys], sort_keys=True)
-    digest = hashlib.sha256(call.encode()).hexdigest()
-    if made := arrivals.repeated(store(), digest, origin, deploys=deploys, now=now()):
-        return made
-    if group := given.get("model_group_id") or None:
-        groups.get(store(), group)
     function = _function(given) or "TEXT_EMBEDDING"
     notes = {name: given.get(name) for name in _NOTED} | {
         "model_version": str(given.get("version") or 1),
         "model_format": "ONNX",
         "function_name": function,
     }
-    packed = pack(present(notes), "the model's metadata", limits.MODEL_NOTES_BYTES)
-    extra = {documents.NOTES_KEY: packed, groups.MEMBER_KEY: group, arrivals.REQUEST_KEY: digest}
     # A model on the Hub says for itself what it is and how it pools.
     options = {} if origin.repo else _options(_RUNTIMES[function], given.get("model_config") or {})
-    name = _new_name(given["name"])
-    with recording("model.add", name):
-        return sent(arrivals.expect(store(), name, origin, options, extra=extra, now=now()))
+    group = given.get("model_group_id") or None
+    asked = Registration(origin, options, present(notes), group, deploys)
+    name = registrations.new_name(given["name"])
+    try:
+        with recording("model.add", name):
+            return sent(registrations.register(store(), name, asked, now=now()))
+    except registrations.Resent as resent:
+        return resent.model
 
 
 def _options(runtime: Runtime, config: Doc) -> Doc:
@@ -159,9 +155,3 @@ def _options(runtime: Runtime, config: Doc) -> Doc:
             "passage_prefix": config.get("passage_prefix"),
         }
     return options
-
-
-def _new_name(given: str) -> str:
-    """Each registration is a new model, and people can still tell which: `tas-b-3fa9c1d2e4b5`."""
-    words = re.findall(r"[A-Za-z0-9]+", given.rpartition("/")[2][:60])
-    return "-".join([*words, secrets.token_hex(6)])

@@ -1,14 +1,21 @@
 """Tasks: how a register or a deploy is going."""
 
 from callboard.models import operations
+from callboard.models.records import Model
 from callboard.store import Doc
 from web.audit import recorded
 from web.context import now, store
 from web.mlcommons.base import Blueprint, json_body, written
-from web.mlcommons.documents import TASK_INDEX, task_document
+from web.mlcommons.documents import TASK_INDEX, function_of, planned_nodes, task_document
 from web.mlcommons.search import search
 
 blueprint = Blueprint("tasks")
+
+
+def begin(kind: operations.Kind, model: Model) -> str:
+    """Gives the id of a new task."""
+    notes = {"function_name": function_of(model), "worker_node": planned_nodes(model)}
+    return str(operations.begin(store(), kind, model, notes, now=now())["_id"])
 
 
 @blueprint.on("GET", "/tasks/<task_id>")

@@ -1,0 +1,1 @@
+"""The rules that ML Commons' clients need beyond Callboard's own."""
