@@ -6,7 +6,9 @@ from pathlib import Path
 import click
 
 from callboard import logs
-from callboard.cli.options import LOG_SETTINGS, SERVER_SETTINGS, with_settings
+from callboard.cli.options import LOG_SETTINGS, SERVER_SETTINGS, WrongCall, with_settings
+from callboard.errors import Invalid
+from callboard.fleet import discovery_script
 from callboard.local import ports
 from callboard.local.interrupts import raise_on_stop_signals
 from callboard.local.preparing import prepare_database
@@ -67,6 +69,7 @@ def control(settings: Settings) -> None:
     """
     from tasks.control import main
 
+    check_discovery_script(settings)
     main(settings)
 
 
@@ -86,3 +89,12 @@ def beat(settings: Settings) -> None:
     raise_on_stop_signals()  # the first process of a container would otherwise ignore SIGTERM
     with contextlib.suppress(KeyboardInterrupt):
         main(settings)
+
+
+def check_discovery_script(settings: Settings) -> None:
+    """Not with the other settings: only control's host needs to have the script."""
+    if settings.discovery_script:
+        try:
+            discovery_script.command_for(settings.discovery_script)
+        except Invalid as error:
+            raise WrongCall(str(error)) from None

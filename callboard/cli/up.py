@@ -7,7 +7,7 @@ import click
 
 from callboard import limits, logs
 from callboard.cli.options import SERVER_SETTINGS, with_settings
-from callboard.cli.roles import courses_option, host_option, port_option
+from callboard.cli.roles import check_discovery_script, courses_option, host_option, port_option
 from callboard.local import folder as data_folder
 from callboard.local.interrupts import raise_on_stop_signals
 from callboard.local.system import System
@@ -60,6 +60,7 @@ def up(
       set -a; . .callboard/env; set +a      # in another shell
       callboard worker list
     """
+    check_discovery_script(settings)
     logs.configure("up", settings)
     raise_on_stop_signals()
     with contextlib.suppress(KeyboardInterrupt), data_folder.locked(folder):

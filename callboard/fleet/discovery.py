@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from callboard.fleet import standing, workers
-from callboard.fleet.health import Health
+from callboard.fleet.health import UNLISTED, Health
 from callboard.fleet.states import Event
 from callboard.hostfile import Hosts
 from callboard.messages import Message
@@ -40,4 +40,4 @@ def _drop(deadline: datetime, now: datetime, health: Health) -> None:
     if health.listed:
         health.listed = False
         health.hand_back_by(deadline)
-        health.note(Event.DRAINING, "the discovery script no longer lists its host", now)
+        health.note(Event.DRAINING, UNLISTED, now)

@@ -15,6 +15,8 @@ from callboard.fleet import cooldown
 from callboard.fleet.states import DISK, Departure, Event, WorkerStatus
 from callboard.settings import CooldownRange
 
+UNLISTED = "the discovery script no longer lists its host"
+
 
 @dataclass
 class Failure:
@@ -81,7 +83,7 @@ class Health:
         if self.drain:
             return "it was told to stop" if self.drain.own_wish else "an operator drained it"
         if self.listed is False:
-            return "the discovery script no longer lists its host"
+            return UNLISTED
         return self.counted[-1].why if self.cooling_until else self.problems.get(DISK)
 
     def note(self, event: Event, why: str, now: datetime) -> None:

@@ -1,10 +1,12 @@
 import psutil
 import pytest
+from click.testing import CliRunner
 
 from callboard import hostfile
+from callboard.cli import main
 from callboard.errors import Invalid, TimedOut, TooLarge
 from callboard.fleet import discovery
-from tasks.discovery import ask, command_for
+from callboard.fleet.discovery_script import ask, command_for
 from tests.support.health import events, resume, row, standing, wait
 from tests.support.processes import is_gone
 from tests.support.waiting import wait_until
@@ -86,9 +88,16 @@ def test_a_script_may_have_a_space_in_its_path_and_sees_no_token(tmp_path, monke
     assert ask(command_for(str(script))) == {"lab-1": 2}
 
 
-def test_a_mistyped_path_is_refused(tmp_path):
-    with pytest.raises(Invalid, match="there is no discovery script"):
-        command_for(str(tmp_path / "absent.sh"))
+@pytest.mark.parametrize("command", ["control", "up"])
+def test_a_mistyped_path_is_a_wrong_call_and_starts_nothing(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    servers = ["--mongodb-url", "mongodb://%2Fnone.sock", "--broker-url", "redis+socket:///none"]
+
+    done = CliRunner().invoke(main, [command, *servers, "--discovery-script", "./absent.sh"])
+
+    assert done.exit_code == 2
+    assert "there is no discovery script './absent.sh'" in done.output
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_what_a_failing_script_printed_is_not_a_list():

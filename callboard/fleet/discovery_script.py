@@ -1,0 +1,68 @@
+"""Runs the operator's discovery script, which may fail, hang or print without end."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import IO
+
+from callboard import hostfile, limits
+from callboard.decoding import decode
+from callboard.errors import Invalid, TimedOut, TooLarge
+from callboard.settings import environment_without_secrets
+from callboard.supervisor import tethered
+from callboard.text import quoted
+
+_WATCH_SECONDS = 0.1
+_COMPLAINT_BYTES = 300
+
+
+def command_for(script: str) -> list[str]:
+    """The path of a program, or a line for the shell. A mistyped path is refused at start-up."""
+    if os.path.isfile(script):  # noqa: PTH113 - `Path` raises on a line too long for a name
+        if not os.access(script, os.X_OK):
+            raise Invalid(f"the discovery script {quoted(script)} is not executable")
+        return ["/bin/sh", "-c", shlex.quote(str(Path(script).absolute()))]
+    if shlex.quote(script) == script and not shutil.which(script):
+        raise Invalid(f"there is no discovery script {quoted(script)}")
+    return ["/bin/sh", "-c", script]
+
+
+def ask(command: list[str], timeout: float = limits.DISCOVERY_SECONDS) -> hostfile.Hosts:
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        if status := _run(command, out, err, timeout):
+            err.seek(max(0, err.seek(0, os.SEEK_END) - _COMPLAINT_BYTES))
+            complaint = " ".join(err.read().decode(errors="replace").split())
+            raise Invalid(f"it exited with status {status}: {complaint}".removesuffix(": "))
+        out.seek(0)
+        return hostfile.parse(decode(out.read(), "its output"))
+
+
+def _run(command: list[str], out: IO[bytes], err: IO[bytes], timeout: float) -> int:
+    give_up_at = time.monotonic() + timeout
+    with subprocess.Popen(
+        tethered(command),
+        stdin=subprocess.DEVNULL,
+        stdout=out,
+        stderr=err,
+        env=environment_without_secrets(),
+        start_new_session=True,
+    ) as process:
+        try:
+            while True:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_WATCH_SECONDS)
+                if any(os.fstat(f.fileno()).st_size > limits.HOSTFILE_BYTES for f in (out, err)):
+                    raise TooLarge(f"it printed over {limits.spell_bytes(limits.HOSTFILE_BYTES)}")
+                if process.returncode is not None:
+                    return process.returncode
+                if time.monotonic() >= give_up_at:
+                    raise TimedOut(f"it did not end within {timeout:g} s")
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
