@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 _TEND_SECONDS = 0.25
 _RETRY_SECONDS = 0.5
-_FIRST_CONTACT_SECONDS = 15  # the API may be starting at the same moment
 _KILL_SECONDS = 10
 
 
@@ -81,16 +80,18 @@ class Agent:
                 self._shut_down()
 
     def _join_for_the_first_time(self) -> None:
-        give_up_at = time.monotonic() + _FIRST_CONTACT_SECONDS
+        """Waits for the API, which may be starting or upgrading. A refusal ends the worker."""
+        logged = None
         while not self._leaving.signalled:
+            self._host.stamp("heartbeat-tried")
             try:
                 self._outbox.flush()  # registering ends the leases of the last incarnation
                 self._register()
                 return
             except Unavailable as error:
-                if time.monotonic() >= give_up_at:
-                    raise
-                self._note_cut_off(error)
+                if str(error) != logged:
+                    logged = str(error)
+                    log.warning("worker.waiting", extra={"worker": self._host.id, "why": error})
                 time.sleep(_RETRY_SECONDS)
 
     def _work(self) -> None:
@@ -144,7 +145,9 @@ class Agent:
         except DuplicateWorker:
             raise  # another host took the id while this one was away
         except CallboardError as error:
-            self._note_cut_off(error)
+            if not self._cut_off:
+                log.warning("api.unreachable", extra={"worker": self._host.id, "error": error})
+            self._cut_off = True
             return False
         self._cut_off = False
         self._host.stamp("heartbeat-answered")
@@ -184,11 +187,6 @@ class Agent:
             self._consumers.take_tickets(taking_work)
         if taking_work and reply["work_waiting"]:
             self._slots.fill()
-
-    def _note_cut_off(self, error: CallboardError) -> None:
-        if not self._cut_off:
-            log.warning("api.unreachable", extra={"worker": self._host.id, "error": error})
-        self._cut_off = True
 
     def _shut_down(self) -> None:
         self._stopped.set()

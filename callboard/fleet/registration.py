@@ -9,7 +9,7 @@ from pymongo import ReturnDocument
 from pymongo.errors import DuplicateKeyError
 
 from callboard.access.tokens import digest
-from callboard.errors import DuplicateWorker
+from callboard.errors import DuplicateWorker, Unavailable
 from callboard.fleet import liveness, standing, workers
 from callboard.fleet.abilities import from_labels, join
 from callboard.fleet.health import Health, history_line
@@ -47,9 +47,25 @@ def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Do
             break
         # A try that the worker gave up on may have got in first.
         if not (same := _with_key(store, worker_id, offer)):
-            raise DuplicateWorker(f"worker {quoted(worker_id)} is already alive")
+            raise _refusal(store, worker_id, offer, now)
     log.info("worker.joined", extra={"worker": worker_id, "hostname": offer.hostname})
     return revise_offer(store, worker, offer.abilities, offer.limits, offer.problems, now=now)
+
+
+def _refusal(
+    store: Store, worker_id: str, offer: Offer, now: datetime
+) -> DuplicateWorker | Unavailable:
+    """After an outage or a restore, the record may say "alive" of a worker that is long gone.
+
+    Our own workers, which have a key, try again until it has been heard or has expired.
+    """
+    holder = workers.get(store, worker_id)
+    if offer.key and liveness.was_out_since(store, holder["last_seen"], now=now):
+        return Unavailable(
+            f"worker {quoted(worker_id)} was alive before Callboard was down; "
+            "its id is free once it has missed two heartbeats"
+        )
+    return DuplicateWorker(f"worker {quoted(worker_id)} is already alive")
 
 
 def _with_key(store: Store, worker_id: str, offer: Offer) -> Doc | None:

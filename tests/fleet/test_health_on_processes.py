@@ -176,18 +176,22 @@ def test_a_rolling_restart_under_grading_and_predictions_fails_nothing(fleet, tm
     fleet.cli("model", "undeploy", "echo")
 
 
-def test_five_intervals_without_web_expire_no_worker_and_repeat_no_job(fleet):
+def test_five_intervals_without_web_lose_no_worker_old_or_new_and_repeat_no_job(fleet):
     fleet.start_worker("patient", slots=2)
     run = submit(fleet, "sleep 2", 3)
     wait_until(lambda: len(sleepers(fleet, "patient")) == 2, "two jobs to start")
 
     fleet.kill("web")
+    fleet.start_worker("early", slots=0, wait=False)
     back_at = time.monotonic() + 5 * HEARTBEAT_INTERVAL
     outbox = fleet.worker_folder("patient") / "outbox"
     wait_until(lambda: list(outbox.glob("*.json")), "a result to wait on disk")
     wait_until(lambda: time.monotonic() > back_at, "five intervals to pass")
+    wait_until(lambda: "worker.waiting" in fleet.log("early"), "a new worker to say why it waits")
+    assert (fleet.worker_folder("early") / "heartbeat-tried").exists()
     fleet.revive("web")
 
+    fleet.wait_for_workers("early")
     jobs = finished(fleet, run)
     assert [(len(job["attempts"]), job["result"]["success"]) for job in jobs] == [(1, True)] * 3
     assert events(fleet, "patient") == ["joined"]

@@ -1,7 +1,7 @@
 import pytest
 
 from callboard import presence
-from callboard.errors import DuplicateWorker, Invalid, StaleIncarnation
+from callboard.errors import DuplicateWorker, Invalid, StaleIncarnation, Unavailable
 from callboard.fleet import registration
 from callboard.fleet.registration import Offer
 from callboard.fleet.states import Departure
@@ -23,6 +23,20 @@ def test_a_live_id_is_refused_and_left_as_it_was(board):
         board.join("w1", "lab-2")
 
     assert board.worker("w1") == before
+
+
+def test_an_id_not_heard_since_an_outage_is_waited_for_until_it_speaks_or_expires(board):
+    for worker_id in ("gone", "back"):
+        board.join(worker_id, key="old")
+    board.wait(3600, api_up=False)
+    board.wait(5, beating=["back"])
+
+    with pytest.raises(DuplicateWorker):
+        board.join("back", key="new")
+    with pytest.raises(Unavailable, match="free once it has missed two heartbeats"):
+        board.join("gone", key="new")
+    board.wait(20)
+    assert board.join("gone", key="new")["alive"]
 
 
 def test_a_dead_id_comes_alive_in_the_same_document_with_its_new_hostname(board):
