@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+from urllib.parse import SplitResult, urlsplit
 
 import environs
 from marshmallow.validate import OneOf, Range, Regexp
@@ -38,8 +39,25 @@ def _url(*schemes: str) -> Regexp:
     return Regexp(pattern, error="Must start with " + " or ".join(starts))
 
 
+def _parts(url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+        _ = parts.port
+    except ValueError:  # its text may quote a piece of the password
+        raise environs.ValidationError(
+            "Its host or port is malformed. In a password, write / ? # as %2F %3F %23."
+        ) from None
+    return parts
+
+
+def _api_url(url: str) -> None:
+    _parts(_url("http", "https")(url))
+
+
 def _broker_url(url: str) -> None:
-    _url("redis", "rediss", "redis+socket")(url)
+    parts = _parts(_url("redis", "rediss", "redis+socket")(url))
+    if parts.scheme != "redis+socket" and not re.fullmatch(r"/*[0-9]*", parts.path):
+        raise environs.ValidationError("Its path must be the number of a database, as in /0.")
     try:
         broker.verified(url)
     except Invalid as error:
@@ -80,9 +98,7 @@ class CooldownRange(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    url: str = _setting(
-        f"http://127.0.0.1:{DEFAULT_PORT}", "The API's address.", check=_url("http", "https")
-    )
+    url: str = _setting(f"http://127.0.0.1:{DEFAULT_PORT}", "The API's address.", check=_api_url)
     token: str | None = _setting(
         None, "The operator's token, or a course's.", check=TOKEN_FORM, secret=True
     )

@@ -20,14 +20,20 @@ def test_variables_are_parsed_and_an_empty_one_is_unset(monkeypatch):
         ("CALLBOARD_HEARTBEAT_INTERVAL", "nan"),
         ("CALLBOARD_MAX_ATTEMPTS", "0"),
         ("CALLBOARD_URL", "localhost:1470"),
+        ("CALLBOARD_URL", "http://localhost:99999"),
+        ("CALLBOARD_URL", "http://["),
+        ("CALLBOARD_BROKER_URL", "redis://:s3cret/half@localhost"),
+        ("CALLBOARD_WORKER_BROKER_URL", "rediss://localhost/callboard"),
         ("CALLBOARD_TOKEN", "two words"),
     ],
 )
 def test_a_wrong_value_is_refused_by_name(monkeypatch, name, value):
     monkeypatch.setenv(name, value)
 
-    with pytest.raises(Invalid, match=name):
+    with pytest.raises(Invalid, match=name) as refusal:
         Settings.from_env()
+
+    assert "s3cret" not in str(refusal.value)
 
 
 def test_printing_settings_shows_no_secret():
