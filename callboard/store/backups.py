@@ -20,6 +20,7 @@ from callboard import limits
 from callboard.errors import Conflict, Invalid
 from callboard.fleet import liveness
 from callboard.store import Store, formats, schema
+from callboard.text import listed
 
 _MANIFEST = "manifest.json"
 _RAW = CodecOptions(document_class=RawBSONDocument)
@@ -70,12 +71,14 @@ def restore(store: Store, path: Path, *, now: datetime) -> dict[str, int]:
             manifest = json.loads(archive.read(_MANIFEST))
             version, counts = int(manifest["format"]), dict(manifest["records"])
             formats.check_readable(version, str(path))
+            if missing := {f"{name}.bson" for name in counts} - set(archive.namelist()):
+                raise Invalid(f"{path} is damaged: it lacks {listed(missing)}")
             if damaged := archive.testzip():
                 raise Invalid(f"{path} is damaged: {damaged} fails its checksum")
             _make_way(store, version, now)
             for name in counts:
                 _load(store, name, archive)
-    except (zipfile.BadZipFile, zlib.error, InvalidBSON, KeyError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, InvalidBSON, KeyError, TypeError, ValueError) as error:
         raise Invalid(f"{path} is not a whole Callboard backup: {error}") from None
     _drop_jobs_without_runs(store)
     store.meta.replace_one(formats.RECORD, {"version": version})

@@ -1,4 +1,5 @@
 import subprocess
+import zipfile
 
 import pytest
 
@@ -84,6 +85,17 @@ def test_a_damaged_backup_is_refused_before_anything_is_written(backup, empty, c
 
     with pytest.raises(Invalid, match=r"backup\.zip"):
         backups.restore(empty, backup, now=clock())
+
+    assert contents(empty) == {}
+
+
+@pytest.mark.parametrize("manifest", ["[]", '{"format": 1, "records": {"jobs": 1}}'])
+def test_a_zip_that_is_no_whole_backup_is_refused_likewise(empty, clock, tmp_path, manifest):
+    with zipfile.ZipFile(tmp_path / "other.zip", "w") as archive:
+        archive.writestr("manifest.json", manifest)
+
+    with pytest.raises(Invalid, match=r"other\.zip"):
+        backups.restore(empty, tmp_path / "other.zip", now=clock())
 
     assert contents(empty) == {}
 
