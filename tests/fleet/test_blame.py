@@ -24,6 +24,18 @@ def waiting(board, assignment):
     return board.store.jobs.count_documents({"assignment": assignment, "state": "queued"})
 
 
+def prove_an_assignment_broken(board):
+    """Workers `a` and `b` fail it, and then do well on another."""
+    fleet_of(board, "ab")
+    board.submit(9, assignment="broken")
+    for each in "ab":
+        work(board, each, BROKE)
+    board.submit(2, assignment="sound")
+    wait(board, 1)
+    for each in "ab":
+        work(board, each)
+
+
 def test_a_job_that_failed_on_two_hosts_which_then_do_well_is_to_blame(board):
     fleet_of(board, "abc")
     board.submit()
@@ -90,14 +102,7 @@ def test_a_fleet_benched_by_one_assignment_is_recalled_for_other_work_and_cleare
 
 
 def test_an_assignment_that_is_mended_shields_no_host_any_more(board):
-    fleet_of(board, "ab")
-    board.submit(9, assignment="broken")
-    for each in "ab":
-        work(board, each, BROKE)
-    board.submit(2, assignment="sound")
-    wait(board, 1)
-    for each in "ab":
-        work(board, each)
+    prove_an_assignment_broken(board)
     assert standing(board, "b") == ("active", 0)
 
     work(board, "a")
@@ -107,14 +112,7 @@ def test_an_assignment_that_is_mended_shields_no_host_any_more(board):
 
 
 def test_a_workers_history_names_an_assignment_only_to_its_own_course(board):
-    fleet_of(board, "ab")
-    board.submit(9, assignment="broken")
-    for each in "ab":
-        work(board, each, BROKE)
-    board.submit(2, assignment="sound")
-    wait(board, 1)
-    for each in "ab":
-        work(board, each)
+    prove_an_assignment_broken(board)
 
     def told(courses):
         history = overview.detail(board.store, "a", courses, now=board.clock())["history"]
