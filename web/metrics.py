@@ -18,7 +18,7 @@ from redis import RedisError
 
 from callboard.access.tokens import Scope
 from callboard.fleet import workers
-from callboard.grading import queue
+from callboard.grading import waits
 from callboard.models import catalog
 from callboard.models.records import Model, ModelState
 from callboard.predictions import stats
@@ -61,15 +61,11 @@ def _jobs() -> Iterator[Metric]:
     last = readings.kept(store())
     reading = readings.current(store(), last, now=now())
     courses = dict.fromkeys(store().courses.distinct("_id"), 0)
-    stranded = {**queue.QUEUED, "needs": {"$in": queue.stranded_needs(store())}}
+    stranded = waits.count_stranded(store())
     yield _gauge("slots", "Slots of the active workers.", reading.slots)
     yield _gauges("jobs_queued", "Jobs that wait.", "course", courses | reading.queued)
     yield _gauges("jobs_running", "Jobs that run.", "course", courses | reading.running)
-    yield _gauge(
-        "jobs_stranded",
-        "Waiting jobs that no active worker can run.",
-        store().jobs.count_documents(stranded),
-    )
+    yield _gauge("jobs_stranded", "Waiting jobs that no active worker can run.", stranded)
     if reading.expected_wait is not None:
         about = "Until the last job in the queue starts."
         yield _gauge("expected_wait_seconds", about, reading.expected_wait)

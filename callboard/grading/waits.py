@@ -1,5 +1,6 @@
-"""How long a waiting job can expect to wait."""
+"""How long a waiting job can expect to wait, and which jobs wait for a worker that is missing."""
 
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from callboard.fleet import abilities, workers
@@ -14,42 +15,78 @@ _GRADED = {"result.status": Status.GRADED}
 _NEWEST_FIRST = [("finished_at", -1)]
 
 
-def outlook(store: Store, job: Doc) -> Doc:
-    """Its `position` among all the jobs that its workers can run, and its `expected_wait`."""
-    if job["state"] != JobState.QUEUED:
-        return {"position": None, "expected_wait": None}
-    pools = workers.pools_for(store, job["needs"])
-    ahead = position(store, job, pools)
+@dataclass
+class Pool:
+    """What a pool's active workers offer, and how much of it is in use."""
+
+    name: str
+    workers: int = 0
+    slots: int = 0
+    running: int = 0
+    runs: list[str] = field(default_factory=list)  # some of those whose jobs are running
+
+
+def count_pools(store: Store) -> list[Pool]:
+    """Reads every active worker and running job."""
+    pools: dict[str, Pool] = {}
+    by_worker = {}
+    for worker in store.workers.find(workers.AVAILABLE, ["pool", "slots", "health.listed_slots"]):
+        pool = by_worker[worker["_id"]] = pools.setdefault(worker["pool"], Pool(worker["pool"]))
+        pool.workers += 1
+        pool.slots += _slots_of(worker)
+    for job in store.jobs.find(RUNNING, ["run", "lease.worker"]):
+        if holder := by_worker.get(job["lease"]["worker"]):
+            holder.running += 1
+            if len(holder.runs) < _SAMPLE_RUNS and job["run"] not in holder.runs:
+                holder.runs.append(job["run"])
+    return list(pools.values())
+
+
+def outlook(store: Store, job: Doc, pools: list[Pool], limit: int | None = None) -> Doc:
+    """A waiting job's `position` among all that its workers can run, and its `expected_wait`.
+
+    With a `limit`, the position is counted no further.
+    """
+    able = [pool for pool in pools if abilities.cover(pool.name, job["needs"])]
+    ahead = _position(store, job, able, limit)
     can_start = queue.has_other_worker(store, job, [])
-    wait = seconds_until_start(store, pools, ahead) if can_start else None
+    wait = _seconds_until_start(store, able, ahead) if can_start else None
     return {"position": ahead, "expected_wait": wait}
 
 
-def position(store: Store, job: Doc, pools: list[str], limit: int | None = None) -> int:
-    """`pools` are those that can run the job. With a `limit`, it counts no further."""
+def count_stranded(store: Store) -> int:
+    """The waiting jobs whose needs no active worker meets."""
+    stranded = {**queue.QUEUED, "needs": {"$in": queue.stranded_needs(store)}}
+    return store.jobs.count_documents(stranded)
+
+
+def run_waiting_for(store: Store, run_id: str) -> str | None:
+    """As `queue.waiting_for`, of one of the run's waiting jobs."""
+    job = store.jobs.find_one({"run": run_id, **queue.QUEUED}, ["state", "needs", "barred"])
+    return queue.waiting_for(store, job) if job else None
+
+
+def _position(store: Store, job: Doc, able: list[Pool], limit: int | None) -> int:
     shared = [
         needs
         for needs in queue.waiting_needs(store)
-        if any(abilities.cover(pool, needs) for pool in pools)
+        if any(abilities.cover(pool.name, needs) for pool in able)
     ]
     rivals = {"needs": {"$in": shared or [job["needs"]]}}
     counting: Doc = {"limit": limit} if limit else {}
     return store.jobs.count_documents(positions.ahead_of(job, rivals), **counting)
 
 
-def seconds_until_start(store: Store, pools: list[str], ahead: int) -> float | None:
-    """For a job behind `ahead` others. `None` with no worker, or no job yet to judge by."""
-    able = list(store.workers.find({**workers.AVAILABLE, "pool": {"$in": pools}}, workers.BRIEF))
-    slots = sum(_slots_of(worker) for worker in able)
+def _seconds_until_start(store: Store, able: list[Pool], ahead: int) -> float | None:
+    """For a job behind `ahead` others. `None` with no slot, or no job yet to judge by."""
+    slots = sum(pool.slots for pool in able)
     if not slots:
         return None
-    on_those = {**RUNNING, "lease.worker": {"$in": [worker["_id"] for worker in able]}}
-    running = [job["run"] for job in store.jobs.find(on_those, ["run"])]
-    ends_needed = ahead + len(running) + 1 - slots
+    ends_needed = ahead + sum(pool.running for pool in able) + 1 - slots
     if ends_needed <= 0:
         return 0
     # The runs that hold the slots now say most about how soon those come free.
-    of_those = {"run": {"$in": list(set(running))[:_SAMPLE_RUNS]}}
+    of_those = {"run": {"$in": [run for pool in able for run in pool.runs][:_SAMPLE_RUNS]}}
     seconds = _mean_seconds(store, of_those) or _mean_seconds(store, _GRADED, _NEWEST_FIRST)
     return None if seconds is None else round(ends_needed * seconds / slots, 1)
 

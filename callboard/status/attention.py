@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
+from itertools import islice
 
 from callboard import limits
 from callboard.fleet import liveness, privacy, workers
@@ -61,7 +62,7 @@ def concerns(
     """The worst first. Models are the operator's alone."""
     found = [
         *_late_sweeps(store, swept_at, now),
-        *_stranded_jobs(store, courses),
+        *islice(_stranded_jobs(store, courses), limits.CONCERNS_OF_A_KIND),
         *(_models(store) if courses is None else ()),
         *_long_wait(reading),
         *_jobs_without_score(store, courses, now),
@@ -82,7 +83,7 @@ def _late_sweeps(store: Store, swept_at: datetime | None, now: datetime) -> Iter
 
 
 def _stranded_jobs(store: Store, courses: list[str] | None) -> Iterator[Concern]:
-    for needs in queue.stranded_needs(store)[: limits.CONCERNS_OF_A_KIND]:
+    for needs in queue.stranded_needs(store):
         alike = {**queue.QUEUED, "needs": needs, **within(courses)}
         job = store.jobs.find_one(alike, ["state", "needs", "course", "assignment", "run"])
         if job and (why := queue.waiting_for(store, job)):

@@ -46,10 +46,13 @@ def last_hour(store: Store, courses: list[str] | None, *, now: datetime) -> list
     }
     wanted = {"course": {"$in": [None, *(courses or [])]}, "minute": {"$in": list(hour)}}
     for doc in store.minutes.find(wanted, {"_id": False}):
-        point, counts = hour[doc["minute"]], courses is None or doc["course"] is not None
-        if "queued" in doc:
-            point["queued"] = (point["queued"] or 0) + counts * doc["queued"]
-        point["finished"] += counts * doc.get("finished", 0)
+        point = hour[doc["minute"]]
+        if "queued" in doc and point["queued"] is None:
+            point["queued"] = 0
+        # To a course, the whole fleet's document says only that a reading was taken.
+        if courses is None or doc["course"] is not None:
+            for figure in doc.keys() & {"queued", "finished"}:
+                point[figure] += doc[figure]
     return list(hour.values())
 
 

@@ -21,7 +21,7 @@ def overview(store: Store, courses: list[str] | None, *, now: datetime) -> Doc:
         "queued": queued,
         "running": _total(reading.running, courses),
         "finished_last_hour": sum(minute["finished"] for minute in hour),
-        "expected_wait": reading.expected_wait if queued else 0,
+        "expected_wait": reading.expected_wait,
         "minutes": hour,
         "attention": attention.concerns(
             store, courses, reading, last.at if last else None, now=now

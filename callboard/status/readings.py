@@ -6,18 +6,20 @@ large fleet share it.
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
 from callboard import limits
-from callboard.fleet import workers
 from callboard.grading import queue, waits
 from callboard.grading.leases import RUNNING
 from callboard.grading.states import JobState
+from callboard.grading.waits import Pool
 from callboard.store import Doc, Store, count_by
 
 _KEPT = {"_id": "reading"}
+# Apart, so that a release which knows no pools can still open the reading.
+_KEPT_POOLS = {"_id": "pools"}
 _FRESH_INTERVALS = 2
 _LAST_FIRST = [(name, -order) for name, order in queue.ORDER]
 
@@ -30,6 +32,7 @@ class Reading:
     workers: int  # those that may be given work
     slots: int  # of those
     tails: list[Doc]  # for each of the waiting jobs' `needs`, the outlook of the last such job
+    pools: list[Pool] = field(default_factory=list)  # left empty by `kept`
 
     @classmethod
     def from_doc(cls, doc: Doc) -> Self:
@@ -38,7 +41,8 @@ class Reading:
 
     def to_doc(self) -> Doc:
         """Pairs, since a course's name may hold a dot."""
-        return vars(self) | {name: [*vars(self)[name].items()] for name in ("queued", "running")}
+        counts = {name: [*vars(self)[name].items()] for name in ("queued", "running")}
+        return {name: value for name, value in vars(self).items() if name != "pools"} | counts
 
     @property
     def expected_wait(self) -> float | None:
@@ -48,13 +52,15 @@ class Reading:
 
 
 def take(store: Store, *, now: datetime) -> Reading:
-    offered = list(store.workers.find(workers.AVAILABLE, ["slots", "health.listed_slots"]))
-    slots = sum(workers.usable_slots(worker) or 0 for worker in offered)
+    pools = waits.count_pools(store)
+    workers, slots = sum(pool.workers for pool in pools), sum(pool.slots for pool in pools)
     queued, running = (count_by(store.jobs, jobs, "course") for jobs in (queue.QUEUED, RUNNING))
-    return Reading(now, queued, running, len(offered), slots, list(_tails(store)))
+    return Reading(now, queued, running, workers, slots, list(_tails(store, pools)), pools)
 
 
 def keep(store: Store, reading: Reading) -> None:
+    pools = {"at": reading.at, "pools": list(map(vars, reading.pools))}
+    store.meta.replace_one(_KEPT_POOLS, pools, upsert=True)
     store.meta.replace_one(_KEPT, reading.to_doc(), upsert=True)
 
 
@@ -68,21 +74,15 @@ def current(store: Store, last: Reading | None, *, now: datetime) -> Reading:
     return last if last and _is_shared(store, last, now) else take(store, now=now)
 
 
-def outlook(store: Store, job: Doc, *, now: datetime) -> Doc:
-    """As `waits.outlook`. In a large fleet, the wait is the job's share of the last one's.
-
-    There, a job that is too far back to count has `is_far`, and the last one's wait.
-    """
-    last = kept(store) if job["state"] == JobState.QUEUED else None
-    for tail in last.tails if last and _is_shared(store, last, now) else ():
-        if tail["needs"] == job["needs"]:
-            pools, wait = workers.pools_for(store, job["needs"]), tail["expected_wait"]
-            ahead = waits.position(store, job, pools, limits.COUNTED_LIVE)
-            if ahead == limits.COUNTED_LIVE:
-                return {"position": ahead, "expected_wait": wait, "is_far": True}
-            share = (ahead + 1) / (tail["position"] + 1)
-            return {"position": ahead, "expected_wait": wait and share * wait}
-    return waits.outlook(store, job)
+def outlook(store: Store, job: Doc, *, limit: int | None = None, now: datetime) -> Doc:
+    """As `waits.outlook`, for a job in any state. A large fleet is not counted for it."""
+    if job["state"] != JobState.QUEUED:
+        return {"position": None, "expected_wait": None}
+    last, shared = kept(store), None
+    if last and _is_shared(store, last, now):
+        shared = store.meta.find_one({**_KEPT_POOLS, "at": {"$gte": last.at}})
+    pools = [Pool(**pool) for pool in shared["pools"]] if shared else waits.count_pools(store)
+    return waits.outlook(store, job, pools, limit)
 
 
 def _is_shared(store: Store, reading: Reading, now: datetime) -> bool:
@@ -91,8 +91,8 @@ def _is_shared(store: Store, reading: Reading, now: datetime) -> bool:
     return is_fresh and size >= limits.COUNTED_LIVE
 
 
-def _tails(store: Store) -> Iterator[Doc]:
+def _tails(store: Store, pools: list[Pool]) -> Iterator[Doc]:
     for needs in queue.waiting_needs(store):
         alike = {**queue.QUEUED, "needs": needs}
         if job := store.jobs.find_one(alike, {"stages": False}, sort=_LAST_FIRST):
-            yield {"needs": needs, **waits.outlook(store, job)}
+            yield {"needs": needs, **waits.outlook(store, job, pools)}

@@ -114,6 +114,12 @@ def test_a_regrade_starts_one_run_of_what_was_chosen(staff, graded_run, board, o
     assert staff.post(path, autograder="other").status_code == 400
 
 
+def test_a_regrade_that_needs_another_worker_says_so(boss, graded_run, store):
+    store.jobs.update_many({"state": "queued"}, {"$set": {"barred": ["w"]}})
+
+    assert "needs a worker other than w" in boss.text(f"/runs/{graded_run}", "#notice-waiting")
+
+
 def test_a_job_says_that_its_score_was_overridden(boss, graded_run, store, clock):
     decision = {"student": "ada", "score": 2, "reason": "a typo", "by": "bo"}
     overrides.decide(store, "cs1", "hw", **decision, now=clock())

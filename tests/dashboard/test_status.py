@@ -157,9 +157,9 @@ def test_a_large_fleet_shares_the_sweeps_count_while_that_is_fresh(
     assert status()["queued"] == 4
 
 
-def test_in_a_large_fleet_a_jobs_wait_is_its_share_of_the_last_ones(
-    board, boss, store, clock, monkeypatch
-):
+@pytest.fixture
+def large_fleet(board, monkeypatch):
+    """Jobs take 30 s in its one slot, and ten of them wait."""
     monkeypatch.setattr(limits, "COUNTED_LIVE", 6)
     board.join("w", slots=1)
     board.submit(12)
@@ -168,13 +168,53 @@ def test_in_a_large_fleet_a_jobs_wait_is_its_share_of_the_last_ones(
     board.finish(first)
     board.claim("w")
     board.sweep()
-    job = store.jobs.find_one({"index": 6})
 
-    shared = readings.outlook(store, job, now=clock())
 
-    assert shared == waits.outlook(store, job) == {"position": 4, "expected_wait": 150}
-    far_back = boss.text("/jobs/" + store.jobs.find_one({"index": 10})["_id"])
-    assert "at least 6 jobs. Expected wait of the last in the queue: about 5 min" in far_back
+def test_a_large_fleet_is_not_counted_for_a_jobs_wait(
+    large_fleet, board, boss, operator, store, monkeypatch
+):
+    monkeypatch.delattr(waits, "count_pools")
+    since_the_sweep = store.jobs.find_one({"run": board.submit(1)})["_id"]
+
+    job = operator.get(f"/api/v2/jobs/{since_the_sweep}").json
+
+    assert (job["position"], job["expected_wait"]) == (10, 330)
+    page = boss.text(f"/jobs/{since_the_sweep}")
+    assert "behind at least 6 jobs. Expected wait: about 4 min or more." in page
+
+
+def test_a_reading_that_was_kept_without_its_pools_still_gives_a_wait(large_fleet, store, clock):
+    store.meta.delete_one({"_id": "pools"})
+
+    found = readings.outlook(store, store.jobs.find_one({"index": 6}), now=clock())
+
+    assert found == {"position": 4, "expected_wait": 150}
+
+
+def test_a_course_with_nothing_queued_is_told_the_whole_queues_wait(large_fleet, app, store, clock):
+    tokens.grant(store, "staff", Scope.ADMIN, "cs2", now=clock())
+
+    own = client_with(app, "staff").get("/api/v2/status").json
+
+    assert (own["queued"], own["expected_wait"]) == (0, 300)
+
+
+def test_a_grader_that_states_no_slots_has_one(board, status):
+    board.join("broadway", slots=None)
+
+    assert status()["slots"] == 1
+
+
+def test_a_course_is_told_of_its_stranded_jobs_however_many_others_have_some(app, board, clock):
+    courses = [f"cs{number}" for number in range(limits.CONCERNS_OF_A_KIND + 1)]
+    for course in courses:
+        board.assign(course, labels={"lab": course})
+        board.submit(course=course)
+        tokens.grant(board.store, course, Scope.ADMIN, course, now=clock())
+
+    told = [client_with(app, course).get("/api/v2/status").json["attention"] for course in courses]
+
+    assert list(map(len, told)) == [1] * len(courses)
 
 
 def test_totals_count_each_job_once_however_often_the_sweep_runs(board, store, clock):

@@ -32,7 +32,8 @@ def show(job_id: str) -> str:
         graded=graded,
         log=shown,
         overrides=_overrides(job),
-        outlook=readings.outlook(store(), job, now=now()),
+        outlook=readings.outlook(store(), job, limit=limits.COUNTED_LIVE, now=now()),
+        farthest=limits.COUNTED_LIVE,
         waiting_for=queue.waiting_for(store(), job),
         shown_characters=limits.SHOWN_LOG_BYTES,
     )

@@ -4,7 +4,7 @@ from flask import Blueprint, send_file
 from werkzeug.wrappers import Response
 
 from callboard.gradebooks.exports import plain_csv
-from callboard.grading import cancelling, grades, jobs, queue, runs, summaries
+from callboard.grading import cancelling, grades, jobs, runs, summaries, waits
 from callboard.grading.states import JobState, RunState, Status
 from callboard.store.paging import Page
 from web.audit import recorded
@@ -31,11 +31,10 @@ def listing() -> str:
 @blueprint.get("/<run_id>")
 def show(run_id: str) -> str:
     run = runs.with_progress(store(), runs.get(store(), run_id, pages.courses()))
-    waiting = store().jobs.find_one({"run": run_id, **queue.QUEUED}, ["state", "needs"])
     return pages.render(
         "run.html",
         run=run,
-        waiting_for=waiting and queue.waiting_for(store(), waiting),
+        waiting_for=waits.run_waiting_for(store(), run_id),
         summary=summaries.of_run(store(), run_id),
         jobs=_chosen_jobs(run_id),
         statuses=[*_UNFINISHED, *Status],

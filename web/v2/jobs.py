@@ -4,9 +4,10 @@ from marshmallow import Schema, fields, pre_dump
 from marshmallow.validate import Range
 
 from callboard.access.tokens import Scope
-from callboard.grading import cancelling, jobs, queue, runs, waits
+from callboard.grading import cancelling, jobs, queue, runs
 from callboard.grading.states import JobState, Phase, Status
 from callboard.schemas import Text
+from callboard.status import readings
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.audit import recorded
@@ -106,7 +107,8 @@ def list_jobs(query: dict[str, Any], run_id: str) -> Page:
 def get_job(job_id: str) -> Doc:
     """Read a job."""
     job = jobs.get(store(), job_id, courses_with(Scope.QUERY))
-    return {**job, "waiting_for": queue.waiting_for(store(), job), **waits.outlook(store(), job)}
+    outlook = readings.outlook(store(), job, now=now())
+    return {**job, "waiting_for": queue.waiting_for(store(), job), **outlook}
 
 
 @blueprint.route("/jobs/<job_id>/log")
