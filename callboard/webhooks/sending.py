@@ -4,6 +4,7 @@ import base64
 import contextlib
 import hmac
 import socket
+import ssl
 import threading
 from collections.abc import Callable
 from datetime import datetime
@@ -36,6 +37,8 @@ def _try(store: Store, hook: Doc, delivery: Doc, now: datetime) -> str | None:
         return f"no answer within {limits.WEBHOOK_SECONDS:g} s"
     except HTTPException as error:  # its text may quote whatever listens there
         return f"the answer was not HTTP ({type(error).__name__})"
+    except ssl.SSLCertVerificationError as error:
+        return f"its certificate is refused: {error.verify_message}"
     except (CallboardError, OSError) as error:
         return getattr(error, "strerror", None) or str(error)
     if 300 <= status < 400:
@@ -72,6 +75,9 @@ def _post(address: Address, headers: dict[str, str], body: bytes) -> int:
     timer = threading.Timer(limits.WEBHOOK_SECONDS, hang_up)
     timer.start()
     try:
+        connection.connect()
+        if overdue.is_set():  # there was no socket to hang up on
+            raise TimeoutError
         connection.request("POST", address.target, body, headers)
         with connection.getresponse() as answer:
             return answer.status

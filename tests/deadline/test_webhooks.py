@@ -1,7 +1,9 @@
 import dataclasses
+import threading
 from contextlib import suppress
 
 import pytest
+import trustme
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from callboard import limits
@@ -186,6 +188,57 @@ def test_an_answer_that_trickles_is_cut_off(board, operator, add_hook, receiver,
     grade_one(board)
     deliver(board)
     assert history(operator, hook)[0]["error"] == "no answer within 0.2 s"
+
+
+def test_a_try_whose_time_ran_out_while_connecting_goes_no_further(
+    board, operator, add_hook, receiver, monkeypatch
+):
+    monkeypatch.setattr(threading.Timer, "start", lambda timer: timer.function())
+    hook = add_hook(events=["run.finished"])
+    grade_one(board)
+    deliver(board)
+    assert not receiver.calls
+    assert history(operator, hook)[0]["error"] == "no answer within 15 s"
+
+
+@pytest.fixture
+def trusted(tmp_path, monkeypatch):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    return authority
+
+
+def test_an_event_goes_over_https(board, clock, operator, add_hook, trusted):
+    clock.now = utcnow()
+    with Receiver().listen_with(trusted.issue_cert("127.0.0.1")) as secure:
+        hook = add_hook(events=["run.finished"], url=secure.url)
+        run_id = grade_one(board)
+        deliver(board)
+
+    ((_, headers, body),) = secure.calls
+    assert Webhook(hook["secret"]).verify(body, headers)["data"]["id"] == run_id
+    assert history(operator, hook)[0]["state"] == "delivered"
+
+
+@pytest.mark.parametrize(
+    ("is_trusted", "name", "why"),
+    [
+        (False, "127.0.0.1", "unable to get local issuer"),
+        (True, "lms.example", "IP address mismatch"),
+    ],
+)
+def test_nothing_goes_to_a_receiver_with_the_wrong_certificate(
+    board, operator, add_hook, trusted, is_trusted, name, why
+):
+    authority = trusted if is_trusted else trustme.CA()
+    with Receiver().listen_with(authority.issue_cert(name)) as secure:
+        hook = add_hook(events=["run.finished"], url=secure.url)
+        grade_one(board)
+        deliver(board)
+
+    assert not secure.calls
+    assert history(operator, hook)[0]["error"].startswith(f"its certificate is refused: {why}")
 
 
 def test_nothing_goes_to_a_host_that_the_operator_has_withdrawn(

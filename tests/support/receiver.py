@@ -1,6 +1,7 @@
 """A webhook receiver on loopback. Its port is reserved at once, and refuses until `listen`."""
 
 import json
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -40,6 +41,14 @@ class Receiver(ThreadingHTTPServer):
         self._listening = True
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
         return self
+
+    def listen_with(self, certificate):
+        """Over HTTPS, with a certificate from trustme."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        certificate.configure_cert(context)
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:")
+        return self.listen()
 
     def events(self):
         return [json.loads(body) for _, _, body in self.calls]
