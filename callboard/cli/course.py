@@ -1,7 +1,7 @@
 import click
 
 from callboard.cli.options import json_option, with_client
-from callboard.cli.output import print_fields, print_json, print_rows
+from callboard.cli.output import print_record, print_rows
 from callboard.client import Client
 
 
@@ -27,10 +27,7 @@ def create(client: Client, name: str, as_json: bool) -> None:
       callboard course create cs101
     """
     created = client.courses.create(name)
-    if as_json:
-        print_json(created)
-    else:
-        print_fields(created, ["name", "token"])
+    print_record(created, ["name", "token"], as_json=as_json)
 
 
 @course.command("list")

@@ -5,6 +5,7 @@ import functools
 import json
 import math
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,19 @@ LOG_SETTINGS = ("log_level", "log_format")
 SERVER_SETTINGS = tuple(each.name for each in dataclasses.fields(Settings) if each.name != "url")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def limit_option(default: int | None = None) -> Callable[[Command], Command]:
+    """For a listing that starts with the newest. Its value is fit for `islice`."""
+    return click.option(
+        "--limit",
+        type=click.IntRange(1),
+        default=default,
+        show_default=True,
+        callback=lambda _context, _option, limit: limit and min(limit, sys.maxsize),
+        metavar="N",
+        help="Only the newest N.",
+    )
 
 
 def with_settings(*names: str, required: tuple[str, ...] = ()) -> Callable[[Command], Command]:
@@ -115,5 +129,5 @@ class JsonFile(click.File):
 
         try:
             return json.loads(decode(super().convert(value, param, ctx).read(), value))
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise WrongCall(f"{value} is not valid JSON: {error}") from None

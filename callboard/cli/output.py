@@ -28,6 +28,14 @@ def print_rows(rows: Iterable[Row], columns: Sequence[str], *, as_json: bool, em
         click.echo(empty, err=True)
 
 
+def print_record(record: Row, names: Sequence[str], *, as_json: bool) -> None:
+    """One JSON object, or a line for each of `names`."""
+    if as_json:
+        print_json(record)
+    else:
+        print_fields(record, names)
+
+
 def print_table(rows: Iterable[Row], columns: Sequence[str]) -> None:
     for line in table_lines(rows, columns):
         click.echo(line)

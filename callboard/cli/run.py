@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from callboard.cli.options import JsonFile, Seconds, json_option, with_client
+from callboard.cli.options import JsonFile, Seconds, json_option, limit_option, with_client
 from callboard.cli.output import print_rows
 from callboard.cli.regrade import changes, regrade
 from callboard.cli.run_progress import COLUMNS, check_complete, print_run, wait_with_progress
@@ -108,7 +108,7 @@ def cancel(client: Client, run_id: str, as_json: bool) -> None:
 @click.option("--course", metavar="NAME")
 @click.option("--assignment", metavar="NAME")
 @click.option("--state", type=click.Choice([state.value for state in RunState]))
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the newest N.")
+@limit_option()
 @json_option
 @with_client
 def list_runs(client: Client, limit: int | None, as_json: bool, **filters: str | None) -> None:

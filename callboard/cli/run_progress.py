@@ -3,7 +3,7 @@
 import click
 from tqdm import tqdm
 
-from callboard.cli.output import print_fields, print_json
+from callboard.cli.output import print_record
 from callboard.client import Client
 from callboard.client.runs import Run
 from callboard.grading.states import RunState
@@ -22,10 +22,7 @@ def wait_with_progress(client: Client, run_id: str, timeout: float | None = None
 
 
 def print_run(found: Run, as_json: bool) -> None:
-    if as_json:
-        print_json(found)
-    else:
-        print_fields(found, [*COLUMNS, "finished_at", "priority", "phase", "jobs"])
+    print_record(found, [*COLUMNS, "finished_at", "priority", "phase", "jobs"], as_json=as_json)
 
 
 def check_complete(ended: Run) -> None:

@@ -3,8 +3,8 @@ from itertools import islice
 import click
 
 from callboard.access.scopes import Scope
-from callboard.cli.options import json_option, with_client
-from callboard.cli.output import print_fields, print_json, print_rows
+from callboard.cli.options import json_option, limit_option, with_client
+from callboard.cli.output import print_record, print_rows
 from callboard.client import Client
 
 
@@ -32,10 +32,7 @@ def create(client: Client, scope: str, course: str | None, name: str | None, as_
       callboard token create admin --course cs101 --name ada
     """
     created = client.tokens.create(scope, course=course, name=name)
-    if as_json:
-        print_json(created)
-    else:
-        print_fields(created, ["id", "name", "scope", "course", "token"])
+    print_record(created, ["id", "name", "scope", "course", "token"], as_json=as_json)
 
 
 @token.command("list")
@@ -68,7 +65,7 @@ def revoke(client: Client, token_id: str) -> None:
 
 @click.command()
 @click.option("--target", metavar="NAME", help="Only this worker, run, job or model.")
-@click.option("--limit", type=click.IntRange(1), default=100, show_default=True, metavar="N")
+@limit_option(100)
 @json_option
 @with_client
 def audit(client: Client, target: str | None, limit: int, as_json: bool) -> None:

@@ -2,8 +2,8 @@ from itertools import islice
 
 import click
 
-from callboard.cli.options import json_option, with_client
-from callboard.cli.output import print_fields, print_json, print_rows
+from callboard.cli.options import json_option, limit_option, with_client
+from callboard.cli.output import print_record, print_rows
 from callboard.client import Client
 from callboard.webhooks.states import DeliveryState, Event
 
@@ -40,10 +40,7 @@ def add(client: Client, course: str, receiver: str, events: tuple[str, ...], as_
       callboard webhook add cs101 https://lms.example.edu/hooks/callboard --event run.finished
     """
     added = client.webhooks.add(course, receiver, events=events)
-    if as_json:
-        print_json(added)
-    else:
-        print_fields(added, [*_COLUMNS, "secret"])
+    print_record(added, [*_COLUMNS, "secret"], as_json=as_json)
 
 
 @webhook.command("list")
@@ -64,7 +61,7 @@ def list_webhooks(client: Client, course: str | None, as_json: bool) -> None:
 @webhook.command()
 @click.argument("webhook_id", metavar="ID")
 @click.option("--state", type=click.Choice([state.value for state in DeliveryState]))
-@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the newest N.")
+@limit_option()
 @json_option
 @with_client
 def deliveries(

@@ -28,12 +28,13 @@ def read_events(http: Transport, route: str, after: str | None) -> Iterator[Even
             resume = {"Last-Event-ID": after} if after else {}
             with closing(http.open("GET", route, headers=resume)) as response:
                 for event in _parse(response):
-                    give_up_at = time.monotonic() + OUTAGE_SECONDS
                     if event:
                         yield event
                         after = event["id"]
                         if event["event"] == "end":
                             return
+                    # After the yield, however long the reader took.
+                    give_up_at = time.monotonic() + OUTAGE_SECONDS
             raise Unavailable(f"{http.url} broke off the stream")
         except (HTTPError, Unavailable) as error:
             if time.monotonic() >= give_up_at:

@@ -10,7 +10,8 @@ from urllib.parse import quote, urlencode
 import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError
 
-from callboard.errors import CallboardError, Invalid, TooLarge, Unavailable
+from callboard.errors import CallboardError, Invalid, NotFound, TooLarge, Unavailable
+from callboard.text import quoted
 
 Json: TypeAlias = dict[str, Any]
 
@@ -21,8 +22,12 @@ _FROM_A_PROXY: dict[int, type[CallboardError]] = {
 
 
 def path(*segments: object) -> str:
-    """A path in which each name stays one segment, whatever it holds."""
-    return "".join("/" + quote(str(segment), safe="", errors="replace") for segment in segments)
+    """A path in which each name stays one segment. One that can't would reach another route."""
+    names = list(map(str, segments))
+    for name in names:
+        if name in ("", ".", "..") or "/" in name:
+            raise NotFound(f"{quoted(name)} can't be a name or an id")
+    return "".join("/" + quote(name, safe="", errors="replace") for name in names)
 
 
 def connections(ca_file: str | None) -> urllib3.PoolManager:
