@@ -15,6 +15,10 @@ def create(client, **body):
     return client.post("/api/v2/tokens", json=body)
 
 
+def test_a_stranger_is_refused_before_the_body_is_read(app):
+    assert create(app.test_client(), scope="nonsense").status_code == 401
+
+
 def test_a_token_works_until_the_moment_it_is_revoked(app, staff):
     created = create(staff, scope="query", course="cs1").json
     holder = client_with(app, created["token"])

@@ -54,6 +54,12 @@ class AuditQuery(PageQuery):
     target = Text()
 
 
+@blueprint.before_request
+def _identify() -> None:
+    """Which scope is needed depends on the body, but a stranger's is not read."""
+    caller()
+
+
 @blueprint.route("/tokens", methods=["POST"])
 @blueprint.arguments(NewTokenSchema)
 @blueprint.response(201, CreatedTokenSchema)
