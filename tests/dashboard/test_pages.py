@@ -162,6 +162,19 @@ def test_pages_list_everything_once_even_when_jobs_end_in_one_instant(boss, boar
     assert sorted(boss.rows("/workers/a", "#finished")) == everyone
 
 
+def test_a_later_page_of_running_jobs_outlasts_the_jobs_before_it(boss, board, monkeypatch):
+    monkeypatch.setattr(pages, "ROWS", 1)
+    board.join("w")
+    board.submit(3)
+    first, _, _ = (board.claim("w") for _ in range(3))
+    assert boss.rows("/workers/w", "#running") == ["Job 1", "Job 2", "Job 3"]
+    second_page = boss.page("/workers/w").select_one("#running a[rel=next]")["href"]
+
+    board.finish(first)
+
+    assert boss.rows(f"/workers/w{second_page}", "#running") == ["Job 3"]
+
+
 def test_a_course_sees_the_workers_but_nothing_of_another_course(staff, board, store, operator):
     board.join("w")
     other = board.submit(2, course="cs2", assignment="secret")
@@ -216,7 +229,13 @@ def test_a_model_is_rolled_back_and_undeployed(boss, board, store, clock, operat
 
 @pytest.mark.parametrize(
     "path",
-    ["/workers?status=x", "/runs?state=x", "/workers/w?after=x", "/runs?after=" + "x" * 1001],
+    [
+        "/workers?status=x",
+        "/runs?state=x",
+        "/workers/w?after=x",
+        "/workers/w?running=-1",
+        "/runs?after=" + "x" * 1001,
+    ],
 )
 def test_a_wrong_query_gets_a_page_that_says_why(boss, board, path):
     board.join("w")

@@ -11,7 +11,7 @@ from web.audit import recorded
 from web.auth import caller
 from web.context import now, send, store
 from web.dashboard import pages
-from web.v2.live_logs import log_stream
+from web.log_streams import log_stream
 
 blueprint = Blueprint("jobs", __name__, url_prefix="/jobs")
 

@@ -10,7 +10,6 @@ from callboard.models import catalog, deploys, undeploys
 from callboard.models.records import Model
 from callboard.predictions import stats
 from callboard.store import Doc
-from callboard.store.paging import page_of_list
 from web.audit import recorded
 from web.auth import caller
 from web.context import now, sent, services, store
@@ -38,20 +37,19 @@ def listing() -> str:
 @blueprint.get("/<name>")
 def show(name: str) -> str:
     model = catalog.named(store(), name)
-    replicas = sorted(map(vars, model.replicas), key=lambda r: (r["worker"], r["version"], r["id"]))
+    replicas = sorted(model.replicas, key=lambda r: (r.worker, r.version, r.id))
     by_version: dict[int, Counter[str]] = defaultdict(Counter)
     for replica in model.replicas:
         by_version[replica.version][replica.state] += 1
-    versions = [{"key": str(each.number), "version": each} for each in reversed(model.versions)]
     return pages.render(
         "model.html",
         model=model,
         traffic=_traffic([model]).get(model.id),
         by_version=by_version,
         earlier=deploys.rollback_version(model),
-        replicas=page_of_list(replicas, "id", pages.cursor("replicas")),
-        versions=page_of_list(versions, "key", pages.cursor("versions")),
-        history=page_of_list(_latest_first(name), "key", pages.cursor("history")),
+        replicas=pages.page_of(replicas, "replicas"),
+        versions=pages.page_of(model.versions[::-1], "versions"),
+        history=pages.page_of(_latest_first(name), "history"),
     )
 
 
@@ -71,7 +69,7 @@ def undeploy(name: str) -> Response:
 
 def _latest_first(name: str) -> list[Doc]:
     lines = enumerate(catalog.history(store(), name))
-    return [line | {"key": str(number)} for number, line in lines][::-1]
+    return [line | {"number": number} for number, line in lines][::-1]
 
 
 def _traffic(models: list[Model]) -> dict[str, _Traffic]:

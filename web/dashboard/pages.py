@@ -10,7 +10,7 @@ from werkzeug.wrappers import Response
 from callboard import limits
 from callboard.access.tokens import Scope
 from callboard.errors import Invalid
-from callboard.store.paging import Cursor
+from callboard.store.paging import Cursor, Page
 from callboard.text import quoted
 from web.auth import courses_with
 from web.context import now
@@ -40,8 +40,18 @@ def courses() -> list[str] | None:
     return courses_with(Scope.ADMIN)
 
 
-def cursor(name: str = "after") -> Cursor:
-    return Cursor(text(name), ROWS)
+def cursor() -> Cursor:
+    return Cursor(text("after"), ROWS)
+
+
+def page_of(items: list[Any], name: str) -> Page:
+    """By place, so that a live page outlasts the item that it started after."""
+    after = text(name) or "0"
+    if not after.isdecimal():
+        raise Invalid(f"{name} can't be {quoted(after)}")
+    start = int(after) if int(after) < len(items) else 0
+    end = start + ROWS
+    return Page(items[start:end], str(end) if end < len(items) else None)
 
 
 def text(name: str) -> str | None:

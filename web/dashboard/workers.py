@@ -7,7 +7,6 @@ from callboard.fleet import overview, workers
 from callboard.fleet.states import WHY_GONE, WorkerStatus
 from callboard.grading import jobs, leases
 from callboard.models import catalog
-from callboard.store.paging import page_of_list
 from web.audit import recorded
 from web.auth import caller
 from web.context import now, sent, store
@@ -39,12 +38,12 @@ def show(worker_id: str) -> str:
     worker = overview.detail(store(), worker_id, pages.courses(), now=now())
     held = leases.held_by(store(), worker_id)
     hosted = {"replicas.worker": worker_id}
-    models = catalog.matching(store(), hosted, pages.ROWS) if caller().is_operator else []
+    models = catalog.matching(store(), hosted) if caller().is_operator else []
     own = [job for job in held if caller().may(Scope.ADMIN, job["course"])]
     return pages.render(
         "worker.html",
         worker=worker,
-        running=page_of_list(own, "_id", pages.cursor("running")),
+        running=pages.page_of(sorted(own, key=lambda job: job["_id"]), "running"),
         finished=jobs.finished_on(store(), worker_id, pages.courses(), pages.cursor()),
         replicas=[(m.name, r) for m in models for r in m.replicas if r.worker == worker_id],
     )
