@@ -13,7 +13,7 @@ from callboard.autograders.grades import Check, Grade
 from callboard.fleet import registration, workers
 from callboard.fleet.registration import Offer
 from callboard.fleet.states import Departure
-from callboard.grading import assignments, attempts, autograded, phases, runs
+from callboard.grading import assignments, attempts, autograded, course_files, phases, runs
 from callboard.grading.reports import Report
 from callboard.grading.states import Phase, Status
 from callboard.models.records import Model, ModelState, Replica, ReplicaState, Version
@@ -62,7 +62,7 @@ def submit_class(
     with zipfile.ZipFile(bundle := io.BytesIO(), "w") as archive:
         archive.writestr("callboard.toml", _MANIFEST)
     autograded.put_autograder(store, course, assignment, [bundle.getvalue()], {}, now=now)
-    file = autograded.put_file(store, course, [b"work"], 4, now=now)
+    file = course_files.put(store, course, [b"work"], 4, now=now)
     blank = {"source": "", "late": False, "submitted_at": None, "notes": [], "problem": ""}
     submissions = [
         {**blank, "file": file, "students": [{"id": student, "name": name, "email": ""}]}

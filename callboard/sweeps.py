@@ -9,8 +9,8 @@ from typing import Protocol
 from callboard import files, presence
 from callboard.access import sessions
 from callboard.grading import (
-    autograded,
     cancelling,
+    course_files,
     leases,
     live_logs,
     outcomes,
@@ -62,7 +62,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         models.remove_orphan_files,
         operations.sweep,
         files.sweep_stray_chunks,
-        autograded.remove_unused_files,
+        course_files.remove_unused,
         retention.sweep_logs,
         retention.sweep_files,
     ],

@@ -1,4 +1,4 @@
-"""Assignments that have an autograder: their files, and the submissions that they grade."""
+"""Assignments that have an autograder, and the submissions that they grade."""
 
 import dataclasses
 from collections import Counter
@@ -7,24 +7,16 @@ from datetime import datetime
 from typing import IO, Any
 
 from callboard import files, limits
-from callboard.access import courses
 from callboard.autograders.bundles import read_bundle
 from callboard.autograders.spec import Autograder
-from callboard.errors import Conflict, Invalid, NotFound
+from callboard.errors import Conflict, Invalid
 from callboard.gradebooks.rosters import Student, read_roster
-from callboard.grading import assignments, grades, phases, priorities, runs
+from callboard.grading import assignments, course_files, grades, phases, priorities, runs
 from callboard.grading.runs import RunRequest
-from callboard.messages import Message, Outcome
+from callboard.messages import Outcome
 from callboard.store import Doc, Store
 from callboard.submissions.classes import Keep, one_submission, open_class
 from callboard.text import checked_name, quoted, unpack
-
-
-def put_file(
-    store: Store, course: str, chunks: Iterable[bytes], max_bytes: int, *, now: datetime
-) -> Doc:
-    courses.get(store, course)
-    return files.put(store, files.course_owner(course), chunks, max_bytes=max_bytes, now=now)
 
 
 def put_autograder(
@@ -38,7 +30,7 @@ def put_autograder(
 ) -> Doc:
     """Create or replace an assignment from a bundle. Runs that have started keep what they had."""
     checked_name("assignment", name)
-    file = put_file(store, course, chunks, limits.AUTOGRADER_BYTES, now=now)
+    file = course_files.put(store, course, chunks, limits.AUTOGRADER_BYTES, now=now)
     try:
         spec = read_bundle(files.open_file(store, file["id"]), "the autograder", overrides)
     except BaseException:
@@ -101,8 +93,10 @@ def read_download(
     """The submissions in a stored LMS download, or with `dry_run` only how they match."""
     autograder, roster = autograder_of(store, course, name), None
     if roster_id is not None:
-        roster = read_roster(_open(store, course, roster_id).read(limits.ROSTER_BYTES + 1))
-    with open_class(_open(store, course, download_id), "the download", roster, autograder) as found:
+        roster_file = course_files.open_file(store, course, roster_id)
+        roster = read_roster(roster_file.read(limits.ROSTER_BYTES + 1))
+    download = course_files.open_file(store, course, download_id)
+    with open_class(download, "the download", roster, autograder) as found:
         if dry_run:
             return list(map(found.preview, found.matches))
         return [found.submission(it, _keeper(store, course, now)) for it in found.matches]
@@ -123,11 +117,10 @@ def submit_class(
     if repeated := [student for student, times in listed.items() if times > 1]:
         raise Invalid(f"student {quoted(repeated[0])} has more than one submission in the request")
     received_at = now.isoformat(timespec="milliseconds")
-    received = [
-        it
-        | {"received_at": received_at, "file": it["file"] and _own(store, course, it["file"]["id"])}
-        for it in submissions
-    ]
+    received = []
+    for submission in submissions:
+        file = submission["file"] and course_files.get(store, course, submission["file"]["id"])
+        received.append(submission | {"received_at": received_at, "file": file})
     priority = priorities.usual(len(received))
     request = RunRequest(
         [], idempotency_key=idempotency_key, priority=priority, submissions=received
@@ -139,37 +132,8 @@ def submit_class(
 
 def _keeper(store: Store, course: str, now: datetime) -> Keep:
     def keep(zipped: IO[bytes]) -> Doc:
-        return put_file(store, course, files.chunks_of(zipped), limits.DOWNLOAD_BYTES, now=now)
+        return course_files.put(
+            store, course, files.chunks_of(zipped), limits.DOWNLOAD_BYTES, now=now
+        )
 
     return keep
-
-
-def _own(store: Store, course: str, file_id: str) -> Doc:
-    """Another course's file is as unknown as one that never was."""
-    file = files.get(store, file_id)
-    if file.pop("owner") != files.course_owner(course):
-        raise NotFound(f"there is no file {quoted(file_id)}")
-    return file
-
-
-def _open(store: Store, course: str, file_id: str) -> IO[bytes]:
-    return files.open_file(store, _own(store, course, file_id)["id"])
-
-
-def remove_unused_files(store: Store, *, now: datetime) -> list[Message]:
-    """Downloads, rosters, and autograders that were replaced before they graded anything."""
-    files.remove_unreferenced(store, files.COURSE_OWNER, _is_referenced, now=now)
-    return []
-
-
-def _is_referenced(store: Store, file: Doc) -> bool:
-    is_submission = store.jobs.find_one({"submission.file.id": file["id"]}, ["_id"]) is not None
-    return is_submission or is_autograder(store, file["id"], file["owner"])
-
-
-def is_autograder(store: Store, file_id: str, owner: str) -> bool:
-    in_config = {"course": owner.removeprefix(files.COURSE_OWNER), "config": {"$regex": file_id}}
-    return bool(
-        store.jobs.find_one({"autograder.file.id": file_id}, ["_id"])
-        or store.assignments.find_one(in_config, ["_id"])
-    )

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from callboard import files
-from callboard.grading import autograded
+from callboard.grading import course_files
 from callboard.messages import Message
 from callboard.store import Store
 
@@ -41,4 +41,4 @@ def _is_spent_submission(store: Store, file_id: str, owner: str, cutoff: datetim
     grading_it = store.jobs.find({"submission.file.id": file_id}, ["finished_at"])
     ends = [job.get("finished_at") for job in grading_it]
     all_long_over = bool(ends) and all(end and end <= cutoff for end in ends)
-    return all_long_over and not autograded.is_autograder(store, file_id, owner)
+    return all_long_over and not course_files.is_autograder(store, file_id, owner)

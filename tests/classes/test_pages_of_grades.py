@@ -2,7 +2,7 @@ import pytest
 
 from callboard.access import courses
 from callboard.errors import Invalid
-from callboard.grading import autograded, grades, overrides
+from callboard.grading import autograded, course_files, grades, overrides
 from callboard.store.paging import Cursor
 from tests.support.classes import SHELL_AUTOGRADER, zipped
 
@@ -39,7 +39,7 @@ def test_pages_hold_the_whole_listing_with_groups_and_overrides(kind, request, c
     hw = Homework(store, clock)
     first = hw.submit(["z", "ma", "é", "c", "Bk"], "first")
     hw.submit(["kc", "d"], "second")
-    hw.submit(["e", "f"], file=autograded.put_file(store, "cs1", [b"work"], 4, now=clock()))
+    hw.submit(["e", "f"], file=course_files.put(store, "cs1", [b"work"], 4, now=clock()))
     for student in "ek":
         decision = {"student": student, "score": 1, "reason": "appeal", "by": "staff"}
         overrides.decide(store, "cs1", "hw", **decision, now=clock())

@@ -4,7 +4,7 @@ import pytest
 
 from callboard.access import tokens
 from callboard.access.tokens import Scope
-from callboard.grading import autograded
+from callboard.grading import course_files
 from tests.support.api import client_with
 from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, Worker, unzipped, zipped
 
@@ -236,6 +236,6 @@ def test_the_sweep_keeps_every_file_that_a_job_or_an_assignment_needs(staff, sto
     needed = set(store.files.distinct("_id"))
     stored(staff, b"a download")
 
-    autograded.remove_unused_files(store, now=clock.advance(25 * 3600))
+    course_files.remove_unused(store, now=clock.advance(25 * 3600))
 
     assert (set(store.files.distinct("_id")), len(needed)) == (needed, 3)

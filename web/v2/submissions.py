@@ -11,7 +11,7 @@ from callboard.access.tokens import Scope
 from callboard.autograders.manifest import OverridesSchema
 from callboard.errors import Invalid, TooLarge
 from callboard.gradebooks.rosters import Student
-from callboard.grading import autograded, grades, jobs, phases, runs
+from callboard.grading import autograded, course_files, grades, jobs, phases, runs
 from callboard.grading.states import Phase
 from callboard.store import Doc
 from callboard.store.paging import Page, page_of_list
@@ -50,7 +50,7 @@ def _body(max_bytes: int) -> Iterator[bytes]:
 def upload_file(course: str) -> Doc:
     """Store a submission, a download or a roster. It goes after a day unless a job refers to it."""
     most = limits.DOWNLOAD_BYTES
-    return autograded.put_file(store(), course, _body(most), most, now=now())
+    return course_files.put(store(), course, _body(most), most, now=now())
 
 
 @blueprint.route(f"{ASSIGNMENT}/autograder", methods=["PUT"])
