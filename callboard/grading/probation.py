@@ -6,11 +6,10 @@ host from a broken assignment.
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import cache
 
-from callboard.fleet import abilities, blame, standing, workers
+from callboard.fleet import abilities, blame, doubts, workers
 from callboard.fleet.health import Health
-from callboard.fleet.states import WorkerStatus
 from callboard.grading import queue
 from callboard.grading.states import JobState
 from callboard.messages import Message
@@ -18,7 +17,6 @@ from callboard.store import Doc, Store
 
 # How long a claim may take. After that, only a running job keeps the next trial back.
 _CLAIM_TIME = timedelta(seconds=10)
-_BATCH = 200
 
 
 def claim_trial(
@@ -52,8 +50,6 @@ def recall_doubtful(store: Store, *, now: datetime) -> list[Message]:
     """
     if not (unserved := [needs for needs in queue.waiting_needs(store) if _unserved(store, needs)]):
         return []
-    cooling = {"alive": True, "status": WorkerStatus.COOLING, "health.cooling_until": {"$gt": now}}
-    case_of = cache(partial(blame.Case, store))
 
     @cache
     def other_work_waits(pool: str, shunned: tuple[str, ...]) -> bool:
@@ -62,20 +58,10 @@ def recall_doubtful(store: Store, *, now: datetime) -> list[Message]:
         return bool(runnable and store.jobs.find_one(_without(waiting, list(shunned)), ["_id"]))
 
     messages: list[Message] = []
-    for worker in list(store.workers.find(cooling, workers.BRIEF, limit=_BATCH)):
-        health = Health.of(worker)
-        last = health.counted[-1]
-        doubted = [w for w in last.work if blame.jobs_of(w) and case_of(w).casts_doubt_on(last)]
-        if doubted and other_work_waits(worker["pool"], _shunned_on_recall(health, doubted)):
-            why = f"{doubted[0]} may be to blame, and other work has no worker"
-            edit = partial(_recall, health.cooling_until, why, now)
-            messages += standing.change(store, worker, edit, now=now).messages
+    for worker, doubted in doubts.cooling_in_doubt(store, now=now):
+        if other_work_waits(worker["pool"], _shunned_on_recall(Health.of(worker), doubted)):
+            messages += doubts.recall(store, worker, doubted, now=now)
     return messages
-
-
-def _recall(cooling_until: datetime | None, why: str, now: datetime, health: Health) -> None:
-    if health.cooling_until == cooling_until:
-        health.end_cooldown(why, now)
 
 
 def _unserved(store: Store, needs: str) -> bool:
