@@ -18,7 +18,7 @@ from urllib3.exceptions import HTTPError
 
 from callboard import archives, limits
 from callboard.client.transport import Transport, path
-from callboard.errors import Invalid, Unavailable
+from callboard.errors import CallboardError, Invalid, Unavailable
 from callboard.text import quoted
 
 File = Mapping[str, Any]  # `id` and `sha256`, as `callboard.files.put` gives them
@@ -103,7 +103,8 @@ class FileCache(Cache):
         finally:
             response.close()
         if digest.hexdigest() != file["sha256"]:
-            raise Invalid(
+            # Not `Invalid`, which would blame the file's author for what happened on its way here.
+            raise CallboardError(
                 f"file {file['id']} is corrupt: its SHA-256 is {digest.hexdigest()}, "
                 f"not {file['sha256']}"
             )

@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import urllib3
 
-from callboard.errors import Invalid
+from callboard.errors import CallboardError
 from workers.cache import FileCache
+from workers.kept_replica import KeptReplica
 
 
 class Api:
@@ -51,12 +52,23 @@ def test_a_download_with_the_wrong_hash_is_named_and_not_kept(tmp_path, api):
     file, cache = api.add("a"), FileCache(tmp_path, api)
     good, api.files["/files/a"] = api.files["/files/a"], b"damaged"
 
-    with pytest.raises(Invalid, match="corrupt: its SHA-256"), cache.unpacked(file):
+    with pytest.raises(CallboardError, match="corrupt: its SHA-256"), cache.unpacked(file):
         pass
     api.files["/files/a"] = good
 
     with cache.unpacked(file) as folder:
         assert (folder / "data").read_text() == "a" * 10_000
+
+
+def test_a_download_that_is_damaged_on_its_way_is_no_fault_of_the_version(tmp_path, api):
+    file = api.add("a")
+    api.files["/files/a"] = b"damaged"
+    order = {"id": "r", "model": "id", "name": "m", "version": 1, "file": file, "load_seconds": 60}
+
+    replica = KeptReplica(order, "w", "", FileCache(tmp_path, api), on_change=lambda: None)
+
+    assert replica.wait(30)
+    assert (replica.report()["state"], replica.report()["fault"]) == ("failed", "host")
 
 
 def test_a_full_cache_drops_the_oldest_entry_that_nobody_is_using(tmp_path, api):
