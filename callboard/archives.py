@@ -190,10 +190,6 @@ def checked_name(name: str, what: str) -> str:
     return "/".join(parts)
 
 
-def _not_plain(name: str, what: str) -> Invalid:
-    return Invalid(f"{quoted(name)} in {what} is a link or a device; only files and folders may be")
-
-
 def _bounded(entries: Iterable[Entry], bounds: Bounds, what: str) -> list[Entry]:
     kept, size = [], 0
     for count, entry in enumerate(entries, 1):
@@ -204,7 +200,10 @@ def _bounded(entries: Iterable[Entry], bounds: Bounds, what: str) -> list[Entry]
             limit = limits.spell_bytes(bounds.max_bytes)
             raise TooLarge(f"{what} unpacks to more than the limit of {limit}")
         if not entry.is_plain and not bounds.skip_links:
-            raise _not_plain(entry.name, what)
+            raise Invalid(
+                f"{quoted(entry.name)} in {what} is a link or a device; "
+                "only files and folders may be"
+            )
         if entry.name and entry.is_plain and not _LITTER.search(entry.name):
             kept.append(entry)
     return kept

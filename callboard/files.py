@@ -19,6 +19,8 @@ from callboard.text import quoted, random_id
 CHUNK_BYTES = 1 * limits.MIB
 UNREFERENCED_GRACE = timedelta(hours=24)
 _SWEEP_BATCH = 200
+_CHUNKS_PER_PASS = 5000
+_STRAY_CHUNKS = {"_id": "stray_chunks"}  # how far their sweep has come
 
 COURSE_OWNER = "course:"
 MODEL_OWNER = "model:"
@@ -143,11 +145,21 @@ def remove_unreferenced(
 
 
 def sweep_stray_chunks(store: Store, *, now: datetime) -> list[Message]:
-    """Finish removals that a killed process left half done."""
+    """Finish removals that a killed process left half done. A pass goes on from the last one."""
+    after = (store.meta.find_one(_STRAY_CHUNKS) or {}).get("after", "")
+    page = store.file_chunks.find(
+        {"files_id": {"$gt": after}},
+        {"_id": False, "files_id": True},  # the index alone answers this
+        sort=[("files_id", 1)],
+        limit=_CHUNKS_PER_PASS,
+    )
     # In this order: a file's document is written before its chunks.
-    with_chunks = set(store.file_chunks.distinct("files_id"))
-    for file_id in sorted(with_chunks - set(store.files.distinct("_id"))):
+    ids = [chunk["files_id"] for chunk in page]
+    for file_id in sorted(set(ids) - set(store.files.distinct("_id", {"_id": {"$in": ids}}))):
         remove(store, file_id)
+    reached = ids[-1] if len(ids) == _CHUNKS_PER_PASS else ""
+    if reached != after:
+        store.meta.update_one(_STRAY_CHUNKS, {"$set": {"after": reached}}, upsert=True)
     return []
 
 

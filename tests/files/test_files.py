@@ -76,6 +76,23 @@ def test_a_removal_that_was_cut_short_is_finished(store, clock):
     assert store.file_chunks.distinct("files_id") == [kept["id"]]
 
 
+def test_stray_chunks_are_sought_a_page_at_a_time_and_then_from_the_start(
+    real_store, clock, monkeypatch
+):
+    monkeypatch.setattr(files, "_CHUNKS_PER_PASS", 2)
+    ids = sorted(put(real_store, clock, chunks=[b"x"])["id"] for _ in range(3))
+
+    def left_after_a_pass():
+        files.sweep_stray_chunks(real_store, now=clock())
+        return sorted(real_store.file_chunks.distinct("files_id"))
+
+    real_store.files.delete_one({"_id": ids[2]})
+    assert left_after_a_pass() == ids
+    real_store.files.delete_one({"_id": ids[0]})
+    assert left_after_a_pass() == ids[:2]
+    assert left_after_a_pass() == [ids[1]]
+
+
 def test_a_file_is_served_to_workers_the_operator_and_its_own_course(
     app, store, clock, operator, cluster
 ):
