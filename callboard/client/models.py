@@ -1,11 +1,11 @@
 import hashlib
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict, cast
 
 from callboard.client.transport import Json, Transport, encode, path
-from callboard.errors import Conflict, DeployFailed, TimedOut
+from callboard.client.waiting import poll
+from callboard.errors import Conflict, DeployFailed
 from callboard.text import checked_name, quoted
 
 _UPLOAD_SECONDS = 600
@@ -149,17 +149,14 @@ class Models:
 
         With `version`, a deploy of another version that takes over raises `Conflict`.
         """
-        started = time.monotonic()
-        while True:
-            model = self.get(name)
-            if on_progress:
-                on_progress(model)
-            if model["state"] != "DEPLOYING":
-                return _succeeded(model, version)
-            waited = time.monotonic() - started
-            if timeout is not None and waited > timeout:
-                raise TimedOut(f"model {quoted(name)} is still DEPLOYING after {timeout:g} s")
-            time.sleep(min(0.02 + waited / 20, 0.5))
+        model = poll(
+            lambda: self.get(name),
+            lambda model: model["state"] != "DEPLOYING",
+            f"the deploy of model {quoted(name)}",
+            timeout,
+            on_progress,
+        )
+        return _succeeded(model, version)
 
     def predict(
         self, name: str, payload: Any, *, version: int | None = None, timeout: float | None = None
