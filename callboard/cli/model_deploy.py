@@ -71,8 +71,8 @@ class _Progress:
     help="Only on workers with this label; repeatable.",
 )
 @click.option("--every-worker", is_flag=True, help="Go back to one replica on every worker.")
-@click.option("--max-unavailable", metavar="N|P%", help="Default: 20%, and at least 1.")
-@click.option("--max-surge", metavar="N|P%", help="Start new replicas first. Default: 0.")
+@click.option("--max-unavailable", metavar="N|P%", help="Default: 20%, or 0 with a surge.")
+@click.option("--max-surge", metavar="N|P%", help="Start this many new replicas first.")
 @click.option(
     "--timeout",
     type=Seconds(0, limits.MODEL_LOAD_SECONDS, min_open=True),

@@ -25,7 +25,8 @@ class Placement:
         count = "one on each of" if self.replicas is None else f"{self.replicas} spread over"
         where = ", ".join(self.workers) or "all workers"
         labels = f" with {', '.join(self.labels)}" if self.labels else ""
-        return f"{count} {where}{labels}"
+        but = f" but {', '.join(self.excluded)}" if self.excluded else ""
+        return f"{count} {where}{labels}{but}"
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,22 @@ class Pace:
         for name, amount in amounts.items():
             if amount is not None and not _AMOUNT.fullmatch(amount):
                 raise Invalid(f"{name} must be a count or 0% to 100%, not {quoted(amount)}")
-        if all(amount and not int(amount.rstrip("%")) for amount in amounts.values()):
+        if all(map(_is_zero, amounts.values())):
             raise Invalid("max_unavailable and max_surge can't both be 0: nothing could change")
 
     def bounds(self, target: int) -> tuple[int, int]:
         """How many replicas may be unavailable, and how many may be extra."""
+        if self.max_surge is None and _is_zero(self.max_unavailable):
+            return 0, 1  # only an extra one lets an update go on with none unavailable
         surge = _count(self.max_surge or "0", target, round_up=True)
         if self.max_unavailable is None:
             return (0 if surge else max(1, target // 5)), surge
         unavailable = _count(self.max_unavailable, target, round_up=False)
         return (unavailable if unavailable or surge else 1), surge
+
+
+def _is_zero(amount: str | None) -> bool:
+    return amount is not None and not int(amount.rstrip("%"))
 
 
 def _count(amount: str, target: int, *, round_up: bool) -> int:
