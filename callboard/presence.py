@@ -10,8 +10,9 @@ from callboard.fleet.registration import Offer
 from callboard.fleet.states import Departure
 from callboard.grading import leases, queue
 from callboard.messages import Message, Outcome
-from callboard.models import chores, holdings
+from callboard.models import holdings
 from callboard.models.reports import Held
+from callboard.models.sweeps import follow_fleet
 from callboard.store import Doc, Store
 
 _BATCH = 200
@@ -47,7 +48,7 @@ def heartbeat(store: Store, worker_id: str, beat: Heartbeat, *, now: datetime) -
     worker, messages = _hear_health(store, worker, beat, now)
     of_leases, requeued = leases.reconcile(store, worker, beat.leases, now=now)
     messages += requeued
-    orders, steps = holdings.exchange(store, worker_id, beat.incarnation, beat.replicas, now=now)
+    orders, steps = holdings.exchange(store, worker, beat.replicas, now=now)
     reply = {
         "interval": interval,
         "status": worker["status"],
@@ -112,4 +113,4 @@ def _hear_health(store: Store, worker: Doc, beat: Heartbeat, now: datetime) -> O
 
 def _settle(store: Store, worker_id: str, now: datetime) -> list[Message]:
     """Act at once on a change in a worker's standing. If this is cut short, sweeps do the same."""
-    return leases.free_orphans(store, worker_id, now=now) + chores.follow_fleet(store, now=now)
+    return leases.free_orphans(store, worker_id, now=now) + follow_fleet(store, now=now)

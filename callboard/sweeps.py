@@ -21,7 +21,7 @@ from callboard.grading import (
 )
 from callboard.messages import Message
 from callboard.models import arrivals, operations
-from callboard.models import chores as models
+from callboard.models import sweeps as models
 from callboard.pace import Pace
 from callboard.status import minutes, totals
 from callboard.store import Store

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from callboard.errors import Conflict, NotFound
+from callboard.fleet.states import Kind
 from callboard.messages import Outcome
 from callboard.models.finalize import change
 from callboard.models.records import Model, Version
@@ -103,7 +104,7 @@ def _deployed(model: Model) -> Wanted:
 
 
 def check_workers(store: Store, names: list[str]) -> None:
-    known = store.workers.distinct("_id", {"_id": {"$in": names}, "kind": "callboard"})
+    known = store.workers.distinct("_id", {"_id": {"$in": names}, "kind": Kind.CALLBOARD})
     for name in names:
         if name not in known:
             raise NotFound(f"there is no worker {quoted(name)} that can hold models")

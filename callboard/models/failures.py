@@ -25,7 +25,7 @@ def record(model: Model, replica: Replica, fault: Fault, reason: str, now: datet
     others = [other for other in model.failures if other is not last]
     model.failures = [*others[1 - _FAILURES_KEPT :], failure]
     if count <= _TRIES_ON_ONE_WORKER:  # a crash loop must not push all else out of the history
-        model.note("replica_failed", describe(failure), now, replica.version)
+        model.note("replica_failed", failure.describe(), now, replica.version)
     if model.deadline and count == 1 and fault is not Fault.HOST and len(model.failures) <= 2:
         model.note_progress(now)  # a second worker gets its full time
 
@@ -44,12 +44,8 @@ def is_troubled(model: Model, replica: Replica) -> bool:
     )
 
 
-def describe(failure: Failure) -> str:
-    return f"worker {failure.worker}: {failure.reason}"
-
-
 def latest_reason(model: Model) -> str | None:
-    return describe(model.failures[-1]) if model.failures else None
+    return model.failures[-1].describe() if model.failures else None
 
 
 def judge_rollout(model: Model, hosts: Hosts, now: datetime) -> None:
@@ -79,7 +75,7 @@ def _verdict(model: Model, wanted: Wanted, hosts: Hosts) -> str | None:
         return version.error
     own = [f for f in model.failures if f.version == version.number and f.fault is Fault.VERSION]
     if len(own) != 1:
-        return describe(own[-1]) if own else None
+        return own[-1].describe() if own else None
     (failure,) = own
     has_second_chance = any(
         replica.version == version.number and replica.worker != failure.worker
@@ -94,7 +90,7 @@ def _verdict(model: Model, wanted: Wanted, hosts: Hosts) -> str | None:
             for host in hosts.values()
         )
     )
-    return None if has_second_chance else describe(failure)
+    return None if has_second_chance else failure.describe()
 
 
 def _is_about(failure: Failure, replica: Replica) -> bool:

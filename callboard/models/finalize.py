@@ -8,8 +8,9 @@ from datetime import datetime
 
 from callboard import limits
 from callboard.errors import NotFound, Overloaded
+from callboard.fleet.states import Kind
 from callboard.messages import Message, ModelStep, Outcome
-from callboard.models import catalog, charges
+from callboard.models import catalog, charges, recalls
 from callboard.models.placement import Host, Hosts
 from callboard.models.reconcile import reconcile
 from callboard.models.records import Model, ReplicaState
@@ -34,22 +35,27 @@ def change(
     store: Store, model_id: str, edit: Callable[[Model], object], *, now: datetime
 ) -> Outcome[Model]:
     """Store `edit` with all that follows from it. It runs again if another write came first."""
+    nudges: list[Message] = []
     for _ in range(_MOST_TRIES):
         model = catalog.by_id(store, model_id)
         before = model.to_doc()
         edit(model)
         # Read after the model, so that they are at least as new as its replicas.
         workers = live_workers(store) if model.wanted or model.replicas else []
-        reconcile(model, _hosts(store, model, workers), now)
+        hosts = _hosts(store, model, workers)
+        step = reconcile(model, hosts, now)
+        if step.obstacle and (recalled := recalls.for_unplaced(store, model, hosts, now=now)):
+            nudges += recalled
+            continue  # plan again with them, so that the deploy is never seen to fail
         model.fleet = digest(workers) if model.wanted or model.replicas else None
         if _save(store, model, before):
             charged = charges.for_failed_starts(store, model, before, now=now)
-            return Outcome(model, _messages(model, before) + charged)
+            return Outcome(model, nudges + _messages(model, before) + charged)
     raise Overloaded(f"model {quoted(model.name)} is changing too fast; try again")
 
 
 def live_workers(store: Store) -> list[Doc]:
-    query = {"alive": True, "kind": "callboard"}
+    query = {"alive": True, "kind": Kind.CALLBOARD}
     return list(store.workers.find(query, _WORKER_FIELDS, sort=[("_id", 1)]))
 
 

@@ -1,6 +1,6 @@
 """The replicas' part of a heartbeat: what the worker holds, and what it should."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -11,26 +11,32 @@ from callboard.models import catalog, failures
 from callboard.models.finalize import change
 from callboard.models.records import Fault, Model, Replica, ReplicaState
 from callboard.models.reports import REPORT_GRACE, Held, HeldState, Order
-from callboard.store import Store
+from callboard.store import Doc, Store
 
 
 def exchange(
-    store: Store, worker: str, incarnation: str, held: Sequence[Held], *, now: datetime
+    store: Store, worker: Doc, held: Sequence[Held], *, now: datetime
 ) -> Outcome[list[Order]]:
     """Record a live worker's reports, and answer with every replica that it should have."""
-    hear = partial(_hear, worker, incarnation, {report["id"]: report for report in held}, now)
-    orders: list[Order] = []
+    reports = {report["id"]: report for report in held}
+    hear = partial(_hear, worker, reports, now)
+    placed: list[tuple[Model, Replica]] = []
     messages: list[Message] = []
-    for model in catalog.matching(store, {"replicas.worker": worker}):
+    for model in catalog.matching(store, {"replicas.worker": worker["_id"]}):
         with suppress(NotFound):  # deleted just now
             if hear(model):
                 model, sent = change(store, model.id, hear, now=now)
                 messages += sent
-            orders += [
-                _order(model, replica, now)
-                for replica in model.live_replicas
-                if (replica.worker, replica.incarnation) == (worker, incarnation)
-            ]
+            placed += [(model, replica) for replica in _replicas_on(worker, model)]
+
+    excess = _beyond_memory([replica for _, replica in placed], reports, worker["memory_bytes"])
+    orders: list[Order] = []
+    for model, replica in placed:
+        if replica.id in excess:
+            with suppress(NotFound):
+                messages += change(store, model.id, partial(_withdraw, replica), now=now).messages
+        elif replica.state is not ReplicaState.STOPPING:
+            orders.append(_order(model, replica, now))
     return Outcome(orders, messages)
 
 
@@ -40,11 +46,36 @@ def deleted_files(store: Store, cached: Sequence[str]) -> list[str]:
     return sorted(set(cached) - set(stored))
 
 
-def _hear(
-    worker: str, incarnation: str, reports: Mapping[str, Held], now: datetime, model: Model
-) -> bool:
+def _replicas_on(worker: Doc, model: Model) -> list[Replica]:
+    here = worker["_id"], worker["incarnation"]
+    return [replica for replica in model.replicas if (replica.worker, replica.incarnation) == here]
+
+
+def _beyond_memory(replicas: list[Replica], held: Container[str], memory_bytes: int) -> set[str]:
+    """The ids of those that the worker has yet to start, and has no room for. The oldest go in.
+
+    Models that are planned at the same instant count the same free memory. A worker starts only
+    what a reply orders, one reply at a time, so here they are all seen together.
+    """
+    free = memory_bytes - sum(replica.memory_bytes for replica in replicas if replica.id in held)
+    excess = set()
+    for replica in sorted(replicas, key=lambda replica: replica.since):
+        if replica.state is ReplicaState.STARTING and replica.id not in held:
+            if replica.memory_bytes > free:
+                excess.add(replica.id)
+            else:
+                free -= replica.memory_bytes
+    return excess
+
+
+def _withdraw(replica: Replica, model: Model) -> None:
+    """It never started, so this is no failure: the planner finds it another place, or says why."""
+    model.replicas = [other for other in model.replicas if other != replica]
+
+
+def _hear(worker: Doc, reports: Mapping[str, Held], now: datetime, model: Model) -> bool:
     """Apply the reports, and say whether any was news."""
-    own = [r for r in model.replicas if (r.worker, r.incarnation) == (worker, incarnation)]
+    own = _replicas_on(worker, model)
     news = [apply_report(model, replica, reports.get(replica.id), now) for replica in own]
     return any(news)
 

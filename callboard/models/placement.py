@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeAlias
 
+from callboard.fleet.states import WorkerStatus
 from callboard.limits import spell_bytes
 from callboard.models.records import Fault, Model, Replica, Version
 from callboard.models.wanted import Placement
@@ -21,16 +22,20 @@ class Host:
     labels: frozenset[str]
     memory_bytes: int  # what other models leave of its offer
 
+    @property
+    def is_active(self) -> bool:
+        return self.status == WorkerStatus.ACTIVE
+
     def suits(self, placement: Placement) -> bool:
         return (
-            self.status != "draining"
+            self.status != WorkerStatus.DRAINING
             and self.id not in placement.excluded
             and (not placement.workers or self.id in placement.workers)
             and self.labels.issuperset(placement.labels)
         )
 
     def takes_new(self, placement: Placement) -> bool:
-        return self.status == "active" and self.suits(placement)
+        return self.is_active and self.suits(placement)
 
 
 Hosts: TypeAlias = Mapping[str, Host]
@@ -105,7 +110,7 @@ class Room:
         """What stands in the way of one more replica."""
         lacking = [worker for worker in self._free if self._lacks_one(worker)]
         if failed := [worker for worker in lacking if worker in self._resting]:
-            return f"worker {failed[0]}: {self._failures[failed[0]].reason}"
+            return self._failures[failed[0]].describe()
         if lacking:
             roomiest = max(lacking, key=self._free.__getitem__)
             return (
@@ -113,13 +118,14 @@ class Room:
                 f"most free is {spell_bytes(max(0, self._free[roomiest]))}, on worker {roomiest}"
             )
         labels = ", ".join(self._placement.labels)
-        for worker in self._placement.workers:
+        # Where every active worker has its replica, the trouble is with one that holds an old one.
+        holders = [w for w in sorted(self._held) if self._hosts[w].suits(self._placement)]
+        for worker in self._placement.workers or (holders if self._free else ()):
             if worker not in self._free and not self._current[worker]:
                 host = self._hosts.get(worker)
-                status = host.status if host else "not alive"
-                return f"worker {worker} " + (
-                    f"lacks one of the labels {labels}" if status == "active" else f"is {status}"
-                )
+                if host and host.is_active:
+                    return f"worker {worker} lacks one of the labels {labels}"
+                return f"worker {worker} is {host.status if host else 'not alive'}"
         return f"no active worker has the labels {labels}" if labels else "no worker is active"
 
     def _open(self) -> list[str]:

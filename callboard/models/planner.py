@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from callboard.fleet.states import WorkerStatus
 from callboard.models.placement import Host, Hosts, Room, target_count
 from callboard.models.records import Model, Replica, ReplicaState
 from callboard.models.wanted import Phase, Wanted
@@ -164,7 +165,7 @@ class _Planner:
         )
 
     def _is_draining(self, replica: Replica) -> bool:
-        return self.hosts[replica.worker].status == "draining"
+        return self.hosts[replica.worker].status == WorkerStatus.DRAINING
 
     def _is_busy(self) -> bool:
         starting = not all(map(_is_ready, self.new + self.old))
@@ -175,7 +176,7 @@ class _Planner:
         at_rest = len(self.new) == self.target == len(self.model.replicas) and not self._is_busy()
         if self.one_each or not at_rest or self.wanted.phase is Phase.HALTED:
             return
-        crowd = Counter(r.worker for r in self.new if self.hosts[r.worker].status == "active")
+        crowd = Counter(r.worker for r in self.new if self.hosts[r.worker].is_active)
         room = self._room(self.wanted.version)
         fewest = room.fewest_held()
         if fewest is not None and max(crowd.values(), default=0) > fewest + 1:

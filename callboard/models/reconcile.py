@@ -18,7 +18,8 @@ _LOOK_FOR_ROOM_EVERY = timedelta(seconds=2)
 _VERSIONS_REMEMBERED = 20
 
 
-def reconcile(model: Model, hosts: Hosts, now: datetime) -> None:
+def reconcile(model: Model, hosts: Hosts, now: datetime) -> Step:
+    """Gives the step that it took."""
     _drop_lost(model, hosts, now)
     _enforce_deadlines(model, now)
     failures.judge_rollout(model, hosts, now)
@@ -26,6 +27,7 @@ def reconcile(model: Model, hosts: Hosts, now: datetime) -> None:
     _take(step, model, now)
     _settle(model, step, now)
     model.check_at = _next_check(model, step, now)
+    return step
 
 
 def begin_stop(replica: Replica, now: datetime) -> None:

@@ -81,6 +81,9 @@ class Failure:
     count: int  # in a row
     retry_at: datetime
 
+    def describe(self) -> str:
+        return f"worker {self.worker}: {self.reason}"
+
 
 @dataclass
 class Model:

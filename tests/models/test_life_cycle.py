@@ -1,14 +1,18 @@
 """The routes and rules on a fake clock. The tests play the workers' part in heartbeats."""
 
+from datetime import timedelta
+
 import pytest
 
 from callboard import limits
 from callboard.errors import Conflict, Invalid
 from callboard.messages import ModelStep
-from callboard.models import catalog, chores, deploys, finalize, undeploys, versions
+from callboard.models import catalog, deploys, finalize, sweeps, undeploys, versions
+from callboard.models.wanted import Placement
 from tests.support.api import client_with
 from tests.support.deploying import zipped
 from tests.support.grading import Board
+from tests.support.health import BROKE, work
 
 MODEL = "/api/v2/models/m"
 
@@ -162,6 +166,91 @@ def test_memory_is_shared_between_models_and_given_to_one_that_waits(stage, oper
     assert stage.show()["state"] == "DEPLOYED"
 
 
+@pytest.mark.parametrize(("places", "spread"), [("a", []), ("ab", ["b"])])
+def test_a_worker_is_ordered_only_one_of_two_models_that_counted_the_same_memory(
+    stage, operator, store, clock, monkeypatch, places, spread
+):
+    for name in ("rival", "m"):
+        stage.add(name, memory_bytes=limits.GIB)
+    save = finalize._save
+
+    def save_after_the_rival(*arguments):
+        monkeypatch.setattr(finalize, "_save", save)
+        rival = catalog.named(store, "rival").id
+        deploys.deploy(store, rival, placement=Placement(1), now=clock() - timedelta(seconds=1))
+        return save(*arguments)
+
+    monkeypatch.setattr(finalize, "_save", save_after_the_rival)
+    stage.do("deploy", placement={"replicas": 1, "workers": [*places]})
+    assert store.models.count_documents({"replicas.worker": "a"}) == 2
+
+    assert [order["name"] for order in stage.beat("a")["replicas"]] == ["rival"]
+
+    stage.settle()
+    model = stage.show()
+    assert ([replica["worker"] for replica in model["replicas"]], model["failures"]) == (spread, [])
+    assert model["state"] == "DEPLOYED" if spread else "needs 1 GiB" in model["reason"]
+
+
+def cool(stage, workers):
+    """By one assignment, which is in doubt if it fails on both."""
+    stage.submit(9)
+    for worker in workers:
+        work(stage, worker, BROKE)
+
+
+def statuses(stage):
+    return [stage.worker(worker)["status"] for worker in "ab"]
+
+
+def test_a_deploy_recalls_only_the_workers_that_it_needs_and_never_fails(stage, operator):
+    cool(stage, "ab")
+
+    stage.deployed(placement={"replicas": 1})
+
+    assert statuses(stage) == ["active", "cooling"]
+    assert "DEPLOY_FAILED" not in operator.get(f"{MODEL}/history").text
+
+
+def test_an_update_recalls_the_workers_that_hold_its_old_replicas(stage):
+    stage.deployed()
+    cool(stage, "ab")
+
+    stage.deployed()
+
+    assert [replica["version"] for replica in stage.show()["replicas"]] == [2, 2]
+
+
+def test_a_deploy_recalls_no_worker_whose_failure_is_in_no_doubt(stage):
+    cool(stage, "a")
+    stage.add()
+
+    reason = stage.do("deploy", placement={"workers": ["a"]}).json["reason"]
+
+    assert reason == "0 of 1 replicas are ready: worker a is cooling"
+
+
+def test_a_deploy_recalls_no_worker_that_has_no_room_for_it(stage):
+    cool(stage, "ab")
+    stage.add(memory_bytes=2 * limits.GIB)
+
+    stage.do("deploy")
+
+    assert statuses(stage) == ["cooling", "cooling"]
+
+
+def test_a_recalled_worker_that_fails_the_replica_too_rests_in_full(stage):
+    cool(stage, "ab")
+    stage.add()
+    stage.do("deploy", placement={"workers": ["a"]})
+
+    assert work(stage, "a", BROKE)
+    stage.load("a", "failed", fault="host")
+    stage.wait(4)
+
+    assert statuses(stage) == ["cooling", "cooling"]
+
+
 def test_an_update_keeps_the_placement_and_a_rollback_returns(stage):
     stage.deployed(placement={"replicas": 3})
     assert stage.do("rollback").status_code == 409
@@ -264,7 +353,7 @@ def test_the_sweep_removes_only_files_that_no_version_has(stage, store, clock):
     stage.add("gone")
     store.models.delete_one({"name": "gone"})
 
-    chores.remove_orphan_files(store, now=clock.advance(25 * 3600))
+    sweeps.remove_orphan_files(store, now=clock.advance(25 * 3600))
 
     assert store.files.distinct("_id") == [catalog.named(store, "m").version(1).file["id"]]
 

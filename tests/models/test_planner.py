@@ -27,6 +27,8 @@ def test_an_update_begins_by_stopping_a_fifth_and_starts_nothing_yet(target, bat
         (5, "10%", "0", (1, 0)),
         (10, None, "1", (0, 1)),
         (10, "3", None, (3, 0)),
+        (10, "0", None, (0, 1)),
+        (1, "0%", None, (0, 1)),
     ],
 )
 def test_surge_rounds_up_and_unavailable_rounds_down(target, unavailable, surge, bounds):
@@ -217,6 +219,15 @@ def test_a_cooling_worker_keeps_its_replica_and_gets_no_more():
     rollout.deploy(1, 4).settle()
 
     assert rollout.spread() == "abbb"
+
+
+def test_an_update_that_waits_for_a_cooling_worker_names_it():
+    rollout = deployed(None, "ab")
+    rollout.set_status("b", "cooling")
+
+    rollout.deploy(2).settle()
+
+    assert rollout.model.reason == "1 of 2 replicas are ready: worker b is cooling"
 
 
 def test_what_does_not_fit_says_so_and_is_placed_when_it_can_be():

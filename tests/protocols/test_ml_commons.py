@@ -10,7 +10,7 @@ from callboard.access import tokens
 from callboard.errors import Invalid
 from callboard.messages import ModelArrival, Nudge
 from callboard.mlcommons import registrations
-from callboard.models import arrivals, chores, sources, versions
+from callboard.models import arrivals, sources, sweeps, versions
 from callboard.settings import Settings
 from tests.support import onnx_models
 from tests.support.api import OPERATOR_TOKEN
@@ -232,7 +232,7 @@ def test_an_abandoned_upload_expires_with_its_chunks(ml, announce, store, clock)
     ml("POST", f"{model}/chunk/0", b"half")
 
     now = clock.advance(versions.UPLOAD_TIME.total_seconds())
-    chores.enforce_deadlines(store, now=now)
+    sweeps.enforce_deadlines(store, now=now)
     arrivals.sweep(store, now=now)
 
     assert "abandoned" in ml("GET", model)["error"]

@@ -5,7 +5,7 @@ import pytest
 from callboard import presence
 from callboard.grading import attempts, leases, runs
 from callboard.messages import Outcome
-from callboard.models import chores
+from callboard.models.sweeps import enforce_deadlines
 from callboard.sweeps import SWEEPS
 from tests.simulation.history import Failed, History
 
@@ -31,7 +31,7 @@ def test_it_catches_a_removed_lease_check(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "removed", [leases.sweep_overdue, presence.expire_silent, chores.enforce_deadlines]
+    "removed", [leases.sweep_overdue, presence.expire_silent, enforce_deadlines]
 )
 def test_it_catches_a_removed_deadline_sweep(monkeypatch, removed):
     for pace, sweeps in SWEEPS.items():
