@@ -95,6 +95,8 @@ def projected(doc, projection):
     if not projection:
         return copied(doc)
     if type(projection) is dict and not all(projection.values()):
+        if kept := [path for path in projection if projection[path] and path != "_id"]:
+            return _only(doc, _tree(*kept))  # beside these, only `_id` can be left out
         # mongomock, in other tests, leaves `"_id": 1` in the projections that it is given.
         return _without(doc, _tree(*[path for path, kept in projection.items() if not kept]))
     return _only(doc, _tree("_id", *projection))
