@@ -57,7 +57,7 @@ def show(client: Client, course: str, assignment: str, student: str, as_json: bo
         print_table(overrides, _OVERRIDE)
 
 
-@score.command()
+@score.command(context_settings={"ignore_unknown_options": True})  # so that -2 is a score
 @_whose
 @click.argument("score", type=float)
 @_reason

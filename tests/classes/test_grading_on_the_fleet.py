@@ -115,6 +115,8 @@ def test_grading_a_class_again_keeps_overrides_and_the_grades_of_those_now_absen
     assert "gives the grade of 'ada', 'bo'" in said
     latest = next(working.client.runs.list(course="again"))
     assert re.search(r"cy +finished +graded +8", working.cli("job", "list", latest["id"]).stdout)
+    penalty = working.cli_json("score", "override", "again", "hw", "cy", "-2.5", "--reason", "late")
+    assert penalty["score"] == -2.5
 
 
 def test_an_export_says_that_a_run_goes_on(working, tmp_path):
