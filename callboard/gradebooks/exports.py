@@ -31,7 +31,7 @@ class Gradebook:
         if roster.lms is None:
             raise Invalid(
                 "a gradebook is filled in from a Canvas gradebook export or a Moodle grading "
-                "worksheet, and this roster is neither"
+                "worksheet with English headings, and this roster is neither"
             )
         self._roster = roster
         self._lookup = Lookup(roster)

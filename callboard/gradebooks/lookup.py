@@ -40,6 +40,7 @@ class Lookup:
         ]
 
     def by_id(self, alias: str) -> list[Member]:
+        alias = alias.removeprefix("#")  # as on the roster
         return next(filter(None, (index(alias) for index in self._ids)), [])
 
     def by_name(self, name: str) -> list[Member]:

@@ -11,7 +11,10 @@ from callboard.text import quoted
 
 # In order of preference for a student's id in Callboard.
 _LOGINS = ("sisloginid", "netid", "username", "login", "loginid", "userid", "user", "uid")
-_NUMBERS = ("studentid", "sid", "sisuserid", "studentnumber", "studentno", "idnumber", "uin", "id")
+_NUMBERS = (
+    *("studentid", "sid", "sisuserid", "studentnumber", "studentno", "idnumber", "uin", "id"),
+    "orgdefinedid",
+)
 _EMAILS = ("email", "emailaddress", "mail")
 _NAMES = ("name", "fullname", "studentname")
 _FIRST_NAMES = ("firstname", "givenname", "first")
@@ -80,7 +83,7 @@ def read_roster(data: bytes, what: str = "the roster") -> Roster:
 def _with_header(table: Table, what: str) -> Table:
     if table.header:
         return table
-    if all(len(row.cells) == 1 and " " not in row[0] for row in table.rows):
+    if all(not any(row.cells[1:]) and " " not in row[0] for row in table.rows):
         return Table(["id"], table.rows)  # a bare list of ids
     raise Invalid(f"{what} needs a header row with a column such as id, username, email or name")
 
@@ -149,6 +152,7 @@ def points_possible_row(table: Table) -> Row | None:
 
 
 def _checked_id(cell: str, where: str) -> str:
+    cell = cell.removeprefix("#")  # Brightspace's way to keep a spreadsheet off an id's zeros
     if _ROUNDED_BY_A_SPREADSHEET.fullmatch(cell):
         raise Invalid(
             f"{where}: a spreadsheet rounded an id to {quoted(cell)}; "

@@ -17,6 +17,8 @@ _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 30
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TEXT_GUARD = re.compile(r"=\"(.*)\"|'([-+=@\d].*)")  # how spreadsheets keep 007 from becoming 7
+_MARKDOWN_FENCE = re.compile(r"(`{3,}|~{3,}) ?\w*")
+_MARKDOWN_RULE = re.compile(r":?-+:?")
 _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
 _HARMLESS = re.compile(r"-[\d.]*")  # a negative number, or Moodle's mark for "none"
 
@@ -81,10 +83,16 @@ def read_table(data: bytes, what: str, headings: Collection[str]) -> Table:
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
+    """Without blank rows, and without the Markdown around a table that was pasted."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    fences = 0
     for cells in reader:
         cleaned = [_unguarded(cell.strip().strip("\ufeff\u200b")) for cell in cells]
-        if any(cleaned):
+        filled = list(filter(None, cleaned))
+        is_after_fence = fences > 0 and fences % 2 == 0
+        if len(filled) == 1 and _MARKDOWN_FENCE.fullmatch(filled[0]):
+            fences += 1
+        elif not is_after_fence and not all(map(_MARKDOWN_RULE.fullmatch, filled)):
             yield Row(reader.line_num, cleaned)
 
 

@@ -41,8 +41,9 @@ def _identify(handin: Handin, roster: Roster | None, lookup: Lookup | None) -> M
     if roster is None or lookup is None:
         return Match(handin.students, handin, Fit.MATCHED)
     students, notes, fit = [], [], Fit.UNMATCHED
+    same_lms = handin.lms is not None and handin.lms is roster.lms
     for student in handin.students:
-        members, note = _members(student, lookup, same_lms=handin.lms and handin.lms is roster.lms)
+        members, note = _members(student, lookup, same_lms=same_lms)
         students += [member.student for member in members] or [student]
         notes.append(note)
         fit = Fit.MATCHED if members else fit
@@ -52,7 +53,7 @@ def _identify(handin: Handin, roster: Roster | None, lookup: Lookup | None) -> M
     return Match(students, handin, fit, "; ".join(dict.fromkeys(filter(None, notes))))
 
 
-def _members(student: Student, lookup: Lookup, *, same_lms: object) -> tuple[list[Member], str]:
+def _members(student: Student, lookup: Lookup, *, same_lms: bool) -> tuple[list[Member], str]:
     """Whom the download means, and what staff should know about how that was decided."""
     name = student.name or student.id
     # The LMS's own id is the last word: a namesake who dropped the course gets nobody's grade.

@@ -43,14 +43,23 @@ def line(student, score, name=""):
         ("CS 101, autumn\nName\n\n" + PLAIN.replace("\n", "\n,,\n")).encode(),
         PLAIN.replace("id,name,email", " Student ID ,FULL_NAME,E-mail").encode(),
         PLAIN.replace("007", '"=""007"""').replace("042", "'042").encode(),
+        f"The class:\n```csv\n{PLAIN}```\nThat is everyone.\n".encode(),
+        delimited(PLAIN.replace("email\n", "email\n---,:--,--:\n"), "|").encode(),
     ],
 )
 def test_a_roster_reads_the_same_however_it_was_saved(saved):
     assert [member.student for member in read_roster(saved).members] == STUDENTS
 
 
-def test_a_bare_list_of_ids_is_a_roster():
-    assert [it.student.id for it in read_roster(b"ada\nbo2\n").members] == ["ada", "bo2"]
+@pytest.mark.parametrize("saved", [b"ada\nbo2\n", b"ada,\nbo2,\n", b"```\nada\nbo2\n```\n"])
+def test_a_bare_list_of_ids_is_a_roster(saved):
+    assert [it.student.id for it in read_roster(saved).members] == ["ada", "bo2"]
+
+
+def test_a_fence_inside_a_cell_is_text():
+    saved = 'id,comment\nada,"Try\n```\nx = 1\n```\n"\nbo,\n'
+
+    assert [it.student.id for it in read_roster(saved.encode()).members] == ["ada", "bo"]
 
 
 def test_a_student_listed_twice_is_reported_and_kept_once():

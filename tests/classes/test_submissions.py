@@ -169,6 +169,15 @@ def test_unmatched_missing_and_duplicate_students_are_all_kept():
     assert found["Sam Lee"]["notes"] == ["could be 8 or 9"]
 
 
+def test_brightspaces_ids_match_without_their_mark():
+    roster = "OrgDefinedId,Username,End-of-Line Indicator\n#007,#ada,#\n#008,#bo,#\n#009,#cy,#\n"
+
+    found = read({"ada/a": "", "008/b": "", "#cy/c": ""}, roster)
+
+    assert names(found) == {"ada": ["a"], "bo": ["b"], "cy": ["c"]}
+    assert [it["notes"] for it in found.values()] == [[], [], []]
+
+
 def test_a_stranger_whose_canvas_id_is_a_classmates_number_gets_nobodys_row():
     roster = "Student,ID,SIS User ID,SIS Login ID,Section\nAda King,1001,2002,ada,A\n"
 
