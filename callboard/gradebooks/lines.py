@@ -1,4 +1,4 @@
-"""Apart from the exports, so that the client can name it without loading them."""
+"""The shape of a grade: apart from the exports, so that the client need not load them."""
 
 from typing import TypedDict
 

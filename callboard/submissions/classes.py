@@ -16,13 +16,15 @@ from callboard.gradebooks.rosters import Roster, Student
 from callboard.submissions.downloads import open_download, open_uploads
 from callboard.submissions.layouts import Handin, find_handins
 from callboard.submissions.matching import Fit, Match, match
-from callboard.submissions.packing import pack, usual_names
+from callboard.submissions.packing import usual_names, write_zip
 
 Json = dict[str, Any]
 Keep = Callable[[IO[bytes]], Any]
 
 
 class Class:
+    """An open download, and who is matched with what in it."""
+
     def __init__(self, download: Archive, matches: list[Match], autograder: Autograder) -> None:
         self.matches = matches
         self._download = download
@@ -50,7 +52,7 @@ class Class:
             return record
         with SpooledTemporaryFile(limits.MIB) as zipped:
             try:
-                notes = pack(self._download, handin, zipped, self._expected, self._usual)
+                notes = write_zip(self._download, handin, zipped, self._expected, self._usual)
             except (Invalid, TooLarge) as error:
                 return record | {"problem": _shortened(str(error))}
             notes = list(map(_shortened, record["notes"] + notes))[: limits.SUBMISSION_NOTES]

@@ -140,7 +140,8 @@ def _gradescope(download: Archive, tops: Tops) -> Iterator[Handin]:
         if "" not in files:
             submitters, when = records.get(top, ([], None))
             students = [
-                _student(sid or email or name, name, email) for sid, name, email in submitters
+                _student(sid or email or name, name, email)
+                for sid, name, email in filter(any, submitters)
             ]
             yield Handin(top, students or [_student(top)], files, submitted_at=when, is_tidy=True)
 

@@ -19,14 +19,14 @@ def usual_names(handins: Iterable[Handin]) -> set[str]:
     return {name for name in names if name == without_copy_number(name)}
 
 
-def pack(
+def write_zip(
     download: Archive,
     handin: Handin,
     out: IO[bytes],
     expected: Collection[str] = (),
     usual: Collection[str] = (),
 ) -> list[str]:
-    """Write the zip, and give notes on what was changed. A refusal concerns this hand-in alone."""
+    """Gives notes on what was changed. A refusal concerns this hand-in alone."""
     _check_size([download.files[stored].size for stored in handin.files.values()])
     with tempfile.TemporaryDirectory(prefix="callboard-") as scratch:
         files = _copied(download, handin, Path(scratch))

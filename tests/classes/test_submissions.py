@@ -133,16 +133,24 @@ submission_1:
   :created_at: *1
 submission_2:
   :submitters:
+submission_3:
+  :submitters:
+  - :name:
 """
     download = {
         "export/submission_metadata.yml": index,
         "export/submission_1/hw/a.py": "",
         "export/submission_2/a.py": "",
+        "export/submission_3/a.py": "",
     }
 
     found = read(download, due="2026-03-01T23:59:00-06:00")
 
-    assert names(found) == {"007+b@x.edu": ["hw/a.py"], "submission_2": ["a.py"]}
+    assert names(found) == {
+        "007+b@x.edu": ["hw/a.py"],
+        "submission_2": ["a.py"],
+        "submission_3": ["a.py"],
+    }
     assert found["007+b@x.edu"]["late"]
 
 
