@@ -20,7 +20,8 @@ MANIFEST = "callboard.toml"
 STAGE_KEYS = ("image", "timeout", "memory", "processes", "disk", "networking", "cpuset_cpus", "env")
 
 _COUNTS = OneOf([each.value for each in Counts])
-_POINTS = Range(0, limits.POINTS)
+_WEIGHT = Range(0, limits.POINTS)
+_MAXIMUM = Range(0, limits.POINTS, min_inclusive=False)
 
 
 def _inside_the_job(name: str) -> None:
@@ -73,14 +74,14 @@ class _Stage(Schema.from_dict(_stage_fields(*STAGE_KEYS))):  # type: ignore[misc
 class _Results(Schema):
     format = fields.Enum(Format, by_value=True, required=True)
     file = _RelativePath()
-    weights = fields.Dict(keys=Text(), values=Number(validate=_POINTS))
+    weights = fields.Dict(keys=Text(), values=Number(validate=_WEIGHT))
     hidden = fields.List(Text())
 
 
 class OverridesSchema(Schema.from_dict(_stage_fields("image", "memory"))):  # type: ignore[misc]
     """What may be set without editing the autograder."""
 
-    max_score = fields.Float(validate=Range(0, limits.POINTS, min_inclusive=False))
+    max_score = fields.Float(validate=_MAXIMUM)
     due = _Due(metadata={"description": "ISO 8601, with an offset."})
     counts = Text(validate=_COUNTS)
     timeout = fields.Float(validate=Range(0, limits.STAGE_SECONDS, min_inclusive=False))
@@ -88,7 +89,7 @@ class OverridesSchema(Schema.from_dict(_stage_fields("image", "memory"))):  # ty
 
 class _Manifest(Schema.from_dict(_stage_fields(*STAGE_KEYS))):  # type: ignore[misc]
     name = Text(max_length=limits.NAME_LENGTH)
-    max_score = Number(validate=Range(0, limits.POINTS, min_inclusive=False))
+    max_score = Number(validate=_MAXIMUM)
     due = _Due()
     counts = Text(validate=_COUNTS)
     files = fields.List(_RelativePath(), validate=Length(max=limits.EXPECTED_FILES))

@@ -12,6 +12,7 @@ from callboard.autograders.bundles import write_bundle
 from callboard.autograders.spec import Autograder
 from callboard.cli import grade_options
 from callboard.cli.grade_options import note
+from callboard.cli.output import cell, print_output
 from callboard.client.transport import Json
 from callboard.errors import Invalid
 from callboard.gradebooks.rosters import Student
@@ -43,7 +44,12 @@ def check(autograder: Path, solution: Path | None, overrides: Json) -> None:
         trials = {"solution": _solution(solution, spec)} if solution else {}
         trials["empty submission"] = _empty()
         with local_run(grade_options.assignment_name(spec, autograder), spec, bundle) as run:
-            results = {name: _result(trial, run.grade(trial)) for name, trial in trials.items()}
+            reports = {name: run.grade(trial) for name, trial in trials.items()}
+    if not any(report["stages"] for report in reports.values()):
+        first = next(iter(reports.values()))
+        print_output(first["stdout"] + first["stderr"], err=True)
+        raise click.ClickException(f"the autograder could not be run: {cell(first['detail'])}")
+    results = {name: feedback.staff_view(trials[name], reports[name], None) for name in trials}
     maximum = spec.max_score or max(result["possible"] or 0 for result in results.values()) or None
     click.echo(f"A {spec.kind} autograder, with results as {spec.format}.")
     is_sound = [_judge(name, result | {"max_score": maximum}) for name, result in results.items()]
@@ -65,13 +71,9 @@ def _empty() -> Json:
     return {"students": students, "late": False, "notes": [], "submitted_at": None, "file": nothing}
 
 
-def _result(submission: Json, report: Json) -> Json:
-    return feedback.staff_view(submission, report, None) | {"started": bool(report["stages"])}
-
-
 def _judge(name: str, result: Json) -> bool:
     click.echo(f"The {name}: {feedback.verdict(result)}")
-    warning = _falls_short(result) if name == "solution" else _fault_with_nothing(result)
+    warning = _falls_short(result) if name == "solution" else _earns_too_much(result)
     if warning:
         click.echo("\n" + feedback.as_text(result))
         note(f"Warning: the {name} {warning}.")
@@ -87,9 +89,8 @@ def _falls_short(result: Json) -> str:
     return ""
 
 
-def _fault_with_nothing(result: Json) -> str:
-    # Many autograders leave no results when a file is absent, but they do start.
-    if result["status"] == Status.HOST_ERROR or not result["started"]:
+def _earns_too_much(result: Json) -> str:
+    if result["status"] == Status.HOST_ERROR:
         return f"could not be run: {result['detail']}"
     if (result["score"] or 0) > 0:
         return f"earns {spell_points(result['score'])}; is a solution left in the autograder?"

@@ -91,6 +91,16 @@ def test_a_top_level_score_of_zero_wins_over_the_tests():
 
 
 @pytest.mark.parametrize(
+    ("status", "earned", "passed"),
+    [("Passed", 0, True), ("FAILED ", 1, False), ("ok", 1, True), (None, 0, False)],
+)
+def test_a_test_passes_by_its_status_or_else_by_its_points(status, earned, passed):
+    results = {"tests": [{"status": status, "score": earned, "max_score": 1}]}
+
+    assert score(GRADESCOPE, results).grade["tests"][0]["passed"] is passed
+
+
+@pytest.mark.parametrize(
     "results", [[], [b""], [b"{"], [{}], [{"score": "nan"}], [{"score": True}], [{"tests": [3]}]]
 )
 def test_unusable_results_are_the_graders_error_and_never_a_zero(results):

@@ -196,8 +196,6 @@ def _given_bytes(workspace: Workspace) -> float:
 
 def _check_expressible(stage: Stage) -> None:
     """JSON can say things that a process can't be given."""
-    if stage.image == HOST_IMAGE and (stage.privileged or not stage.entrypoint):
-        raise GraderFault('a stage on "host" needs an entrypoint, and can\'t be privileged')
     for name in stage.env:
         if not name or "=" in name:
             raise GraderFault(f"{quoted(name)} can't be the name of a variable")

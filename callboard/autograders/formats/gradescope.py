@@ -13,6 +13,8 @@ from callboard.autograders.formats.values import (
 from callboard.autograders.grades import Check, Grade, Visibility
 from callboard.errors import Invalid
 
+_PASSED = {"passed": True, "failed": False}
+
 
 def read(data: bytes) -> Grade:
     results = json_object(data)
@@ -37,11 +39,11 @@ def read(data: bytes) -> Grade:
 def _check(test: dict[str, Any], position: int, default: Visibility) -> Check:
     score = points(test.get("score"), f"the score of test {position}")
     max_score = points(test.get("max_score"), f"the max_score of test {position}")
-    status = test.get("status")
+    status = text(test.get("status")).strip().lower()
     name = " ".join(filter(None, (text(test.get("number")), text(test.get("name")))))
     return Check(
         name=name or f"Test {position}",
-        passed=status == "passed" if status else earned_all(score, max_score),
+        passed=_PASSED.get(status, earned_all(score, max_score)),
         score=score,
         max_score=max_score,
         output=text(test.get("output")),
