@@ -101,6 +101,7 @@ def show(client: Client, name: str, as_json: bool) -> None:
         **found,
         "ready": f"{found['ready']} of {found['target']}",
         "placement": placement or (found["placement"] and "every worker"),
+        "error": found["error"] != found["reason"] and found["error"],  # a halt gives both
     }
     fields = ["name", "state", "version", "ready", "placement", "reason", "error"]
     print_fields(summary, [field for field in fields if summary[field]])

@@ -99,8 +99,13 @@ def _settle(model: Model, step: Step, now: datetime) -> None:
     if model.state is not ModelState.DEPLOYING:
         model.deadline = None
     if model.state is not before:
-        ready = f"{len(model.ready_replicas)} of {model.target} replicas are ready"
-        model.note(model.state, model.reason or (ready if wanted else "no replica is wanted"), now)
+        cause = _how_many_ready(model, wanted) if wanted else "no replica is wanted"
+        model.note(model.state, model.reason or cause, now)
+
+
+def _how_many_ready(model: Model, wanted: Wanted) -> str:
+    count = sum(replica.version == wanted.version for replica in model.ready_replicas)
+    return f"{count} of {model.target} replicas are ready"
 
 
 def _idle_state(model: Model) -> tuple[ModelState, str | None]:
@@ -131,7 +136,7 @@ def _deploy_state(
         return ModelState.DEPLOYING, None
     reason = step.obstacle or failures.latest_reason(model) or "waiting for replicas"
     if step.target:
-        reason = f"{len(current)} of {step.target} replicas are ready: {reason}"
+        reason = f"{_how_many_ready(model, wanted)}: {reason}"
     if ready:
         return ModelState.PARTIALLY_DEPLOYED, reason
     return ModelState.DEPLOY_FAILED, reason

@@ -57,6 +57,12 @@ def test_each_new_replica_that_turns_ready_lets_one_more_old_one_stop():
     assert rollout.counts() == {"v1 READY": 7, "v1 STOPPING": 1, "v2 READY": 1, "v2 STARTING": 1}
 
 
+def test_the_history_counts_only_the_wanted_version_as_ready():
+    line = deployed(10).deploy(2, 10).model.events[-1]
+
+    assert (line["event"], line["cause"]) == ("DEPLOYING", "0 of 10 replicas are ready")
+
+
 def test_a_third_version_first_stops_those_that_have_not_started():
     assert mid_update().deploy(3, 10).counts() == {"v1 READY": 8, "v2 STOPPING": 2}
 
