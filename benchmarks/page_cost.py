@@ -78,7 +78,7 @@ def measure() -> Iterator[Figure]:
         of_large_run = f", of {_LARGE_RUN:,} students and not {_records.CLASS_SIZE}"
         for page, at_most in {
             "/api/v2/runs/{run}/jobs?limit=10": 2,
-            "/runs/{run}": None,
+            "/runs/{run}": None,  # after the first look, which reads the results
             f"{_ASSIGNMENT}/grades?limit=10": 2,
             f"{_ASSIGNMENT}/grades?limit=10&after=s00050&run={{run}}": 2,
         }.items():

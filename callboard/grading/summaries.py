@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from callboard.grading.states import JobState, Phase
 from callboard.store import Doc, Store
 from callboard.text import unpack
 
+_RUNS_KEPT = 32
 _FIELDS = {"_id": False, "result.status": True, "result.score": True, "result.grade": True}
 
 
@@ -37,24 +39,38 @@ class Summary:
         return self.statuses.total() == limits.SUMMARISED_RESULTS
 
 
-def of_run(store: Store, run_id: str) -> Summary:
-    finished = {"run": run_id, "state": JobState.FINISHED, "phase": Phase.STUDENT}
-    statuses: Counter[str] = Counter()
-    verdicts: Counter[tuple[str, bool]] = Counter()
-    scores = []
-    for job in store.jobs.find(finished, _FIELDS, limit=limits.SUMMARISED_RESULTS):
-        result = job["result"]
-        statuses[result["status"]] += 1
-        if result.get("score") is not None:
-            scores.append(result["score"])
-            verdicts.update(_verdicts(result))
-    sample = store.jobs.find_one(finished, ["autograder.max_score", "autograder.file"]) or {}
+def of_run(store: Store, run: Doc) -> Summary:
+    """`run` is as `runs.with_progress` gives it."""
+    statuses, scores, tests = _results(store, run["_id"], run["jobs"][JobState.FINISHED])
+    fields = ["autograder.max_score", "autograder.file"]
+    sample = store.jobs.find_one(_finished(run["_id"]), fields) or {}
     autograded = "autograder" in sample
     if not scores:
         return Summary(statuses, autograded)
     max_score = grades.max_score(store, sample) if autograded else None
     spread = fmean(scores), median(scores), max_score, histogram(scores, max_score)
-    return Summary(statuses, autograded, *spread, _pass_rates(verdicts))
+    return Summary(statuses, autograded, *spread, tests)
+
+
+@lru_cache(_RUNS_KEPT)
+def _results(
+    store: Store, run_id: str, _finished_jobs: int
+) -> tuple[Counter[str], list[float], list[PassRate]]:
+    """A result never changes, so they are read again only once more jobs have finished."""
+    statuses: Counter[str] = Counter()
+    verdicts: Counter[tuple[str, bool]] = Counter()
+    scores = []
+    for job in store.jobs.find(_finished(run_id), _FIELDS, limit=limits.SUMMARISED_RESULTS):
+        result = job["result"]
+        statuses[result["status"]] += 1
+        if result.get("score") is not None:
+            scores.append(result["score"])
+            verdicts.update(_verdicts(result))
+    return statuses, scores, _pass_rates(verdicts)
+
+
+def _finished(run_id: str) -> Doc:
+    return {"run": run_id, "state": JobState.FINISHED, "phase": Phase.STUDENT}
 
 
 def _verdicts(result: Doc) -> list[tuple[str, bool]]:

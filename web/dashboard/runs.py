@@ -35,7 +35,7 @@ def show(run_id: str) -> str:
         "run.html",
         run=run,
         waiting_for=waits.run_waiting_for(store(), run_id),
-        summary=summaries.of_run(store(), run_id),
+        summary=summaries.of_run(store(), run),
         jobs=_chosen_jobs(run_id),
         statuses=[*_UNFINISHED, *Status],
     )

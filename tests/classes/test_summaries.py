@@ -1,6 +1,9 @@
 import pytest
 
+from callboard.grading import runs, summaries
 from callboard.grading.histograms import histogram
+from callboard.grading.reports import Report
+from callboard.grading.states import Status
 
 
 @pytest.mark.parametrize(
@@ -19,3 +22,19 @@ def test_a_histogram_holds_every_score(scores, max_score, bins, counts):
 
     assert {round(each.low, 6): each.scores for each in found if each.scores} == counts
     assert len(found) == bins
+
+
+def test_a_runs_summary_follows_each_result(board, store):
+    board.join("w")
+    run_id = board.submit(2)
+
+    def summary():
+        return summaries.of_run(store, runs.with_progress(store, runs.get(store, run_id, None)))
+
+    means = [summary().mean]
+    for score in (4, 8):
+        grade = {"score": score, "possible": 10}
+        board.finish(board.claim("w"), Report(Status.GRADED, grade=grade))
+        means.append(summary().mean)
+
+    assert means == [None, 4, 6]
