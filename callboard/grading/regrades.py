@@ -40,9 +40,9 @@ def start(
         raise Conflict("no finished job matches the selection, so there is nothing to regrade")
     if len(selected.works) > limits.RUN_STUDENTS:
         raise TooLarge(f"a regrade takes at most {limits.RUN_STUDENTS} jobs; select fewer")
-    assignment = assignments.get(store, selected.course, selected.assignment)
-    config, roster = _plan(store, assignment, selected, request)
-    run = runs.new_run({**assignment, "config": config}, roster, now)
+    config, roster = _plan(store, selected, request)
+    assignment = {"course": selected.course, "name": selected.assignment, "config": config}
+    run = runs.new_run(assignment, roster, now)
     run |= {
         "idempotency_key": request.idempotency_key or run["_id"],
         "request_hash": digest(f"{assignment['name']}/{fingerprint}"),
@@ -84,7 +84,7 @@ def _started_before(
 
 
 def _plan(
-    store: Store, assignment: Doc, selected: Selected, request: RegradeRequest
+    store: Store, selected: Selected, request: RegradeRequest
 ) -> tuple[str, dict[Phase, list[Doc]]]:
     """The new run's configuration and roster."""
     config_of = cache(partial(phases.packed_config, store))
@@ -96,9 +96,11 @@ def _plan(
         if request.autograder is Version.SAME:
             entry["config_of"] = holders.setdefault(config_of(holder), holder)
         entries.append({**entry, "regrade": _link(work), "barred": request.selection.workers})
-    config = next(iter(holders), assignment["config"])
-    if not holders:
-        _check_kind(assignment, entries)
+    for config, holder in holders.items():
+        if not unpack(config)[assignments.PIPELINES[Phase.STUDENT]]:
+            raise Conflict(f"run {holder} was imported with no stages; use the current autograder")
+    # An imported run may have outlived its assignment, so that is read only if it is needed.
+    config = next(iter(holders)) if holders else _current_config(store, selected, entries)
     return config, {Phase.STUDENT: entries, **_around(unpack(config), around)}
 
 
@@ -112,7 +114,8 @@ def _with_entries(store: Store, works: list[Work]) -> Iterator[tuple[Work, Doc, 
             yield work, roster[Phase.STUDENT][work.matched["index"]], roster
 
 
-def _check_kind(assignment: Doc, entries: list[Doc]) -> None:
+def _current_config(store: Store, selected: Selected, entries: list[Doc]) -> str:
+    assignment = assignments.get(store, selected.course, selected.assignment)
     takes_files = "autograder" in unpack(assignment["config"])
     if any(("submission" in entry) != takes_files for entry in entries):
         now_is = "an autograder" if takes_files else "a pipeline"
@@ -120,6 +123,7 @@ def _check_kind(assignment: Doc, entries: list[Doc]) -> None:
             f"assignment {quoted(assignment['name'])} is {now_is} now, which can't grade this "
             "work; regrade it with the same autograder"
         )
+    return str(assignment["config"])
 
 
 def _around(config: Doc, packed_sources: set[str]) -> dict[Phase, list[Doc]]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from callboard import limits
 from callboard.broadway import results
 from callboard.grading.states import RunState
-from callboard.importing import jobs, runs, source
+from callboard.importing import configs, jobs, runs, source
 from callboard.importing.source import Source
 from callboard.importing.tally import Tally
 from callboard.importing.target import Target
@@ -30,12 +30,12 @@ class _Finished(NamedTuple):
 
 class History:
     def __init__(
-        self, origin: Source, target: Target, tally: Tally, configs: dict[str, Doc], requeue: bool
+        self, origin: Source, target: Target, tally: Tally, latest: dict[str, Doc], requeue: bool
     ) -> None:
         self._origin = origin
         self._target = target
         self._tally = tally
-        self._configs = configs
+        self._latest = latest  # each assignment's configuration
         self._requeue = requeue
         self._run_ids = [run["_id"] for run in origin.runs.find({}, ["_id"], sort=[("_id", 1)])]
         # Each is struck out when it is dealt with, which leaves the orphans.
@@ -97,7 +97,7 @@ class History:
 
     def _new_record(self, run: Doc, its_jobs: list[Doc], here: Doc | None) -> Doc | None:
         """`None` if the run is here. Only one that an earlier import closed is written again."""
-        config = self._configs.get(run["assignment_id"]) or runs.config_from(run, its_jobs)
+        config = configs.of_run(run, its_jobs, self._latest.get(run["assignment_id"], {}))
         record = runs.record(run, its_jobs, config, requeue=self._requeue, now=self._target.now)
         new = not here or (here.get("stranded") and here["request_hash"] != record["request_hash"])
         self._tally.count("run", new=bool(new))
@@ -108,7 +108,7 @@ class History:
             return None
         if here or record["state"] is RunState.RUNNING:
             self._target.forget_closed_jobs(run["_id"])
-        for why in runs.repairs(run, record, has_config=run["assignment_id"] in self._configs):
+        for why in runs.repairs(run, record, has_config=run["assignment_id"] in self._latest):
             self._tally.repair("run", run["_id"], why)
         return record
 

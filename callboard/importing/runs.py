@@ -52,23 +52,10 @@ def _fingerprint(run: Doc, jobs: list[Doc], *, requeue: bool) -> str:
     return digest(pack([run["state"], len(jobs), unfinished, requeue]))
 
 
-def config_from(run: Doc, jobs: list[Doc]) -> Doc:
-    """For a run whose configuration is gone: each phase's first job, less its own variables."""
-    config: Doc = {PIPELINES[Phase.STUDENT]: []}
-    for job in reversed(jobs):
-        own = {"GRADING_RUN_ID", "GRADING_JOB_ID", *next(iter(_envs(run, job["phase"])), {})}
-        config[PIPELINES[job["phase"]]] = [_without(stage, own) for stage in job["stages"]]
-    return config
-
-
-def _without(stage: Doc, variables: set[str]) -> Doc:
-    env = stage["env"] if isinstance(stage.get("env"), dict) else {}
-    return {**stage, "env": {name: env[name] for name in env if name not in variables}}
-
-
-def _envs(run: Doc, phase: Phase) -> list[Doc]:
-    envs: list[Doc] = run["students_env"]
-    return envs if phase is Phase.STUDENT else [run[f"{phase}_processing_env"]]
+def envs(run: Doc, phase: Phase) -> list[Doc]:
+    """The variables that the run gave to each job of the phase."""
+    students: list[Doc] = run["students_env"]
+    return students if phase is Phase.STUDENT else [run[f"{phase}_processing_env"]]
 
 
 def _roster(run: Doc, jobs: list[Doc], config: Doc) -> dict[Phase, list[Doc]]:
@@ -77,8 +64,8 @@ def _roster(run: Doc, jobs: list[Doc], config: Doc) -> dict[Phase, list[Doc]]:
     for phase in Phase:
         places = max((job["index"] + 1 for job in jobs if job["phase"] is phase), default=0)
         has_phase = phase is Phase.STUDENT or places or config.get(PIPELINES[phase])
-        envs = _envs(run, phase) if has_phase else []
-        roster[phase] = [{"env": env} for env in envs + [{}] * (places - len(envs))]
+        given = envs(run, phase) if has_phase else []
+        roster[phase] = [{"env": env} for env in given + [{}] * (places - len(given))]
     return roster
 
 

@@ -170,17 +170,82 @@ def test_history_reads_through_v2_with_its_dates_in_utc(old, move, operator):
     assert operator.get("/api/v2/workers/w").json["last_seen"] == THEN.isoformat()
 
 
-def test_an_imported_job_is_regraded_for_its_own_student(old, move, operator, grader):
+@pytest.fixture
+def regrade(operator, grader):
+    """Regrades to the end, and gives each job's image and variables, but for its ids."""
+
+    def regrade(run, **choices):
+        reply = operator.post("/api/v2/regrades", json={"runs": [run], **choices})
+        assert reply.status_code == 201, reply.text
+        grader.heartbeat()
+        seen = []
+        while operator.get(f"/api/v2/runs/{reply.json['id']}").json["state"] != "complete":
+            job = grader.work()
+            (stage,) = job["stages"]
+            ids = [stage["env"].pop(f"GRADING_{each}_ID") for each in ("RUN", "JOB")]
+            assert ids == [reply.json["id"], job["grading_job_id"]]
+            seen.append((stage["image"], stage["env"]))
+        return seen
+
+    return regrade
+
+
+def test_an_imported_job_is_regraded_for_its_own_student(old, move, regrade):
     run = old.run(students=3)
     old.job(run, stages="unreadable"), old.job(run)
     old.job(run, success=False, results=[{"killed": True}])
     move()
 
-    reply = operator.post("/api/v2/regrades", json={"runs": [run], "statuses": ["timed_out"]})
+    assert regrade(run, statuses=["timed_out"]) == [("student", {"N": 2})]
+    assert regrade(run, students=["N=1"]) == [("student", {"N": 1})]
 
-    assert reply.status_code == 201, reply.text
-    grader.heartbeat()
-    assert grader.work()["stages"][0]["env"]["N"] == 2
+
+def test_a_regrade_runs_the_pre_and_post_jobs_again_and_changes_no_imported_job(
+    old, move, regrade, staff
+):
+    old.config(STAGED)
+    run = old.run(pre_processing_env={"N": 0}, post_processing_env={"N": 0, "P": 1})
+    old.job(run, phase="pre"), old.job(run, success=False), old.job(run, phase="post")
+    move()
+    before = staff.status(run)
+
+    assert regrade(run) == [("pre", {"N": 0}), ("student", {"N": 0}), ("post", {"N": 0, "P": 1})]
+    assert staff.status(run) == before
+
+
+def test_a_regrade_has_the_stages_that_the_run_had_unless_it_asks_for_the_latest(
+    old, move, regrade
+):
+    run = old.run()
+    old.job(run)
+    old.config({**STAGED, "student_pipeline": [{"image": "new"}], "env": {"NEW": 1}})
+    move()
+
+    assert regrade(run) == [("student", {"N": 0})]
+    assert [image for image, _ in regrade(run, autograder="current")] == ["pre", "new", "post"]
+
+
+@pytest.mark.parametrize(("key", "default"), [("cs9/hw", {"MODE": "usual"}), ("gone/hw", {})])
+def test_a_regrade_gives_nobody_the_variables_that_broadway_leaked(
+    old, move, regrade, key, default
+):
+    old.config({**SIMPLE, "env": {"MODE": "usual"}})
+    run = old.run(assignment_id=key, students_env=[{"MODE": "extra time"}, {"N": 1}])
+    old.job(run, stages=[])
+    old.job(run, stages=[{"image": "student", "env": {"MODE": "extra time", "N": 1}}])
+    move()
+
+    assert regrade(run) == [("student", {"MODE": "extra time"}), ("student", {**default, "N": 1})]
+
+
+def test_a_run_with_no_stages_and_no_configuration_is_not_regraded(old, move, operator):
+    run = old.run(assignment_id="gone/hw")
+    old.job(run, stages=[])
+    move()
+
+    reply = operator.post("/api/v2/regrades", json={"runs": [run]})
+
+    assert (reply.status_code, "imported with no stages" in reply.text) == (409, True)
 
 
 def test_a_job_lost_with_its_grader_is_a_hosts_error(old, move, board, staff):
