@@ -21,9 +21,6 @@ class CrossEncoder(Runtime):
         self._encoder = Encoder(spec, folder)
         self.run([self.from_json({"query": WARM_UP_TEXT, "texts": [WARM_UP_TEXT]})])
 
-    def check_health(self) -> None:
-        """A graph keeps no state that could go bad."""
-
     def signature(self) -> Signature:
         inputs = [Port("query", "BYTES", [1]), Port("text", "BYTES", [FREE])]
         return Signature(inputs, [Port("score", "FP32", [FREE])])

@@ -34,9 +34,6 @@ class Embedding(Runtime):
             raise PredictionFailed("the warm-up gave a vector with NaN or infinity in it")
         self._size = len(result.output)
 
-    def check_health(self) -> None:
-        """A graph keeps no state that could go bad."""
-
     def signature(self) -> Signature:
         vectors = Port("embedding", "FP32", [FREE, self._size])
         return Signature([Port("text", "BYTES", [FREE])], [vectors])

@@ -34,9 +34,6 @@ class Graph(Runtime):
         with suppress(Exception):
             self._run(blanks)
 
-    def check_health(self) -> None:
-        """A graph keeps no state that could go bad."""
-
     def signature(self) -> Signature:
         return Signature(self._session.inputs, self._session.outputs)
 

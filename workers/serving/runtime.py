@@ -35,9 +35,8 @@ class Runtime(ABC):
     def run(self, inputs: Sequence[Any]) -> list[Result]:
         """A result for each input, in order."""
 
-    @abstractmethod
-    def check_health(self) -> None:
-        """Raises if the model should no longer be given requests."""
+    def check_health(self) -> None:  # noqa: B027
+        """Raises if the model should get no more requests. A graph keeps no state to go bad."""
 
     def signature(self) -> "Signature":
         raise Invalid("a Python model takes JSON, not tensors; call it through /api/v2")
