@@ -29,7 +29,7 @@ class Hub:
     def __init__(self, redis: Redis) -> None:
         self._redis = redis
         self._lock = threading.Lock()
-        self._listeners: dict[str | None, set[Listener]] = {}
+        self._listeners: dict[str | None, list[Listener]] = {}
         self._relaying = False
         self.stopping = False
 
@@ -42,7 +42,7 @@ class Hub:
     def listening(self, listener: Listener, *, job: str | None = None) -> Iterator[None]:
         """Hear of every change to one job or, by default, to any."""
         with self._lock:
-            self._listeners.setdefault(job, set()).add(listener)
+            self._listeners.setdefault(job, []).append(listener)
             if not self._relaying:
                 self._relaying = True
                 threading.Thread(target=self._relay, name="hub", daemon=True).start()

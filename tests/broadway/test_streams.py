@@ -134,6 +134,17 @@ def test_streams_share_one_subscription_that_survives_a_cut_and_nonsense(v1, lis
     assert [next(events) for events in listeners[1:]] == [("position", n) for n in range(4)]
 
 
+def test_a_listener_that_returns_before_it_has_left_is_still_heard(real_redis):
+    """As when the last stream closes just as the next one opens."""
+    relay, heard = hub.Hub(real_redis), []
+    with ExitStack() as later:
+        with relay.listening(heard.append):
+            later.enter_context(relay.listening(heard.append))
+        heard.clear()
+        relay.stop()
+        assert heard
+
+
 def test_a_refused_stream_leaves_nothing_behind(v1, monkeypatch):
     monkeypatch.setattr(limits, "OPEN_STREAMS", 1)
     (job,) = v1.cs1.jobs(v1.cs1.start())

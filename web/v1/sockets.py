@@ -4,7 +4,7 @@ import contextlib
 import json
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 from flask import Response, copy_current_request_context, request
@@ -74,7 +74,7 @@ class _Session:
         self._grader: Doc | None = None
         self._busy = False
         self._open = True
-        self._unstored: Doc | None = None
+        self._unstored: Doc | None = None  # a result that met an outage; each ping tries it again
         self._bell = threading.Event()
         self._claiming = threading.Lock()
 
@@ -88,16 +88,17 @@ class _Session:
 
     def _take(self, message: bytes | None) -> None:
         if message is None:
-            self._despite_outage(self._heartbeat)
+            with _despite_outage():
+                self._heartbeat()
+                self._store_result_again()
+            return
+        said = schemas.load(_MESSAGE, parse_json(message.decode(errors="replace")))
+        if said["type"] == "register":
+            self._register(schemas.load(REGISTRATION, said["args"])["hostname"])
+        elif self._grader is None:
+            raise Refused("submitting before registering")
         else:
-            said = schemas.load(_MESSAGE, parse_json(message.decode(errors="replace")))
-            if said["type"] == "register":
-                self._register(schemas.load(REGISTRATION, said["args"])["hostname"])
-            elif self._grader is None:
-                raise Refused("submitting before registering")
-            else:
-                self._unstored = schemas.load(RESULT, said["args"])
-        self._despite_outage(self._store_result)
+            self._store_result(schemas.load(RESULT, said["args"]))
 
     def _register(self, hostname: str) -> None:
         first = self._grader is None
@@ -117,17 +118,28 @@ class _Session:
                 beat = graders.heartbeat(store(), self._grader, Kind.BROADWAY_SOCKET, now=now())
             self._grader = sent(beat)
 
-    def _store_result(self) -> None:
+    def _store_result(self, result: Doc) -> None:
+        self._unstored = result
+        with _despite_outage():
+            finish(self._id, result)
+            self._become_idle()
+
+    def _store_result_again(self) -> None:
         if self._unstored:
-            finish(self._id, self._unstored)
-            self._unstored, self._busy = None, False
-            self._bell.set()
+            with contextlib.suppress(Refused):  # the first try may have taken effect after all
+                finish(self._id, self._unstored)
+            self._become_idle()
+
+    def _become_idle(self) -> None:
+        self._unstored, self._busy = None, False
+        self._bell.set()
 
     def _keep_pushing(self) -> None:
         while self._open:
             self._bell.clear()
             if services().hub.stopping:  # our doing, so it costs the grader and its job nothing
-                self._despite_outage(lambda: self._leave(Departure.SIGNED_OFF))
+                with _despite_outage():
+                    self._leave(Departure.SIGNED_OFF)
                 self._socket.close(CloseReason.GOING_AWAY, "the server is stopping")
                 return
             try:
@@ -153,13 +165,15 @@ class _Session:
             with self._claiming:  # so that a job being claimed just now is freed too
                 send(presence.leave(store(), self._grader, cause, now=now()))
 
-    def _despite_outage(self, step: Callable[[], None]) -> None:
-        try:
-            step()
-        except PyMongoError as error:
-            if not is_outage(error):
-                raise
-            log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
-
     def _send(self, message: Any) -> None:
         self._socket.send(json.dumps(message))
+
+
+@contextlib.contextmanager
+def _despite_outage() -> Iterator[None]:
+    try:
+        yield
+    except PyMongoError as error:
+        if not is_outage(error):
+            raise
+        log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
