@@ -93,6 +93,8 @@ def deploy_once(store: Store, model_id: str, *, now: datetime) -> Outcome[Model]
 def put_chunk(
     store: Store, model: Model, number: int, data: Iterable[bytes], *, now: datetime
 ) -> list[Message]:
+    if "total_chunks" not in notes_of(model):
+        raise Conflict(f"model {quoted(model.name)} was not registered for an upload in chunks")
     return _let_go(store, model, now) + arrivals.put_chunk(store, model, number, data, now=now)
 
 

@@ -227,6 +227,14 @@ def test_a_bad_chunk_is_refused_and_the_upload_goes_on(ml, announce, package):
     assert ml("GET", model)["model_state"] == "REGISTERED"
 
 
+def test_a_chunk_for_a_model_that_came_another_way_is_refused(ml, package, source, control):
+    source.pages["/allowed/m"] = package
+    added = ml("POST", "/models/_register", registration(package, url=f"{source.url}/allowed/m"))
+    control()
+
+    assert "not registered for" in ml("POST", f"/models/{added['model_id']}/chunk/0", b"zip", 400)
+
+
 def test_an_abandoned_upload_expires_with_its_chunks(ml, announce, store, clock):
     model = announce(2)
     ml("POST", f"{model}/chunk/0", b"half")
