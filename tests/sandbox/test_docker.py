@@ -17,6 +17,8 @@ from tests.support.jobs import crash_a_worker, run, shell
 from tests.support.podman import IMAGE
 from workers.sandbox import Sandbox
 from workers.sandbox.containers import DockerRunner
+from workers.sandbox.images import ImageBuild
+from workers.sandbox.watch import Watch
 
 
 @pytest.fixture
@@ -150,6 +152,26 @@ def test_an_image_is_built_once_for_each_content_and_old_ones_go(
     assert (nothing, report.status) == (None, Status.GRADER_ERROR)
     assert report.detail == "the set-up exited with code 4"
     assert api.images(name) == []
+
+
+def test_a_failed_set_up_stands_for_those_who_waited_and_is_tried_again_later(sandbox, tmp_path):
+    (source := tmp_path / "source").mkdir()
+    runner, failures, setup = DockerRunner("tag"), {}, shell("echo tried; exit 4", IMAGE)
+
+    def ask():
+        return ImageBuild(runner, tmp_path / "images", failures, source, "/autograder/source")
+
+    def finish(build):
+        printed = []
+        with sandbox.workspace() as workspace:
+            watch = Watch(setup, workspace, threading.Event(), 0)
+            outcome = build.run(setup, workspace, watch, lambda _, chunk: printed.append(chunk))
+        return outcome.exit_code, b"".join(printed)
+
+    first, waiting = ask(), ask()
+
+    assert [finish(first), finish(waiting)] == [(4, b"tried\n"), (4, b"")]
+    assert finish(ask()) == (4, b"tried\n")
 
 
 def _digest(data):

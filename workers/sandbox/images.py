@@ -8,6 +8,7 @@ import json
 import tarfile
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -16,21 +17,28 @@ from callboard import limits
 from callboard.grading.stages import Stage
 from workers.sandbox import daemon
 from workers.sandbox.containers import DockerRunner
-from workers.sandbox.outcome import Outcome, Stopped
+from workers.sandbox.outcome import Ending, Outcome, Stopped
 from workers.sandbox.output import OnOutput
 from workers.sandbox.watch import TICK_SECONDS, Watch
 from workers.sandbox.workspace import Workspace
 
 _REPOSITORY = "localhost/callboard-setup"
 
+# By image: when its build last failed, and how.
+Failures = dict[str, tuple[float, Outcome]]
+
 
 class ImageBuild:
     """Has a runner's `run`, which leaves an image behind if the stage succeeds."""
 
-    def __init__(self, runner: DockerRunner, records: Path, folder: Path, at: str) -> None:
+    def __init__(
+        self, runner: DockerRunner, records: Path, failures: Failures, folder: Path, at: str
+    ) -> None:
         self.name: str | None = None
         self._runner = runner
         self._records = records  # a file for each image: its lock, and when it was last used
+        self._failures = failures
+        self._asked_at = time.monotonic()
         self._folder = folder
         self._at = at
 
@@ -44,9 +52,20 @@ class ImageBuild:
             with self._alone(key, watch.stop):
                 outcome = Outcome.nothing_to_do()
                 if not self._runner.daemon.find(f"{_REPOSITORY}:{key}"):
-                    outcome = self._build(key, stage, workspace, watch, emit)
+                    outcome = self._build_unless_failed(key, stage, workspace, watch, emit)
             self._remove_least_used(api)
         self.name = f"{_REPOSITORY}:{key}"
+        return outcome
+
+    def _build_unless_failed(
+        self, key: str, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput
+    ) -> Outcome:
+        """Jobs that waited for a build share its failure: trying in turn would outlast a lease."""
+        failed_at, outcome = self._failures.get(key, (0, None))
+        if outcome is None or failed_at < self._asked_at:
+            outcome = self._build(key, stage, workspace, watch, emit)
+            if not outcome.success and outcome.ending is not Ending.CANCELLED:
+                self._failures[key] = (time.monotonic(), outcome)
         return outcome
 
     def _build(

@@ -28,7 +28,7 @@ from callboard.text import quoted
 from workers.sandbox import bubblewrap
 from workers.sandbox import workspace as workspaces
 from workers.sandbox.containers import DockerRunner
-from workers.sandbox.images import ImageBuild
+from workers.sandbox.images import Failures, ImageBuild
 from workers.sandbox.outcome import Ending, GraderFault, HostFault, Outcome, Stopped, one_line
 from workers.sandbox.output import OnOutput, Output
 from workers.sandbox.watch import Watch
@@ -63,6 +63,7 @@ class Sandbox:
         tag = hashlib.sha256(ascii((owner, self._directory)).encode()).hexdigest()[:16]
         self._bubblewrap = bubblewrap.BubblewrapRunner(bwrap, tag)
         self._docker = DockerRunner(tag)
+        self._failed_builds: Failures = {}
 
     def allowing_network(self) -> "Sandbox":
         """The same sandbox, for a step that the worker trusts with the network."""
@@ -125,7 +126,8 @@ class Sandbox:
         The folder above `at` then belongs to the image's user. It is built once for each content.
         With no name, the report says whose fault that is.
         """
-        build = ImageBuild(self._docker, self._directory / "images", folder, at)
+        records = self._directory / "images"
+        build = ImageBuild(self._docker, records, self._failed_builds, folder, at)
         with self.workspace() as workspace:
             report = self._run([setup], workspace, stop, on_output, build)
         if report.success:
