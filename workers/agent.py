@@ -85,7 +85,7 @@ class Agent:
         while not self._leaving.signalled:
             self._host.stamp("heartbeat-tried")
             try:
-                self._outbox.flush()  # registering ends the leases of the last incarnation
+                self._send_kept_results()
                 self._register()
                 return
             except Unavailable as error:
@@ -93,6 +93,15 @@ class Agent:
                     logged = str(error)
                     log.warning("worker.waiting", extra={"worker": self._host.id, "why": error})
                 time.sleep(_RETRY_SECONDS)
+
+    def _send_kept_results(self) -> None:
+        """Before registering, which ends their leases. Only an outage is worth waiting for."""
+        try:
+            self._outbox.flush()
+        except Unavailable:
+            raise
+        except CallboardError as error:
+            log.warning("result.unsent", extra={"error": error})
 
     def _work(self) -> None:
         next_beat = 0.0

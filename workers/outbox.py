@@ -3,6 +3,7 @@
 import json
 import logging
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from callboard import limits
@@ -31,7 +32,8 @@ class Outbox:
         return [file.stem for file in self._directory.glob("*.json")]
 
     def deliver(self, job_id: str, report: Json) -> None:
-        if self._send(job_id, report):
+        with suppress(CallboardError):
+            self._send(job_id, report)
             return
         part = self._directory / f"{report['lease']}.part"
         try:
@@ -41,7 +43,7 @@ class Outbox:
             log.error("result.lost", extra={"job": job_id, "error": error})
 
     def flush(self) -> None:
-        """Send what waits, until the API fails to take one."""
+        """Send what waits. Raises at the first that the API fails to take."""
         with self._flushing:
             for file in list(self._directory.glob("*.json")):
                 try:
@@ -49,23 +51,20 @@ class Outbox:
                 except ValueError:  # cut short by a power failure
                     log.error("result.lost", extra={"file": file.name})
                 else:
-                    if not self._send(waiting["job"], waiting["report"]):
-                        return
+                    self._send(waiting["job"], waiting["report"])
                 file.unlink()
 
     def keep_flushing(self, stopped: threading.Event) -> None:
         while not stopped.wait(_RETRY_SECONDS):
-            self.flush()
+            with suppress(CallboardError):
+                self.flush()
 
-    def _send(self, job_id: str, report: Json) -> bool:
-        """Whether the report is dealt with: accepted, or refused for good."""
+    def _send(self, job_id: str, report: Json) -> None:
+        """Raises unless the report is dealt with: accepted, or refused for good."""
         try:
             self._send_what_is_taken(job_id, report)
         except (LeaseLost, NotFound, Invalid, TooLarge) as error:
             log.warning("result.refused", extra={"job": job_id, "error": error})
-        except CallboardError:
-            return False
-        return True
 
     def _send_what_is_taken(self, job_id: str, report: Json) -> None:
         """With no report at all the job would run, and be refused, for ever."""

@@ -7,11 +7,15 @@ import pytest
 
 from callboard import limits
 from callboard.errors import Unavailable
+from callboard.settings import Settings
 from tests.support.grading import PASSED
-from workers import jobs
+from workers import agent, jobs
+from workers.api import Api
 from workers.cache import Cache
 from workers.checks import SelfChecks
 from workers.host import Host
+from workers.leaving import Leaving
+from workers.outbox import Outbox
 from workers.sandbox import Probe
 
 BOTH = Probe(frozenset({"bubblewrap", "docker"}), {"bubblewrap": {}, "docker": {}}, {})
@@ -69,3 +73,27 @@ def test_a_job_waits_for_files_that_the_api_can_not_serve_just_now(monkeypatch):
     }
 
     assert runner.run(job, threading.Event()) == PASSED
+
+
+def test_a_restarted_worker_registers_only_after_its_kept_result_is_taken(tmp_path, monkeypatch):
+    outage, heard, leaving = [Unavailable("MongoDB is down")] * 2, [], Leaving()
+
+    def report(*_):
+        if outage:
+            raise outage.pop()
+        heard.append("result")
+
+    def register(_):
+        heard.append("registration")
+        leaving.signal(within=0)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(agent, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(agent.Agent, "_register", register)
+    monkeypatch.setattr(Api, "report", report)
+    settings = Settings(cluster_token="token")
+    Outbox(tmp_path / "outbox", Api(settings, "w1")).deliver("j", {"lease": "l"})
+
+    agent.Agent(settings, Host("w1", tmp_path, 0, {}, "lab-1"), "key", leaving).run()
+
+    assert heard == ["result", "registration"]
