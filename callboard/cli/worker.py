@@ -158,7 +158,8 @@ def show(client: Client, worker_id: str, as_json: bool) -> None:
     if as_json:
         print_json(found)
         return
-    print_fields(found, _FIELDS)
+    held = [f"{runner} ({cell(how)})" for runner, how in found["limits"].items()]
+    print_fields({**found, "limits": held}, _FIELDS)
     click.echo()
     print_table(found["history"], ["at", "event", "why"])
     if found["outcomes"]:
