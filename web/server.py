@@ -64,9 +64,14 @@ class _Process(GeventWorker):  # type: ignore[misc]
         while True:
             for client, since in list(self._idle_since.items()):
                 if time.monotonic() - since >= _IDLE_SECONDS:
-                    with contextlib.suppress(OSError):  # it has ended already
-                        client.shutdown(socket.SHUT_RDWR)
+                    _hang_up(client)
             time.sleep(_STOP_CHECK_SECONDS)
+
+
+def _hang_up(client: socket.socket) -> None:
+    """Through a copy, so that the socket's reader sees an end, where gevent would raise in it."""
+    with contextlib.suppress(OSError), client.dup() as copy:  # it may have ended already
+        copy.shutdown(socket.SHUT_RDWR)
 
 
 class _Server(BaseApplication):  # type: ignore[misc]

@@ -96,4 +96,5 @@ def test_a_stopping_web_hangs_up_on_idle_connections_and_answers_a_request_under
         busy.send(body)
         assert busy.getresponse().status == 201
     assert fleet.terminate("web") == 0
+    assert "Socket error" not in fleet.log("web")
     fleet.revive("web")
