@@ -1,5 +1,6 @@
 """What a worker host says to the API."""
 
+from contextlib import suppress
 from typing import Any
 
 from callboard.client.transport import Json, Transport, path
@@ -23,6 +24,14 @@ class Api:
         self.incarnation: str | None = None
 
     def register(self, offer: Json) -> Json:
+        """First asks something that changes nothing: a heartbeat of no incarnation.
+
+        A web that is starting holds calls until long after they have timed out here, and each
+        registration among them would end the one that had succeeded.
+        """
+        with suppress(StaleIncarnation):
+            route = path("workers", self.worker_id, "heartbeat")
+            self.transport.call("POST", route, {"incarnation": "none"})
         welcome: Json = self.transport.call(
             "POST", path("workers", self.worker_id, "register"), offer
         )

@@ -75,6 +75,20 @@ def test_a_job_waits_for_files_that_the_api_can_not_serve_just_now(monkeypatch):
     assert runner.run(job, threading.Event()) == PASSED
 
 
+def test_no_registration_is_left_waiting_at_an_api_that_does_not_answer():
+    api, routes = Api(Settings(cluster_token="token"), "w1"), []
+
+    def time_out(_method, route, _body):
+        routes.append(route)
+        raise Unavailable("timed out")
+
+    api.transport = SimpleNamespace(call=time_out)
+    with pytest.raises(Unavailable):
+        api.register({})
+
+    assert routes == ["/workers/w1/heartbeat"]
+
+
 def test_a_restarted_worker_registers_only_after_its_kept_result_is_taken(tmp_path, monkeypatch):
     outage, heard, leaving = [Unavailable("MongoDB is down")] * 2, [], Leaving()
 

@@ -193,8 +193,11 @@ def test_five_intervals_without_web_lose_no_worker_old_or_new_and_repeat_no_job(
 
     fleet.wait_for_workers("early")
     jobs = finished(fleet, run)
-    assert [(len(job["attempts"]), job["result"]["success"]) for job in jobs] == [(1, True)] * 3
-    assert events(fleet, "patient") == ["joined"]
+    assert [job["result"]["success"] for job in jobs] == [True] * 3
+    assert events(fleet, "patient") == events(fleet, "early") == ["joined"]
+    # Not by attempts: a claim that timed out while web was starting is one, and runs nothing.
+    assert fleet.terminate("patient") == 0
+    assert fleet.log("patient").count("event=job.ran") == 3
 
 
 def test_a_worker_paused_past_its_expiry_stops_its_stale_job_and_rejoins(fleet):
