@@ -191,7 +191,11 @@ def _end(
 
     held = {"_id": job["_id"], "lease.id": attempt["lease"]}
     update = {"$set": {"lease": None, "attempts": attempts, **change}}
-    if not store.jobs.update_one(held, update).matched_count:
+    # It may have been made the closer since it was read.
+    ended_midway = not job.get("closer", True) and (
+        store.jobs.update_one(held | phases.NOT_CLOSER, update).matched_count
+    )
+    if not ended_midway and not store.jobs.update_one(held, update).matched_count:
         return None
     tried = _end_trial(store, attempt, now) if attempt.get("trial") else []
     fields = {"job": job["_id"], "worker": attempt["worker"], "status": report.status}
@@ -200,7 +204,8 @@ def _end(
         return queue.announce(store, job)
     log.debug("job.finished", extra=fields)
     changed = JobChanged(job["course"], job["_id"], JobState.FINISHED)
-    return [changed, *tried, *phases.advance(store, job["run"], now=now)]
+    advanced = [] if ended_midway else phases.advance(store, job["run"], now=now)
+    return [changed, *tried, *advanced]
 
 
 def _end_trial(store: Store, attempt: Doc, now: datetime) -> list[Message]:

@@ -1,4 +1,8 @@
-"""Moves a run through its phases. Every step may be repeated, by anyone, at any time."""
+"""Moves a run through its phases. Every step may be repeated, by anyone, at any time.
+
+Most jobs end without asking whether their phase is over. Its last job is queued as the closer,
+which does ask, and if it ends before the others it makes one of them the closer.
+"""
 
 import logging
 from collections import defaultdict
@@ -18,6 +22,7 @@ from callboard.webhooks import hooks
 log = logging.getLogger(__name__)
 
 WITHOUT_ROSTER = {"roster": False, "config": False}
+NOT_CLOSER = {"closer": False}  # a job that lacks the field is one
 _ORDER = list(Phase)
 _BATCH = 200
 
@@ -29,7 +34,7 @@ def job_id(run_id: str, phase: Phase, index: int) -> str:
 
 def advance(store: Store, run_id: str, *, now: datetime) -> list[Message]:
     """Do whatever the run's jobs call for: nothing, the next phase, or the end."""
-    if store.jobs.find_one({"run": run_id, **UNFINISHED}, {"_id": True}):
+    if _leave_to_a_closer(store, run_id):
         return []
     run = store.runs.find_one({"_id": run_id, "state": RunState.RUNNING})
     if run is None:
@@ -46,6 +51,17 @@ def advance(store: Store, run_id: str, *, now: datetime) -> list[Message]:
     if not store.runs.update_one(_still(run), {"$set": {"phase": later[0]}}).matched_count:
         return []
     return fill(store, {**run, "phase": later[0]}, now=now)
+
+
+def _leave_to_a_closer(store: Store, run_id: str) -> bool:
+    """Whether an unfinished job is left, which will `advance` the run when it ends."""
+    while job := store.jobs.find_one({"run": run_id, **UNFINISHED}, ["closer"]):
+        if job.get("closer", True):
+            return True
+        still = {"_id": job["_id"], **UNFINISHED}
+        if store.jobs.update_one(still, {"$unset": {"closer": True}}).matched_count:
+            return True
+    return False
 
 
 def fill(store: Store, run: Doc, *, now: datetime) -> list[Message]:
@@ -82,8 +98,12 @@ def _enqueue(
         ]
     )
     mark = hooks.job_mark(store, run["course"])
+    closer = max((index for index, entry in entries if not _is_born_finished(entry)), default=0)
     jobs = (
-        _new_job(run, config, phase, index, entry) | _submitted(config, entry, now) | mark
+        _new_job(run, config, phase, index, entry)
+        | _submitted(config, entry, now)
+        | (NOT_CLOSER if index < closer else {})
+        | mark
         for index, entry in entries
     )
     messages = queue.enqueue(store, jobs, run["course"], needs, run["priority"], now=now)
@@ -111,14 +131,20 @@ def _new_job(run: Doc, config: Doc, phase: Phase, index: int, entry: Doc) -> Doc
     }
 
 
+def _is_born_finished(entry: Doc) -> bool:
+    """So it is with a submission that has no file to grade."""
+    submission = entry.get("submission")
+    return submission is not None and submission["file"] is None
+
+
 def _submitted(config: Doc, entry: Doc, now: datetime) -> Doc:
-    """A submission's part of its job. With no file to grade, the job is born finished."""
+    """A submission's part of its job."""
     if (submission := entry.get("submission")) is None:
         return {}
     file, spec = config["autograder"]["file"], config["autograder"]["spec"]
     autograder = {"file": file, "spec": pack(spec), "max_score": spec["max_score"]}
     part = {"submission": submission, "autograder": autograder}
-    if submission["file"] is not None:
+    if not _is_born_finished(entry):
         return part
     nothing = dict.fromkeys(("worker", "log", "score", "possible", "grade"))
     result = {**nothing, **ungraded(submission), "success": False, "stages": pack([])}
@@ -141,6 +167,8 @@ def sweep(store: Store, *, now: datetime) -> list[Message]:
     due = {"checked_at": {"$lte": now - store.settings.interval}}
     messages: list[Message] = []
     for run in list(store.runs.find(due, {"_id": True}, sort=[("checked_at", 1)], limit=_BATCH)):
-        messages += advance(store, run["_id"], now=now)
+        # While jobs wait the phase goes on, and each pass would only make one more closer.
+        if not store.jobs.find_one({"run": run["_id"], **queue.QUEUED}, ["_id"]):
+            messages += advance(store, run["_id"], now=now)
         store.runs.update_one({"_id": run["_id"], **due}, {"$set": {"checked_at": now}})
     return messages

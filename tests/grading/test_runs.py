@@ -153,6 +153,7 @@ def test_a_phase_is_not_over_while_some_of_its_jobs_were_never_inserted(board):
     board.store.jobs.delete_many({"index": {"$gt": 0}})
 
     board.finish(board.claim("w1"))
+    board.wait(10, beating=["w1"])
 
     assert board.run(run)["state"] == "running"
     assert board.store.jobs.count_documents({"state": "queued"}) == 2
