@@ -5,31 +5,22 @@ import os
 import selectors
 import socket
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
 from tokenizers import Tokenizer
 
+from benchmarks import _bare
 from benchmarks.harness import Figure, interleaved, timed
-from callboard.local import ports
 from callboard.local.system import System, throwaway
 from callboard.models import hub
-from callboard.supervisor import tethered
 
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _SENTENCE = "the quick brown fox jumps over the lazy dog today"  # 12 tokens, with the two marks
 _NO_OP = "class Model:\n    def predict(self, payload):\n        return payload\n"
-_EMPTY_APP = """
-import flask
-app = flask.Flask("empty")
-app.post("/")(lambda: "")
-"""
 _CLIENTS = 16
 _REPEATS = 7
 
@@ -63,7 +54,8 @@ def _minilm(system: System) -> Iterator[Figure]:
 
 def _no_op(system: System) -> Iterator[Figure]:
     (source := system.folder / "no_op.py").write_text(_NO_OP)
-    with _deployed(system, "no-op", str(source), {}) as load, _empty_route(system.folder) as empty:
+    with _deployed(system, "no-op", str(source), {}) as load, _bare.serving(system) as bare_url:
+        empty = _Load(f"{bare_url}/empty", system.env["CALLBOARD_TOKEN"], {})
         trials = {
             "served": lambda: load.rate(_CLIENTS, 2000),
             "empty": lambda: empty.rate(_CLIENTS, 2000),
@@ -154,20 +146,3 @@ def _deployed(system: System, name: str, source: str, payload: object) -> Iterat
     url = f"{system.url}/api/v2/models/{name}/predict"
     yield _Load(url, system.env["CALLBOARD_TOKEN"], payload)
     models.undeploy(name)
-
-
-@contextmanager
-def _empty_route(folder: Path) -> Iterator[_Load]:
-    """Under the same server as ours: one gunicorn process with gevent."""
-    (folder / "empty_app.py").write_text(_EMPTY_APP)
-    with ports.bind("127.0.0.1", 0) as listener:
-        listener.listen()
-        flags = ["--bind", f"fd://{listener.fileno()}", "-k", "gevent", "--log-level", "error"]
-        command = [sys.executable, "-m", "gunicorn", *flags, "--no-control-socket", "empty_app:app"]
-        with subprocess.Popen(
-            tethered(command), cwd=folder, pass_fds=[listener.fileno()]
-        ) as server:
-            try:
-                yield _Load(ports.url_of(listener) + "/", "none", {})
-            finally:
-                server.terminate()

@@ -14,6 +14,7 @@ from callboard.fleet import liveness
 from callboard.settings import Settings
 from callboard.store import Store, schema
 from tasks.dispatch import Dispatcher
+from web import replies
 from web.app import create_app
 from web.context import Services
 
@@ -27,6 +28,7 @@ def load() -> Flask:
     store = Store.connect(settings)
     app = create_app(Services(store, Dispatcher.connect(settings.broker)))
     threading.Thread(target=_keep_stamping, args=[store], daemon=True).start()
+    replies.join_heads_to_bodies()
     # Open streams are many long-lived objects, which each full collection would walk again.
     gc.freeze()
     gc.set_threshold(20_000)
