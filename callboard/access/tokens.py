@@ -1,5 +1,6 @@
 """Tokens, stored as hashes, and what each one reaches."""
 
+import functools
 import hashlib
 import hmac
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from datetime import datetime
 from callboard.access.scopes import COURSE_SCOPES as COURSE_SCOPES
 from callboard.access.scopes import Scope as Scope
 from callboard.errors import Forbidden, Unauthorized
-from callboard.settings import Settings
 from callboard.store import Doc, Store
 from callboard.text import quoted
 
@@ -55,8 +55,9 @@ def identify(store: Store, secret: str) -> Caller:
 
 
 def identify_by_hash(store: Store, hashed: str) -> Caller:
-    if scopes := _scopes_in_settings(store.settings, hashed):
-        return Caller(scopes[0], frozenset((scope, None) for scope in scopes))
+    for known, caller in _in_settings(store.settings.token, store.settings.cluster_token):
+        if hmac.compare_digest(known, hashed):
+            return caller
     tokens = list(store.tokens.find({"hash": hashed}))
     if not tokens:
         raise Unauthorized("the token is not known")
@@ -64,13 +65,16 @@ def identify_by_hash(store: Store, hashed: str) -> Caller:
     return Caller(tokens[0]["name"], grants, tokens[0]["_id"])
 
 
-def _scopes_in_settings(settings: Settings, hashed: str) -> list[Scope]:
-    known = {Scope.OPERATOR: settings.token, Scope.CLUSTER: settings.cluster_token}
-    return [
-        scope
-        for scope, secret in known.items()
-        if secret and hmac.compare_digest(digest(secret), hashed)
-    ]
+@functools.lru_cache(maxsize=1)
+def _in_settings(operator: str | None, cluster: str | None) -> list[tuple[str, Caller]]:
+    """Each one's hash and caller. One secret may be both."""
+    secrets = {Scope.OPERATOR: operator, Scope.CLUSTER: cluster}
+    known = []
+    for scope, secret in secrets.items():
+        if secret:
+            grants = frozenset((each, None) for each in secrets if secrets[each] == secret)
+            known.append((digest(secret), Caller(scope, grants)))
+    return known
 
 
 def grant(

@@ -1,12 +1,13 @@
 """What every `/api/v1` blueprint shares: ids, CORS, bodies and Broadway's envelopes."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
 
 import flask
-from flask import Response, jsonify, request
+from flask import Response, request
 from marshmallow import Schema
 from werkzeug import exceptions
 from werkzeug.routing import BaseConverter
@@ -86,10 +87,7 @@ def envelope(refusal: Refusal) -> Response:
 
 
 def _json(body: dict[str, Any], status: int) -> Response:
-    response = jsonify(body)
-    response.status_code = status
-    response.headers.update(_CORS)
-    return response
+    return reply(json.dumps(body), status)
 
 
 def body(schema: Schema, *, bad_bytes: str = "strict") -> Any:
