@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 
 from flask import Response, request
-from werkzeug.exceptions import RequestEntityTooLarge
+from werkzeug.exceptions import ClientDisconnected
 
 from callboard import limits
 from callboard.errors import Invalid, TooLarge
@@ -19,15 +19,26 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 def read_body() -> bytes:
     """The whole body. A route that takes more than the default sets `max_content_length`."""
-    limit = request.max_content_length or limits.JSON_BODY_BYTES
-    try:
-        body = request.get_data(cache=False)
-        # A chunked body has no length to check first; it is cut at the limit.
-        if request.content_length is None and len(body) >= limit:
-            raise _too_large(limit)
-    except RequestEntityTooLarge:
-        raise _too_large(limit) from None
+    length = request.content_length
+    if length is not None and length <= _PIECE_BYTES:
+        body = _small_body(length)
+    else:
+        body = b"".join(_chunks(_limit()))
+    if len(body) < (length or 0):
+        raise ClientDisconnected
     return body
+
+
+def _small_body(length: int) -> bytes:
+    """Not through `request.stream`, whose buffers cost more than parsing such a body does."""
+    try:
+        return request.input_stream.read(length)
+    except OSError:
+        raise ClientDisconnected from None
+
+
+def _limit() -> int:
+    return request.max_content_length or limits.JSON_BODY_BYTES
 
 
 def discard_unread_after(response: Response) -> None:
@@ -49,7 +60,7 @@ def discard_unread_after(response: Response) -> None:
 
 def read_inflated() -> bytes:
     """As `read_body`, for the protocols whose clients may compress what they send."""
-    return b"".join(inflated_chunks(request.max_content_length or limits.JSON_BODY_BYTES))
+    return b"".join(inflated_chunks(_limit()))
 
 
 def inflated_chunks(limit: int) -> Iterator[bytes]:
@@ -57,18 +68,26 @@ def inflated_chunks(limit: int) -> Iterator[bytes]:
     encoding = request.headers.get("Content-Encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "deflate"):
         raise Invalid(f"the Content-Encoding {quoted(encoding)} is not one of gzip and deflate")
-    request.max_content_length = limit + 1
-    size = 0
+    chunks = _chunks(limit)
     try:
-        chunks = iter(lambda: request.stream.read(_PIECE_BYTES), b"")
-        for chunk in chunks if encoding == "identity" else _inflated(chunks):
-            if (size := size + len(chunk)) > limit:
-                raise _too_large(limit)
-            yield chunk
-    except RequestEntityTooLarge:
-        raise _too_large(limit) from None
+        yield from chunks if encoding == "identity" else _within(limit, _inflated(chunks))
     except zlib.error as error:
         raise Invalid(f"the body is not valid {encoding}: {error}") from None
+
+
+def _chunks(limit: int) -> Iterator[bytes]:
+    if (request.content_length or 0) > limit:
+        raise _too_large(limit)
+    request.max_content_length = limit + 1  # a chunked body is cut there, with no error
+    return _within(limit, iter(lambda: request.stream.read(_PIECE_BYTES), b""))
+
+
+def _within(limit: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        if (size := size + len(chunk)) > limit:
+            raise _too_large(limit)
+        yield chunk
 
 
 def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
