@@ -13,7 +13,7 @@ from callboard.cli.output import cell, print_json, print_table
 from callboard.client import Client
 from callboard.client.models import Model
 from callboard.errors import Invalid
-from callboard.models.wanted import Pace
+from callboard.models.wanted import RolloutPace
 
 COUNT = click.IntRange(min=1)
 
@@ -94,7 +94,7 @@ def deploy(client: Client, name: str, **options: Any) -> Model:
     if options["every_worker"] and (options["replicas"] or options["workers"]):
         raise WrongCall("--every-worker can't go with --replicas or --worker")
     try:
-        Pace(options["max_unavailable"], options["max_surge"])
+        RolloutPace(options["max_unavailable"], options["max_surge"])
     except Invalid as error:
         raise WrongCall(str(error).replace("max_", "--max-")) from None
     return client.models.deploy(name, **options)

@@ -8,7 +8,13 @@ from callboard.fleet.states import Kind
 from callboard.messages import Outcome
 from callboard.models.finalize import change
 from callboard.models.records import Model, Version
-from callboard.models.wanted import DEFAULT_TIMEOUT_SECONDS, Pace, Phase, Placement, Wanted
+from callboard.models.wanted import (
+    DEFAULT_TIMEOUT_SECONDS,
+    Placement,
+    RolloutPace,
+    RolloutPhase,
+    Wanted,
+)
 from callboard.store import Store
 from callboard.text import quoted
 
@@ -19,7 +25,7 @@ def deploy(
     *,
     version: int | None = None,
     placement: Placement | None = None,
-    pace: Pace | None = None,
+    pace: RolloutPace | None = None,
     timeout: float = DEFAULT_TIMEOUT_SECONDS,
     rollback: bool = True,
     now: datetime,
@@ -34,7 +40,7 @@ def deploy(
     def edit(model: Model) -> None:
         chosen = _deployable(model, version)
         where = placement or (model.wanted.placement if model.wanted else Placement())
-        want(model, Wanted(chosen.number, where, pace or Pace(), timeout, rollback), now)
+        want(model, Wanted(chosen.number, where, pace or RolloutPace(), timeout, rollback), now)
         model.note("deploy", f"asked for {where.describe()}", now)
 
     return change(store, model_id, edit, now=now)
@@ -45,7 +51,7 @@ def scale(store: Store, model_id: str, replicas: int, *, now: datetime) -> Outco
 
     def edit(model: Model) -> None:
         wanted = _deployed(model)
-        if wanted.phase is Phase.HALTED:
+        if wanted.phase is RolloutPhase.HALTED:
             raise Conflict(
                 f"the rollout of model {quoted(model.name)} has halted; deploy or roll back first"
             )

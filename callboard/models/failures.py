@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from callboard.models.placement import Hosts
 from callboard.models.records import Failure, Fault, Model, Replica, ReplicaState
-from callboard.models.wanted import Phase, Wanted
+from callboard.models.wanted import RolloutPhase, Wanted
 
 _LONGEST_BACK_OFF_SECONDS = 60
 _STEADY = timedelta(seconds=60)  # ready for this long, a replica's failure is a first one again
@@ -51,7 +51,7 @@ def latest_reason(model: Model) -> str | None:
 def judge_rollout(model: Model, hosts: Hosts, now: datetime) -> None:
     """Halt a version that has failed its trial, and go back to the last good one."""
     wanted = model.wanted
-    if wanted is None or wanted.phase is not Phase.ON_TRIAL:
+    if wanted is None or wanted.phase is not RolloutPhase.ON_TRIAL:
         return
     if (error := _verdict(model, wanted, hosts)) is None:
         return
@@ -59,12 +59,12 @@ def judge_rollout(model: Model, hosts: Hosts, now: datetime) -> None:
     good = model.last_deployed
     if wanted.rollback and good is not None and good != wanted.version:
         # Accepted at once, so that it is healed and never rolled back in its turn.
-        wanted.version, wanted.phase = good, Phase.ACCEPTED
+        wanted.version, wanted.phase = good, RolloutPhase.ACCEPTED
         model.generation += 1
         model.note_progress(now)
         model.note("rolled_back", wanted.error, now)
     else:
-        wanted.phase = Phase.HALTED
+        wanted.phase = RolloutPhase.HALTED
         wanted.stand_ins = sum(replica.version == good for replica in model.live_replicas)
         model.note("halted", wanted.error, now)
 

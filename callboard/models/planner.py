@@ -11,7 +11,7 @@ from datetime import datetime
 from callboard.fleet.states import WorkerStatus
 from callboard.models.placement import Host, Hosts, Room, target_count
 from callboard.models.records import Model, Replica, ReplicaState
-from callboard.models.wanted import Phase, Wanted
+from callboard.models.wanted import RolloutPhase, Wanted
 
 
 @dataclass
@@ -53,7 +53,10 @@ class _Planner:
 
     def plan(self) -> Step:
         self._stop([replica for replica in self.leaving if not _is_ready(replica)])
-        if self.wanted.phase is Phase.HALTED or not self.model.version(self.wanted.version).file:
+        if (
+            self.wanted.phase is RolloutPhase.HALTED
+            or not self.model.version(self.wanted.version).file
+        ):
             self._keep_stand_ins()
         else:
             self._stop([replica for replica in self.old if not _is_ready(replica)])
@@ -174,7 +177,7 @@ class _Planner:
     def _even_out(self) -> None:
         """Give a new or returning worker its share, one replica at a time."""
         at_rest = len(self.new) == self.target == len(self.model.replicas) and not self._is_busy()
-        if self.one_each or not at_rest or self.wanted.phase is Phase.HALTED:
+        if self.one_each or not at_rest or self.wanted.phase is RolloutPhase.HALTED:
             return
         crowd = Counter(r.worker for r in self.new if self.hosts[r.worker].is_active)
         room = self._room(self.wanted.version)

@@ -10,7 +10,7 @@ from callboard.models.placement import Hosts
 from callboard.models.planner import Step, plan
 from callboard.models.records import Fault, Model, ModelState, Replica, ReplicaState
 from callboard.models.reports import REPORT_GRACE, STOP_GRACE
-from callboard.models.wanted import Phase, Wanted
+from callboard.models.wanted import RolloutPhase, Wanted
 from callboard.text import random_id
 
 # Other models free memory without telling this one.
@@ -121,7 +121,7 @@ def _idle_state(model: Model) -> tuple[ModelState, str | None]:
 def _deploy_state(
     model: Model, wanted: Wanted, step: Step, now: datetime
 ) -> tuple[ModelState, str | None]:
-    if wanted.phase is Phase.HALTED:
+    if wanted.phase is RolloutPhase.HALTED:
         return ModelState.DEPLOY_FAILED, wanted.error
     if not model.version(wanted.version).file:
         return ModelState.DEPLOYING, f"waiting for the files of version {wanted.version}"
@@ -144,10 +144,10 @@ def _deploy_state(
 
 def _end_trial(model: Model, wanted: Wanted) -> None:
     """A version is accepted once it serves alone, with as many replicas as have a place."""
-    if wanted.phase is Phase.HALTED or not model.replicas:
+    if wanted.phase is RolloutPhase.HALTED or not model.replicas:
         return
     if all(r.state is ReplicaState.READY and r.version == wanted.version for r in model.replicas):
-        wanted.phase = Phase.ACCEPTED
+        wanted.phase = RolloutPhase.ACCEPTED
     if model.state is ModelState.DEPLOYED and model.last_deployed != wanted.version:
         earlier = model.deployed_versions[1 - _VERSIONS_REMEMBERED :]
         model.deployed_versions = [*earlier, wanted.version]

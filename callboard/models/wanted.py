@@ -30,7 +30,7 @@ class Placement:
 
 
 @dataclass(frozen=True)
-class Pace:
+class RolloutPace:
     """Each is a count, or a percentage of the target such as `25%`."""
 
     max_unavailable: str | None = None
@@ -65,7 +65,7 @@ def _count(amount: str, target: int, *, round_up: bool) -> int:
     return (int(amount[:-1]) * target + (99 if round_up else 0)) // 100
 
 
-class Phase(StrEnum):
+class RolloutPhase(StrEnum):
     ON_TRIAL = "on_trial"  # being rolled out: its failures can halt it
     ACCEPTED = "accepted"  # its failures are healed
     HALTED = "halted"  # none of it is started until the next deploy
@@ -75,10 +75,10 @@ class Phase(StrEnum):
 class Wanted:
     version: int
     placement: Placement = field(default_factory=Placement)
-    pace: Pace = field(default_factory=Pace)
+    pace: RolloutPace = field(default_factory=RolloutPace)
     timeout: float = DEFAULT_TIMEOUT_SECONDS  # for one replica to load
     rollback: bool = True
-    phase: Phase = Phase.ON_TRIAL
+    phase: RolloutPhase = RolloutPhase.ON_TRIAL
     # Replicas of the last deployed version to keep up while this one can't be started.
     stand_ins: int = 0
     error: str | None = None  # why the version that was asked for was given up
@@ -92,7 +92,7 @@ class Wanted:
     def from_doc(cls, doc: dict[str, Any]) -> Self:
         nested: dict[str, Any] = {
             "placement": Placement(**doc["placement"]),
-            "pace": Pace(**doc["pace"]),
-            "phase": Phase(doc["phase"]),
+            "pace": RolloutPace(**doc["pace"]),
+            "phase": RolloutPhase(doc["phase"]),
         }
         return cls(**doc | nested)

@@ -2,7 +2,7 @@ import pytest
 
 from callboard.errors import Invalid
 from callboard.models.failures import back_off
-from callboard.models.wanted import Pace
+from callboard.models.wanted import RolloutPace
 from tests.support.rollouts import Rollout, deployed
 
 
@@ -32,13 +32,13 @@ def test_an_update_begins_by_stopping_a_fifth_and_starts_nothing_yet(target, bat
     ],
 )
 def test_surge_rounds_up_and_unavailable_rounds_down(target, unavailable, surge, bounds):
-    assert Pace(unavailable, surge).bounds(target) == bounds
+    assert RolloutPace(unavailable, surge).bounds(target) == bounds
 
 
 @pytest.mark.parametrize("pace", [("0", "0%"), ("-1", None), (None, "101%"), ("1.5", None)])
 def test_a_pace_that_is_malformed_or_could_never_move_is_refused(pace):
     with pytest.raises(Invalid, match="max_"):
-        Pace(*pace)
+        RolloutPace(*pace)
 
 
 def mid_update():
@@ -85,7 +85,7 @@ def test_an_update_that_scales_down_replaces_nothing_until_the_surplus_is_gone()
 
 @pytest.mark.parametrize(("replicas", "workers"), [(1, "a"), (None, "abc")])
 def test_a_surge_leaves_no_gap(replicas, workers):
-    rollout = deployed(replicas, workers).deploy(2, replicas, pace=Pace(max_surge="1"))
+    rollout = deployed(replicas, workers).deploy(2, replicas, pace=RolloutPace(max_surge="1"))
 
     assert rollout.settle() == len(workers)
     assert (rollout.spread(), rollout.counts()) == (workers, {"v2 READY": len(workers)})

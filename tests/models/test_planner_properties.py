@@ -6,12 +6,19 @@ from collections import Counter
 
 import pytest
 
-from callboard.models.wanted import Pace, Phase
+from callboard.models.wanted import RolloutPace, RolloutPhase
 from tests.support.rollouts import REPLICA_BYTES, Rollout
 
 SEEDS = range(int(os.environ.get("MODEL_HISTORIES", "300")))
 WORKERS = "abcde"
-PACES = [Pace(), Pace(), Pace("1", "1"), Pace(None, "1"), Pace("25%", "25%"), Pace("50%", "0")]
+PACES = [
+    RolloutPace(),
+    RolloutPace(),
+    RolloutPace("1", "1"),
+    RolloutPace(None, "1"),
+    RolloutPace("25%", "25%"),
+    RolloutPace("50%", "0"),
+]
 
 
 class CheckedRollout(Rollout):
@@ -122,7 +129,7 @@ def test_the_bounds_hold_through_any_faults_and_the_target_is_reached_once_they_
         model, wanted = rollout.model, rollout.model.wanted
         if wanted is None:
             assert (model.state, model.replicas) == ("UNDEPLOYED", [])
-        elif wanted.phase is Phase.HALTED:
+        elif wanted.phase is RolloutPhase.HALTED:
             assert model.state == "DEPLOY_FAILED"
         else:
             workers = wanted.placement.workers or WORKERS

@@ -12,7 +12,7 @@ from callboard.grading.states import Priority, Version
 from callboard.messages import Outcome
 from callboard.models import arrivals, catalog, deploys, undeploys, versions
 from callboard.models.arrivals import Origin
-from callboard.models.wanted import Pace, Placement
+from callboard.models.wanted import Placement, RolloutPace
 from callboard.webhooks import hooks
 from callboard.webhooks.states import Event
 from tests.simulation.hosts import BROKEN_OPTIONS, STUDENTS
@@ -190,7 +190,7 @@ class People:
     def deploy(self, model_id=None):
         options = {
             "placement": Placement(self.random.choice((None, None, 1, 2)), self._some_hosts(0.15)),
-            "pace": self.random.choice((Pace(), Pace(max_surge="1"))),
+            "pace": self.random.choice((RolloutPace(), RolloutPace(max_surge="1"))),
             "rollback": self.random.random() < 0.7,
             "timeout": 12,
         }

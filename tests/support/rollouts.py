@@ -8,7 +8,7 @@ from callboard.models.holdings import apply_report
 from callboard.models.placement import Host
 from callboard.models.reconcile import reconcile
 from callboard.models.records import Model, ReplicaState, Version
-from callboard.models.wanted import Pace, Placement, Wanted
+from callboard.models.wanted import Placement, RolloutPace, Wanted
 from callboard.text import random_id
 from tests.support.doubles import FakeClock
 
@@ -52,7 +52,7 @@ class Rollout:
 
     def deploy(self, version, replicas=None, *, workers=(), labels=(), pace=None, rollback=True):
         placement = Placement(replicas, [*workers], [*labels])
-        wanted = Wanted(version, placement, pace or Pace(), rollback=rollback)
+        wanted = Wanted(version, placement, pace or RolloutPace(), rollback=rollback)
         deploys.want(self.model, wanted, self.clock())
         self.reconcile()
         return self

@@ -10,7 +10,7 @@ from callboard.fleet import abilities
 from callboard.models import package
 from callboard.models.records import Fault, Model, ModelState, ReplicaState
 from callboard.models.undeploys import Answer
-from callboard.models.wanted import DEFAULT_TIMEOUT_SECONDS, Pace, Placement
+from callboard.models.wanted import DEFAULT_TIMEOUT_SECONDS, Placement, RolloutPace
 from callboard.schemas import about
 
 
@@ -69,7 +69,7 @@ class DeploySchema(Schema):
 
     @post_load
     def _gather_pace(self, given: dict[str, Any], **_: Any) -> dict[str, Any]:
-        pace = Pace(given.pop("max_unavailable"), given.pop("max_surge"))
+        pace = RolloutPace(given.pop("max_unavailable"), given.pop("max_surge"))
         return {"pace": pace, **given}
 
 
