@@ -182,6 +182,17 @@ def test_a_canvas_download_goes_in_and_a_canvas_import_comes_out(staff, worker):
     assert filled.splitlines()[2:] == ['"García, Inés",5102,00412002,igarcia,Lab A,7']
 
 
+def test_a_class_whose_last_student_is_missing_ends_with_its_last_result(staff, worker):
+    file = {"id": stored(staff, zipped({"a.sh": "echo 1"}))}
+    handed_in = {"students": [{"id": "ada"}], "file": file}
+    submissions = [handed_in, {"students": [{"id": "bo"}]}]
+    run = staff.post(f"{HW}/classes", json={"submissions": submissions}).json
+
+    worker.report(worker.claim(), score=6)
+
+    assert staff.get(f"/api/v2/runs/{run['id']}").json["state"] == "complete"
+
+
 def test_being_missing_from_a_later_class_takes_no_grade_away(staff, worker, clock):
     upload(staff)
     worker.report(worker.claim(), score=6)
