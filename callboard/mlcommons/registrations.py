@@ -22,7 +22,7 @@ from callboard.messages import Message, Outcome
 from callboard.models import arrivals, catalog, deploys, groups
 from callboard.models.arrivals import Origin
 from callboard.models.finalize import change
-from callboard.models.records import Model, ModelState
+from callboard.models.records import Model, ModelState, Version
 from callboard.models.versions import REGISTRATION_KEY
 from callboard.models.wanted import Wanted
 from callboard.store import Doc, Store
@@ -95,7 +95,17 @@ def put_chunk(
 ) -> list[Message]:
     if "total_chunks" not in notes_of(model):
         raise Conflict(f"model {quoted(model.name)} was not registered for an upload in chunks")
-    return _let_go(store, model, now) + arrivals.put_chunk(store, model, number, data, now=now)
+    messages = _let_go(store, model, now)
+    return messages + arrivals.put_chunk(store, model, _registered(model), number, data, now=now)
+
+
+def await_assembly(store: Store, model: Model) -> None:
+    arrivals.await_assembly(store, model, _registered(model))
+
+
+def _registered(model: Model) -> Version:
+    """Later versions are added over `/api/v2`, perhaps while this one's chunks still come."""
+    return model.version(1)
 
 
 def amend(

@@ -72,10 +72,15 @@ def begin(
 
 
 def put_chunk(
-    store: Store, model: Model, number: int, data: Iterable[bytes], *, now: datetime
+    store: Store,
+    model: Model,
+    version: Version,
+    number: int,
+    data: Iterable[bytes],
+    *,
+    now: datetime,
 ) -> list[Message]:
     """Chunks may repeat and come in any order. The one that completes a small zip stores it."""
-    version = model.versions[-1]
     arrival = store.arrivals.find_one({"_id": version.id})
     if arrival is None or version.error:
         _check_arrived(catalog.by_id(store, model.id), version)
@@ -101,9 +106,9 @@ def put_chunk(
     return receive(store, version.id, lambda: now)
 
 
-def await_assembly(store: Store, model: Model) -> None:
+def await_assembly(store: Store, model: Model, version: Version) -> None:
     """If every chunk is there, wait a little for the zip, so that a wrong one is refused."""
-    version, deadline = model.versions[-1], time.monotonic() + _ASSEMBLY_WAIT_SECONDS
+    deadline = time.monotonic() + _ASSEMBLY_WAIT_SECONDS
     due = {"_id": version.id, "due_at": {"$ne": None}}
     while store.arrivals.find_one(due, ["_id"]) and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -10,7 +10,7 @@ from callboard.access import tokens
 from callboard.errors import Invalid
 from callboard.messages import ModelArrival, Nudge
 from callboard.mlcommons import registrations
-from callboard.models import arrivals, sources, sweeps, versions
+from callboard.models import arrivals, catalog, sources, sweeps, versions
 from callboard.settings import Settings
 from tests.support import onnx_models
 from tests.support.api import OPERATOR_TOKEN
@@ -187,6 +187,17 @@ def test_a_delete_keeps_tasks_true_and_tells_workers_to_drop_their_copies(
 
     assert dispatcher.sent == [Nudge("w1")]
     assert ml("GET", f"/tasks/{added['task_id']}")["state"] == "COMPLETED"
+
+
+def test_chunks_still_count_after_a_later_version_was_added(ml, announce, package, operator, store):
+    model = announce(2)
+    name = model.removeprefix("/models/")
+    ml("POST", f"{model}/chunk/0", package[:100])
+    assert operator.post(f"/api/v2/models/{name}/versions", data=package).status_code == 201
+
+    ml("POST", f"{model}/chunk/1", package[100:])
+
+    assert [bool(version.file) for version in catalog.named(store, name).versions] == [True, True]
 
 
 def test_a_large_upload_is_assembled_by_control(ml, announce, package, control, monkeypatch):

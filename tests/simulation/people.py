@@ -163,7 +163,8 @@ class People:
 
         def upload(model, number):
             def route(now):
-                messages = arrivals.put_chunk(self.store, model, number, [chunks[number]], now=now)
+                version, data = model.versions[-1], [chunks[number]]
+                messages = arrivals.put_chunk(self.store, model, version, number, data, now=now)
                 return Outcome(None, messages)
 
             self.world.call("upload chunk", route)

@@ -10,7 +10,7 @@ from callboard import limits, schemas
 from callboard.errors import Invalid
 from callboard.mlcommons import registrations
 from callboard.mlcommons.registrations import Registration
-from callboard.models import arrivals, catalog, operations
+from callboard.models import catalog, operations
 from callboard.models.arrivals import Origin
 from callboard.models.layout import Runtime
 from callboard.models.records import Model
@@ -77,7 +77,7 @@ def upload_chunk(name: str, number: int) -> Doc:
     model = catalog.named(store(), name)
     data = inflated_chunks(limits.MODEL_CHUNK_BYTES)
     send(registrations.put_chunk(store(), model, number, data, now=now()))
-    arrivals.await_assembly(store(), model)
+    registrations.await_assembly(store(), model)
     return {"status": "Uploaded"}
 
 
