@@ -95,9 +95,11 @@ def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
     is_empty = True
     for chunk in chunks:
         is_empty = False
-        while chunk and not inflater.eof:
+        while chunk:
+            if inflater.eof:  # gzip may have several members
+                inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
             yield inflater.decompress(chunk, _PIECE_BYTES)
-            chunk = inflater.unconsumed_tail
+            chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
     yield inflater.flush()
     if not (inflater.eof or is_empty):
         raise zlib.error("it is cut short")
