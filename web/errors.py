@@ -8,14 +8,14 @@ from flask import Flask, Response, request
 from redis import RedisError
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
-from callboard.errors import CallboardError, Overloaded, Unavailable
+from callboard.errors import CallboardError, Overloaded, Unauthorized, Unavailable
 from callboard.store.outages import is_outage
 from callboard.text import quoted
 from web.bodies import discard_unread_after
 
 log = logging.getLogger(__name__)
 
-RETRY_AFTER_SECONDS = 1
+_RETRY_AFTER_SECONDS = 1
 
 
 class Refusal(NamedTuple):
@@ -36,14 +36,20 @@ def install(app: Flask, envelopes: Mapping[str, Envelope]) -> None:
         envelope = next(e for prefix, e in envelopes.items() if request.path.startswith(prefix))
         response = envelope(refusal)
         discard_unread_after(response)
-        if refusal.status in (Unavailable.status, Overloaded.status):
-            response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
+        if response.status_code == Unauthorized.status:
+            response.headers.setdefault("WWW-Authenticate", "Bearer")
         if isinstance(error, MethodNotAllowed):
             response.headers["Allow"] = ", ".join(error.valid_methods or ())
-        return response
+        return with_retry_advice(response)
 
     app.register_error_handler(Exception, handle)
     app.register_error_handler(HTTPException, handle)  # flask-smorest has one of its own
+
+
+def with_retry_advice(response: Response) -> Response:
+    if response.status_code in (Unavailable.status, Overloaded.status):
+        response.headers["Retry-After"] = str(_RETRY_AFTER_SECONDS)
+    return response
 
 
 def explain(error: Exception) -> Refusal:

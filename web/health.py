@@ -9,7 +9,7 @@ from redis import RedisError
 
 from callboard.errors import Unavailable
 from web.context import services
-from web.errors import RETRY_AFTER_SECONDS
+from web.errors import with_retry_advice
 
 blueprint = Blueprint("health", __name__)
 
@@ -38,8 +38,7 @@ def readiness() -> Response:
     response = jsonify(ready=ready, **servers)
     if not ready:
         response.status_code = Unavailable.status
-        response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
-    return response
+    return with_retry_advice(response)
 
 
 def _ping_mongodb() -> None:

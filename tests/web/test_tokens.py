@@ -19,6 +19,10 @@ def test_a_stranger_is_refused_before_the_body_is_read(app):
     assert create(app.test_client(), scope="nonsense").status_code == 401
 
 
+def test_a_stranger_is_told_how_to_authenticate(app):
+    assert app.test_client().get("/api/v2/runs").headers["WWW-Authenticate"] == "Bearer"
+
+
 def test_a_token_works_until_the_moment_it_is_revoked(app, staff):
     created = create(staff, scope="query", course="cs1").json
     holder = client_with(app, created["token"])

@@ -6,7 +6,7 @@ from werkzeug.wrappers import Response as Reply
 from callboard.errors import Unauthorized, Unavailable
 from web.dashboard import jobs, models, overview, regrades, runs, signin, workers
 from web.dashboard.pages import render
-from web.errors import RETRY_AFTER_SECONDS, explain
+from web.errors import explain, with_retry_advice
 
 _RETRY_SECONDS = 5
 _POLICY = (
@@ -40,8 +40,6 @@ def _explain(error: Exception) -> Reply:
         return redirect(url_for("dashboard.signin.form", to=None if wanted == "/" else wanted), 303)
     refusal = explain(error)
     response = make_response(render("error.html", refusal=refusal), refusal.status)
-    if refusal.status == Unavailable.status:
-        response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
-        if request.method == "GET":
-            response.headers["Refresh"] = str(_RETRY_SECONDS)
-    return response
+    if refusal.status == Unavailable.status and request.method == "GET":
+        response.headers["Refresh"] = str(_RETRY_SECONDS)
+    return with_retry_advice(response)
