@@ -1,6 +1,7 @@
-"""Parsing JSON from outside: no NaN, and no nesting deep enough to overflow a stack."""
+"""Parsing JSON from outside: no NaN or infinity, and no nesting deep enough to overflow a stack."""
 
 import json
+import math
 from typing import Any
 
 from callboard import limits
@@ -23,7 +24,7 @@ def parse_json(body: bytes | str) -> Any:
         raise _too_deep() from None
     except ValueError as error:
         raise MalformedJson(f"the body is not valid JSON: {error}") from None
-    _check_depth(value)
+    _check(value)
     return value
 
 
@@ -34,9 +35,11 @@ def _refuse_constant(name: str) -> None:
 _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)  # `json.loads` makes one each time
 
 
-def _check_depth(value: Any) -> None:
+def _check(value: Any) -> None:
     level = [value]
     for _ in range(limits.JSON_DEPTH + 1):
+        if math.inf in level or -math.inf in level:  # as `1e400` is read
+            raise Invalid("the body's JSON has a number that is too large")
         nested = [item for item in level if isinstance(item, dict | list)]
         if not nested:
             return

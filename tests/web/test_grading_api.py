@@ -55,6 +55,7 @@ def test_no_course_sees_anothers_data(app, operator, graded):
         (b"", 400, "students_env: Missing data"),
         (b'{"students_env": [1]}', 400, "students_env.0: Not a valid mapping"),
         (b'{"students_env": [{"A": NaN}]}', 400, "NaN"),
+        (b'{"students_env": [{"A": -1e400}]}', 400, "too large"),
         (b'{"students_env": [], "a\\nb": 1}', 400, "'a\\nb': Unknown field"),
         (b"[" * 100_000, 400, "nested"),
         (b" " * (limits.JSON_BODY_BYTES + 1), 413, "16 MiB"),
