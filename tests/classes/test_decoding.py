@@ -23,5 +23,6 @@ def test_a_binary_file_is_named():
 
 
 @pytest.mark.parametrize("data", [b"", b"\xef\xbb\xbf"])
-def test_an_empty_file_is_empty_text(data):
+def test_an_empty_file_is_empty_text(data, caplog):
     assert decode(data, "it") == ""
+    assert not caplog.records
