@@ -10,10 +10,12 @@ TEXT_LENGTH = 1000
 JSON_BODY_BYTES = 16 * MIB
 JSON_DEPTH = 64
 PAGE_ITEMS = 1000
-OPEN_STREAMS = 8000  # of one web process, which must keep connections for other calls
+WEB_CONNECTIONS = 10_000  # of one web process
+OPEN_STREAMS = 8000  # among them; the rest are kept for other calls
 COURSES_FILE_BYTES = 16 * MIB
 
 # Workers
+LOCAL_WORKERS = 256  # of one `callboard up`
 SLOTS = 1024
 LABELS = 64
 WORKER_HISTORY = 100  # lines kept

@@ -30,7 +30,7 @@ _DRAIN_SECONDS = 3  # on stopping, workers hand their jobs back well before they
 @port_option
 @click.option(
     "--workers",
-    type=click.IntRange(0, 256),
+    type=click.IntRange(0, limits.LOCAL_WORKERS),
     default=1,
     show_default=True,
     help="How many workers to start, named local-1, local-2 and so on.",
