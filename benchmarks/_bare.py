@@ -8,12 +8,12 @@ from pathlib import Path
 
 from flask import Flask, Response, jsonify, request
 
+from callboard.ids import random_id
 from callboard.local import ports
 from callboard.local.system import System
 from callboard.settings import Settings
 from callboard.store import Store
 from callboard.supervisor import tethered
-from callboard.text import random_id
 from web import replies
 
 

@@ -16,10 +16,10 @@ from callboard.fleet.states import Departure
 from callboard.grading import assignments, attempts, autograded, course_files, phases, runs
 from callboard.grading.reports import Report
 from callboard.grading.states import Phase, Status
+from callboard.ids import random_id, time_ordered_id
 from callboard.models.records import Model, ModelState, Replica, ReplicaState, Version
 from callboard.models.wanted import Placement, Wanted
 from callboard.store import Doc, Store
-from callboard.text import random_id, time_ordered_id
 
 COURSE = "cs1"
 CLASS_SIZE = 100

@@ -6,8 +6,8 @@ from benchmarks import _graders
 from benchmarks.harness import Figure, interleaved
 from callboard.grading import phases
 from callboard.grading.states import JobState, Phase
+from callboard.ids import random_id
 from callboard.store import Store
-from callboard.text import random_id
 
 _QUEUED = 100_000
 _FINISHED = 1_000_000

@@ -12,9 +12,10 @@ from typing import IO, Any
 
 from callboard import limits
 from callboard.errors import Conflict, Invalid, NotFound, Removed, TooLarge
+from callboard.ids import random_id
 from callboard.messages import Message
 from callboard.store import Doc, Store
-from callboard.text import quoted, random_id
+from callboard.text import quoted
 
 CHUNK_BYTES = 1 * limits.MIB
 UNREFERENCED_GRACE = timedelta(hours=24)

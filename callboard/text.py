@@ -1,32 +1,14 @@
-"""Users' names, text and JSON, made safe to store and to quote."""
+"""Users' names and text, made safe to store and to quote."""
 
-import json
 import re
-import secrets
 from collections.abc import Collection
-from datetime import datetime
-from typing import Any
 
 from callboard import limits
-from callboard.errors import Invalid, TooLarge
+from callboard.errors import Invalid
 
 NAME_PATTERN = r"\w[-\w.]*|-[-\w]*"
 _NAME = re.compile(NAME_PATTERN)
 _MOST_LISTED = 20
-
-
-def random_id() -> str:
-    """24 hex digits, never reused."""
-    return secrets.token_hex(12)
-
-
-def time_ordered_id(now: datetime) -> str:
-    """Shaped like an ObjectId, as Broadway's clients expect, and ordered to the millisecond."""
-    return f"{int(now.timestamp()):08x}{now.microsecond // 1000:03x}{secrets.token_hex(7)[:13]}"
-
-
-def new_token() -> str:
-    return "cb_" + secrets.token_urlsafe(24)
 
 
 def checked_name(what: str, name: str) -> str:
@@ -68,21 +50,3 @@ def cut_middle(text: str, max_bytes: int) -> str:
 
 def cut_mark(dropped_bytes: int) -> str:
     return f"\n[... callboard cut {dropped_bytes} bytes here ...]\n"
-
-
-def pack(value: Any, what: str = "the value", max_bytes: int | None = None) -> str:
-    """Users' JSON as text for storing.
-
-    As a document it would lose keys with `.`, `$` or NUL, huge integers and lone surrogates.
-    """
-    text = json.dumps(value, separators=(",", ":"))
-    if max_bytes is not None and len(text) > max_bytes:
-        raise TooLarge(
-            f"{what} takes {limits.spell_bytes(len(text))} as JSON; "
-            f"the limit is {limits.spell_bytes(max_bytes)}"
-        )
-    return text
-
-
-def unpack(text: str) -> Any:
-    return json.loads(text)

@@ -18,7 +18,7 @@ from pymongo.errors import PyMongoError
 
 from callboard import limits, schemas
 from callboard.access import tokens
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.clock import utcnow
 from callboard.errors import CallboardError, Invalid, TooLarge, Unavailable
 from callboard.grading import runs

@@ -1,13 +1,16 @@
 """Who is calling."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 from flask import g, request
 
 from callboard.access import tokens
-from callboard.access.tokens import Caller, Scope
+from callboard.access.scopes import COURSE_SCOPES, Scope
+from callboard.access.tokens import Caller
 from callboard.errors import Forbidden, Unauthorized
-from web.context import store
+from web.context import View, store
 
 
 def bearer_token() -> str:
@@ -30,6 +33,20 @@ def caller(token: Callable[[], str] = bearer_token) -> Caller:
         g.caller = tokens.identify(store(), token())
     found: Caller = g.caller
     return found
+
+
+def needs(scope: Scope) -> Callable[[View], View]:
+    """Check the token before the body is read. A course's scope applies to the path's `course`."""
+
+    def decorate(view: View) -> View:
+        @functools.wraps(view)
+        def checked(*args: Any, **path: Any) -> Any:
+            caller().require(scope, path["course"] if scope in COURSE_SCOPES else None)
+            return view(*args, **path)
+
+        return checked
+
+    return decorate
 
 
 def courses_with(scope: Scope, only: str | None = None) -> list[str] | None:

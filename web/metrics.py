@@ -16,7 +16,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 from redis import RedisError
 
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.fleet import workers
 from callboard.grading import waits
 from callboard.models import catalog

@@ -12,7 +12,7 @@ from workers.autograding.local import local_grader, local_sandbox
 from workers.cache import FileCache
 from workers.jobs import JobRunner
 from workers.sandbox import daemon
-from workers.sandbox.outcome import GraderFault, HostFault
+from workers.sandbox.endings import GraderFault, HostFault
 
 
 def replay(recipe: Json, ran: list[Json], transport: Transport) -> Report:

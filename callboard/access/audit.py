@@ -7,9 +7,10 @@ from datetime import datetime
 from callboard import limits
 from callboard.access.tokens import Caller
 from callboard.errors import CallboardError, TimedOut, Unavailable
+from callboard.ids import time_ordered_id
 from callboard.store import Store
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import cut_middle, time_ordered_id
+from callboard.text import cut_middle
 
 
 @contextmanager

@@ -5,10 +5,12 @@ from datetime import datetime
 from pymongo.errors import DuplicateKeyError
 
 from callboard.access import tokens
+from callboard.access.scopes import Scope
 from callboard.errors import Conflict, NotFound
+from callboard.ids import new_token
 from callboard.store import Doc, Store
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import checked_name, new_token, quoted
+from callboard.text import checked_name, quoted
 
 
 def create(store: Store, name: str, *, now: datetime) -> tuple[Doc, str]:
@@ -19,7 +21,7 @@ def create(store: Store, name: str, *, now: datetime) -> tuple[Doc, str]:
     except DuplicateKeyError:
         raise Conflict(f"course {quoted(name)} already exists") from None
     secret = new_token()
-    tokens.grant(store, secret, tokens.Scope.ADMIN, name, now=now)
+    tokens.grant(store, secret, Scope.ADMIN, name, now=now)
     return course, secret
 
 

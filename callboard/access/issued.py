@@ -3,11 +3,13 @@
 from datetime import datetime
 
 from callboard.access import courses, tokens
-from callboard.access.tokens import COURSE_SCOPES, Caller, Scope
+from callboard.access.scopes import COURSE_SCOPES, Scope
+from callboard.access.tokens import Caller
 from callboard.errors import Invalid, NotFound
+from callboard.ids import new_token
 from callboard.store import Doc, Store, within
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import new_token, quoted
+from callboard.text import quoted
 
 
 def create(

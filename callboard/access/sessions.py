@@ -5,8 +5,10 @@ from datetime import datetime, timedelta
 
 from callboard import limits
 from callboard.access import tokens
-from callboard.access.tokens import Caller, Scope, digest
+from callboard.access.scopes import Scope
+from callboard.access.tokens import Caller
 from callboard.errors import Forbidden, Unauthorized
+from callboard.ids import digest
 from callboard.messages import Message
 from callboard.store import Store
 

@@ -1,14 +1,13 @@
 """Tokens, stored as hashes, and what each one reaches."""
 
 import functools
-import hashlib
 import hmac
 from dataclasses import dataclass
 from datetime import datetime
 
-from callboard.access.scopes import COURSE_SCOPES as COURSE_SCOPES
-from callboard.access.scopes import Scope as Scope
+from callboard.access.scopes import COURSE_SCOPES, Scope
 from callboard.errors import Forbidden, Unauthorized
+from callboard.ids import digest
 from callboard.store import Doc, Store
 from callboard.text import quoted
 
@@ -43,10 +42,6 @@ class Caller:
         if self.is_operator:
             return None
         return sorted({course for _, course in self.grants if course and self.may(scope, course)})
-
-
-def digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode("utf-8", "replace")).hexdigest()
 
 
 def identify(store: Store, secret: str) -> Caller:

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from callboard import presence
 from callboard.broadway import results
+from callboard.documents import unpack
 from callboard.errors import LeaseLost, NotFound, StaleIncarnation
 from callboard.fleet import liveness
 from callboard.fleet.registration import Offer
@@ -14,7 +15,7 @@ from callboard.grading.stages import DOCKER, PRIVILEGED
 from callboard.grading.states import JobState, Status
 from callboard.messages import Message, Outcome
 from callboard.store import Doc, Store
-from callboard.text import quoted, unpack
+from callboard.text import quoted
 
 ABILITIES = [DOCKER, PRIVILEGED]
 PING_SECONDS = 10  # of a WebSocket grader, whatever our interval is
@@ -68,8 +69,8 @@ def finish(store: Store, worker_id: str, result: Doc, *, now: datetime) -> list[
     """Take a result, loaded by `ResultSchema`, from the grader whose id is on the running job."""
     job = jobs.get(store, result["grading_job_id"], None)
     last = job["attempts"][-1] if job["attempts"] else {}
-    # Its id may since have passed to one of Callboard's own workers, which `get` refuses.
-    if last.get("worker") == worker_id and get(store, worker_id):
+    if last.get("worker") == worker_id:
+        get(store, worker_id)  # refuses an id that has passed to one of Callboard's own workers
         if job["state"] == JobState.RUNNING:
             report = results.as_report(result, unpack(job["stages"]))
             if (messages := attempts.finish_once(store, job, report, now=now)) is not None:

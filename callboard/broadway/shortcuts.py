@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from callboard import limits
 from callboard.broadway import graders, results
+from callboard.documents import unpack
 from callboard.fleet import abilities
 from callboard.grading import attempts, priorities
 from callboard.grading.stages import DOCKER
 from callboard.grading.states import Status
 from callboard.messages import Outcome
 from callboard.store import Doc, Store
-from callboard.text import unpack
 
 _RUNNABLE = [DOCKER, abilities.join(graders.ABILITIES)]
 _MOST_GRADERS = 1000

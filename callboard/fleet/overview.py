@@ -5,7 +5,7 @@ from datetime import datetime
 from callboard.fleet import privacy, workers
 from callboard.fleet.health import Health
 from callboard.fleet.states import DISK
-from callboard.grading import leases, outcomes
+from callboard.grading import leases, outliers
 from callboard.store import Doc, Store
 from callboard.store.paging import Cursor, Page
 
@@ -32,9 +32,9 @@ def rows(store: Store, found: list[Doc], courses: list[str] | None, *, now: date
 def detail(store: Store, worker_id: str, courses: list[str] | None, *, now: datetime) -> Doc:
     """A row with the history, and the recent outcomes on these courses' assignments."""
     (row,) = rows(store, [workers.get(store, worker_id, with_history=True)], courses, now=now)
-    compared = outcomes.compare(store, worker_id)
+    compared = outliers.compare(store, worker_id)
     return row | {
-        "flag": outcomes.flag_for(compared),
+        "flag": outliers.flag_for(compared),
         "outcomes": [each for each in compared if courses is None or each.course in courses],
     }
 

@@ -8,14 +8,14 @@ from functools import partial
 from pymongo import ReturnDocument
 from pymongo.errors import DuplicateKeyError
 
-from callboard.access.tokens import digest
 from callboard.errors import DuplicateWorker, Unavailable
 from callboard.fleet import liveness, standing, workers
 from callboard.fleet.abilities import from_labels, join
 from callboard.fleet.health import Health, history_line
 from callboard.fleet.states import WHY_GONE, Departure, Event, Kind, WorkerStatus
+from callboard.ids import digest, random_id
 from callboard.store import Doc, Store
-from callboard.text import checked_name, quoted, random_id
+from callboard.text import checked_name, quoted
 
 log = logging.getLogger(__name__)
 

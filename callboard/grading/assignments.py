@@ -7,13 +7,14 @@ from marshmallow.validate import Length
 
 from callboard import limits
 from callboard.access import courses
+from callboard.documents import pack
 from callboard.errors import NotFound
 from callboard.fleet.abilities import labels_field
 from callboard.grading.stages import StageSchema
 from callboard.grading.states import Phase
 from callboard.store import Doc, Store
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import checked_name, pack, quoted
+from callboard.text import checked_name, quoted
 
 PIPELINES = {
     Phase.PRE: "pre_processing_pipeline",

@@ -10,14 +10,16 @@ from pymongo import ReturnDocument
 from pymongo.errors import DuplicateKeyError
 
 from callboard import limits
+from callboard.documents import pack
 from callboard.errors import LeaseLost, NotFound, TooLarge
 from callboard.fleet import blame, liveness, workers
-from callboard.grading import companions, outcomes, phases, priorities, probation, queue
+from callboard.grading import companions, outliers, phases, priorities, probation, queue
 from callboard.grading.reports import Report
 from callboard.grading.states import RAN_WELL, JobState, Status
+from callboard.ids import random_id
 from callboard.messages import JobChanged, Message, Outcome
 from callboard.store import Doc, Store
-from callboard.text import cut_middle, pack, random_id
+from callboard.text import cut_middle
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +63,7 @@ def _take(store: Store, worker: Doc, claimable: Doc, now: datetime) -> Doc | Non
 
 def _handed(store: Store, worker: Doc, job: Doc, now: datetime) -> Doc:
     passed_over = {"bulk_passed_over": priorities.passed_over_after(worker, job)}
-    return {"$inc": {"jobs_handed": 1}, "$set": passed_over, **outcomes.review_due(store, now)}
+    return {"$inc": {"jobs_handed": 1}, "$set": passed_over, **outliers.review_due(store, now)}
 
 
 def _started(job: Doc) -> Outcome[Doc | None]:

@@ -9,6 +9,7 @@ from typing import IO, Any
 from callboard import files, limits
 from callboard.autograders.bundles import read_bundle
 from callboard.autograders.spec import Autograder
+from callboard.documents import unpack
 from callboard.errors import Conflict, Invalid
 from callboard.gradebooks.rosters import Student, read_roster
 from callboard.grading import assignments, course_files, grades, phases, priorities, runs
@@ -16,7 +17,7 @@ from callboard.grading.runs import RunRequest
 from callboard.messages import Outcome
 from callboard.store import Doc, Store
 from callboard.submissions.classes import Keep, one_submission, open_class
-from callboard.text import checked_name, quoted, unpack
+from callboard.text import checked_name, quoted
 
 
 def put_autograder(

@@ -3,12 +3,13 @@
 import hashlib
 
 from callboard import archives, files
+from callboard.documents import unpack
 from callboard.errors import Conflict, Invalid, NotFound, TooLarge
 from callboard.grading import jobs
 from callboard.grading.states import JobState
 from callboard.store import Doc, Store
 from callboard.submissions.records import BOUNDS
-from callboard.text import storable, unpack
+from callboard.text import storable
 
 
 def of(store: Store, job: Doc) -> Doc:

@@ -11,13 +11,14 @@ from typing import cast
 from callboard import limits
 from callboard.autograders import feedback
 from callboard.autograders.spec import Counts
+from callboard.documents import unpack
 from callboard.errors import Conflict, NotFound
 from callboard.gradebooks.lines import Line
 from callboard.grading import assignments, gradings, jobs, overrides, runs
 from callboard.grading.states import RAN_WELL, JobState, Phase, Status
 from callboard.store import Doc, Store
 from callboard.store.paging import Cursor, Page, page_of_list
-from callboard.text import quoted, unpack
+from callboard.text import quoted
 
 _STUDENT = "submission.students.id"
 _BY_STUDENT = [("course", 1), ("assignment", 1), (_STUDENT, 1)]

@@ -3,13 +3,13 @@
 from collections import Counter
 from datetime import datetime, timedelta
 
+from callboard.documents import unpack
 from callboard.fleet import blame, liveness, workers
 from callboard.grading import attempts
 from callboard.grading.stages import Stage
 from callboard.grading.states import JobState
 from callboard.messages import Message, Outcome
 from callboard.store import Doc, Store
-from callboard.text import unpack
 
 RUNNING = {"state": JobState.RUNNING}
 _BATCH = 200

@@ -5,8 +5,9 @@ from datetime import datetime
 from callboard.errors import Conflict, NotFound
 from callboard.grading import assignments
 from callboard.grading.states import Status
+from callboard.ids import time_ordered_id
 from callboard.store import Doc, Store
-from callboard.text import quoted, time_ordered_id
+from callboard.text import quoted
 from callboard.wording import spell_points
 
 

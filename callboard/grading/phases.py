@@ -8,15 +8,15 @@ import logging
 from collections import defaultdict
 from datetime import datetime
 
-from callboard.access.tokens import digest
+from callboard.documents import pack, unpack
 from callboard.fleet import abilities
 from callboard.grading import queue, stages
 from callboard.grading.assignments import PIPELINES
 from callboard.grading.states import UNFINISHED, JobState, Phase, RunState
+from callboard.ids import digest
 from callboard.messages import Message
 from callboard.store import Doc, Store
 from callboard.submissions.records import ungraded
-from callboard.text import pack, unpack
 from callboard.webhooks import hooks
 
 log = logging.getLogger(__name__)

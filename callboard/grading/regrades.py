@@ -7,15 +7,16 @@ from functools import cache, partial
 from itertools import groupby
 
 from callboard import limits
-from callboard.access.tokens import digest
+from callboard.documents import pack, unpack
 from callboard.errors import Conflict, Invalid, TooLarge
 from callboard.grading import assignments, gradings, jobs, phases, runs, selecting
 from callboard.grading.selecting import Selected, Selection, Work
 from callboard.grading.states import JobState, Phase, Version
+from callboard.ids import digest
 from callboard.messages import Outcome
 from callboard.store import Doc, Store, within
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import pack, quoted, unpack
+from callboard.text import quoted
 
 _AROUND = (Phase.PRE, Phase.POST)
 

@@ -11,16 +11,17 @@ from marshmallow.validate import Length
 from pymongo.errors import DuplicateKeyError
 
 from callboard import limits
-from callboard.access.tokens import digest
+from callboard.documents import pack, unpack
 from callboard.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
 from callboard.grading import assignments, phases, priorities
 from callboard.grading.states import JobState, Phase, Priority, RunState
+from callboard.ids import digest, time_ordered_id
 from callboard.messages import Outcome
 from callboard.schemas import Text
 from callboard.store import Doc, Store, count_by, within
 from callboard.store.paging import Cursor, Page, page
 from callboard.submissions.records import identity
-from callboard.text import pack, quoted, time_ordered_id, unpack
+from callboard.text import quoted
 from callboard.webhooks.hooks import UNANNOUNCED
 
 log = logging.getLogger(__name__)

@@ -5,11 +5,12 @@ from functools import cache
 from typing import NamedTuple
 
 from callboard.access import courses as course_records
+from callboard.documents import unpack
 from callboard.errors import Invalid, NotFound
 from callboard.grading import assignments, gradings
 from callboard.grading.states import JobState, Phase, Status
 from callboard.store import Doc, Store, within
-from callboard.text import listed, unpack
+from callboard.text import listed
 
 _FIELDS = [
     *("run", "index", "regrade", "attempts.worker", "submission.students", "submission.file"),

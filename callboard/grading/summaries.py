@@ -8,11 +8,11 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from callboard import limits
+from callboard.documents import unpack
 from callboard.grading import grades
 from callboard.grading.histograms import Bin, histogram
 from callboard.grading.states import JobState, Phase
 from callboard.store import Doc, Store
-from callboard.text import unpack
 
 _RUNS_KEPT = 32
 _FIELDS = {"_id": False, "result.status": True, "result.score": True, "result.grade": True}

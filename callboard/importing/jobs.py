@@ -5,6 +5,7 @@ from datetime import datetime
 
 from callboard import limits, schemas
 from callboard.broadway import results
+from callboard.documents import pack
 from callboard.errors import Invalid
 from callboard.grading import attempts, priorities
 from callboard.grading.assignments import ConfigSchema
@@ -12,7 +13,7 @@ from callboard.grading.reports import Report
 from callboard.grading.states import Priority, Status
 from callboard.importing import source
 from callboard.store import Doc
-from callboard.text import cut_middle, pack
+from callboard.text import cut_middle
 
 _DIED = [{"result": "worker died while executing job"}]
 _STRANDED = "Broadway left it unfinished"

@@ -6,14 +6,15 @@ from datetime import datetime
 from bson import ObjectId
 
 from callboard import limits
-from callboard.access.tokens import digest
 from callboard.broadway import words
+from callboard.documents import pack
 from callboard.grading import priorities
 from callboard.grading.assignments import PIPELINES
 from callboard.grading.states import Phase, Priority, RunState
+from callboard.ids import digest
 from callboard.importing import source
 from callboard.store import Doc
-from callboard.text import checked_name, pack
+from callboard.text import checked_name
 
 _ENDED = {words.COMPLETE: RunState.COMPLETE, words.FAILED: RunState.FAILED}
 _ORDER = list(Phase)

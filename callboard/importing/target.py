@@ -7,10 +7,10 @@ from itertools import groupby
 from callboard import limits
 from callboard.access import tokens
 from callboard.access.scopes import Scope
+from callboard.documents import unpack
 from callboard.fleet import abilities
 from callboard.grading import queue, stages
 from callboard.store import Doc, Store, insert_missing
-from callboard.text import unpack
 
 _HELD_BYTES = 16 * limits.MIB
 # Each before what refers to it.

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from callboard.errors import Conflict
+from callboard.ids import new_token
 from callboard.settings import variable
-from callboard.text import new_token
 
 ENV_SETTINGS = ("url", "token", "cluster_token", "mongodb_url", "broker_url")
 

@@ -16,8 +16,9 @@ from datetime import datetime, timedelta
 from pymongo.errors import DuplicateKeyError
 
 from callboard import limits
-from callboard.access.tokens import digest
+from callboard.documents import pack, unpack
 from callboard.errors import Conflict, NotFound
+from callboard.ids import digest
 from callboard.messages import Message, Outcome
 from callboard.models import arrivals, catalog, deploys, groups
 from callboard.models.arrivals import Origin
@@ -26,7 +27,7 @@ from callboard.models.records import Model, ModelState, Version
 from callboard.models.versions import REGISTRATION_KEY
 from callboard.models.wanted import Wanted
 from callboard.store import Doc, Store
-from callboard.text import pack, quoted, unpack
+from callboard.text import quoted
 
 RESEND_TIME = timedelta(minutes=1)
 

@@ -12,12 +12,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from callboard import files, limits
+from callboard.documents import pack, unpack
 from callboard.errors import CallboardError, Conflict, Invalid, NotFound
 from callboard.messages import Message, ModelArrival, Outcome
 from callboard.models import catalog, package, sources, versions
 from callboard.models.records import Model, Version
 from callboard.store import Doc, Store
-from callboard.text import pack, quoted, unpack
+from callboard.text import quoted
 
 _LEASE = timedelta(seconds=45)  # longer than a download may be silent
 _RENEW_EVERY = timedelta(seconds=5)

@@ -6,8 +6,9 @@ from datetime import datetime
 from pymongo.errors import DuplicateKeyError
 
 from callboard.errors import Conflict, NotFound
+from callboard.ids import random_id
 from callboard.store import Doc, Store
-from callboard.text import quoted, random_id
+from callboard.text import quoted
 
 MEMBER_KEY = "group"  # in a model's `extra`
 

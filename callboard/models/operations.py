@@ -7,10 +7,11 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from callboard.errors import Conflict, NotFound
+from callboard.ids import time_ordered_id
 from callboard.messages import Message
 from callboard.models.records import Model, ModelState
 from callboard.store import Doc, Store
-from callboard.text import quoted, time_ordered_id
+from callboard.text import quoted
 
 KEPT_FOR = timedelta(days=7)
 

@@ -5,13 +5,13 @@ Pure: it changes only the `Model` that it is given.
 
 from datetime import datetime, timedelta
 
+from callboard.ids import random_id
 from callboard.models import failures
 from callboard.models.placement import Hosts
 from callboard.models.planner import Step, plan
 from callboard.models.records import Fault, Model, ModelState, Replica, ReplicaState
 from callboard.models.reports import REPORT_GRACE, STOP_GRACE
 from callboard.models.wanted import RolloutPhase, Wanted
-from callboard.text import random_id
 
 # Other models free memory without telling this one.
 _LOOK_FOR_ROOM_EVERY = timedelta(seconds=2)

@@ -5,10 +5,10 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Self
 
-from callboard.documents import plain
+from callboard.documents import plain, unpack
 from callboard.errors import NotFound
 from callboard.models.wanted import Wanted
-from callboard.text import quoted, unpack
+from callboard.text import quoted
 
 
 class ModelState(StrEnum):

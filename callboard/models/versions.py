@@ -11,14 +11,16 @@ from datetime import datetime, timedelta
 from pymongo.errors import DuplicateKeyError
 
 from callboard import files, limits
+from callboard.documents import pack
 from callboard.errors import CallboardError, Conflict, NotFound, TooLarge
+from callboard.ids import random_id
 from callboard.messages import Outcome
 from callboard.models import catalog, package
 from callboard.models.finalize import change
 from callboard.models.reconcile import reconcile
 from callboard.models.records import Model, Version
 from callboard.store import Doc, Store
-from callboard.text import checked_name, pack, quoted, random_id
+from callboard.text import checked_name, quoted
 
 UPLOAD_TIME = timedelta(hours=1)
 REGISTRATION_KEY = "registration"  # in a model's `extra`; an index keeps its values unique

@@ -13,7 +13,7 @@ from redis import Redis, RedisError
 
 from callboard import limits
 from callboard.access import tokens
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.errors import (
     CallboardError,
     NotFound,
@@ -170,7 +170,7 @@ class Predictor:
             log.warning("prediction.given_up", extra={"model": route.name, "losses": losses})
             raise PredictionFailed(
                 f"{losses} replicas of model {quoted(route.name)} died while they held this "
-                "request, so it is not sent again"
+                "request, or Redis lost it, so it is not sent again"
             )
         pending.request = pending.request._replace(alone=losses > 0)
         self._exchange.push(pending)

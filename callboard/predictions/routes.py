@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from callboard.errors import Invalid, NotFound, NotServing
-from callboard.models.records import Model, ReplicaState, Version
+from callboard.models.records import Model, Version
 from callboard.text import quoted
 
 
@@ -26,7 +26,7 @@ class Route:
             model.state,
             {version.number: version for version in model.versions},
             frozenset(model.serving_versions),
-            tuple(r.version for r in model.replicas if r.state is ReplicaState.READY),
+            tuple(replica.version for replica in model.ready_replicas),
         )
 
     def serves(self, version: int | None) -> bool:
@@ -36,16 +36,18 @@ class Route:
         return len(self.ready) if version is None else self.ready.count(version)
 
     def spec(self, version: int | None, runtimes: Collection[str]) -> dict[str, Any]:
-        """Of the newest version that may answer, which must be of one of the runtimes."""
-        spec = self.versions[version or max(self.ready or self.serving)].spec
-        if not spec:
+        """Of the newest version that may answer. All that may must be of one of the runtimes."""
+        answering = [version] if version else sorted(set(self.ready) or self.serving)
+        specs = [self.versions[number].spec for number in answering]
+        if not specs[-1]:
             raise NotServing(f"the files of model {quoted(self.name)} have not all arrived")
-        if spec["runtime"] not in runtimes:
-            raise Invalid(
-                f"model {quoted(self.name)} has the runtime '{spec['runtime']}'; this call needs "
-                + " or ".join(f"'{runtime}'" for runtime in runtimes)
-            )
-        return spec
+        for spec in filter(None, specs):
+            if spec["runtime"] not in runtimes:
+                raise Invalid(
+                    f"model {quoted(self.name)} has the runtime '{spec['runtime']}'; "
+                    "this call needs " + " or ".join(f"'{runtime}'" for runtime in runtimes)
+                )
+        return specs[-1]
 
     def refusal(self, version: int | None) -> NotFound | NotServing:
         """Why it does not serve."""

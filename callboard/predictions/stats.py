@@ -34,7 +34,7 @@ class Sample(NamedTuple):
 
 @dataclass
 class Stats:
-    """One model's. `buckets` counts the requests up to each of `BUCKETS` and above the last one."""
+    """One model's. `buckets` counts each request once, under the least of `BUCKETS` it fits."""
 
     outcomes: Counter[str] = field(default_factory=Counter)
     by_worker: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from pymongo import ReturnDocument
 
 from callboard import limits
-from callboard.access.tokens import digest
+from callboard.ids import digest
 from callboard.messages import DeliveriesDue, Message
 from callboard.store import Doc, Store
 from callboard.store.paging import Cursor, Page, page

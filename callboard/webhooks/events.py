@@ -9,11 +9,11 @@ from datetime import datetime
 
 from pymongo.collection import Collection
 
+from callboard.documents import pack
 from callboard.grading import jobs
 from callboard.grading.phases import WITHOUT_ROSTER
 from callboard.messages import Message
 from callboard.store import Doc, Store, insert_missing
-from callboard.text import pack
 from callboard.webhooks import deliveries, hooks
 from callboard.webhooks.hooks import ANNOUNCED, UNANNOUNCED
 from callboard.webhooks.states import Event

@@ -8,9 +8,10 @@ from callboard import limits
 from callboard.access import courses
 from callboard.errors import Conflict, NotFound
 from callboard.grading.states import UNFINISHED, RunState
+from callboard.ids import random_id
 from callboard.store import Doc, Store, within
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import quoted, random_id
+from callboard.text import quoted
 from callboard.webhooks import addresses
 from callboard.webhooks.states import Event
 

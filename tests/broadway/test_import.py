@@ -11,9 +11,9 @@ from click.testing import CliRunner
 
 from callboard import limits
 from callboard.cli import main
+from callboard.ids import random_id
 from callboard.importing.broadway import copy
 from callboard.importing.source import PHASES, Source
-from callboard.text import random_id
 from tests.support.api import CLUSTER_TOKEN, client_with
 from tests.support.broadway import (
     COMPLETE,

@@ -11,7 +11,7 @@ import websocket
 from callboard import limits
 from callboard.access import courses_file
 from callboard.clock import utcnow
-from callboard.text import random_id
+from callboard.ids import random_id
 from tests.support.api import CLUSTER_TOKEN
 from tests.support.broadway import (
     COMPLETE,

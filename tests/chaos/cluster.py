@@ -7,9 +7,9 @@ from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
 from callboard.client import Client, Unavailable
+from callboard.ids import random_id
 from callboard.local import ports, servers
 from callboard.settings import variable
-from callboard.text import random_id
 from tasks.app import connect_redis
 from tests.chaos.network import HUB
 from tests.chaos.remains import sandbox_of

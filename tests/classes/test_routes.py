@@ -3,7 +3,7 @@ import io
 import pytest
 
 from callboard.access import tokens
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.grading import course_files
 from tests.support.api import client_with
 from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, Worker, unzipped, zipped

@@ -1,7 +1,7 @@
 import pytest
 
 from callboard.access import tokens
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from tests.support.api import OPERATOR_TOKEN
 from tests.support.dashboard import Visitor
 

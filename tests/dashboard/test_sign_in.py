@@ -4,7 +4,7 @@ import pytest
 
 from callboard import limits
 from callboard.access import sessions, tokens
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.store import Store
 from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN
 from tests.support.dashboard import Visitor

@@ -2,7 +2,7 @@ import pytest
 
 from callboard import limits, presence
 from callboard.access import tokens
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.fleet import liveness
 from callboard.fleet.states import Departure
 from callboard.grading import cancelling, waits

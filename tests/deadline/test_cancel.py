@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from callboard.access import tokens
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.errors import Conflict, LeaseLost
 from callboard.grading import attempts, cancelling, phases, queue
 from callboard.messages import Nudge

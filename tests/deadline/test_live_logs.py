@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from callboard import limits
 from callboard.access import tokens
+from callboard.access.scopes import Scope
 from callboard.client import events
 from callboard.errors import Unavailable
 from callboard.grading import live_logs
@@ -120,7 +121,7 @@ def test_pieces_go_an_hour_after_their_attempt_and_the_place_still_holds(
 
 def test_a_live_log_is_for_staff_and_takes_only_its_own_event_ids(store, clock, app, operator, job):
     route = f"/api/v2/jobs/{job['_id']}/log/stream"
-    tokens.grant(store, "front-end", tokens.Scope.QUERY, "cs1", now=clock())
+    tokens.grant(store, "front-end", Scope.QUERY, "cs1", now=clock())
     assert client_with(app, "front-end").get(route).status_code == 403
     assert operator.get(route, headers={"Last-Event-ID": "7"}).status_code == 400
 

@@ -1,8 +1,9 @@
 import pytest
 
 from callboard.access import tokens
+from callboard.access.scopes import Scope
+from callboard.documents import unpack
 from callboard.grading import phases
-from callboard.text import unpack
 from tests.support.api import client_with
 from tests.support.classes import SHELL_AUTOGRADER
 from tests.support.grading import FAILED, STAGE
@@ -189,7 +190,7 @@ def test_a_request_sent_again_gives_the_same_run_even_once_it_has_finished(hw, g
 
 def test_another_courses_staff_reach_none_of_it(hw, app, store, clock, good):
     job = hw.graded(good, score=1)
-    tokens.grant(store, "other", tokens.Scope.ADMIN, "cs2", now=clock())
+    tokens.grant(store, "other", Scope.ADMIN, "cs2", now=clock())
     other = client_with(app, "other")
     selections = [{"runs": [job["run"]]}, {"workers": ["good"]}, {"course": "cs1"}]
     replies = [other.post("/api/v2/regrades", json=each) for each in selections]

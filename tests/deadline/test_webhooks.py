@@ -8,6 +8,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from callboard import limits
 from callboard.access import tokens
+from callboard.access.scopes import Scope
 from callboard.clock import utcnow
 from callboard.errors import Forbidden, Invalid
 from callboard.grading import cancelling
@@ -265,7 +266,7 @@ def test_a_removed_webhook_is_sent_nothing_more(board, store, clock, operator, a
 def test_a_secret_is_shown_once_and_a_webhook_only_to_its_course(store, clock, app, add_hook):
     hook = add_hook()
     for course in ("cs1", "cs2"):
-        tokens.grant(store, course, tokens.Scope.ADMIN, course, now=clock())
+        tokens.grant(store, course, Scope.ADMIN, course, now=clock())
     own, other = client_with(app, "cs1"), client_with(app, "cs2")
 
     del hook["secret"]

@@ -1,6 +1,7 @@
 import pytest
 
 from callboard.access import tokens
+from callboard.access.scopes import Scope
 from callboard.fleet import blame, privacy
 from callboard.grading.reports import Report
 from callboard.grading.states import Status
@@ -18,7 +19,7 @@ def views_with(app, board, clock):
     """For each route and page that tells of the worker, whether it holds this text."""
     board.join("w")
     for course in ("cs1", "cs2"):
-        tokens.grant(board.store, course, tokens.Scope.ADMIN, course, now=clock())
+        tokens.grant(board.store, course, Scope.ADMIN, course, now=clock())
 
     def views_with(text, token):
         api, visitor = client_with(app, token), Visitor(app)

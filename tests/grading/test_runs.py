@@ -1,10 +1,10 @@
 import pytest
 
 from callboard import limits
+from callboard.documents import unpack
 from callboard.errors import Conflict, Invalid, NotFound, TooLarge
 from callboard.grading import phases, queue, runs
 from callboard.grading.runs import RunRequest
-from callboard.text import unpack
 from tests.support.grading import FAILED, STAGE, Board
 from tests.support.racing import race
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from callboard.access import courses, courses_file, tokens
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.errors import Invalid, Unauthorized
 
 

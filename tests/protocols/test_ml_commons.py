@@ -7,6 +7,7 @@ import json
 import pytest
 
 from callboard.access import tokens
+from callboard.access.scopes import Scope
 from callboard.errors import Invalid
 from callboard.messages import ModelArrival, Nudge
 from callboard.mlcommons import registrations
@@ -490,7 +491,7 @@ def test_a_deploy_may_not_leave_out_a_node_that_holds_the_model(
 
 
 def test_the_password_is_the_token_and_a_predict_token_only_predicts(app, store, clock):
-    tokens.grant(store, "caller", tokens.Scope.PREDICT, None, now=clock())
+    tokens.grant(store, "caller", Scope.PREDICT, None, now=clock())
 
     def post(path, password):
         auth = password and ("anyone", password)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from callboard.access import tokens
+from callboard.access.scopes import Scope
 from callboard.clock import utcnow
 from tests.support import onnx_models
 from tests.support.onnx_models import SIZE, bare_vectors, registration
@@ -85,7 +86,7 @@ def test_tritonclient_embeds_and_sends_every_datatype(run_client, are_bare):
 
 
 def test_openai_embeds_with_a_token_that_only_predicts(run_client, serving, are_bare):
-    tokens.grant(serving.store, "caller", tokens.Scope.PREDICT, None, now=utcnow())
+    tokens.grant(serving.store, "caller", Scope.PREDICT, None, now=utcnow())
 
     seen = run_client("with_openai", texts=TEXTS, token="caller")
 

@@ -17,7 +17,7 @@ import pytest
 from callboard import limits
 from callboard.grading.stages import Stage
 from callboard.grading.states import Status
-from callboard.text import random_id
+from callboard.ids import random_id
 from tests.support.jobs import processes_with, python, run, shell
 from workers.sandbox import Sandbox, cgroups
 

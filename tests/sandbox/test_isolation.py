@@ -12,7 +12,7 @@ import pytest
 
 from callboard.errors import Invalid, TooLarge
 from callboard.grading.states import Status
-from callboard.text import random_id
+from callboard.ids import random_id
 from tests.support.jobs import crash_a_worker, processes_with, python, run, shell
 from tests.support.waiting import wait_until
 from workers.sandbox import Sandbox, cgroups

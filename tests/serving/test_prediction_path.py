@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from callboard.access import tokens
+from callboard.access.scopes import Scope
 from callboard.clock import utcnow
 from callboard.errors import (
     NotFound,
@@ -21,11 +22,11 @@ from callboard.errors import (
     TimedOut,
     Unavailable,
 )
+from callboard.ids import random_id
 from callboard.models.records import Model, ModelState, Replica, ReplicaState, Version
 from callboard.predictions import stats, wire
 from callboard.predictions.predictor import Predictor
 from callboard.store import Store
-from callboard.text import random_id
 from tasks.app import connect_redis
 from tests.support import junk, onnx_models
 from tests.support.api import client_with
@@ -365,7 +366,7 @@ def test_a_replica_that_hangs_past_its_requests_deadline_is_killed(stage):
 
 
 def test_only_the_operator_and_a_predict_token_may_predict(app, store, clock, operator, cluster):
-    tokens.grant(store, "caller", tokens.Scope.PREDICT, None, now=clock())
+    tokens.grant(store, "caller", Scope.PREDICT, None, now=clock())
     url, caller = "/api/v2/models/none/predict", client_with(app, "caller")
     callers = [operator, caller, cluster, client_with(app, "wrong")]
 

@@ -2,6 +2,7 @@
 
 from callboard import presence
 from callboard.broadway import graders
+from callboard.documents import unpack
 from callboard.errors import CallboardError, DuplicateWorker, StaleIncarnation
 from callboard.fleet import workers
 from callboard.fleet.registration import Offer
@@ -12,7 +13,6 @@ from callboard.grading.states import Status
 from callboard.messages import Outcome
 from callboard.models.reports import HeldState
 from callboard.presence import Heartbeat
-from callboard.text import unpack
 from tests.simulation.world import NO_ANSWER, SETTINGS
 
 _RETRY = 3

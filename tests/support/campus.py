@@ -15,7 +15,7 @@ from wsproto import ConnectionType, WSConnection, events
 import web.dashboard
 from callboard import limits
 from callboard.access.scopes import COURSE_SCOPES, Scope
-from callboard.access.tokens import digest
+from callboard.ids import digest
 from callboard.models import catalog
 from callboard.settings import Settings
 from callboard.store import Store

@@ -18,12 +18,12 @@ from pymongo import MongoClient
 
 from callboard import broker
 from callboard.client import Client, Unavailable
+from callboard.ids import random_id
 from callboard.local import ports, programs
 from callboard.local.readiness import wait_until_ready
 from callboard.local.system import without_settings
 from callboard.settings import variable
 from callboard.supervisor import Child
-from callboard.text import random_id
 from tasks.app import connect_redis
 from tests.support.processes import marked
 from tests.support.waiting import wait_until

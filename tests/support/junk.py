@@ -3,8 +3,8 @@
 import base64
 import json
 
+from callboard.ids import random_id
 from callboard.predictions import wire
-from callboard.text import random_id
 
 JUNK = [
     *(b"", b"\xff\x00\xfe", b"null", b"7", b'"text"', b"[]", b"{}", b"[1, 2, 3, 4]"),

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from callboard.ids import random_id
 from callboard.local import servers
 from callboard.store import Store, schema
-from callboard.text import random_id
 from tasks.app import connect_redis
 
 

@@ -4,7 +4,7 @@ import pytest
 from celery import Celery
 
 from callboard.access import tokens
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.clock import utcnow
 from callboard.local import servers
 from callboard.settings import Settings

@@ -12,7 +12,7 @@ from flask import request, url_for
 from markupsafe import Markup
 
 from callboard import limits
-from callboard.text import random_id
+from callboard.ids import random_id
 from callboard.wording import counted, spell_points, spell_seconds, spell_wait
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")

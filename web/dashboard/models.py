@@ -5,7 +5,7 @@ from flask import Blueprint
 from redis import RedisError
 from werkzeug.wrappers import Response
 
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.models import catalog, deploys, undeploys
 from callboard.models.records import Model
 from callboard.predictions import stats

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from werkzeug.wrappers import Response
 
 from callboard import limits
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.errors import Invalid
 from callboard.store.paging import Cursor, Page
 from callboard.text import quoted

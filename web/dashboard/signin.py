@@ -12,8 +12,8 @@ from werkzeug.wrappers import Response
 
 from callboard import limits
 from callboard.access import sessions
-from callboard.access.tokens import digest
 from callboard.errors import Forbidden, Unauthorized
+from callboard.ids import digest
 from web.context import now, store
 from web.dashboard.pages import render
 

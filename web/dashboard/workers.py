@@ -2,16 +2,15 @@ from flask import Blueprint
 from werkzeug.wrappers import Response
 
 from callboard import presence
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.fleet import overview, workers
 from callboard.fleet.states import WHY_GONE, WorkerStatus
 from callboard.grading import jobs, leases
 from callboard.models import catalog
 from web.audit import recorded
-from web.auth import caller
+from web.auth import caller, needs
 from web.context import now, sent, store
 from web.dashboard import pages
-from web.v2.base import needs
 
 blueprint = Blueprint("workers", __name__, url_prefix="/workers")
 

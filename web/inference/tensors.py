@@ -12,10 +12,11 @@ from werkzeug.datastructures import Headers
 
 from callboard import schemas
 from callboard.errors import Invalid
+from callboard.ids import random_id
 from callboard.predictions import wire
 from callboard.store import Doc
 from callboard.strict_json import parse_json
-from callboard.text import quoted, random_id
+from callboard.text import quoted
 
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
 

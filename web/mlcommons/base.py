@@ -9,7 +9,7 @@ from flask import Response, jsonify, request
 from marshmallow import Schema
 
 from callboard import schemas
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.errors import Conflict, Invalid, PredictionFailed, Unauthorized
 from callboard.store import Doc
 from callboard.strict_json import parse_json

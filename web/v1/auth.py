@@ -3,7 +3,8 @@
 from flask import g, request
 
 from callboard.access import courses, tokens
-from callboard.access.tokens import Caller, Scope
+from callboard.access.scopes import Scope
+from callboard.access.tokens import Caller
 from callboard.broadway import graders
 from callboard.errors import NotFound, Unauthorized
 from callboard.store import Doc

@@ -6,7 +6,7 @@ from flask import Response, request
 from marshmallow import Schema
 
 from callboard import limits
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.broadway import graders
 from callboard.broadway.results import ResultSchema
 from callboard.errors import DuplicateWorker, LeaseLost, NotFound

@@ -2,7 +2,7 @@
 
 from flask import Response
 
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.errors import NotFound
 from callboard.fleet import workers
 from callboard.grading import jobs, leases, positions

@@ -7,15 +7,15 @@ from typing import Any
 
 from flask import Response
 
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.broadway import words
+from callboard.documents import unpack
 from callboard.errors import Conflict, NotFound
 from callboard.grading import assignments, jobs, runs
 from callboard.grading.assignments import PIPELINES, ConfigSchema
 from callboard.grading.runs import EnvWithoutPipeline, RunRequestSchema
 from callboard.grading.states import Phase, Priority
 from callboard.store import Doc
-from callboard.text import unpack
 from web.audit import recording
 from web.context import now, sent, store
 from web.v1.auth import require

@@ -14,7 +14,7 @@ from pymongo.errors import PyMongoError
 from wsproto.frame_protocol import CloseReason
 
 from callboard import limits, presence, schemas
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.broadway import graders
 from callboard.errors import DuplicateWorker, StaleIncarnation, Unauthorized
 from callboard.fleet import liveness, workers

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from flask import Response
 
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.errors import NotFound
 from callboard.grading import jobs
 from callboard.grading.progress import Progress

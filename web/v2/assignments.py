@@ -2,14 +2,15 @@ from typing import Any
 
 from marshmallow import Schema, fields
 
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.grading import assignments
 from callboard.grading.assignments import ConfigSchema
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.audit import recorded
+from web.auth import needs
 from web.context import now, store
-from web.v2.base import Blueprint, Packed, PageQuery, needs, page_of
+from web.v2.base import Blueprint, Packed, PageQuery, page_of
 
 blueprint = Blueprint("assignments", "The pipelines that a course's runs are made from.")
 

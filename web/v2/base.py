@@ -12,12 +12,10 @@ from marshmallow.validate import OneOf, Range
 from webargs.flaskparser import FlaskParser
 
 from callboard import limits, schemas
-from callboard.access.tokens import COURSE_SCOPES, Scope
+from callboard.documents import unpack
 from callboard.errors import Invalid
 from callboard.store.paging import Cursor
 from callboard.strict_json import parse_json
-from callboard.text import unpack
-from web.auth import caller
 from web.bodies import read_body
 from web.context import View
 from web.errors import Refusal
@@ -48,20 +46,6 @@ class Blueprint(flask_smorest.Blueprint):  # type: ignore[misc]
 
     def __init__(self, name: str, description: str) -> None:
         super().__init__(name, __name__, url_prefix=PREFIX, description=description)
-
-
-def needs(scope: Scope) -> Callable[[View], View]:
-    """Check the token before the body is read. A course's scope applies to the path's `course`."""
-
-    def decorate(view: View) -> View:
-        @functools.wraps(view)
-        def checked(*args: Any, **path: Any) -> Any:
-            caller().require(scope, path["course"] if scope in COURSE_SCOPES else None)
-            return view(*args, **path)
-
-        return checked
-
-    return decorate
 
 
 def takes_up_to(max_bytes: int) -> Callable[[View], View]:
@@ -95,7 +79,7 @@ class Word(fields.String):
 
 
 class Packed(fields.Raw):
-    """Dumps what was stored by `text.pack`."""
+    """Dumps what was stored by `documents.pack`."""
 
     def _serialize(self, value: Any, attr: Any, obj: Any, **kwargs: Any) -> Any:
         return None if value is None else unpack(value)

@@ -3,13 +3,13 @@ from typing import Any
 from marshmallow import Schema, fields
 
 from callboard.access import courses
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.audit import recording
-from web.auth import caller
+from web.auth import caller, needs
 from web.context import now, store
-from web.v2.base import Blueprint, PageQuery, needs, page_of
+from web.v2.base import Blueprint, PageQuery, page_of
 
 blueprint = Blueprint("courses", "Courses, which own assignments, runs and tokens.")
 

@@ -4,15 +4,15 @@ from marshmallow import Schema, fields
 from marshmallow.validate import Range, Regexp
 
 from callboard import limits
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.grading import evidence, jobs, overrides
 from callboard.schemas import Number, Text
 from callboard.store import Doc
 from callboard.store.paging import Page, page_of_list
 from web.audit import recording
-from web.auth import caller, courses_with
+from web.auth import caller, courses_with, needs
 from web.context import now, store
-from web.v2.base import Blueprint, PageQuery, needs, page_of
+from web.v2.base import Blueprint, PageQuery, page_of
 from web.v2.hosts import RecipeSchema
 from web.v2.jobs import LogSchema
 from web.v2.submission_shapes import TestSchema

@@ -3,7 +3,7 @@ from itertools import chain
 from flask import Response
 
 from callboard import files
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.errors import Forbidden
 from web.auth import caller
 from web.context import store

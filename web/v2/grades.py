@@ -1,16 +1,16 @@
 from flask import Response
 
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.gradebooks.exports import Gradebook, plain_csv
 from callboard.gradebooks.rosters import read_roster
 from callboard.grading import grades, jobs
 from callboard.store import Doc
 from callboard.store.paging import Page
-from web.auth import courses_with
+from web.auth import courses_with, needs
 from web.bodies import read_body
 from web.context import now, store
 from web.v2 import submission_shapes as shapes
-from web.v2.base import Blueprint, needs, page_of
+from web.v2.base import Blueprint, page_of
 from web.v2.submissions import ASSIGNMENT
 
 blueprint = Blueprint("grades", "Scores, feedback and exports.")

@@ -4,7 +4,7 @@ from marshmallow import EXCLUDE, Schema, fields
 from marshmallow.validate import Length, Range
 
 from callboard import limits, presence
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.fleet import abilities, workers
 from callboard.fleet.registration import Offer
 from callboard.fleet.states import Departure, WorkerStatus
@@ -16,8 +16,9 @@ from callboard.models.reports import HeldState
 from callboard.presence import Heartbeat
 from callboard.schemas import Flag, Number, Text
 from callboard.store import Doc
+from web.auth import needs
 from web.context import now, send, sent, store
-from web.v2.base import Blueprint, Packed, Word, needs, takes_up_to
+from web.v2.base import Blueprint, Packed, Word, takes_up_to
 from web.v2.submission_shapes import FileSchema, ReportedGradeSchema
 
 blueprint = Blueprint("hosts", "What worker hosts call, with the cluster token.")

@@ -3,7 +3,7 @@ from typing import Any
 from marshmallow import Schema, fields, pre_dump
 from marshmallow.validate import Range
 
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.grading import cancelling, jobs, queue, runs
 from callboard.grading.states import JobState, Phase, Status
 from callboard.schemas import Text

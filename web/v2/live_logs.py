@@ -5,14 +5,14 @@ from marshmallow import Schema, fields
 from marshmallow.validate import Range
 
 from callboard import limits
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.grading import jobs, live_logs
 from callboard.schemas import Text
 from web import event_streams
-from web.auth import courses_with
+from web.auth import courses_with, needs
 from web.context import now, send, store
 from web.log_streams import log_stream
-from web.v2.base import Blueprint, needs
+from web.v2.base import Blueprint
 
 blueprint = Blueprint("live-logs", "A job's output, as it is printed.")
 

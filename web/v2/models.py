@@ -3,15 +3,16 @@ from typing import Any
 from flask import request
 
 from callboard import files, limits
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.errors import TooLarge
 from callboard.models import catalog, deploys, undeploys, versions
 from callboard.models.records import Model
 from callboard.store import Doc
 from web.audit import recorded
+from web.auth import needs
 from web.context import now, send, sent, store
 from web.v2 import model_schemas as shapes
-from web.v2.base import BINARY, Blueprint, PageQuery, needs, page_of, takes_up_to
+from web.v2.base import BINARY, Blueprint, PageQuery, page_of, takes_up_to
 
 blueprint = Blueprint("models", "Models: their versions, and where they are deployed.")
 

@@ -4,7 +4,8 @@ from marshmallow import Schema, fields
 from marshmallow.validate import Length
 
 from callboard import limits
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
+from callboard.documents import pack
 from callboard.grading import regrades, runs
 from callboard.grading.regrades import RegradeRequest
 from callboard.grading.selecting import Selection
@@ -12,7 +13,6 @@ from callboard.grading.states import Status, Version
 from callboard.schemas import Text
 from callboard.store import Doc
 from callboard.store.paging import Page
-from callboard.text import pack
 from web.audit import recording
 from web.auth import courses_with
 from web.context import now, sent, store

@@ -2,7 +2,7 @@ from typing import Any
 
 from marshmallow import Schema, fields
 
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.grading import cancelling, priorities, runs
 from callboard.grading.runs import RunRequest, RunRequestSchema
 from callboard.grading.states import Phase, Priority, RunState
@@ -10,9 +10,9 @@ from callboard.schemas import Text
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.audit import recorded
-from web.auth import caller, courses_with
+from web.auth import caller, courses_with, needs
 from web.context import now, send, sent, store
-from web.v2.base import Blueprint, PageQuery, Word, needs, page_of
+from web.v2.base import Blueprint, PageQuery, Word, page_of
 
 blueprint = Blueprint("runs", "Runs of an assignment: a pre job, the students' jobs, a post job.")
 

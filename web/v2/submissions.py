@@ -7,7 +7,7 @@ from typing import IO
 from flask import request
 
 from callboard import files, limits
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.autograders.manifest import OverridesSchema
 from callboard.errors import Invalid, TooLarge
 from callboard.gradebooks.rosters import Student
@@ -16,10 +16,11 @@ from callboard.grading.states import Phase
 from callboard.store import Doc
 from callboard.store.paging import Page, page_of_list
 from web.audit import recorded
+from web.auth import needs
 from web.context import now, sent, store
 from web.v2 import submission_shapes as shapes
 from web.v2.assignments import AssignmentSchema
-from web.v2.base import BINARY, Blueprint, needs, page_of
+from web.v2.base import BINARY, Blueprint, page_of
 from web.v2.jobs import JobSummarySchema
 from web.v2.runs import RunSchema
 

@@ -4,14 +4,14 @@ from marshmallow import Schema, fields
 
 from callboard import limits
 from callboard.access import audit, issued
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.schemas import Text
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.audit import recorded, recording
-from web.auth import caller, courses_with
+from web.auth import caller, courses_with, needs
 from web.context import now, store
-from web.v2.base import Blueprint, PageQuery, Word, needs, page_of
+from web.v2.base import Blueprint, PageQuery, Word, page_of
 
 blueprint = Blueprint("tokens", "Tokens, and the record of what was done with them.")
 

@@ -4,16 +4,16 @@ from marshmallow import Schema, fields
 from marshmallow.validate import Length
 
 from callboard import limits
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.schemas import Text
 from callboard.store import Doc
 from callboard.store.paging import Page
 from callboard.webhooks import deliveries, hooks
 from callboard.webhooks.states import DeliveryState, Event
 from web.audit import recorded
-from web.auth import courses_with
+from web.auth import courses_with, needs
 from web.context import now, store
-from web.v2.base import Blueprint, Packed, PageQuery, Word, needs, page_of
+from web.v2.base import Blueprint, Packed, PageQuery, Word, page_of
 
 blueprint = Blueprint("webhooks", "Signed calls to a course's servers when jobs and runs finish.")
 

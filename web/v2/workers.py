@@ -4,16 +4,16 @@ from marshmallow import Schema, fields
 from marshmallow.validate import Range
 
 from callboard import limits, presence
-from callboard.access.tokens import Scope
+from callboard.access.scopes import Scope
 from callboard.fleet import abilities, overview
 from callboard.fleet.states import Departure, Event, Kind, WorkerStatus
 from callboard.schemas import Number
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.audit import recorded
-from web.auth import courses_with
+from web.auth import courses_with, needs
 from web.context import now, sent, store
-from web.v2.base import Blueprint, PageQuery, Word, needs, page_of
+from web.v2.base import Blueprint, PageQuery, Word, page_of
 
 blueprint = Blueprint("workers", "The fleet's health, for the operator and course staff.")
 

@@ -20,9 +20,9 @@ from callboard.errors import Unavailable
 from callboard.grading.reports import Report
 from callboard.grading.stages import BUBBLEWRAP, Stage
 from callboard.grading.states import Status
+from callboard.ids import random_id
 from callboard.local import programs
 from callboard.submissions.records import ungraded
-from callboard.text import random_id
 from workers.autograding.environments import Environments
 from workers.autograding.grader import Grader
 from workers.autograding.unpacking import unpack_bundle

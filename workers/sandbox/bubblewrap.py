@@ -17,7 +17,7 @@ from callboard.grading.stages import Stage
 from workers.sandbox import cgroups, launcher, trees, usage
 from workers.sandbox.bwrap_command import bwrap_command, job_uid
 from workers.sandbox.bwrap_process import BwrapProcess
-from workers.sandbox.outcome import Ending, GraderFault, HostFault, Outcome
+from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult
 from workers.sandbox.output import OnOutput
 from workers.sandbox.watch import Watch, usable_cpus
 from workers.sandbox.workspace import Workspace
@@ -47,7 +47,7 @@ class BubblewrapRunner:
             if not in_use(folder.name.removeprefix(self._cgroup_prefix)):
                 cgroups.remove(folder)
 
-    def run(self, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput) -> Outcome:
+    def run(self, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput) -> StageResult:
         bwrap = self._find_bwrap()
         cpus = usable_cpus(stage, os.sched_getaffinity(0))
         if uid := job_uid(workspace):
@@ -66,7 +66,7 @@ class BubblewrapRunner:
             device = workspace.path.stat().st_dev
             with watch.running(lambda: usage.sample(process.root, device, memory)):
                 ending = process.follow(emit, watch.reason_to_kill)
-            return Outcome(
+            return StageResult(
                 _ending(ending, process.returncode, stage, group),
                 process.returncode if process.returncode >= 0 else 128 + signal.SIGKILL,
                 watch.seconds,

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from callboard.grading.stages import Stage
 from workers.sandbox import seccomp, usage
-from workers.sandbox.outcome import HostFault
+from workers.sandbox.endings import HostFault
 from workers.sandbox.workspace import JOB, Workspace
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

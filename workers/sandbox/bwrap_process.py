@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from workers.sandbox.bwrap_command import SYSTEM_PATH, Command
-from workers.sandbox.outcome import Ending, HostFault, Stopped, one_line
+from workers.sandbox.endings import Ending, HostFault, Stopped, one_line
 from workers.sandbox.output import OnOutput
 from workers.sandbox.watch import TICK_SECONDS
 

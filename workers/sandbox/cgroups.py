@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from callboard.grading.stages import Stage
-from callboard.text import random_id
+from callboard.ids import random_id
 
 _CONTROLLERS = ("memory", "pids", "cpuset")
 _SELF = Path("/proc/self")

@@ -12,7 +12,7 @@ from typing import Any
 from callboard.grading.stages import Stage
 from workers.sandbox import daemon, trees
 from workers.sandbox.daemon import Daemon, in_background
-from workers.sandbox.outcome import Ending, GraderFault, HostFault, Outcome
+from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult
 from workers.sandbox.output import OnOutput
 from workers.sandbox.usage import Sample
 from workers.sandbox.watch import TICK_SECONDS, Watch, usable_cpus
@@ -61,11 +61,11 @@ class DockerRunner:
                 if not in_use(found["Labels"][_WORKSPACE_LABEL]):
                     self._remove(found["Id"])
 
-    def run(self, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput) -> Outcome:
+    def run(self, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput) -> StageResult:
         with self.container(stage, workspace, watch) as (container, image):
-            outcome = self.run_container(container, watch, emit)
+            result = self.run_container(container, watch, emit)
         self._open_to_worker(stage, workspace, watch)
-        return dataclasses.replace(outcome, image_digest=daemon.digest(image))
+        return dataclasses.replace(result, image_digest=daemon.digest(image))
 
     @contextlib.contextmanager
     def container(
@@ -92,7 +92,7 @@ class DockerRunner:
             finally:
                 self._remove(container)
 
-    def run_container(self, container: str, watch: Watch, emit: OnOutput) -> Outcome:
+    def run_container(self, container: str, watch: Watch, emit: OnOutput) -> StageResult:
         api = self.daemon.api
         with self._started(container) as attached:
             printing = in_background(lambda: _pass_on(attached, emit))
@@ -113,7 +113,7 @@ class DockerRunner:
         starved = api.inspect_container(container)["State"].get("OOMKilled") or code == _KILLED
         if ending is Ending.EXITED and starved:
             ending = Ending.OUT_OF_MEMORY
-        return Outcome(ending, code, watch.seconds, watch.peak_memory_bytes)
+        return StageResult(ending, code, watch.seconds, watch.peak_memory_bytes)
 
     @contextlib.contextmanager
     def _started(self, container: str) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from callboard.text import quoted
-from workers.sandbox.outcome import GraderFault, HostFault, Stopped, one_line
+from workers.sandbox.endings import GraderFault, HostFault, Stopped, one_line
 from workers.sandbox.watch import TICK_SECONDS
 
 T = TypeVar("T")

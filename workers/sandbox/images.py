@@ -17,7 +17,7 @@ from callboard import limits
 from callboard.grading.stages import Stage
 from workers.sandbox import daemon
 from workers.sandbox.containers import DockerRunner
-from workers.sandbox.outcome import Ending, Outcome, Stopped
+from workers.sandbox.endings import Ending, StageResult, Stopped
 from workers.sandbox.output import OnOutput
 from workers.sandbox.watch import TICK_SECONDS, Watch
 from workers.sandbox.workspace import Workspace
@@ -25,7 +25,7 @@ from workers.sandbox.workspace import Workspace
 _REPOSITORY = "localhost/callboard-setup"
 
 # By image: when its build last failed, and how.
-Failures = dict[str, tuple[float, Outcome]]
+Failures = dict[str, tuple[float, StageResult]]
 
 
 class ImageBuild:
@@ -42,7 +42,7 @@ class ImageBuild:
         self._folder = folder
         self._at = at
 
-    def run(self, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput) -> Outcome:
+    def run(self, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput) -> StageResult:
         api = self._runner.daemon.api
         with daemon.faults():
             base = self._runner.daemon.image(stage.image, watch.stop)
@@ -50,38 +50,38 @@ class ImageBuild:
                 stage = _then_giving(stage, PurePosixPath(self._at).parent, user)
             key = self._key(stage, base)
             with self._alone(key, watch.stop):
-                outcome = Outcome.nothing_to_do()
+                result = StageResult.nothing_to_do()
                 if not self._runner.daemon.find(f"{_REPOSITORY}:{key}"):
-                    outcome = self._build_unless_failed(key, stage, workspace, watch, emit)
+                    result = self._build_unless_failed(key, stage, workspace, watch, emit)
             self._remove_least_used(api)
         self.name = f"{_REPOSITORY}:{key}"
-        return outcome
+        return result
 
     def _build_unless_failed(
         self, key: str, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput
-    ) -> Outcome:
+    ) -> StageResult:
         """Jobs that waited for a build share its failure: trying in turn would outlast a lease."""
-        failed_at, outcome = self._failures.get(key, (0, None))
-        if outcome is None or failed_at < self._asked_at:
-            outcome = self._build(key, stage, workspace, watch, emit)
-            if not outcome.success and outcome.ending is not Ending.CANCELLED:
-                self._failures[key] = (time.monotonic(), outcome)
-        return outcome
+        failed_at, result = self._failures.get(key, (0, None))
+        if result is None or failed_at < self._asked_at:
+            result = self._build(key, stage, workspace, watch, emit)
+            if not result.success and result.ending is not Ending.CANCELLED:
+                self._failures[key] = (time.monotonic(), result)
+        return result
 
     def _build(
         self, key: str, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput
-    ) -> Outcome:
+    ) -> StageResult:
         api = self._runner.daemon.api
         workspace.working_directory = self._at
         with self._runner.container(stage, workspace, watch, user="0") as (container, base):
             with self._archive(workspace) as archive:
                 api.put_archive(container, "/", archive)
-            outcome = self._runner.run_container(container, watch, emit)
-            if outcome.success:
+            result = self._runner.run_container(container, watch, emit)
+            if result.success:
                 self._runner.daemon.patient_api.commit(
                     container, _REPOSITORY, key, changes=_restoring(base["Config"])
                 )
-        return outcome
+        return result
 
     def _key(self, stage: Stage, base: dict[str, Any]) -> str:
         recipe: list[object] = [base["Id"], stage.entrypoint, sorted(stage.variables), self._at]

@@ -28,8 +28,8 @@ from callboard.text import quoted
 from workers.sandbox import bubblewrap
 from workers.sandbox import workspace as workspaces
 from workers.sandbox.containers import DockerRunner
+from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult, Stopped, one_line
 from workers.sandbox.images import Failures, ImageBuild
-from workers.sandbox.outcome import Ending, GraderFault, HostFault, Outcome, Stopped, one_line
 from workers.sandbox.output import OnOutput, Output
 from workers.sandbox.watch import Watch
 from workers.sandbox.workspace import Workspace
@@ -155,11 +155,11 @@ class Sandbox:
                 runner = build or (self._docker if stage.runner == DOCKER else self._bubblewrap)
                 self._check_can_start(stage, stop)
                 workspace.prepare_for_stage()
-                outcome = runner.run(stage, workspace, watch, output.add if stage.logs else _ignore)
-                outcome = watch.considering_the_disk(outcome)
-                ran.append(outcome.as_json())
-                if not outcome.success:
-                    status, detail = outcome.ending.status, f" {_explain(outcome, stage)}"
+                result = runner.run(stage, workspace, watch, output.add if stage.logs else _ignore)
+                result = watch.considering_the_disk(result)
+                ran.append(result.as_json())
+                if not result.success:
+                    status, detail = result.ending.status, f" {_explain(result, stage)}"
                     break
         except Exception as error:
             status, detail = _blame(error)
@@ -215,16 +215,16 @@ def _check_expressible(stage: Stage) -> None:
         raise GraderFault(f"the entrypoint and the variables take more than {most}")
 
 
-def _explain(outcome: Outcome, stage: Stage) -> str:
+def _explain(result: StageResult, stage: Stage) -> str:
     memory, disk = map(limits.spell_bytes, (stage.memory_bytes, stage.disk_bytes))
     return {
-        Ending.EXITED: f"exited with code {outcome.exit_code}",
+        Ending.EXITED: f"exited with code {result.exit_code}",
         Ending.TIMED_OUT: f"passed its time limit of {stage.timeout:g} s",
         Ending.OUT_OF_MEMORY: f"passed its memory limit of {memory}",
         Ending.OUT_OF_DISK: f"passed its disk limit of {disk} "
         f"in at most {limits.JOB_FOLDER_DEPTH} levels of folders",
         Ending.CANCELLED: "was stopped",
-    }[outcome.ending]
+    }[result.ending]
 
 
 def _blame(error: Exception) -> tuple[Status, str]:

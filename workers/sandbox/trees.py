@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from callboard import limits
-from callboard.text import random_id
+from callboard.ids import random_id
 
 _BLOCK_BYTES = 4096
 # What a running job can cause by moving things, or a container by owning them.

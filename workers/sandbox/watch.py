@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 from callboard import limits
 from callboard.grading.stages import Stage
-from workers.sandbox.outcome import Ending, GraderFault, HostFault, Outcome
+from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult
 from workers.sandbox.usage import Sample
 from workers.sandbox.workspace import Workspace
 
@@ -61,21 +61,21 @@ class Watch:
         self._seconds_left -= min(self._ticked_at - before, _LONGEST_TICK_SECONDS)
         return self._passed or (Ending.TIMED_OUT if self._seconds_left < 0 else None)
 
-    def considering_the_disk(self, outcome: Outcome) -> Outcome:
+    def considering_the_disk(self, result: StageResult) -> StageResult:
         """Too much written is the job's fault; short of that, a full disk is the host's."""
-        if outcome.ending in (Ending.CANCELLED, Ending.OUT_OF_DISK):
-            return outcome
+        if result.ending in (Ending.CANCELLED, Ending.OUT_OF_DISK):
+            return result
         if self._workspace.disk_bytes(self._most_disk_bytes) > self._most_disk_bytes:
-            return dataclasses.replace(outcome, ending=Ending.OUT_OF_DISK)
+            return dataclasses.replace(result, ending=Ending.OUT_OF_DISK)
         # Even after exit 0, which an autograder gives when tests failed for want of space.
-        if self._disk_is_full() or (self._saw_full_disk and not outcome.success):
+        if self._disk_is_full() or (self._saw_full_disk and not result.success):
             disk = os.statvfs(self._workspace.path)
             if self._stage.disk_bytes >= disk.f_blocks * disk.f_frsize:
                 raise GraderFault(
                     f"filled the worker's disk, which is less than {self._stage.disk}"
                 )
             raise HostFault("the worker's disk is full")
-        return outcome
+        return result
 
     def _keep_measuring(self, sample: Callable[[], Sample], every: float) -> None:
         pause = every

@@ -13,9 +13,10 @@ from pathlib import Path, PurePosixPath
 
 from callboard import limits
 from callboard.errors import Invalid, TooLarge
-from callboard.text import quoted, random_id
+from callboard.ids import random_id
+from callboard.text import quoted
 from workers.sandbox import trees
-from workers.sandbox.outcome import GraderFault
+from workers.sandbox.endings import GraderFault
 
 JOB = PurePosixPath("/job")
 _PREFIX = "job-"

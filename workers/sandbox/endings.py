@@ -20,7 +20,7 @@ class Ending(enum.StrEnum):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StageResult:
     ending: Ending
     exit_code: int
     seconds: float
