@@ -14,7 +14,11 @@ from web.context import View, store
 
 
 def bearer_token() -> str:
-    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    return bearer_token_in(request.headers.get("Authorization", ""))
+
+
+def bearer_token_in(header: str) -> str:
+    scheme, _, secret = header.partition(" ")
     if scheme.lower() != "bearer" or not secret.strip():
         raise Unauthorized("send a token in the header 'Authorization: Bearer TOKEN'")
     return secret.strip()

@@ -4,6 +4,7 @@ import contextlib
 import socket
 import zlib
 from collections.abc import Iterator
+from typing import IO
 
 from flask import Response, request
 from werkzeug.exceptions import ClientDisconnected
@@ -12,6 +13,7 @@ from callboard import limits
 from callboard.errors import Invalid, TooLarge
 from callboard.text import quoted
 
+SMALL_BYTES = 64 * limits.KIB  # under every route's limit
 _PIECE_BYTES = 64 * limits.KIB
 _DISCARD_PAUSE_SECONDS = 30
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
@@ -20,21 +22,23 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 def read_body() -> bytes:
     """The whole body. A route that takes more than the default sets `max_content_length`."""
     length = request.content_length
-    if length is not None and length <= _PIECE_BYTES:
-        body = _small_body(length)
-    else:
-        body = b"".join(_chunks(_limit()))
-    if len(body) < (length or 0):
-        raise ClientDisconnected
-    return body
+    if length is not None and length <= SMALL_BYTES:
+        return read_small(request.input_stream, length)
+    return _whole(b"".join(_chunks(_limit())), length or 0)
 
 
-def _small_body(length: int) -> bytes:
+def read_small(stream: IO[bytes], length: int) -> bytes:
     """Not through `request.stream`, whose buffers cost more than parsing such a body does."""
     try:
-        return request.input_stream.read(length)
+        return _whole(stream.read(length), length)
     except OSError:
         raise ClientDisconnected from None
+
+
+def _whole(body: bytes, stated_length: int) -> bytes:
+    if len(body) < stated_length:
+        raise ClientDisconnected
+    return body
 
 
 def _limit() -> int:
@@ -54,7 +58,7 @@ def discard_unread_after(response: Response) -> None:
                 pass
             connection.settimeout(patience)
 
-    if connection and (request.content_length or 0) > _PIECE_BYTES:
+    if connection and (request.content_length or 0) > SMALL_BYTES:
         response.call_on_close(lambda: discard(connection))
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
-from flask import current_app
+from flask import Flask, current_app
 
 from callboard.broadway.shortcuts import Shortcuts
 from callboard.clock import utcnow
@@ -45,7 +45,11 @@ class Services:
 
 
 def services() -> Services:
-    found: Services = current_app.extensions["callboard"]
+    return services_of(current_app)
+
+
+def services_of(app: Flask) -> Services:
+    found: Services = app.extensions["callboard"]
     return found
 
 

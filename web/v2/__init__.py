@@ -66,3 +66,4 @@ def register(app: Flask) -> None:
     for blueprint in _BLUEPRINTS:
         api.register_blueprint(blueprint)
     app.register_blueprint(docs.blueprint)
+    app.wsgi_app = predict.Express(app)  # type: ignore[method-assign]
