@@ -10,7 +10,7 @@ from celery import Celery
 from callboard.clock import utcnow
 from callboard.models import arrivals
 from callboard.store import Store
-from callboard.store.outages import is_outage
+from callboard.store.outages import is_outage, log_outage
 from tasks.dispatch import Dispatcher
 from tasks.names import RECEIVE_MODEL
 
@@ -35,7 +35,7 @@ def start(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
                 dispatcher.send(arrivals.receive(store, version_id, utcnow))
             except Exception as error:  # it is due again when its lease ends
                 if is_outage(error):
-                    log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
+                    log_outage(error)
                 else:
                     log.exception("model.arrival_crashed", extra={"version": version_id})
 

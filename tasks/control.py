@@ -11,7 +11,7 @@ from callboard.models.finalize import finalize
 from callboard.pace import Pace
 from callboard.settings import Settings
 from callboard.store import Store, schema
-from callboard.store.outages import is_outage
+from callboard.store.outages import is_outage, log_outage
 from callboard.sweeps import SWEEPS
 from tasks import arrivals, discovery, submissions, webhooks
 from tasks.app import consume, make_app
@@ -63,6 +63,6 @@ def _run_sweeps(store: Store, dispatcher: Dispatcher, pace: Pace) -> None:
             dispatcher.send(sweep(store, now=utcnow()))
         except Exception as error:
             if is_outage(error):
-                log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
+                log_outage(error)
                 return
             log.exception("sweep.crashed")  # and the others still run

@@ -1,18 +1,14 @@
 """Sends each webhook's deliveries on a thread of its own, so a slow receiver holds up no other."""
 
-import logging
 import threading
 
 from celery import Celery
-from pymongo.errors import PyMongoError
 
 from callboard.clock import utcnow
 from callboard.store import Store
-from callboard.store.outages import is_outage
+from callboard.store.outages import despite_outage
 from callboard.webhooks import sending
 from tasks.names import SEND_DELIVERIES
-
-log = logging.getLogger(__name__)
 
 
 def register(app: Celery, store: Store) -> None:
@@ -29,11 +25,8 @@ def register(app: Celery, store: Store) -> None:
 
     def send(hook_id: str) -> None:
         try:
-            sending.send_due(store, hook_id, utcnow)
-        except PyMongoError as error:
-            if not is_outage(error):
-                raise
-            log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
+            with despite_outage():
+                sending.send_due(store, hook_id, utcnow)
         finally:
             with lock:
                 busy.remove(hook_id)

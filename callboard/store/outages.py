@@ -1,6 +1,12 @@
 """Telling MongoDB's absence, which passes, from a mistake of ours."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pymongo.errors import BulkWriteError, ConnectionFailure, OperationFailure, WriteConcernError
+
+log = logging.getLogger(__name__)
 
 # A server that is not, or no longer, the primary. The driver leaves these raw in a write's reply.
 _NOT_PRIMARY = {91, 189, 10107, 11600, 11602, 13435, 13436}
@@ -21,3 +27,18 @@ def is_outage(error: BaseException) -> bool:
         codes = {each["code"] for each in error.details["writeErrors"]}
     passing = codes & (_NOT_PRIMARY | _BROKEN_READS)
     return bool(passing) or error.has_error_label("RetryableWriteError")
+
+
+def log_outage(error: BaseException) -> None:
+    log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
+
+
+@contextmanager
+def despite_outage() -> Iterator[None]:
+    """An outage ends the block, and is only logged. For work that will be tried again."""
+    try:
+        yield
+    except Exception as error:
+        if not is_outage(error):
+            raise
+        log_outage(error)

@@ -1,6 +1,5 @@
 """The database's indexes, and readying it at start-up."""
 
-import logging
 import time
 from contextlib import closing
 
@@ -9,9 +8,7 @@ from pymongo.errors import ConnectionFailure, OperationFailure
 
 from callboard.settings import Settings
 from callboard.store import Doc, Store, formats, unusable
-from callboard.store.outages import is_outage
-
-log = logging.getLogger(__name__)
+from callboard.store.outages import is_outage, log_outage
 
 _RETRY_SECONDS = 0.5
 
@@ -118,5 +115,5 @@ def prepare_when_reachable(settings: Settings) -> None:
         except (ConnectionFailure, OperationFailure) as error:
             if not is_outage(error):  # such as a wrong password
                 raise unusable(error) from None
-            log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
+            log_outage(error)
             time.sleep(_RETRY_SECONDS)

@@ -4,13 +4,11 @@ import contextlib
 import json
 import logging
 import threading
-from collections.abc import Iterator
 from typing import Any
 
 from flask import Response, copy_current_request_context, request
 from marshmallow import Schema, fields
 from marshmallow.validate import OneOf
-from pymongo.errors import PyMongoError
 from wsproto.frame_protocol import CloseReason
 
 from callboard import limits, presence, schemas
@@ -22,7 +20,7 @@ from callboard.fleet.states import Departure, Kind
 from callboard.grading import attempts
 from callboard.grading.states import JobState
 from callboard.store import Doc
-from callboard.store.outages import is_outage
+from callboard.store.outages import despite_outage
 from callboard.strict_json import parse_json
 from web.context import now, send, sent, services, store
 from web.v1.auth import require
@@ -88,7 +86,7 @@ class _Session:
 
     def _take(self, message: bytes | None) -> None:
         if message is None:
-            with _despite_outage():
+            with despite_outage():
                 self._heartbeat()
                 self._store_result_again()
             return
@@ -120,7 +118,7 @@ class _Session:
 
     def _store_result(self, result: Doc) -> None:
         self._unstored = result
-        with _despite_outage():
+        with despite_outage():
             finish(self._id, result)
             self._become_idle()
 
@@ -138,7 +136,7 @@ class _Session:
         while self._open:
             self._bell.clear()
             if services().hub.stopping:  # our doing, so it costs the grader and its job nothing
-                with _despite_outage():
+                with despite_outage():
                     self._leave(Departure.SIGNED_OFF)
                 self._socket.close(CloseReason.GOING_AWAY, "the server is stopping")
                 return
@@ -167,13 +165,3 @@ class _Session:
 
     def _send(self, message: Any) -> None:
         self._socket.send(json.dumps(message))
-
-
-@contextlib.contextmanager
-def _despite_outage() -> Iterator[None]:
-    try:
-        yield
-    except PyMongoError as error:
-        if not is_outage(error):
-            raise
-        log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})
