@@ -3,12 +3,10 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict, cast
 
-from callboard.client.transport import Json, Transport, encode, path
+from callboard.client.transport import UPLOAD_SECONDS, Json, Transport, encode, path
 from callboard.client.waiting import poll
 from callboard.errors import Conflict, DeployFailed
 from callboard.text import checked_name, quoted
-
-_UPLOAD_SECONDS = 600
 
 
 class Version(TypedDict):
@@ -88,7 +86,7 @@ class Models:
                 query=query,
                 body=body,
                 headers=headers,
-                timeout=_UPLOAD_SECONDS,
+                timeout=UPLOAD_SECONDS,
             )
         return cast(AddedVersion, added)
 

@@ -9,11 +9,9 @@ from typing import IO, Any, cast
 from callboard.client.assignments import Assignment
 from callboard.client.jobs import JobSummary
 from callboard.client.runs import Run
-from callboard.client.transport import Json, Transport, path
+from callboard.client.transport import UPLOAD_SECONDS, Json, Transport, path
 
 Source = str | os.PathLike[str]
-
-_UPLOAD_SECONDS = 600
 
 
 def assignment_path(course: str, assignment: str, *rest: str) -> str:
@@ -81,7 +79,7 @@ class Submissions:
         body = {"submissions": submissions, "idempotency_key": idempotency_key or uuid.uuid4().hex}
         route = assignment_path(course, assignment, "classes")
         return cast(
-            Run, self._http.call("POST", route, body, repeatable=True, timeout=_UPLOAD_SECONDS)
+            Run, self._http.call("POST", route, body, repeatable=True, timeout=UPLOAD_SECONDS)
         )
 
     def _send(self, method: str, route: str, body: IO[bytes], query: Json | None = None) -> Json:
@@ -92,7 +90,7 @@ class Submissions:
             query=query,
             body=body,
             headers={"Content-Type": "application/octet-stream", "Content-Length": str(size)},
-            timeout=_UPLOAD_SECONDS,
+            timeout=UPLOAD_SECONDS,
             repeatable=True,
         )
         return reply

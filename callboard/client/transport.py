@@ -15,6 +15,8 @@ from callboard.text import quoted
 
 Json: TypeAlias = dict[str, Any]
 
+UPLOAD_SECONDS = 600
+
 _FROM_A_PROXY: dict[int, type[CallboardError]] = {
     413: TooLarge,
     **dict.fromkeys((502, 503, 504), Unavailable),

@@ -71,7 +71,7 @@ def test_outputs_are_read_without_following_a_link_or_blocking(sandbox, tmp_path
 
         for path in ("link", "folder/token", "pipe", "out", "../../../token", f"{tmp_path}/token"):
             assert workspace.read(path, 100) is None
-        assert (workspace.files(), workspace.files("folder")) == (["out/score"], [])
+        assert workspace.files() == ["out/score"]
         assert workspace.read("out/score", 6) == b"12345\n"
         assert workspace.read("/autograder/result", 6) == b"far\n"
         with pytest.raises(TooLarge):

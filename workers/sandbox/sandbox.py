@@ -119,7 +119,6 @@ class Sandbox:
         at: str,
         *,
         stop: threading.Event,
-        on_output: OnOutput | None = None,
     ) -> tuple[str | None, Report]:
         """The name of an image: `setup.image`, with `folder` copied to `at` and `setup` run there.
 
@@ -129,7 +128,7 @@ class Sandbox:
         records = self._directory / "images"
         build = ImageBuild(self._docker, records, self._failed_builds, folder, at)
         with self.workspace() as workspace:
-            report = self._run([setup], workspace, stop, on_output, build)
+            report = self._run([setup], workspace, stop, on_output=None, build=build)
         if report.success:
             return build.name, report
         theirs = report.status in (Status.HOST_ERROR, Status.CANCELLED)

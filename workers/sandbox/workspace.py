@@ -78,11 +78,11 @@ class Workspace:
             with os.fdopen(fd, "rb", closefd=False) as file:
                 return file.read(max_bytes)
 
-    def files(self, relative: str = ".") -> list[str]:
-        """The regular files at any depth below a folder, as paths that `read` takes."""
-        with self._open(relative, stat.S_IFDIR) as fd:
+    def files(self) -> list[str]:
+        """The regular files at any depth below /job, as paths that `read` takes."""
+        with self._open(".", stat.S_IFDIR) as fd:
             return sorted(
-                str(PurePosixPath(relative, *entry.parents, entry.name))
+                str(PurePosixPath(*entry.parents, entry.name))
                 for entry in (() if fd is None else trees.walk(".", fd))
                 if stat.S_ISREG(entry.info.st_mode)
             )
