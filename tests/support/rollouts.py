@@ -47,7 +47,8 @@ class Rollout:
 
     def wait(self, seconds):
         """Like the sweep, this looks only if the record says that something is due."""
-        if (due := self.model.check_at) and due <= self.clock.advance(seconds):
+        now = self.clock.advance(seconds)
+        if (due := self.model.check_at) and due <= now:
             self.reconcile()
 
     def deploy(self, version, replicas=None, *, workers=(), labels=(), pace=None, rollback=True):
