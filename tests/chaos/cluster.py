@@ -43,7 +43,7 @@ class Cluster(Fleet):
         self._members = {}
         self._entrances = {name: network.add_host(name) for name in WORKERS} if network else {}
 
-    def start(self, courses=None):
+    def start(self):
         self._start_redis()
         self._start_replica_set()
         for name in both("web"):

@@ -1,4 +1,3 @@
-import os
 import re
 import subprocess
 import sys
@@ -8,6 +7,7 @@ import pytest
 
 from callboard.supervisor import tethered
 from tests.chaos import faults, network
+from tests.support.programs import cannot_run
 
 KINDS = list(faults.KINDS)
 
@@ -32,7 +32,7 @@ def test_the_promises_hold_through_a_fault_of_each_kind(short_round):
 @pytest.mark.timeout(900)
 def test_that_round_also_cuts_workers_off(request):
     if obstacle := network.why_not():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(obstacle)
+        cannot_run(obstacle)
 
     assert injected(request.getfixturevalue("short_round")) == set(KINDS)
 

@@ -51,10 +51,8 @@ def test_stored_data_reads_as_it_did(released, dispatcher, clock):
     stored = [files.get(store, file_id) for file_id in store.files.distinct("_id")]
     assert stored
     for file in stored:
-        assert (
-            hashlib.file_digest(files.open_file(store, file["id"]), "sha256").hexdigest()
-            == file["sha256"]
-        )
+        digest = hashlib.file_digest(files.open_file(store, file["id"]), "sha256")
+        assert digest.hexdigest() == file["sha256"]
 
 
 def test_work_that_was_under_way_is_finished(released, clock):

@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import urllib3
 from tests.support import onnx_models
 from tests.support.api import OPERATOR_TOKEN
 from tests.support.fleet import Fleet
+from tests.support.programs import cannot_run
 from tests.support.source_server import source_server
 
 _CLIENTS_PYTHON = Path(__file__).parents[2] / ".venv" / "clients" / "bin" / "python"
@@ -59,8 +59,7 @@ def http(serving):
 def run_client(request):
     """Runs a script of `clients/` against the fleet, and gives the JSON that it printed last."""
     if not _CLIENTS_PYTHON.exists():
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("the protocols' real clients are not installed; run `make clients`")
+        cannot_run("the protocols' real clients are not installed; run `make clients`")
     url = request.getfixturevalue("serving").url
 
     def run(script, **given):

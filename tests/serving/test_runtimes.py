@@ -1,4 +1,3 @@
-import os
 import sys
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from callboard.errors import Invalid, NotFound, Unavailable
 from callboard.models import package
 from tests.support import onnx_models
 from tests.support.onnx_models import TABLE, bare_vectors
+from tests.support.programs import cannot_run
 from workers.serving.pooling import pool
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "models"
@@ -129,9 +129,7 @@ def test_minilm_from_the_hub_gives_its_known_vector(tmp_path, load):
         with package.pack("hf:Xenova/all-MiniLM-L6-v2", {}) as packed:
             archives.unpack(packed, tmp_path, package.BOUNDS)
     except (Unavailable, NotFound) as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(str(error))
+        cannot_run(str(error))
     texts = ["today is sunny", "a rather longer sentence, which pads the first"]
 
     vectors = load(tmp_path)(texts)

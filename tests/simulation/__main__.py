@@ -44,9 +44,8 @@ def run_many(seeds, show_reached):
             for failure in failures:
                 print(failure, flush=True)
             if (done := batch.stop - seeds.start) % _PROGRESS_EVERY == 0:
-                print(
-                    f"{done:,} done, {reached['steps']:,} steps, {failed} failed", file=sys.stderr
-                )
+                progress = f"{done:,} done, {reached['steps']:,} steps, {failed} failed"
+                print(progress, file=sys.stderr)
     steps, cpu = reached.pop("steps"), reached.pop("CPU seconds")
     for what, times in sorted(reached.items()) if show_reached else ():
         print(f"{times:>10,} {what}")

@@ -13,6 +13,7 @@ from callboard.grading.states import Status
 from callboard.messages import Outcome
 from callboard.models.reports import HeldState
 from callboard.presence import Heartbeat
+from tests.simulation.promises import Broken
 from tests.simulation.world import NO_ANSWER, SETTINGS
 
 _RETRY = 3
@@ -145,7 +146,7 @@ class Host(Machine):
             try:
                 return self.promises.joined(presence.join(self.store, self.id, offer, now=now))
             except DuplicateWorker:
-                raise self.promises.broken(4, f"{self.id} was refused its own id") from None
+                raise Broken(4, f"{self.id} was refused its own id") from None
 
         def hear(reply):
             if is_success(reply):

@@ -22,12 +22,9 @@ _ATTEMPT_TIME = timedelta(seconds=SETTINGS.pull_allowance + 10)
 class Broken(AssertionError):
     def __init__(self, promise, how):
         super().__init__(f"promise {promise} ({_NAMES[promise]}) is broken: {how}")
-        self.promise = promise
 
 
 class Promises:
-    broken = Broken
-
     def __init__(self, world):
         self.world, self.store = world, world.store
         self.outages = []  # [start, end or None]

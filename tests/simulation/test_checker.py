@@ -20,6 +20,11 @@ def first_failure():
     pytest.fail("no history failed")
 
 
+def add_sweep(monkeypatch, sweep):
+    for pace, sweeps in SWEEPS.items():
+        monkeypatch.setitem(SWEEPS, pace, [*sweeps, sweep])
+
+
 def test_it_catches_a_removed_lease_check(monkeypatch):
     finish = attempts.finish
 
@@ -50,8 +55,7 @@ def test_it_catches_a_reply_sent_before_its_write(monkeypatch):
         return start(store, unwritten.pop(), now=now).messages if unwritten else []
 
     monkeypatch.setattr(runs, "start", reply_first)
-    for pace, sweeps in SWEEPS.items():
-        monkeypatch.setitem(SWEEPS, pace, [*sweeps, write_later])
+    add_sweep(monkeypatch, write_later)
     assert "an acknowledged run is not stored" in first_failure()
 
 
@@ -65,6 +69,5 @@ def test_it_catches_a_result_that_is_lost_after_its_reply(monkeypatch):
         store.jobs.delete_many({"state": "finished"})
         return []
 
-    for pace, sweeps in SWEEPS.items():
-        monkeypatch.setitem(SWEEPS, pace, [*sweeps, forget_results])
+    add_sweep(monkeypatch, forget_results)
     assert "promise 1" in first_failure()

@@ -149,17 +149,15 @@ class Campus:
         revoked = self._post("/api/v2/tokens", {"scope": "operator"})
         self._operator.delete(f"/api/v2/tokens/{revoked['id']}")
         self.tokens["revoked"] = revoked["token"]
-        self.ids["token_id"] = self._post("/api/v2/tokens", {"scope": "query", "course": "cs1"})[
-            "id"
-        ]
+        spare = self._post("/api/v2/tokens", {"scope": "query", "course": "cs1"})
+        self.ids["token_id"] = spare["id"]
         hook = {"url": self.ids["hook_url"]}
         self.ids["webhook_id"] = self._post("/api/v2/courses/cs1/webhooks", hook)["id"]
 
     def _worker(self):
         offer = {"hostname": "h", "slots": 4, "abilities": ["bubblewrap", "files"]}
-        self.ids["incarnation"] = self._as_worker("register", **offer, memory_bytes=limits.GIB)[
-            "incarnation"
-        ]
+        welcome = self._as_worker("register", **offer, memory_bytes=limits.GIB)
+        self.ids["incarnation"] = welcome["incarnation"]
         self._post("/api/v1/worker/grader", {"hostname": "h"}, client=self._cluster)
 
     def _as_worker(self, action, **body):
@@ -199,9 +197,8 @@ class Campus:
         self._post("/api/v2/models/idle/versions", data=deploying.zipped())
         for _ in range(2):
             self._post("/api/v2/models/served/versions", data=deploying.zipped())
-            self.ids["task_id"] = self._post(f"{ml}/models/served/_deploy", {"node_ids": ["w"]})[
-                "task_id"
-            ]
+            begun = self._post(f"{ml}/models/served/_deploy", {"node_ids": ["w"]})
+            self.ids["task_id"] = begun["task_id"]
             for _ in range(4):
                 replicas = catalog.named(self.store, "served").live_replicas
                 held = [{"id": replica.id, "state": "ready"} for replica in replicas]

@@ -69,6 +69,5 @@ class Worker:
 
     def report(self, job, status="graded", **grade):
         report = {"lease": job["lease"], "status": status, "grade": grade or None}
-        assert (
-            self._cluster.post(f"/api/v2/jobs/{job['id']}/report", json=report).status_code == 204
-        )
+        reply = self._cluster.post(f"/api/v2/jobs/{job['id']}/report", json=report)
+        assert reply.status_code == 204, reply.text

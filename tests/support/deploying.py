@@ -1,13 +1,14 @@
 """Python models for tests on real processes, and a steady load on them."""
 
-import io
 import threading
-import zipfile
 from contextlib import contextmanager
 
 import psutil
 
 from callboard.client import CallboardError
+from tests.support import classes
+
+_MOST_CALLS_EACH = 20_000
 
 ECHO = """
 import os, time
@@ -49,10 +50,7 @@ class Model:
 
 
 def zipped(source=ECHO):
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        archive.writestr("model.py", source)
-    return packed.getvalue()
+    return classes.zipped({"model.py": source})
 
 
 def add(client, name, source, folder):
@@ -82,11 +80,11 @@ class Load:
 
 
 @contextmanager
-def under_load(client, name, clients=4, most_each=20_000):
+def under_load(client, name, clients=4):
     load, stop = Load(), threading.Event()
 
     def ask():
-        for number in range(most_each):
+        for number in range(_MOST_CALLS_EACH):
             if stop.is_set():
                 return
             try:

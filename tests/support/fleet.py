@@ -45,7 +45,7 @@ class Fleet(System):
     without, it starts a MongoDB of its own, which the test may kill.
     """
 
-    def __init__(self, mongodb_server=None, *, courses=None, **settings):
+    def __init__(self, mongodb_server=None, **settings):
         self._cleanup = contextlib.ExitStack()
         folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="callboard-")))
         defaults = {
@@ -57,13 +57,12 @@ class Fleet(System):
             store = self._cleanup.enter_context(fresh_database(mongodb_server, Settings()))
             defaults["mongodb_url"] = store.settings.mongodb_url
         super().__init__(folder, defaults | settings, log_files=True, inherit_settings=False)
-        self._courses = courses
         self._mark = self.env["TEST_FLEET"] = random_id()
 
     def __enter__(self):
         _running.append(self)
         try:
-            self.start(self._courses)
+            self.start()
         except BaseException:
             print(self.log_tails(_LOG_LINES_SHOWN))
             self.__exit__()

@@ -12,7 +12,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 import psutil
-import pytest
 import trustme
 from pymongo import MongoClient
 
@@ -26,6 +25,7 @@ from callboard.settings import variable
 from callboard.supervisor import Child
 from tasks.app import connect_redis
 from tests.support.processes import marked
+from tests.support.programs import needed
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -48,13 +48,6 @@ http {
 """
 
 
-def find_nginx():
-    found = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("nginx is not installed")
-    return found
-
-
 def output_of(script, *arguments, env=None):
     command = ["sh", DEPLOY / script, *arguments]
     return subprocess.check_output(command, env=os.environ | (env or {}), text=True)
@@ -71,7 +64,7 @@ class Hardened(ExitStack):
         self.ca_file = str(folder / "private ca.pem")
 
     def start(self):
-        nginx = find_nginx()
+        nginx = needed("nginx")
         self._issue_certificate()
         self._start_redis()
         self._start_nginx(nginx)

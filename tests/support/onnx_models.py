@@ -33,11 +33,11 @@ _TOKENS = [
 ]
 
 
-def embedding(folder, table=TABLE):
+def embedding(folder):
     """A token's vector is its row of the table."""
     nodes = [_node("Gather", ["table", "input_ids"], ["last_hidden_state"])]
-    output = _port("last_hidden_state", TensorProto.FLOAT, ["texts", "tokens", table.shape[1]])
-    _save(folder, nodes, _TOKENS, [output], table=table)
+    output = _port("last_hidden_state", TensorProto.FLOAT, ["texts", "tokens", SIZE])
+    _save(folder, nodes, _TOKENS, [output], table=TABLE)
     _save_tokenizer(folder)
     return folder
 

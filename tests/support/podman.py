@@ -12,6 +12,7 @@ from shlex import quote
 
 import pytest
 
+from tests.support.programs import cannot_run
 from tests.support.waiting import wait_until
 from workers.sandbox import cgroups, trees
 
@@ -59,7 +60,7 @@ class Podman:
 @pytest.fixture(scope="session")
 def podman():
     if lack := _what_is_lacking():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the Docker tests need {lack}")
+        cannot_run(f"the Docker tests need {lack}")
     with contextlib.ExitStack() as stack:
         home = Path(tempfile.mkdtemp(prefix="podman-"))  # short: it holds sockets
         stack.callback(trees.remove, home)
