@@ -20,14 +20,20 @@ _FEW_WORKERS = 30
 _INTERVALS = 6
 _THREADS = 12
 _GRADING_ONE_IN = 30  # of the workers claim and report a job with each heartbeat
+_SILENT = "silent"
 _OFFER = {"hostname": "simulated", "slots": 1, "abilities": ["bubblewrap"]}
 _CONFIG = {"student_pipeline": [{"image": "host", "entrypoint": ["true"]}]}
 
 
 def measure() -> Iterator[Figure]:
     with throwaway() as large, closing(_store(large)) as many:
+        with closing(_api(large)) as api:
+            api.call("POST", f"/workers/{_SILENT}/register", _OFFER)
         _simulate(large, _WORKERS, _INTERVALS)
-        expired = many.workers.count_documents({"departure": {"$ne": None}})
+        departed = set(many.workers.distinct("_id", {"departure": {"$ne": None}}))
+        # Nobody expires while the sweeps are stuck or web is too busy to stamp.
+        assert _SILENT in departed, "a worker that never spoke again was not expired"
+        expired = len(departed) - 1
         graded = many.jobs.count_documents({"state": "finished"})
         with throwaway() as small, closing(_store(small)) as few:
             _simulate(small, _FEW_WORKERS, intervals=1, pause=False)
@@ -44,6 +50,10 @@ def _store(system: System) -> Store:
     return Store.connect(Settings(mongodb_url=system.env[variable("mongodb_url")]))
 
 
+def _api(system: System) -> Transport:
+    return Transport(system.url, system.env[variable("cluster_token")])
+
+
 def _tick(store: Store) -> Callable[[], object]:
     return lambda: [sweep(store, now=utcnow()) for sweep in SWEEPS[Pace.TICK]]
 
@@ -53,7 +63,7 @@ def _simulate(system: System, workers: int, intervals: int, *, pause: bool = Tru
     system.client.courses.create("bench")
     system.client.assignments.put("bench", "hw", _CONFIG)
     system.client.runs.submit("bench", "hw", [{}] * 5000)
-    api = Transport(system.url, system.env[variable("cluster_token")])
+    api = _api(system)
     interval, started = Settings.heartbeat_interval, time.monotonic()
 
     def keep_alive(first: int) -> None:

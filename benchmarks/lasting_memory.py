@@ -20,6 +20,7 @@ def measure() -> Iterator[Figure]:
             for _ in range(jobs // _RUN):
                 run = client.runs.submit("bench", "hw", [{}] * _RUN)
                 assert client.runs.wait(run["id"], timeout=1800)["state"] == "complete"
+                assert sum(job["result"]["success"] for job in client.jobs.list(run["id"])) == _RUN
             parts = _up.idle_megabytes(up)
             return sum(parts.values()) - parts["mongod"]  # its cache grows, up to a set size
 

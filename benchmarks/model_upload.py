@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -66,13 +67,13 @@ def _rises(system: System, action: Callable[[], None]) -> dict[str, float]:
             for name, process in watched:
                 rises[name] = max(rises[name], (process.memory_info().rss - before[process]) / 1e6)
 
-    sampler = threading.Thread(target=sample)
-    sampler.start()
-    try:
-        action()
-    finally:
-        done.set()
-        sampler.join()
+    with ThreadPoolExecutor(1) as pool:
+        sampling = pool.submit(sample)
+        try:
+            action()
+        finally:
+            done.set()
+    sampling.result()  # it fails if a process died, and the rises would then look small
     return rises
 
 
