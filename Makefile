@@ -2,14 +2,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo clients test lint benchmarks
+.PHONY: demo test clients lint benchmarks bytecode
 
 demo: .venv/has-callboard
 	$(BIN)/callboard demo
 
-# Tests on real processes mostly wait, so two files run side by side even on two cores.
-test: .venv/has-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+# Tests on real processes mostly wait, so two files run side by side even on two cores. They go in
+# their own order: xdist's would leave the files with few tests, which are the slowest, to the end.
+test: .venv/has-test bytecode
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # The model protocols' real clients, about 500 MB. Without them, their tests are skipped.
 clients: .venv/clients/installed
@@ -25,8 +26,12 @@ lint: .venv/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-benchmarks: .venv/has-test
+benchmarks: .venv/has-test bytecode
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# As an install would. Under PYTHONDONTWRITEBYTECODE, every process would compile the source anew.
+bytecode: | $(BIN)/pip
+	@$(BIN)/python -m compileall -q callboard tasks web workers
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Callboard needs Python 3.11 or newer: make PYTHON=python3.11")'

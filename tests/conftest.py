@@ -1,3 +1,4 @@
+import copy
 import os
 
 import mongomock
@@ -20,6 +21,11 @@ os.environ["DOCKER_HOST"] = "unix:///nonexistent/docker.sock"  # never the user'
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """This long file would come last, and keep one process busy while the other idles."""
+    items.sort(key=lambda item: item.path.name != "test_openapi.py")
 
 
 @pytest.fixture(autouse=True)
@@ -56,9 +62,17 @@ def dispatcher():
     return RecordingDispatcher()
 
 
+@pytest.fixture(scope="session")
+def app_without_services():
+    return create_app(None)
+
+
 @pytest.fixture
-def app(store, dispatcher, clock):
-    return create_app(Services(store, dispatcher, clock))
+def app(app_without_services, store, dispatcher, clock):
+    """Its routes are shared, since they take longer to build than most tests do to run."""
+    app = copy.copy(app_without_services)
+    app.extensions = app.extensions | {"callboard": Services(store, dispatcher, clock)}
+    return app
 
 
 @pytest.fixture

@@ -1,11 +1,13 @@
 """The clients and the checker, against a copy of the product with one safeguard cut out."""
 
 import shutil
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+from callboard.clock import utcnow
 from tests.chaos import history as saw
 from tests.chaos import remains
 from tests.chaos.checker import check
@@ -22,7 +24,7 @@ SOURCE = Path(__file__).parents[2]
 def sabotaged(mongodb_server, tmp_path):
     @contextmanager
     def fleet_with(file, replacements):
-        # Worker hosts and the other packages run as they are.
+        # The other packages run as they are.
         shutil.copytree(SOURCE / "callboard", tmp_path / "callboard")
         code = (tmp_path / file).read_text()
         for old, new in replacements.items():
@@ -84,9 +86,9 @@ def test_without_the_sweep_of_silent_workers_stuck_work_is_caught(sabotaged):
         fleet.start_worker("b")
         clients.follow(clients.submit_by_celery(nap=0))  # the fleet works, but for that job
 
-        # Twice as long as the sweep would have taken to free it.
-        with suppress(AssertionError):
-            wait_until(lambda: not broken_rules(clients), "the job", 4 * HEARTBEAT_INTERVAL)
+        expiry = fleet.store.workers.find_one({"_id": "a"})["expires_at"]
+        four_ticks_on = expiry + timedelta(seconds=2 * HEARTBEAT_INTERVAL)
+        wait_until(lambda: utcnow() > four_ticks_on, "the sweep to have had its chances")
 
         assert broken_rules(clients) == {"stuck"}
         assert fleet.store.jobs.count_documents({"lease.worker": "a"}) == 1
