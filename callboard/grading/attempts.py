@@ -109,7 +109,7 @@ def finish(
     }
     if store.jobs.find_one(reported, ["_id"]) is None:
         raise LeaseLost(f"job {job['_id']} is no longer held under this lease")
-    return phases.advance(store, job["run"], now=now)
+    return phases.close(store, job["run"], now=now)
 
 
 def finish_once(store: Store, job: Doc, report: Report, *, now: datetime) -> list[Message] | None:
@@ -206,7 +206,7 @@ def _end(
         return queue.announce(store, job)
     log.debug("job.finished", extra=fields)
     changed = JobChanged(job["course"], job["_id"], JobState.FINISHED)
-    advanced = [] if ended_midway else phases.advance(store, job["run"], now=now)
+    advanced = [] if ended_midway else phases.close(store, job["run"], now=now)
     return [changed, *tried, *advanced]
 
 

@@ -22,7 +22,7 @@ def cancel_job(store: Store, job: Doc, by: str, *, now: datetime) -> list[Messag
     if (status := ended["result"]["status"]) != Status.CANCELLED:
         raise Conflict(f"job {job['_id']} has already finished as {status}")
     log.info("job.cancelled", extra={"job": job["_id"], "by": by})
-    return [*messages, *phases.advance(store, job["run"], now=now)]
+    return [*messages, *phases.close(store, job["run"], now=now)]
 
 
 def cancel_run(store: Store, run_id: str, by: str, *, now: datetime) -> list[Message]:

@@ -34,8 +34,19 @@ def job_id(run_id: str, phase: Phase, index: int) -> str:
 
 def advance(store: Store, run_id: str, *, now: datetime) -> list[Message]:
     """Do whatever the run's jobs call for: nothing, the next phase, or the end."""
-    if _leave_to_a_closer(store, run_id):
-        return []
+    is_busy = store.jobs.find_one({"run": run_id, **UNFINISHED}, ["_id"])
+    return [] if is_busy else _move_on(store, run_id, now)
+
+
+def close(store: Store, run_id: str, *, now: datetime) -> list[Message]:
+    """As `advance`, when a job has ended that may have been the closer.
+
+    Not at other times: the next in line would become one, and each would then hand it on.
+    """
+    return [] if _leave_to_a_closer(store, run_id) else _move_on(store, run_id, now)
+
+
+def _move_on(store: Store, run_id: str, now: datetime) -> list[Message]:
     run = store.runs.find_one({"_id": run_id, "state": RunState.RUNNING})
     if run is None:
         return []
@@ -54,7 +65,7 @@ def advance(store: Store, run_id: str, *, now: datetime) -> list[Message]:
 
 
 def _leave_to_a_closer(store: Store, run_id: str) -> bool:
-    """Whether an unfinished job is left, which will `advance` the run when it ends."""
+    """Whether an unfinished job is left, which will `close` when it ends."""
     while job := store.jobs.find_one({"run": run_id, **UNFINISHED}, ["closer"]):
         if job.get("closer", True):
             return True
@@ -167,8 +178,6 @@ def sweep(store: Store, *, now: datetime) -> list[Message]:
     due = {"checked_at": {"$lte": now - store.settings.interval}}
     messages: list[Message] = []
     for run in list(store.runs.find(due, {"_id": True}, sort=[("checked_at", 1)], limit=_BATCH)):
-        # While jobs wait the phase goes on, and each pass would only make one more closer.
-        if not store.jobs.find_one({"run": run["_id"], **queue.QUEUED}, ["_id"]):
-            messages += advance(store, run["_id"], now=now)
+        messages += advance(store, run["_id"], now=now)
         store.runs.update_one({"_id": run["_id"], **due}, {"$set": {"checked_at": now}})
     return messages

@@ -32,16 +32,30 @@ def test_jobs_may_end_in_any_order(board):
         assert states == ["running", "running", "running", "complete"], order
 
 
-def test_only_the_last_job_in_line_asks_however_often_the_sweep_has_run(board, monkeypatch):
+def test_only_the_last_job_in_line_asks_whoever_has_looked_at_the_run_meanwhile(board):
     run = board.submit(5)
     board.wait(30, beating=["w1"])
-    asked = []
-    monkeypatch.setattr(phases, "advance", lambda _, run_id, now: asked.append(run_id) or [])
+    phases.advance(board.store, run, now=board.clock())  # as the submission of a class does
 
+    closers = []
     while job := board.claim("w1"):
+        closers.append(job.get("closer", True))
         board.finish(job)
 
-    assert asked == [run]
+    assert closers == [False, False, False, False, True]
+    assert board.run(run)["state"] == "complete"
+
+
+def test_a_closers_result_that_is_sent_again_makes_up_for_a_lost_hand_over(board):
+    run = board.submit(2)
+    first, last = board.claim("w1"), board.claim("w1")
+    board.finish(last)
+    board.store.jobs.update_one({"_id": first["_id"]}, {"$set": phases.NOT_CLOSER})
+
+    board.finish(last)
+    board.finish(first)
+
+    assert board.run(run)["state"] == "complete"
 
 
 def test_a_closer_that_is_cancelled_while_it_waits_makes_another(board):

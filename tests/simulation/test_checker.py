@@ -32,7 +32,7 @@ def test_it_catches_a_removed_lease_check(monkeypatch):
         return finish(store, job, job["lease"]["id"] if job["lease"] else lease_id, report, now=now)
 
     monkeypatch.setattr(attempts, "finish", under_any_lease)
-    assert "a report counted without the current lease" in first_failure()
+    assert "promise 3" in first_failure()
 
 
 @pytest.mark.parametrize(
