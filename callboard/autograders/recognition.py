@@ -32,7 +32,7 @@ _RESULTS_FILES = {
     Format.PRAIRIELEARN: "results.json",
     Format.JUNIT: "results.xml",
 }
-_COMMENT = re.compile(r"#.*")
+_COMMENT_OR_OUTPUT = re.compile(r"#.*|(?:>| -o ) *[^\s;&|]+")
 _NAMED_IN_SCRIPT = re.compile(r"submission/([\w./-]+\.\w+)(?![\w*./-])")
 _NAMED_IN_MAKEFILE = re.compile(
     r"^\t[@-]*(?:cp|mv|unzip|tar +-?[a-z]+) +(?:-\S+ +)*([\w-]+(?:\.\w+)+)(?!\S)", re.MULTILINE
@@ -118,7 +118,7 @@ def _weights(given: dict[str, float] | None, max_score: float | None) -> dict[st
 
 
 def _gradescope(script: str) -> Autograder:
-    named = _NAMED_IN_SCRIPT.findall(_COMMENT.sub("", script))
+    named = _NAMED_IN_SCRIPT.findall(_COMMENT_OR_OUTPUT.sub("", script))
     return Autograder(
         Kind.GRADESCOPE,
         Format.GRADESCOPE,

@@ -46,6 +46,12 @@ def test_every_file_that_a_gradescope_script_names_outside_a_comment_is_expected
     assert autograder({"run_autograder": script}).files == ["a.py", "b.py"]
 
 
+def test_a_file_that_a_gradescope_script_writes_is_not_expected():
+    script = "gcc submission/a.c -o submission/a.out 2>/autograder/submission/errors.txt"
+
+    assert autograder({"run_autograder": script}).files == ["a.c"]
+
+
 def test_autolabs_makefile_names_the_hand_in():
     makefile = "all:\n\ttar xvf autograde.tar\n\tcp hello.c hello-autograde\n"
 
@@ -98,6 +104,13 @@ def test_a_test_passes_by_its_status_or_else_by_its_points(status, earned, passe
     results = {"tests": [{"status": status, "score": earned, "max_score": 1}]}
 
     assert score(GRADESCOPE, results).grade["tests"][0]["passed"] is passed
+
+
+@pytest.mark.parametrize("points", [{}, {"score": 0, "max_score": 0}])
+def test_a_test_with_an_unknown_status_and_no_points_has_failed(points):
+    results = {"tests": [{"status": "error", **points}]}
+
+    assert score(GRADESCOPE, results).grade["tests"][0]["passed"] is False
 
 
 @pytest.mark.parametrize(

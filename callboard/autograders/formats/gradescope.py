@@ -13,8 +13,6 @@ from callboard.autograders.formats.values import (
 from callboard.autograders.grades import Check, Grade, Visibility
 from callboard.errors import Invalid
 
-_PASSED = {"passed": True, "failed": False}
-
 
 def read(data: bytes) -> Grade:
     results = json_object(data)
@@ -43,12 +41,19 @@ def _check(test: dict[str, Any], position: int, default: Visibility) -> Check:
     name = " ".join(filter(None, (text(test.get("number")), text(test.get("name")))))
     return Check(
         name=name or f"Test {position}",
-        passed=_PASSED.get(status, earned_all(score, max_score)),
+        passed=_passed(status, score, max_score),
         score=score,
         max_score=max_score,
         output=text(test.get("output")),
         visibility=_visibility(test.get("visibility"), default),
     )
+
+
+def _passed(status: str, score: float | None, max_score: float | None) -> bool | None:
+    if status in ("passed", "failed"):
+        return status == "passed"
+    # Another word may mean either, as "ok" and "error" do, so it takes points to pass with one.
+    return bool(score and earned_all(score, max_score)) if status else earned_all(score, max_score)
 
 
 def _visibility(value: Any, default: Visibility) -> Visibility:
