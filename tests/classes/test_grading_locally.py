@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import signal
+import stat
 import subprocess
 import tarfile
 from pathlib import Path
@@ -9,9 +10,12 @@ from pathlib import Path
 import psutil
 import pytest
 
+from callboard import limits
+from callboard.grading.stages import Stage
 from callboard.supervisor import python_module
 from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, wheel, write_tree, zipped
 from tests.support.waiting import wait_until
+from workers.autograding.setups import setup_stage
 
 
 def grades(path="grades.csv"):
@@ -118,6 +122,9 @@ def test_requirements_are_installed_once_with_the_hosts_pip_settings(callboard, 
     (mirror / "mirrored-1-py3-none-any.whl").unlink()
     callboard("grade", "hw", "class", "--out", "again.csv")
 
+    (installed,) = (settings.parent for settings in tmp_path.glob("cache/**/pyvenv.cfg"))
+    paths = [path for path in (installed, *installed.rglob("*")) if not path.is_symlink()]
+    assert [path for path in paths if path.stat().st_mode & stat.S_IWOTH] == []
     assert grades() == grades("again.csv") == {"ada": ("graded", "6"), "bo": ("graded", "6")}
 
 
@@ -140,10 +147,12 @@ def test_with_an_image_setup_runs_once_and_each_job_starts_from_what_it_left(
         image = api.commit(container)["Id"]
         api.remove_container(container)
     script = """#!/bin/sh -e
+    test ! -e submission/solution
     grep -q sid submission_metadata.json; mv submission source/; cat source/submission/n >>source/n
     printf '{"score": %s, "output": "%s"}' $(cat source/n) $(id -u):$(cat /made kept) \\
         >results/results.json"""
     setup = "printf 1 >n\r\nprintf a >/made\r\ncat /proc/sys/kernel/random/uuid >../kept\r\n"
+    setup += "mkdir ../submission; touch ../submission/solution\r\n"
     write_tree(tmp_path / "hw", {"run_autograder": script, "setup.sh": setup})
     write_tree(tmp_path / "class", {"ada/n": "1", "bo/n": "2"})
 
@@ -152,6 +161,10 @@ def test_with_an_image_setup_runs_once_and_each_job_starts_from_what_it_left(
     assert grades() == {"ada": ("graded", "11"), "bo": ("graded", "12")}
     (said,) = {path.read_text().split()[-1] for path in tmp_path.glob("grades-feedback/students/*")}
     assert said[:-36] == "1234:a"
+
+
+def test_setup_has_the_disk_of_an_install_and_not_of_a_stage():
+    assert setup_stage("ubuntu").disk_bytes == limits.INSTALL_BYTES > Stage("ubuntu").disk_bytes
 
 
 def test_a_dry_run_shows_the_matching_and_writes_nothing(callboard, tmp_path):

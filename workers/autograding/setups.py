@@ -13,7 +13,7 @@ cp {SOURCE}/{GRADESCOPE_ENTRY} {HOME}
 exec "$(command -v bash || echo sh)" {SOURCE}/{GRADESCOPE_SETUP}
 """
 # Copied in, since a mount over the folder would hide what the set-up left there.
-_START = f'cp -R {JOB}/. {HOME}; exec "$@"'
+_START = f'rm -rf {HOME}/submission; cp -R {JOB}/. {HOME}; exec "$@"'
 
 
 def setup_stage(image: str) -> Stage:
