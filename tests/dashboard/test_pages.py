@@ -213,6 +213,15 @@ def test_staff_cancel_their_own_and_that_is_recorded(staff, board, store, operat
     assert audited(operator) == {("ada", "job.cancel", job), ("ada", "run.cancel", run)}
 
 
+def test_a_worker_shows_all_of_its_models(boss, board, store, clock):
+    board.join("w")
+    names = [f"m{number:02}" for number in range(pages.ROWS + 1)]
+    for name in names:
+        add_model(store, name, ["w"], clock())
+
+    assert boss.rows("/workers/w", "#replicas") == names
+
+
 def test_a_model_is_rolled_back_and_undeployed(boss, board, store, clock, operator):
     board.join("w", abilities=["python"], memory_bytes=2**30)
     add_model(store, "m", ["w"], clock())

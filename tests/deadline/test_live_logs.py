@@ -180,3 +180,16 @@ def test_the_client_resumes_after_the_last_whole_event():
     read = events.read_events(SimpleNamespace(open=reply, url="url"), "/route", None)
     assert [event["id"] for event in islice(read, 5)] == ["1", "2", "3"]
     assert asked == [{}, {"Last-Event-ID": "1"}]
+
+
+def test_a_slow_reader_does_not_use_up_the_clients_patience_with_an_outage(monkeypatch):
+    clock = SimpleNamespace(seconds=0, monotonic=lambda: clock.seconds, sleep=lambda _: None)
+    monkeypatch.setattr(events, "time", clock)
+    bodies = [b"id: 1\nevent: output\ndata: {}\n\n", b"id: 2\nevent: end\ndata: {}\n\n"]
+    server = SimpleNamespace(open=lambda *_, headers: io.BytesIO(bodies.pop(0)), url="url")
+    read = events.read_events(server, "/route", None)
+
+    assert next(read)["id"] == "1"
+    clock.seconds += 2 * events.OUTAGE_SECONDS
+
+    assert [event["id"] for event in read] == ["2"]
