@@ -96,11 +96,10 @@ class Agent:
 
     def _send_kept_results(self) -> None:
         """Before registering, which ends their leases. Only an outage is worth waiting for."""
+        self._api.ping()
         try:
             self._outbox.flush()
-        except Unavailable:
-            raise
-        except CallboardError as error:
+        except CallboardError as error:  # a proxy may drop this one, however often it is sent
             log.warning("result.unsent", extra={"error": error})
 
     def _work(self) -> None:

@@ -23,15 +23,16 @@ class Api:
         self.worker_id = worker_id
         self.incarnation: str | None = None
 
-    def register(self, offer: Json) -> Json:
-        """First asks something that changes nothing: a heartbeat of no incarnation.
-
-        A web that is starting holds calls until long after they have timed out here, and each
-        registration among them would end the one that had succeeded.
-        """
+    def ping(self) -> None:
+        """Raises unless the API answers. A heartbeat of no incarnation changes nothing."""
         with suppress(StaleIncarnation):
             route = path("workers", self.worker_id, "heartbeat")
             self.transport.call("POST", route, {"incarnation": "none"})
+
+    def register(self, offer: Json) -> Json:
+        # A web that is starting holds calls until long after they have timed out here, and each
+        # registration among them would end the one that had succeeded.
+        self.ping()
         welcome: Json = self.transport.call(
             "POST", path("workers", self.worker_id, "register"), offer
         )

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from callboard import limits
-from callboard.errors import Unavailable
+from callboard.client.transport import Transport
+from callboard.errors import StaleIncarnation, Unavailable
 from callboard.settings import Settings
 from tests.support.grading import PASSED
 from workers import agent, jobs
@@ -89,25 +90,39 @@ def test_no_registration_is_left_waiting_at_an_api_that_does_not_answer():
     assert routes == ["/workers/w1/heartbeat"]
 
 
-def test_a_restarted_worker_registers_only_after_its_kept_result_is_taken(tmp_path, monkeypatch):
-    outage, heard, leaving = [Unavailable("MongoDB is down")] * 2, [], Leaving()
+@pytest.mark.parametrize(
+    ("is_dropped", "taken"),
+    [
+        pytest.param(lambda calls: len(calls) < 4, ["report", "register"], id="outage"),
+        pytest.param(lambda calls: calls[-1] == "report", ["register"], id="result-never-passes"),
+    ],
+)
+def test_a_restarted_worker_keeps_its_result_through_an_outage_and_joins_in_any_case(
+    tmp_path, monkeypatch, is_dropped, taken
+):
+    calls, heard, leaving = [], [], Leaving()
 
-    def report(*_):
-        if outage:
-            raise outage.pop()
-        heard.append("result")
+    def call(_transport, _method, route, *_, **__):
+        calls.append(route.rpartition("/")[2])
+        if len(calls) > 20:
+            leaving.signal(within=0)
+        if is_dropped(calls):
+            raise Unavailable("connection reset")
+        if calls[-1] == "heartbeat":
+            raise StaleIncarnation
+        heard.append(calls[-1])
 
     def register(_):
-        heard.append("registration")
+        heard.append("register")
         leaving.signal(within=0)
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(agent, "_RETRY_SECONDS", 0)
     monkeypatch.setattr(agent.Agent, "_register", register)
-    monkeypatch.setattr(Api, "report", report)
+    monkeypatch.setattr(Transport, "call", call)
     settings = Settings(cluster_token="token")
     Outbox(tmp_path / "outbox", Api(settings, "w1")).deliver("j", {"lease": "l"})
 
     agent.Agent(settings, Host("w1", tmp_path, 0, {}, "lab-1"), "key", leaving).run()
 
-    assert heard == ["result", "registration"]
+    assert heard == taken
