@@ -12,6 +12,7 @@ from tests.support.doubles import FakeClock, RecordingDispatcher
 from tests.support.grading import Board
 from web.app import create_app
 from web.context import Services
+from web.v2.predict import Express
 
 pytest_plugins = ["tests.support.servers", "tests.support.podman", "tests.support.fleet"]
 
@@ -72,6 +73,8 @@ def app(app_without_services, store, dispatcher, clock):
     """Its routes are shared, since they take longer to build than most tests do to run."""
     app = copy.copy(app_without_services)
     app.extensions = app.extensions | {"callboard": Services(store, dispatcher, clock)}
+    del app.wsgi_app  # which leads to the original
+    app.wsgi_app = Express(app)
     return app
 
 
