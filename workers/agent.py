@@ -1,6 +1,7 @@
 """The agent: registers the worker, sends its heartbeats, and does what the replies say."""
 
 import logging
+import math
 import signal
 import threading
 import time
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _TEND_SECONDS = 0.25
 _RETRY_SECONDS = 0.5
+_FIRST_CONTACT_SECONDS = 15  # the API may be starting at the same moment
 _KILL_SECONDS = 10
 
 
@@ -80,23 +82,26 @@ class Agent:
                 self._shut_down()
 
     def _join_for_the_first_time(self) -> None:
-        """Waits for the API, which may be starting or upgrading. A refusal ends the worker."""
-        logged = None
+        """An API that never answers may be a wrong address. One that has is waited for."""
+        give_up_at, logged = time.monotonic() + _FIRST_CONTACT_SECONDS, None
         while not self._leaving.signalled:
             self._host.stamp("heartbeat-tried")
             try:
+                self._api.ping()
+                give_up_at = math.inf
                 self._send_kept_results()
                 self._register()
                 return
             except Unavailable as error:
+                if time.monotonic() >= give_up_at:
+                    raise
                 if str(error) != logged:
                     logged = str(error)
                     log.warning("worker.waiting", extra={"worker": self._host.id, "why": error})
                 time.sleep(_RETRY_SECONDS)
 
     def _send_kept_results(self) -> None:
-        """Before registering, which ends their leases. Only an outage is worth waiting for."""
-        self._api.ping()
+        """Before registering, which ends their leases."""
         try:
             self._outbox.flush()
         except CallboardError as error:  # a proxy may drop this one, however often it is sent

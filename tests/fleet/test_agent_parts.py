@@ -126,3 +126,29 @@ def test_a_restarted_worker_keeps_its_result_through_an_outage_and_joins_in_any_
     agent.Agent(settings, Host("w1", tmp_path, 0, {}, "lab-1"), "key", leaving).run()
 
     assert heard == taken
+
+
+@pytest.mark.parametrize("has_answered", [False, True])
+def test_a_starting_worker_gives_up_only_on_an_api_that_never_answered(
+    tmp_path, monkeypatch, has_answered
+):
+    tries, leaving = [], Leaving()
+
+    def call(_transport, _method, route, *_, **__):
+        if has_answered and route.endswith("heartbeat"):
+            raise StaleIncarnation
+        tries.append(route)
+        if len(tries) == 5:
+            leaving.signal(within=0)
+        raise Unavailable("not now")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(agent, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(agent, "_FIRST_CONTACT_SECONDS", 0)
+    monkeypatch.setattr(Transport, "call", call)
+    host = Host("w1", tmp_path, 0, {}, "lab-1")
+
+    with nullcontext() if has_answered else pytest.raises(Unavailable):
+        agent.Agent(Settings(cluster_token="token"), host, "key", leaving).run()
+
+    assert len(tries) == (5 if has_answered else 1)

@@ -182,11 +182,11 @@ def test_five_intervals_without_web_lose_no_worker_old_or_new_and_repeat_no_job(
     wait_until(lambda: len(sleepers(fleet, "patient")) == 2, "two jobs to start")
 
     fleet.kill("web")
-    fleet.start_worker("early", slots=0, wait=False)
     back_at = time.monotonic() + 5 * HEARTBEAT_INTERVAL
     outbox = fleet.worker_folder("patient") / "outbox"
     wait_until(lambda: list(outbox.glob("*.json")), "a result to wait on disk")
     wait_until(lambda: time.monotonic() > back_at, "five intervals to pass")
+    fleet.start_worker("early", slots=0, wait=False)
     wait_until(lambda: "worker.waiting" in fleet.log("early"), "a new worker to say why it waits")
     assert (fleet.worker_folder("early") / "heartbeat-tried").exists()
     fleet.revive("web")
