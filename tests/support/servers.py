@@ -1,22 +1,26 @@
 """Fixtures for a real MongoDB and a real Redis, each started once for the whole session."""
 
 import dataclasses
+import shutil
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from callboard import limits
 from callboard.ids import random_id
 from callboard.local import servers
 from callboard.store import Store, schema
 from tasks.app import connect_redis
 
+_RAM_DISK = Path("/dev/shm")
+
 
 @contextmanager
-def running(make_server):
+def running(make_server, parent=None):
     """A server of the caller's own, such as `running(servers.redis)`, free to kill and start."""
-    with tempfile.TemporaryDirectory(prefix="callboard-") as folder:
+    with tempfile.TemporaryDirectory(prefix="callboard-", dir=parent) as folder:
         server = make_server(Path(folder))
         try:
             server.start()
@@ -41,7 +45,9 @@ def fresh_database(mongodb_server, settings):
 
 @pytest.fixture(scope="session")
 def mongodb_server():
-    with running(servers.mongodb) as server:
+    """Nothing kills it, so it need not wait for a disk at each index and journaled write."""
+    has_room = _RAM_DISK.is_dir() and shutil.disk_usage(_RAM_DISK).free > 4 * limits.GIB
+    with running(servers.mongodb, _RAM_DISK if has_room else None) as server:
         yield server
 
 
