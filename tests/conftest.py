@@ -1,4 +1,3 @@
-import copy
 import os
 
 import mongomock
@@ -12,7 +11,6 @@ from tests.support.doubles import FakeClock, RecordingDispatcher
 from tests.support.grading import Board
 from web.app import create_app
 from web.context import Services
-from web.v2.predict import Express
 
 pytest_plugins = ["tests.support.servers", "tests.support.podman", "tests.support.fleet"]
 
@@ -64,18 +62,15 @@ def dispatcher():
 
 
 @pytest.fixture(scope="session")
-def app_without_services():
+def shared_app():
+    """Its routes take longer to build than most tests do to run. All its state is in `Services`."""
     return create_app(None)
 
 
 @pytest.fixture
-def app(app_without_services, store, dispatcher, clock):
-    """Its routes are shared, since they take longer to build than most tests do to run."""
-    app = copy.copy(app_without_services)
-    app.extensions = app.extensions | {"callboard": Services(store, dispatcher, clock)}
-    del app.wsgi_app  # which leads to the original
-    app.wsgi_app = Express(app)
-    return app
+def app(shared_app, store, dispatcher, clock):
+    shared_app.extensions["callboard"] = Services(store, dispatcher, clock)
+    return shared_app
 
 
 @pytest.fixture
