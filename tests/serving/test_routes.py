@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 
 import pytest
-from flask import request
+from flask import request, request_started
 
 from callboard.documents import pack
 from callboard.errors import Invalid, NotFound, Overloaded
@@ -46,10 +46,10 @@ def test_the_express_way_answers_just_as_flask_does(app, monkeypatch, token, nam
 
     monkeypatch.setattr(Predictor, "predict", predict)
     through_flask = []
-    app.before_request(lambda: through_flask.append(request.query_string))
     client, url = client_with(app, token), f"/api/v2/models/{name}/predict"
 
-    express, usual = (client.post(url + query, data=body) for query in ("", "?timeout=5"))
+    with request_started.connected_to(lambda _: through_flask.append(request.query_string)):
+        express, usual = (client.post(url + query, data=body) for query in ("", "?timeout=5"))
 
     assert through_flask == [b"timeout=5"]
     assert (express.status_code, usual.status_code) == (status, status)
