@@ -62,7 +62,7 @@ class Agent:
         self._replicas = Replicas(host.id, equipment.files, self._nudged.set)
         self._stopped = threading.Event()
         self._said_goodbye = False
-        self._cut_off = False
+        self._cut_off_by: type[CallboardError] | None = None
 
     def run(self) -> None:
         self._sandbox.clean_up()
@@ -130,7 +130,7 @@ class Agent:
             self._nudged.set()
         if self._api.incarnation is None:
             return True  # it was presumed dead, so nothing that it holds counts
-        if self._cut_off and self._leaving.signalled:
+        if self._cut_off_by and self._leaving.signalled:
             self._replicas.close()  # no word will come that others have taken over
         finished = self._slots.idle and not self._outbox.leases() and self._replicas.idle
         return finished or not seconds_left
@@ -158,11 +158,11 @@ class Agent:
         except DuplicateWorker:
             raise  # another host took the id while this one was away
         except CallboardError as error:
-            if not self._cut_off:
+            if type(error) is not self._cut_off_by:  # an outage may end in a refused token
                 log.warning("api.unreachable", extra={"worker": self._host.id, "error": error})
-            self._cut_off = True
+            self._cut_off_by = type(error)
             return False
-        self._cut_off = False
+        self._cut_off_by = None
         self._host.stamp("heartbeat-answered")
         return True
 

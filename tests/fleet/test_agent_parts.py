@@ -7,7 +7,7 @@ import pytest
 
 from callboard import limits
 from callboard.client.transport import Transport
-from callboard.errors import StaleIncarnation, Unavailable
+from callboard.errors import StaleIncarnation, Unauthorized, Unavailable
 from callboard.settings import Settings
 from tests.support.grading import PASSED
 from workers import agent, jobs
@@ -152,3 +152,28 @@ def test_a_starting_worker_gives_up_only_on_an_api_that_never_answered(
         agent.Agent(Settings(cluster_token="token"), host, "key", leaving).run()
 
     assert len(tries) == (5 if has_answered else 1)
+
+
+def test_a_worker_whose_token_was_replaced_during_an_outage_logs_both(
+    tmp_path, monkeypatch, caplog
+):
+    errors = [Unavailable("502"), Unavailable("503"), Unauthorized("no such token")]
+    leaving = Leaving()
+
+    def heartbeat(*_, **__):
+        if not errors:
+            leaving.signal(within=0)
+            raise Unauthorized("still none")
+        raise errors.pop(0)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(agent, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(agent.Agent, "_register", lambda _: None)
+    monkeypatch.setattr(Transport, "call", lambda *_, **__: None)
+    monkeypatch.setattr(Api, "heartbeat", heartbeat)
+    host = Host("w1", tmp_path, 0, {}, "lab-1")
+
+    agent.Agent(Settings(cluster_token="token"), host, "key", leaving).run()
+
+    logged = [str(record.error) for record in caplog.records if record.msg == "api.unreachable"]
+    assert logged == ["502", "no such token"]
