@@ -126,7 +126,7 @@ class Demo:
         self._show([{"worker": r["id"], "alive": r["alive"], "status": r["status"]} for r in rows])
         _expect("the workers", [(r["id"], r["alive"]) for r in rows], [(w, True) for w in WORKERS])
         _expect(f"{victim}'s status", self._client.workers.resume(victim)["status"], "active")
-        self._tell(f"A worker that died holding work is rested. Resumed {victim} by hand.")
+        self._tell(f"A worker that died holding work cools down. Resumed {victim} by hand.")
 
     def _check_grades(self, run_id: str) -> None:
         run = self._client.runs.wait(run_id, timeout=_PATIENCE_SECONDS)
