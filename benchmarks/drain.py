@@ -15,6 +15,7 @@ def measure() -> Iterator[Figure]:
             },
             repeats=9,
         )
+        assert {run["state"] for run in system.client.runs.list()} == {"complete"}
     yield Figure(
         "drain of 1,000", rates["ours"], "jobs/s", rates["bare"], "bare routes", at_least=0.5
     )

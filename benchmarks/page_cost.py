@@ -18,6 +18,7 @@ from benchmarks import _records
 from benchmarks.harness import Figure, interleaved, timed
 from callboard.access import sessions
 from callboard.clock import utcnow
+from callboard.grading import summaries
 from callboard.local import servers
 from callboard.settings import Settings
 from callboard.status import minutes
@@ -83,6 +84,9 @@ def measure() -> Iterator[Figure]:
             f"{_ASSIGNMENT}/grades?limit=10&after=s00050&run={{run}}": 2,
         }.items():
             yield _compared(page + of_large_run, page, sides, at_most=at_most)
+        looks = {side: timed(site.first_look_at_run) for side, site in sides.items()}
+        first = interleaved(looks, repeats=21)
+        yield Figure("that run's first look", first["large"], "ms", first["small"], "the small")
         sweep = interleaved({"": timed(lambda: minutes.sweep(large, now=now))}, repeats=5)
         yield Figure("the sweep that counts for the overview, once an interval", sweep[""], "ms")
 
@@ -109,6 +113,10 @@ class Site:
     def get(self, page: str) -> None:
         reply = self._client.get(page.format(**self.names))
         assert reply.status_code == 200, f"{page}: {reply.text}"
+
+    def first_look_at_run(self) -> None:
+        summaries._results.cache_clear()  # as when one more job has finished
+        self.get("/runs/{run}")
 
 
 def _compared(name: str, page: str, sides: dict[str, Site], at_most: int | None = None) -> Figure:

@@ -22,7 +22,7 @@ _MINILM = "Xenova/all-MiniLM-L6-v2"
 _SENTENCE = "the quick brown fox jumps over the lazy dog today"  # 12 tokens, with the two marks
 _NO_OP = "class Model:\n    def predict(self, payload):\n        return payload\n"
 _CLIENTS = 16
-_REPEATS = 7
+_REPEATS = 15
 
 
 def measure() -> Iterator[Figure]:
@@ -36,6 +36,8 @@ def measure() -> Iterator[Figure]:
 def _minilm(system: System) -> Iterator[Figure]:
     bare = _bare_minilm()
     with _deployed(system, "minilm", hub.PREFIX + _MINILM, _SENTENCE) as load:
+        served = system.client.models.predict("minilm", _SENTENCE)["output"]
+        assert np.allclose(served, bare(1), atol=1e-5), "the two sides compute different things"
         medians = interleaved(
             {
                 "bare": lambda: statistics.median(timed(lambda: bare(1))() for _ in range(50)),
@@ -65,7 +67,7 @@ def _no_op(system: System) -> Iterator[Figure]:
     yield Figure(name, rates["served"], "a second", rates["empty"], baseline, at_least=0.6)
 
 
-def _bare_minilm() -> Callable[[int], object]:
+def _bare_minilm() -> Callable[[int], np.ndarray]:
     """Tokenizes, runs on one thread, pools and normalises a batch of the given size."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -78,7 +80,7 @@ def _bare_minilm() -> Callable[[int], object]:
     tokenizer.no_padding()
     assert len(tokenizer.encode(_SENTENCE)) == 12
 
-    def embed(count: int) -> object:
+    def embed(count: int) -> np.ndarray:
         ids = np.array([tokenizer.encode(_SENTENCE).ids for _ in range(count)])
         feeds = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         means = session.run(None, feeds)[0].mean(axis=1)
