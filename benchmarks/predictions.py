@@ -22,7 +22,6 @@ _MINILM = "Xenova/all-MiniLM-L6-v2"
 _SENTENCE = "the quick brown fox jumps over the lazy dog today"  # 12 tokens, with the two marks
 _NO_OP = "class Model:\n    def predict(self, payload):\n        return payload\n"
 _CLIENTS = 16
-_REPEATS = 15
 
 
 def measure() -> Iterator[Figure]:
@@ -36,22 +35,28 @@ def measure() -> Iterator[Figure]:
 def _minilm(system: System) -> Iterator[Figure]:
     bare = _bare_minilm()
     with _deployed(system, "minilm", hub.PREFIX + _MINILM, _SENTENCE) as load:
-        served = system.client.models.predict("minilm", _SENTENCE)["output"]
-        assert np.allclose(served, bare(1), atol=1e-5), "the two sides compute different things"
-        medians = interleaved(
+        vector = system.client.models.predict("minilm", _SENTENCE)["output"]
+        assert np.allclose(vector, bare(1), atol=1e-5), "the two sides compute different things"
+        # Many short turns, since a shared core's speed drifts by the second.
+        latencies = interleaved(
             {
-                "bare": lambda: statistics.median(timed(lambda: bare(1))() for _ in range(50)),
-                "served": lambda: 1000 * statistics.median(load.run(1, 50)),
-                "bare in batches": lambda: 160_000 / timed(lambda: [bare(8) for _ in range(20)])(),
-                "rate": lambda: load.rate(_CLIENTS, 320),
+                "bare": lambda: statistics.median(timed(lambda: bare(1))() for _ in range(11)),
+                "served": lambda: 1000 * statistics.median(load.run(1, 11)),
             },
-            repeats=_REPEATS,
+            repeats=101,
         )
-    one, many = "MiniLM, 1 client, median", f"MiniLM, {_CLIENTS} clients"
-    singly, batched, rate = 1000 / medians["bare"], medians["bare in batches"], medians["rate"]
-    yield Figure(one, medians["served"], "ms", medians["bare"], "bare onnxruntime", at_most=1.5)
-    yield Figure(many, rate, "a second", singly, "bare, one at a time", at_least=1.2)
-    yield Figure(many, rate, "a second", batched, "bare, in batches of 8", at_least=0.8)
+        rates = interleaved(
+            {
+                "singly": lambda: 80_000 / timed(lambda: [bare(1) for _ in range(80)])(),
+                "served": lambda: load.rate(_CLIENTS, 160),
+                "batched": lambda: 160_000 / timed(lambda: [bare(8) for _ in range(20)])(),
+            },
+            repeats=31,
+        )
+    one, many, rate = "MiniLM, 1 client, median", f"MiniLM, {_CLIENTS} clients", rates["served"]
+    yield Figure(one, latencies["served"], "ms", latencies["bare"], "bare onnxruntime", at_most=1.5)
+    yield Figure(many, rate, "a second", rates["singly"], "bare, one at a time", at_least=1.2)
+    yield Figure(many, rate, "a second", rates["batched"], "bare, in batches of 8", at_least=0.8)
 
 
 def _no_op(system: System) -> Iterator[Figure]:
@@ -62,7 +67,7 @@ def _no_op(system: System) -> Iterator[Figure]:
             "served": lambda: load.rate(_CLIENTS, 2000),
             "empty": lambda: empty.rate(_CLIENTS, 2000),
         }
-        rates = interleaved(trials, repeats=_REPEATS)
+        rates = interleaved(trials, repeats=15)
     name, baseline = f"a no-op model, {_CLIENTS} clients", "an empty Flask route"
     yield Figure(name, rates["served"], "a second", rates["empty"], baseline, at_least=0.6)
 
