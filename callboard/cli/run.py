@@ -56,6 +56,7 @@ def submit(
     """
     started = client.runs.submit(course, assignment, students, **options)
     if wait:
+        click.echo(f"Started run {started['id']}.", err=True)  # the wait may yet fail
         _report_end(wait_with_progress(client, started["id"]), as_json)
     else:
         print_run(started, as_json)
