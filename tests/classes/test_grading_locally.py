@@ -14,6 +14,7 @@ from callboard import limits
 from callboard.grading.stages import Stage
 from callboard.supervisor import python_module
 from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, wheel, write_tree, zipped
+from tests.support.processes import named
 from tests.support.waiting import wait_until
 from workers.autograding.setups import setup_stage
 
@@ -206,18 +207,11 @@ def test_ctrl_c_keeps_what_was_graded_and_marks_the_rest_cancelled(callboard, tm
         python_module("callboard", "grade", "hw", "class", "--slots", 1)
     ) as command:
         below = psutil.Process(command.pid).children
-        wait_until(lambda: any(map(_is_sleep, below(recursive=True))), "b's job")
+        wait_until(lambda: named("sleep", below(recursive=True)), "b's job")
         command.send_signal(signal.SIGINT)
 
     assert command.returncode == 1
     assert grades() == {"a": ("graded", "5"), "b": ("cancelled", ""), "c": ("cancelled", "")}
-
-
-def _is_sleep(process):
-    try:
-        return process.name() == "sleep"
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_on_the_fleet_an_autograder_called_just_that_needs_an_assignment(callboard, tmp_path):

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, write_tree
+from tests.support.processes import named
 from tests.support.waiting import wait_until
 
 TUTORIAL = EXAMPLES.parents[1] / "docs" / "tutorial.md"
@@ -73,10 +74,12 @@ def test_each_unruly_submission_gets_its_status_and_nothing_is_left(working, tmp
     assert graded == {who: it[1:] for who, it in UNRULY.items()}
     assert "disk limit" in (tmp_path / "grades-feedback/students/fills.txt").read_text()
     home = working.worker_folder("w")
-    assert not [*home.glob("sandbox/job-*"), *home.rglob("answer.sh")]
+    assert not any("answer.sh" in names for _, _, names in os.walk(home))
     everyone = psutil.process_iter(["cmdline"])
     assert not [it for it in everyone if it.info["cmdline"] == ["sleep", "86399"]]
-    assert "bwrap" not in [process.name() for process in working.processes("w")]
+    # The worker's check of itself has a sandbox too, now and then.
+    wait_until(lambda: not any(home.glob("sandbox/job-*")), "no sandbox's folder to be left")
+    wait_until(lambda: not named("bwrap", working.processes("w")), "no sandbox to be left")
 
 
 def test_a_front_end_submits_a_folder_and_reads_the_students_feedback(working, tmp_path):

@@ -4,7 +4,6 @@ import subprocess
 import threading
 from pathlib import Path
 
-import psutil
 import pytest
 from standardwebhooks import Webhook
 
@@ -13,7 +12,7 @@ from callboard.supervisor import python_module
 from tests.support.api import OPERATOR_TOKEN
 from tests.support.classes import write_tree
 from tests.support.fleet import Fleet
-from tests.support.processes import is_gone
+from tests.support.processes import is_gone, named
 from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
 
@@ -61,10 +60,7 @@ def submit(client, course):
 
 def sleepers(fleet, count):
     def found():
-        try:
-            asleep = [each for each in fleet.processes("good") if each.name() == "sleep"]
-        except psutil.NoSuchProcess:
-            return None
+        asleep = named("sleep", fleet.processes("good"))
         return asleep if len(asleep) == count else None
 
     return wait_until(found, f"{count} sleeping processes")

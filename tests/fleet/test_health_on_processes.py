@@ -6,12 +6,12 @@ import signal
 import time
 from functools import partial
 
-import psutil
 import pytest
 
 from callboard.local import programs
 from tests.support.deploying import ECHO, add, under_load
 from tests.support.fleet import HEARTBEAT_INTERVAL, Fleet
+from tests.support.processes import named
 from tests.support.waiting import wait_until
 
 
@@ -63,14 +63,7 @@ def events(fleet, worker):
 
 
 def sleepers(fleet, worker):
-    return [process for process in fleet.processes(worker) if name_of(process) == "sleep"]
-
-
-def name_of(process):
-    try:
-        return process.name()
-    except psutil.NoSuchProcess:
-        return None
+    return named("sleep", fleet.processes(worker))
 
 
 class BreakableBwrap:
