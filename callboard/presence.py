@@ -46,6 +46,8 @@ def heartbeat(store: Store, worker_id: str, beat: Heartbeat, *, now: datetime) -
     interval = store.settings.heartbeat_interval
     worker = liveness.touch(store, worker_id, beat.incarnation, interval, now=now)
     worker, messages = _hear_health(store, worker, beat, now)
+    if worker["incarnation"] != beat.incarnation:  # it was reread, and has restarted meanwhile
+        raise workers.stale(worker_id)
     of_leases, requeued = leases.reconcile(store, worker, beat.leases, now=now)
     messages += requeued
     orders, steps = holdings.exchange(store, worker, beat.replicas, now=now)

@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from callboard import presence
+from callboard.errors import StaleIncarnation
 from callboard.fleet import registration
 from callboard.fleet.states import Departure
 from callboard.grading import attempts
@@ -62,6 +63,18 @@ def test_a_heartbeat_that_is_stored_late_does_not_undo_a_later_one(board, store,
     presence.heartbeat(store, "a", beat, now=received_at)
     board.sweep()
     assert board.worker("a")["alive"]
+
+
+def test_a_heartbeat_that_crosses_a_restart_is_not_taken_for_the_successors(
+    board, store, clock, just_before
+):
+    beat = Heartbeat(board.join("a", key="mine")["incarnation"], leaving_within=60)
+    just_before(presence.drains, "begin", lambda: board.join("a", key="mine"))
+
+    with pytest.raises(StaleIncarnation):
+        presence.heartbeat(store, "a", beat, now=clock())
+
+    assert standing(board, "a")[0] == "active"
 
 
 def add_hook(board):
