@@ -84,7 +84,8 @@ def test_steps_leave_web_no_connection_to_redis(fleet, tmp_path):
             with Client(fleet.url, OPERATOR_TOKEN) as client:  # a new connection, as a command has
                 client.models.deploy("steps")
                 client.models.undeploy("steps")
-        return len(fleet.redis.client_list())
+        # Web's own, to both servers. Redis's list has those of replicas that come and go.
+        return sum(len(process.net_connections("unix")) for process in fleet.processes("web"))
 
     before = connections_after(1)
 
