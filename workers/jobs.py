@@ -1,6 +1,5 @@
 """Runs one claimed job."""
 
-import hashlib
 import logging
 import tempfile
 import threading
@@ -13,6 +12,7 @@ from callboard.errors import Removed, Unavailable
 from callboard.grading.reports import Report
 from callboard.grading.stages import Stage
 from callboard.grading.states import Status
+from callboard.ids import digest
 from workers.autograding import Grader
 from workers.autograding.unpacking import unpack_bundle
 from workers.cache import FileCache
@@ -78,5 +78,5 @@ class JobRunner:
                 unpack_bundle(zipped, folder)
 
         # Not the file's own hash, which is the key of a copy with nothing mended.
-        key = hashlib.sha256(f"autograder {file['sha256']}".encode()).hexdigest()
+        key = digest(f"autograder {file['sha256']}")
         return self._cache.entry(key, fill)
