@@ -15,7 +15,7 @@ test: .venv/has-test bytecode
 # The model protocols' real clients, about 500 MB. Without them, their tests are skipped.
 clients: .venv/clients/installed
 
-.venv/clients/installed: tests/protocols/clients/requirements.txt | $(BIN)/pip
+.venv/clients/installed: tests/web/protocols/clients/requirements.txt | $(BIN)/pip
 	$(PYTHON) -m venv .venv/clients
 	.venv/clients/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@

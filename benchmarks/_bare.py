@@ -8,12 +8,12 @@ from pathlib import Path
 
 from flask import Flask, Response, jsonify, request
 
-from callboard.ids import random_id
-from callboard.local import ports
+from callboard.common.ids import random_id
 from callboard.local.system import System
+from callboard.processes import ports
+from callboard.processes.supervisor import dying_with_parent
 from callboard.settings import Settings
 from callboard.store import Store
-from callboard.supervisor import tethered
 from web import replies
 
 
@@ -47,7 +47,7 @@ def serving(system: System) -> Iterator[str]:
         command += ["--bind", f"fd://{listener.fileno()}", "--keep-alive", "75"]
         command += ["--log-level", "error", "--no-control-socket", f"{__name__}:create_app()"]
         with subprocess.Popen(
-            tethered(command),
+            dying_with_parent(command),
             cwd=Path(__file__).parents[1],
             env=system.env,
             pass_fds=[listener.fileno()],

@@ -9,16 +9,18 @@ import zipfile
 from datetime import datetime, timedelta
 
 from callboard.access import courses
-from callboard.autograders.grades import Check, Grade
+from callboard.common.ids import random_id, time_ordered_id
+from callboard.courses import assignments, course_files
 from callboard.fleet import registration, workers
 from callboard.fleet.registration import Offer
-from callboard.fleet.states import Departure
-from callboard.grading import assignments, attempts, autograded, course_files, phases, runs
-from callboard.grading.reports import Report
-from callboard.grading.states import Phase, Status
-from callboard.ids import random_id, time_ordered_id
+from callboard.formats.autograders.grades import Check, Grade
+from callboard.grading import submitting
+from callboard.jobs import attempts, phases, runs
+from callboard.models.desired_state import Placement, Wanted
 from callboard.models.records import Model, ModelState, Replica, ReplicaState, Version
-from callboard.models.wanted import Placement, Wanted
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Phase, Status
+from callboard.protocol.worker_states import Departure
 from callboard.store import Doc, Store
 
 COURSE = "cs1"
@@ -61,14 +63,14 @@ def submit_class(
     """A run of an autograder, for students' names by id."""
     with zipfile.ZipFile(bundle := io.BytesIO(), "w") as archive:
         archive.writestr("callboard.toml", _MANIFEST)
-    autograded.put_autograder(store, course, assignment, [bundle.getvalue()], {}, now=now)
+    submitting.put_autograder(store, course, assignment, [bundle.getvalue()], {}, now=now)
     file = course_files.put(store, course, [b"work"], 4, now=now)
     blank = {"source": "", "late": False, "submitted_at": None, "notes": [], "problem": ""}
     submissions = [
         {**blank, "file": file, "students": [{"id": student, "name": name, "email": ""}]}
         for student, name in names.items()
     ]
-    return autograded.submit_class(store, course, assignment, submissions, None, now=now).value
+    return submitting.submit_class(store, course, assignment, submissions, None, now=now).value
 
 
 def graded(*checks: Check, stdout: str = "") -> Report:

@@ -10,10 +10,10 @@ import psutil
 
 from benchmarks.harness import pss_megabytes
 from callboard.client import Client
-from callboard.local.readiness import wait_until_ready
 from callboard.local.system import without_settings
+from callboard.processes.readiness import wait_until_ready
+from callboard.processes.supervisor import Child, python_module
 from callboard.settings import variable
-from callboard.supervisor import Child, python_module
 
 _SETTLE_SECONDS = 12  # past a heartbeat, and a pass of the sweeps
 

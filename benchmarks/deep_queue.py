@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from benchmarks import _graders
 from benchmarks.harness import Figure, interleaved
-from callboard.grading import phases
-from callboard.grading.states import JobState, Phase
-from callboard.ids import random_id
+from callboard.common.ids import random_id
+from callboard.jobs import phases
+from callboard.protocol.job_states import JobState, Phase
 from callboard.store import Store
 
 _QUEUED = 100_000

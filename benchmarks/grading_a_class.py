@@ -13,10 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.harness import Figure, interleaved, timed
-from callboard.grading.stages import Stage
-from callboard.local import programs
 from callboard.local.system import throwaway
-from callboard.supervisor import python_module
+from callboard.processes import programs
+from callboard.processes.supervisor import python_module
+from callboard.protocol.stages import Stage
 from workers.sandbox import Sandbox
 
 _STUDENTS = int(os.environ.get("BENCHMARK_STUDENTS", 1000))

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from benchmarks.harness import Figure, interleaved, timed
 from callboard.client import Client
-from callboard.grading.stages import Stage
-from callboard.local import programs
 from callboard.local.system import throwaway
+from callboard.processes import programs
+from callboard.protocol.stages import Stage
 from workers.sandbox import Sandbox
 from workers.sandbox.bwrap_command import bwrap_command
 

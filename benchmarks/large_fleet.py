@@ -7,13 +7,13 @@ from contextlib import closing, suppress
 
 from benchmarks.harness import Figure, interleaved, timed
 from callboard.client.transport import Transport
-from callboard.clock import utcnow
-from callboard.errors import StaleIncarnation
+from callboard.common.clock import utcnow
+from callboard.common.errors import StaleIncarnation
 from callboard.local.system import System, throwaway
-from callboard.pace import Pace
 from callboard.settings import Settings, variable
+from callboard.settings.sweep_schedule import Pace
 from callboard.store import Store
-from callboard.sweeps import SWEEPS
+from callboard.upkeep.sweeps import SWEEPS
 
 _WORKERS = 3000
 _FEW_WORKERS = 30

@@ -13,7 +13,7 @@ import psutil
 import urllib3
 
 from benchmarks.harness import Figure
-from callboard import archives
+from callboard.common import archives
 from callboard.local.system import System, throwaway
 
 _MEGABYTES = 500

@@ -7,7 +7,7 @@ from itertools import islice
 
 from benchmarks import _graders
 from benchmarks.harness import Figure, interleaved
-from callboard.local import open_files
+from callboard.processes import open_files
 
 _STREAMS = 2000
 _TRIAL = 2000  # jobs: long enough for every stream to be told its position

@@ -17,7 +17,7 @@ from flask.testing import FlaskClient
 from benchmarks import _records
 from benchmarks.harness import Figure, interleaved, timed
 from callboard.access import sessions
-from callboard.clock import utcnow
+from callboard.common.clock import utcnow
 from callboard.grading import summaries
 from callboard.local import servers
 from callboard.settings import Settings

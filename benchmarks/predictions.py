@@ -15,8 +15,8 @@ from tokenizers import Tokenizer
 
 from benchmarks import _bare
 from benchmarks.harness import Figure, interleaved, timed
+from callboard.formats.models import hub
 from callboard.local.system import System, throwaway
-from callboard.models import hub
 
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _SENTENCE = "the quick brown fox jumps over the lazy dog today"  # 12 tokens, with the two marks

@@ -2,9 +2,8 @@
 
 from celery.beat import Service
 
-from callboard import logs
-from callboard.pace import Pace
-from callboard.settings import Settings
+from callboard.settings import Settings, logs
+from callboard.settings.sweep_schedule import Pace
 from tasks.app import make_app
 from tasks.names import CONTROL_QUEUE, SWEEP
 

@@ -5,15 +5,14 @@ import threading
 
 from celery import Celery
 
-from callboard import logs
-from callboard.clock import utcnow
-from callboard.models.finalize import finalize
-from callboard.pace import Pace
-from callboard.settings import Settings
+from callboard.common.clock import utcnow
+from callboard.models.rollout.finalize import finalize
+from callboard.settings import Settings, logs
+from callboard.settings.sweep_schedule import Pace
 from callboard.store import Store, schema
 from callboard.store.outages import is_outage, log_outage
-from callboard.sweeps import SWEEPS
-from tasks import arrivals, discovery, submissions, webhooks
+from callboard.upkeep.sweeps import SWEEPS
+from tasks import discovery, submissions, transfers, webhooks
 from tasks.app import consume, make_app
 from tasks.dispatch import Dispatcher
 from tasks.names import CONTROL_QUEUE, FINALIZE, FINALIZE_QUEUE, SWEEP
@@ -31,7 +30,7 @@ def main(settings: Settings) -> None:
     app = make_app(broker_url)
     dispatcher = Dispatcher.connect(broker_url)
     register_tasks(app, store, dispatcher)
-    arrivals.start(app, store, dispatcher)
+    transfers.start(app, store, dispatcher)
     discovery.start(store, dispatcher)
     webhooks.register(app, store)
     submissions.start(app, store, dispatcher)

@@ -6,8 +6,8 @@ import time
 
 from pymongo.errors import PyMongoError
 
-from callboard.clock import utcnow
-from callboard.errors import CallboardError
+from callboard.common.clock import utcnow
+from callboard.common.errors import CallboardError
 from callboard.fleet import discovery
 from callboard.fleet.discovery_script import ask, command_for
 from callboard.store import Store

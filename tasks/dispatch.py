@@ -10,7 +10,7 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import Redis, RedisError
 
-from callboard.messages import (
+from callboard.common.messages import (
     DeliveriesDue,
     JobChanged,
     Message,

@@ -18,7 +18,7 @@ from kombu.utils import json
 from marshmallow import EXCLUDE, Schema, fields
 from redis import RedisError
 
-from callboard.ids import random_id
+from callboard.common.ids import random_id
 from tasks.names import SETTLE_REPLICAS
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ and sweeps call the same `finalize`.
 from celery import Celery, chord
 from celery.canvas import Signature
 
-from callboard.messages import ModelStep
+from callboard.common.messages import ModelStep
 from tasks.names import FINALIZE, FINALIZE_QUEUE, SETTLE_REPLICAS, private_queue
 
 

@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 
 from redis import Redis, RedisError
 
-from callboard.messages import JobChanged
+from callboard.common.messages import JobChanged
 
 log = logging.getLogger(__name__)
 

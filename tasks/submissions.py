@@ -16,15 +16,15 @@ from kombu.message import Message
 from marshmallow import INCLUDE, Schema, fields
 from pymongo.errors import PyMongoError
 
-from callboard import limits, schemas
 from callboard.access import tokens
-from callboard.access.scopes import Scope
-from callboard.clock import utcnow
-from callboard.errors import CallboardError, Invalid, TooLarge, Unavailable
-from callboard.grading import runs
+from callboard.common import limits, schemas
+from callboard.common.clock import utcnow
+from callboard.common.errors import CallboardError, Invalid, TooLarge, Unavailable
+from callboard.common.strict_json import parse_json
+from callboard.jobs import runs
+from callboard.protocol.scopes import Scope
 from callboard.store import Store
 from callboard.store.outages import is_outage
-from callboard.strict_json import parse_json
 from tasks.dispatch import BROKER_ERRORS, Dispatcher
 from tasks.names import SUBMIT_QUEUE, SUBMIT_RUN
 

@@ -4,7 +4,7 @@ import threading
 
 from celery import Celery
 
-from callboard.clock import utcnow
+from callboard.common.clock import utcnow
 from callboard.store import Store
 from callboard.store.outages import despite_outage
 from callboard.webhooks import sending

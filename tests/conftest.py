@@ -12,7 +12,14 @@ from tests.support.grading import Board
 from web.app import create_app
 from web.context import Services
 
-pytest_plugins = ["tests.support.servers", "tests.support.podman", "tests.support.fleet"]
+pytest_plugins = [
+    "tests.support.command",
+    "tests.support.fleet",
+    "tests.support.homework",
+    "tests.support.podman",
+    "tests.support.runtimes",
+    "tests.support.servers",
+]
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

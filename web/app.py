@@ -3,7 +3,7 @@
 from flask import Flask
 from flask.json.provider import DefaultJSONProvider
 
-from callboard import limits
+from callboard.common import limits
 from web import dashboard, errors, health, inference, metrics, mlcommons, openai, v1, v2
 from web.context import Services
 from web.mlcommons import base as ml

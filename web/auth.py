@@ -7,9 +7,9 @@ from typing import Any
 from flask import g, request
 
 from callboard.access import tokens
-from callboard.access.scopes import COURSE_SCOPES, Scope
 from callboard.access.tokens import Caller
-from callboard.errors import Forbidden, Unauthorized
+from callboard.common.errors import Forbidden, Unauthorized
+from callboard.protocol.scopes import COURSE_SCOPES, Scope
 from web.context import View, store
 
 

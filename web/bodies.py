@@ -9,9 +9,9 @@ from typing import IO
 from flask import Response, request
 from werkzeug.exceptions import ClientDisconnected
 
-from callboard import limits
-from callboard.errors import Invalid, TooLarge
-from callboard.text import quoted
+from callboard.common import limits
+from callboard.common.errors import Invalid, TooLarge
+from callboard.common.text import quoted
 
 SMALL_BYTES = 64 * limits.KIB  # under every route's limit
 _PIECE_BYTES = 64 * limits.KIB

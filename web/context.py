@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from flask import Flask, current_app
 
-from callboard.broadway.shortcuts import Shortcuts
-from callboard.clock import utcnow
-from callboard.messages import Message, Outcome
+from callboard.common.clock import utcnow
+from callboard.common.messages import Message, Outcome
+from callboard.compat.broadway.shortcuts import Shortcuts
 from callboard.predictions.predictor import Predictor
 from callboard.store import Store
 from tasks.dispatch import Dispatcher

@@ -8,9 +8,9 @@ from flask import Flask, Response, request
 from redis import RedisError
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
-from callboard.errors import CallboardError, Overloaded, Unauthorized, Unavailable
+from callboard.common.errors import CallboardError, Overloaded, Unauthorized, Unavailable
+from callboard.common.text import quoted
 from callboard.store.outages import is_outage
-from callboard.text import quoted
 from web.bodies import discard_unread_after
 
 log = logging.getLogger(__name__)

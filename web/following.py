@@ -10,12 +10,12 @@ import threading
 import time
 from itertools import islice
 
-from callboard import limits
-from callboard.errors import Overloaded
-from callboard.grading import positions, progress
-from callboard.grading.progress import Progress
-from callboard.grading.states import JobState
-from callboard.messages import JobChanged
+from callboard.common import limits
+from callboard.common.errors import Overloaded
+from callboard.common.messages import JobChanged
+from callboard.jobs import positions, progress
+from callboard.jobs.progress import Progress
+from callboard.protocol.job_states import JobState
 from callboard.store import Doc, Store
 from web.hub import Hub
 

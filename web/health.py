@@ -7,7 +7,7 @@ from flask import Blueprint, Response, jsonify
 from pymongo.errors import PyMongoError
 from redis import RedisError
 
-from callboard.errors import Unavailable
+from callboard.common.errors import Unavailable
 from web.context import services
 from web.errors import with_retry_advice
 

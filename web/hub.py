@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 
 from redis import Redis, RedisError
 
-from callboard.messages import JobChanged
+from callboard.common.messages import JobChanged
 from tasks.notices import JOBS_CHANNEL, changes_in
 
 log = logging.getLogger(__name__)

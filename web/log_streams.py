@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from flask import Response, request
 
-from callboard import limits
-from callboard.errors import Overloaded
-from callboard.grading import jobs, live_logs
-from callboard.grading.live_logs import Place
-from callboard.grading.states import JobState
+from callboard.common import limits
+from callboard.common.errors import Overloaded
+from callboard.jobs import jobs, live_logs
+from callboard.jobs.live_logs import Place
+from callboard.protocol.job_states import JobState
 from web import event_streams
 from web.context import Services, services
 

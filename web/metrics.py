@@ -16,12 +16,12 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 from redis import RedisError
 
-from callboard.access.scopes import Scope
 from callboard.fleet import workers
-from callboard.grading import waits
+from callboard.jobs import waits
 from callboard.models import catalog
 from callboard.models.records import Model, ModelState
 from callboard.predictions import stats
+from callboard.protocol.scopes import Scope
 from callboard.status import readings, totals
 from web.auth import caller
 from web.context import now, services, store

@@ -14,10 +14,10 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 from gunicorn.glogging import Logger
 
-from callboard import limits, tether
-from callboard.errors import CallboardError
-from callboard.local import open_files
-from callboard.local.ports import url_of
+from callboard.common import limits
+from callboard.common.errors import CallboardError
+from callboard.processes import die_with_parent, open_files
+from callboard.processes.ports import url_of
 from web.process import Process
 
 log = logging.getLogger(__name__)
@@ -66,6 +66,6 @@ def serve(listener: socket.socket, processes: int) -> None:
         "limit_request_line": 8190,
         "control_socket_disable": True,
         "logger_class": _OurLogs,
-        "post_fork": lambda _arbiter, _worker: tether.die_with(master),
+        "post_fork": lambda _arbiter, _worker: die_with_parent.die_with(master),
     }
     _Server(options).run()

@@ -15,7 +15,7 @@ from wsproto import ConnectionType, WSConnection, events
 from wsproto.frame_protocol import CloseReason
 from wsproto.utilities import LocalProtocolError, RemoteProtocolError
 
-from callboard.errors import Invalid
+from callboard.common.errors import Invalid
 
 _READ_BYTES = 256 * 1024
 _GOODBYE_SECONDS = 5

@@ -8,10 +8,9 @@ import time
 from flask import Flask
 from pymongo.errors import PyMongoError
 
-from callboard import logs
-from callboard.clock import utcnow
+from callboard.common.clock import utcnow
 from callboard.fleet import liveness
-from callboard.settings import Settings
+from callboard.settings import Settings, logs
 from callboard.store import Store, schema
 from tasks.dispatch import Dispatcher
 from web import replies

@@ -10,11 +10,10 @@ from contextlib import suppress
 
 import psutil
 
-from callboard import broker, logs
 from callboard.client.transport import Json
-from callboard.errors import CallboardError, DuplicateWorker, StaleIncarnation, Unavailable
-from callboard.fleet.states import WorkerStatus
-from callboard.settings import Settings
+from callboard.common.errors import CallboardError, DuplicateWorker, StaleIncarnation, Unavailable
+from callboard.protocol.worker_states import WorkerStatus
+from callboard.settings import Settings, broker, logs
 from workers import link
 from workers.api import Api
 from workers.consumers import Consumers

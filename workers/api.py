@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from callboard.client.transport import Json, Transport, path
-from callboard.errors import StaleIncarnation
+from callboard.common.errors import StaleIncarnation
 from callboard.settings import Settings
 
 _REPORT_TIMEOUT_SECONDS = 60

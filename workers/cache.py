@@ -16,10 +16,10 @@ from typing import IO, Any
 
 from urllib3.exceptions import HTTPError
 
-from callboard import archives, limits
 from callboard.client.transport import Transport, path
-from callboard.errors import CallboardError, Invalid, Unavailable
-from callboard.text import quoted
+from callboard.common import archives, limits
+from callboard.common.errors import CallboardError, Invalid, Unavailable
+from callboard.common.text import quoted
 
 File = Mapping[str, Any]  # `id` and `sha256`, as `callboard.files.put` gives them
 

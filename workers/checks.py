@@ -9,11 +9,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from callboard import limits
 from callboard.client.transport import Json
-from callboard.fleet.abilities import FILES
-from callboard.fleet.states import DISK
-from callboard.grading.stages import BUBBLEWRAP, DOCKER
+from callboard.common import limits
+from callboard.protocol.abilities import FILES
+from callboard.protocol.stages import BUBBLEWRAP, DOCKER
+from callboard.protocol.worker_states import DISK
 from workers.cache import Cache
 from workers.host import Host
 from workers.sandbox import Probe, Sandbox

@@ -5,8 +5,7 @@ Its tasks only pass the word to the agent, so it can crash or be restarted with 
 
 import sys
 
-from callboard import logs
-from callboard.settings import Settings
+from callboard.settings import Settings, logs
 from tasks.app import consume, make_app
 from tasks.names import NUDGE, SETTLE_REPLICAS, TICKET
 from workers import link

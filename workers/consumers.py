@@ -1,7 +1,7 @@
 """The agent's two consumers: one for tickets, and one for the worker's private queue."""
 
+from callboard.processes.supervisor import Child, python_module
 from callboard.settings import environment_without_secrets, variable
-from callboard.supervisor import Child, python_module
 from tasks.names import pool_queue, private_queue
 
 # A load holds a thread until its replica is ready, and a nudge must not wait behind loads.

@@ -2,8 +2,8 @@
 
 import logging
 
-from callboard.errors import CallboardError
-from callboard.local import programs
+from callboard.common.errors import CallboardError
+from callboard.processes import programs
 from callboard.settings import Settings
 from workers.api import Api
 from workers.autograding import Grader

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from callboard.errors import Conflict
+from callboard.common.errors import Conflict
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from callboard.client.transport import Json
-from callboard.errors import Removed, Unavailable
-from callboard.grading.reports import Report
-from callboard.grading.stages import Stage
-from callboard.grading.states import Status
-from callboard.ids import digest
+from callboard.common.errors import Removed, Unavailable
+from callboard.common.ids import digest
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Status
+from callboard.protocol.stages import Stage
 from workers.autograding import Grader
 from workers.autograding.unpacking import unpack_bundle
 from workers.cache import FileCache

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from callboard import limits
-from callboard.errors import CallboardError, Invalid, TooLarge
-from callboard.models.records import Fault
-from callboard.models.reports import Held, HeldState, Order
+from callboard.common import limits
+from callboard.common.errors import CallboardError, Invalid, TooLarge
+from callboard.protocol.replica_reports import Fault, Held, HeldState, Order
 from workers.cache import FileCache
 from workers.serving.launch import State
 

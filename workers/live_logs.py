@@ -6,9 +6,9 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from callboard import limits
 from callboard.client.transport import Json
-from callboard.errors import CallboardError, Unavailable
+from callboard.common import limits
+from callboard.common.errors import CallboardError, Unavailable
 from workers.api import Api
 from workers.sandbox.output import OnOutput
 

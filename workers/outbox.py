@@ -6,11 +6,11 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from callboard import limits
 from callboard.client.transport import Json
-from callboard.errors import CallboardError, Invalid, LeaseLost, NotFound, TooLarge
-from callboard.grading.states import Status
-from callboard.text import cut_middle
+from callboard.common import limits
+from callboard.common.errors import CallboardError, Invalid, LeaseLost, NotFound, TooLarge
+from callboard.common.text import cut_middle
+from callboard.protocol.job_states import Status
 from workers.api import Api
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from callboard.client.transport import Json, Transport
-from callboard.grading.reports import Report
+from callboard.protocol.job_reports import Report
 from workers.autograding.local import local_grader, local_sandbox
 from workers.cache import FileCache
 from workers.jobs import JobRunner

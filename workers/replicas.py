@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from callboard.models.reports import STOP_GRACE, Held, HeldState, Order
+from callboard.protocol.replica_reports import STOP_GRACE, Held, HeldState, Order
 from workers.cache import File, FileCache
 from workers.kept_replica import KeptReplica
 

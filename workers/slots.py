@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable, Iterable
 
 from callboard.client.transport import Json
-from callboard.errors import CallboardError
-from callboard.grading.reports import Report
-from callboard.grading.states import Status
+from callboard.common.errors import CallboardError
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Status
 from workers.api import Api
 from workers.jobs import JobRunner
 from workers.outbox import Outbox

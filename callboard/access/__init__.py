@@ -1,1 +1,1 @@
-"""Who may do what: courses and tokens."""
+"""Who may do what: courses, their tokens, sign-in sessions and the audit record."""

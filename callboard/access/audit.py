@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from callboard import limits
 from callboard.access.tokens import Caller
-from callboard.errors import CallboardError, TimedOut, Unavailable
-from callboard.ids import time_ordered_id
+from callboard.common import limits
+from callboard.common.errors import CallboardError, TimedOut, Unavailable
+from callboard.common.ids import time_ordered_id
+from callboard.common.text import cut_middle
 from callboard.store import Store
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import cut_middle
 
 
 @contextmanager

@@ -5,12 +5,12 @@ from datetime import datetime
 from pymongo.errors import DuplicateKeyError
 
 from callboard.access import tokens
-from callboard.access.scopes import Scope
-from callboard.errors import Conflict, NotFound
-from callboard.ids import new_token
+from callboard.common.errors import Conflict, NotFound
+from callboard.common.ids import new_token
+from callboard.common.text import checked_name, quoted
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc, Store
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import checked_name, quoted
 
 
 def create(store: Store, name: str, *, now: datetime) -> tuple[Doc, str]:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from marshmallow import Schema, fields
 
-from callboard import limits, schemas
 from callboard.access import tokens
-from callboard.access.scopes import BROADWAY_SCOPES
-from callboard.decoding import decode
-from callboard.errors import Invalid, TooLarge
+from callboard.common import limits, schemas
+from callboard.common.decoding import decode
+from callboard.common.errors import Invalid, TooLarge
+from callboard.common.text import checked_name, quoted
+from callboard.protocol.scopes import BROADWAY_SCOPES
 from callboard.settings import TOKEN_FORM
 from callboard.store import Doc, Store
-from callboard.text import checked_name, quoted
 
 Courses = dict[str, dict[str, list[str]]]
 

@@ -3,13 +3,13 @@
 from datetime import datetime
 
 from callboard.access import courses, tokens
-from callboard.access.scopes import COURSE_SCOPES, Scope
 from callboard.access.tokens import Caller
-from callboard.errors import Invalid, NotFound
-from callboard.ids import new_token
+from callboard.common.errors import Invalid, NotFound
+from callboard.common.ids import new_token
+from callboard.common.text import quoted
+from callboard.protocol.scopes import COURSE_SCOPES, Scope
 from callboard.store import Doc, Store, within
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import quoted
 
 
 def create(

@@ -3,13 +3,13 @@
 import secrets
 from datetime import datetime, timedelta
 
-from callboard import limits
 from callboard.access import tokens
-from callboard.access.scopes import Scope
 from callboard.access.tokens import Caller
-from callboard.errors import Forbidden, Unauthorized
-from callboard.ids import digest
-from callboard.messages import Message
+from callboard.common import limits
+from callboard.common.errors import Forbidden, Unauthorized
+from callboard.common.ids import digest
+from callboard.common.messages import Message
+from callboard.protocol.scopes import Scope
 from callboard.store import Store
 
 

@@ -5,11 +5,11 @@ import hmac
 from dataclasses import dataclass
 from datetime import datetime
 
-from callboard.access.scopes import COURSE_SCOPES, Scope
-from callboard.errors import Forbidden, Unauthorized
-from callboard.ids import digest
+from callboard.common.errors import Forbidden, Unauthorized
+from callboard.common.ids import digest
+from callboard.common.text import quoted
+from callboard.protocol.scopes import COURSE_SCOPES, Scope
 from callboard.store import Doc, Store
-from callboard.text import quoted
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from callboard import __version__
-from callboard.errors import CallboardError
+from callboard.common.errors import CallboardError
 
 # name: (module in this package, its command, the line in `callboard --help`)
 _COMMANDS = {

@@ -6,11 +6,12 @@ from pathlib import Path
 import click
 
 from callboard.cli.options import WrongCall, with_settings
-from callboard.clock import utcnow
+from callboard.common.clock import utcnow
 from callboard.local import folder as data_folder
 from callboard.local import servers
 from callboard.settings import Settings
-from callboard.store import Store, backups
+from callboard.store import Store
+from callboard.upkeep import backups
 
 _dir_option = click.option(
     "--dir",

@@ -6,20 +6,20 @@ from pathlib import Path
 
 import click
 
-from callboard import archives
-from callboard.autograders import feedback
-from callboard.autograders.bundles import write_bundle
-from callboard.autograders.spec import Autograder
 from callboard.cli import grade_options
 from callboard.cli.grade_options import note
 from callboard.cli.output import cell, print_output
 from callboard.client.transport import Json
-from callboard.errors import Invalid
-from callboard.gradebooks.rosters import Student
-from callboard.grading.states import Status
-from callboard.submissions.classes import one_submission
-from callboard.submissions.downloads import as_one_file
-from callboard.wording import spell_points
+from callboard.common import archives
+from callboard.common.errors import Invalid
+from callboard.common.wording import spell_points
+from callboard.formats.autograders import feedback
+from callboard.formats.autograders.bundles import write_bundle
+from callboard.formats.autograders.spec import Autograder
+from callboard.formats.gradebooks.rosters import Student
+from callboard.formats.submissions.classes import one_submission
+from callboard.formats.submissions.downloads import as_one_file
+from callboard.protocol.job_states import Status
 from workers.autograding.local import kept, local_run
 
 

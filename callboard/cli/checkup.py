@@ -11,13 +11,13 @@ from pathlib import Path
 import urllib3
 from redis import RedisError, ResponseError
 
-from callboard import limits
 from callboard.client import CallboardError, Client, Conflict, Forbidden
 from callboard.client.transport import connections
-from callboard.grading.stages import BUBBLEWRAP, DOCKER
-from callboard.local import programs
+from callboard.common import limits
+from callboard.processes import programs
+from callboard.protocol.stages import BUBBLEWRAP, DOCKER
 from callboard.settings import Settings
-from callboard.store import Store, formats
+from callboard.store import Store, migrations
 from tasks.app import connect_redis
 from workers.sandbox import Sandbox
 
@@ -93,7 +93,7 @@ def _mongodb(settings: Settings) -> Iterator[Finding]:
     try:
         with Store.opened(settings) as store:
             version = store.db.client.server_info()["version"]
-            formats.check(store)
+            migrations.check(store)
     except Conflict as error:
         yield Finding("format", Verdict.PROBLEM, *str(error).split("; ", 1))
     except CallboardError as error:

@@ -9,12 +9,12 @@ from typing import Any
 import click
 
 from callboard.cli.output import table_lines
-from callboard.errors import CallboardError, Unavailable
-from callboard.grading.stages import BUBBLEWRAP
-from callboard.local import programs
+from callboard.common.errors import CallboardError, Unavailable
 from callboard.local.demo import HEARTBEAT_INTERVAL, Demo
-from callboard.local.interrupts import raise_on_stop_signals
 from callboard.local.system import throwaway
+from callboard.processes import programs
+from callboard.processes.interrupts import raise_on_stop_signals
+from callboard.protocol.stages import BUBBLEWRAP
 from workers.sandbox import Sandbox
 from workers.sandbox.bwrap_command import SYSTEM_PATH
 

@@ -9,7 +9,7 @@ from callboard.cli.options import json_option, with_settings
 from callboard.cli.output import print_fields, print_json, print_output, print_table
 from callboard.client.jobs import Evidence, Jobs
 from callboard.client.transport import Json, Transport
-from callboard.grading.states import Status
+from callboard.protocol.job_states import Status
 from callboard.settings import Settings
 
 _LOG_LINES_SHOWN = 20

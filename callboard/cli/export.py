@@ -9,9 +9,9 @@ from callboard.cli.grade_options import Destinations, note
 from callboard.cli.options import json_option, with_client
 from callboard.cli.output import print_rows
 from callboard.client import Client
-from callboard.gradebooks.lines import Line
-from callboard.grading.states import RunState
-from callboard.text import listed
+from callboard.common.text import listed
+from callboard.formats.gradebooks.lines import Line
+from callboard.protocol.job_states import RunState
 
 
 @click.command()

@@ -11,9 +11,6 @@ from typing import IO, Any
 import click
 from tqdm import tqdm
 
-from callboard.autograders import feedback
-from callboard.autograders.bundles import write_bundle
-from callboard.autograders.spec import Autograder
 from callboard.cli import grade_options, grade_output
 from callboard.cli.grade_options import Destinations, note
 from callboard.cli.options import WrongCall, json_option, with_settings
@@ -21,12 +18,15 @@ from callboard.cli.output import print_json, print_rows
 from callboard.cli.run_progress import wait_with_progress
 from callboard.client import Client
 from callboard.client.transport import Json
-from callboard.gradebooks.rosters import Roster
-from callboard.grading.states import JobState, Status
+from callboard.common.text import listed
+from callboard.formats.autograders import feedback
+from callboard.formats.autograders.bundles import write_bundle
+from callboard.formats.autograders.spec import Autograder
+from callboard.formats.gradebooks.rosters import Roster
+from callboard.formats.submissions.classes import Class, open_class
+from callboard.formats.submissions.matching import Fit
+from callboard.protocol.job_states import JobState, Status
 from callboard.settings import Settings
-from callboard.submissions.classes import Class, open_class
-from callboard.submissions.matching import Fit
-from callboard.text import listed
 
 _SAYS_NOTHING = ("autograder", "autograde", "grader", "source", "tests")
 

@@ -9,19 +9,19 @@ from typing import IO, Any, cast
 
 import click
 
-from callboard import limits, schemas
-from callboard.autograders.bundles import read_bundle
-from callboard.autograders.manifest import OverridesSchema
-from callboard.autograders.spec import Autograder
 from callboard.cli.options import Command, WrongCall
 from callboard.cli.output import cell
 from callboard.client.transport import Json
-from callboard.errors import Invalid
-from callboard.gradebooks.exports import Gradebook, plain_csv
-from callboard.gradebooks.lines import Line
-from callboard.gradebooks.rosters import Roster, read_roster
-from callboard.submissions.layouts import ARCHIVE_SUFFIX
-from callboard.text import listed
+from callboard.common import limits, schemas
+from callboard.common.errors import Invalid
+from callboard.common.text import listed
+from callboard.formats.autograders.bundles import read_bundle
+from callboard.formats.autograders.manifest import OverridesSchema
+from callboard.formats.autograders.spec import Autograder
+from callboard.formats.gradebooks.exports import Gradebook, plain_csv
+from callboard.formats.gradebooks.lines import Line
+from callboard.formats.gradebooks.rosters import Roster, read_roster
+from callboard.formats.submissions.layouts import ARCHIVE_SUFFIX
 
 EXISTING = click.Path(exists=True, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)

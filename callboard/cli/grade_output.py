@@ -13,14 +13,14 @@ from pathlib import Path
 
 import click
 
-from callboard.autograders import feedback
-from callboard.autograders.spec import Autograder
 from callboard.cli.output import cell
 from callboard.client.transport import Json
-from callboard.clock import utcnow
+from callboard.common.clock import utcnow
+from callboard.common.wording import counted, spell_points
+from callboard.formats.autograders import feedback
+from callboard.formats.autograders.spec import Autograder
 from callboard.grading.histograms import Bin, histogram
-from callboard.grading.states import Status
-from callboard.wording import counted, spell_points
+from callboard.protocol.job_states import Status
 
 _BAR_WIDTH = 40
 _MOST_NAMED = 12

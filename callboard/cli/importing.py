@@ -5,9 +5,9 @@ import click
 
 from callboard.cli.options import json_option, with_settings
 from callboard.cli.output import cell, print_json, print_table
-from callboard.clock import utcnow
-from callboard.errors import Unavailable
-from callboard.importing.tally import KINDS, Note, Tally
+from callboard.common.clock import utcnow
+from callboard.common.errors import Unavailable
+from callboard.compat.broadway.importing.tally import KINDS, Note, Tally
 from callboard.settings import Settings
 
 _IDS_SHOWN = 3
@@ -72,8 +72,8 @@ def _copy(
     from pymongo.errors import PyMongoError
     from tqdm import tqdm
 
-    from callboard.importing.broadway import copy
-    from callboard.importing.source import Source, briefly
+    from callboard.compat.broadway.importing.broadway import copy
+    from callboard.compat.broadway.importing.source import Source, briefly
     from callboard.store import Store, schema
 
     origin = Source.connect(url, database, logs)

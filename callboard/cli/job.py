@@ -15,7 +15,7 @@ from callboard.cli.output import (
 )
 from callboard.client import Client, Forbidden, NotFound
 from callboard.client.jobs import JobSummary
-from callboard.grading.states import JobState, Status
+from callboard.protocol.job_states import JobState, Status
 
 
 @click.group()

@@ -8,9 +8,9 @@ from callboard.cli.model_deploy import COUNT, deploy, rollback, scale, undeploy
 from callboard.cli.options import Seconds, WrongCall, json_option, size, with_client
 from callboard.cli.output import print_fields, print_json, print_rows, print_table
 from callboard.client import Client
-from callboard.errors import Invalid
-from callboard.limits import PREDICT_SECONDS, spell_bytes
-from callboard.strict_json import parse_json
+from callboard.common.errors import Invalid
+from callboard.common.limits import PREDICT_SECONDS, spell_bytes
+from callboard.common.strict_json import parse_json
 
 
 @click.group()
@@ -156,7 +156,7 @@ def predict(
     if file and given != "-":
         raise WrongCall("give INPUT or --file, not both")
     if given == "-":
-        from callboard.decoding import decode  # slow to import
+        from callboard.common.decoding import decode  # slow to import
 
         if not file and sys.stdin.isatty():
             raise WrongCall("give INPUT, --file, or the input on standard input")

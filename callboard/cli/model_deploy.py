@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from callboard import limits
 from callboard.cli.options import Command, Seconds, WrongCall, json_option, parse_pairs, with_client
 from callboard.cli.output import cell, print_json, print_table
 from callboard.client import Client
 from callboard.client.models import Model
-from callboard.errors import Invalid
-from callboard.models.wanted import RolloutPace
+from callboard.common import limits
+from callboard.common.errors import Invalid
+from callboard.models.desired_state import RolloutPace
 
 COUNT = click.IntRange(min=1)
 

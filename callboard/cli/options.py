@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from callboard.errors import Invalid
+from callboard.common.errors import Invalid
 from callboard.settings import Settings, flag, variable
 
 Command = Callable[..., Any]
@@ -90,7 +90,7 @@ class WrongCall(click.ClickException):
 
 def size(text: str) -> int:
     """The type of an option that takes bytes as `512m` or `2g`."""
-    from callboard.grading.stages import parse_size  # slow to import
+    from callboard.protocol.stages import parse_size  # slow to import
 
     return parse_size(text)
 
@@ -125,7 +125,7 @@ class JsonFile(click.File):
         super().__init__("rb")
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        from callboard.decoding import decode
+        from callboard.common.decoding import decode
 
         try:
             return json.loads(decode(super().convert(value, param, ctx).read(), value))

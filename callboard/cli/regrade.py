@@ -9,8 +9,8 @@ from callboard.cli.output import print_json, print_rows, print_table
 from callboard.cli.run_progress import check_complete, print_run, wait_with_progress
 from callboard.client import Client
 from callboard.client.regrades import Change, SelectedWork, Verdict
-from callboard.grading.states import RAN_WELL, Status, Version
-from callboard.wording import spell_points
+from callboard.common.wording import spell_points
+from callboard.protocol.job_states import RAN_WELL, Status, Version
 
 
 @click.command()

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import click
 
-from callboard import logs
 from callboard.cli.options import LOG_SETTINGS, SERVER_SETTINGS, WrongCall, with_settings
-from callboard.errors import Invalid
+from callboard.common.errors import Invalid
 from callboard.fleet import discovery_script
-from callboard.local import ports
-from callboard.local.interrupts import raise_on_stop_signals
 from callboard.local.preparing import prepare_database
-from callboard.settings import DEFAULT_PORT, Settings
+from callboard.processes import ports
+from callboard.processes.interrupts import raise_on_stop_signals
+from callboard.settings import DEFAULT_PORT, Settings, logs
 
 host_option = click.option(
     "--host", default="127.0.0.1", show_default=True, help="The address to listen on."

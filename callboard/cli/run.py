@@ -9,7 +9,7 @@ from callboard.cli.regrade import changes, regrade
 from callboard.cli.run_progress import COLUMNS, check_complete, print_run, wait_with_progress
 from callboard.client import Client
 from callboard.client.runs import Run
-from callboard.grading.states import Priority, RunState
+from callboard.protocol.job_states import Priority, RunState
 
 
 @click.group()

@@ -6,7 +6,7 @@ from tqdm import tqdm
 from callboard.cli.output import print_record
 from callboard.client import Client
 from callboard.client.runs import Run
-from callboard.grading.states import RunState
+from callboard.protocol.job_states import RunState
 
 COLUMNS = ["id", "course", "assignment", "state", "students", "created_at"]
 

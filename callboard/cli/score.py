@@ -7,7 +7,7 @@ from callboard.cli.output import print_fields, print_json, print_table
 from callboard.client import Client, NotFound
 from callboard.client.grades import Override
 from callboard.client.jobs import JobSummary
-from callboard.text import quoted
+from callboard.common.text import quoted
 
 _OVERRIDE = ["at", "by", "score", "reason"]
 _reason = click.option("--reason", required=True, metavar="TEXT", help="Kept, and exported.")

@@ -11,7 +11,7 @@ from callboard.cli.options import json_option, with_client
 from callboard.cli.output import cell, print_json
 from callboard.client import Client, TimedOut, Unavailable
 from callboard.client.status import Status
-from callboard.wording import counted, spell_wait
+from callboard.common.wording import counted, spell_wait
 
 _WATCH_SECONDS = 2
 _BARS = "▁▂▃▄▅▆▇█"

@@ -2,10 +2,10 @@ from itertools import islice
 
 import click
 
-from callboard.access.scopes import Scope
 from callboard.cli.options import json_option, limit_option, with_client
 from callboard.cli.output import print_record, print_rows
 from callboard.client import Client
+from callboard.protocol.scopes import Scope
 
 
 @click.group()

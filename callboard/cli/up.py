@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
-from callboard import limits, logs
 from callboard.cli.options import SERVER_SETTINGS, with_settings
 from callboard.cli.roles import check_discovery_script, courses_option, host_option, port_option
+from callboard.common import limits
 from callboard.local import folder as data_folder
-from callboard.local.interrupts import raise_on_stop_signals
 from callboard.local.system import System
-from callboard.settings import Settings
+from callboard.processes.interrupts import raise_on_stop_signals
+from callboard.settings import Settings, logs
 
 _TEND_SECONDS = 0.1
 _DRAIN_SECONDS = 3  # on stopping, workers hand their jobs back well before they would be killed

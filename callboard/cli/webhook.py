@@ -5,7 +5,7 @@ import click
 from callboard.cli.options import json_option, limit_option, with_client
 from callboard.cli.output import print_record, print_rows
 from callboard.client import Client
-from callboard.webhooks.states import DeliveryState, Event
+from callboard.protocol.webhook_states import DeliveryState, Event
 
 _COLUMNS = ["id", "course", "url", "events"]
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-from callboard import hostfile, limits
 from callboard.cli.options import (
     Seconds,
     WrongCall,
@@ -17,8 +16,9 @@ from callboard.cli.options import (
 from callboard.cli.output import Row, cell, print_fields, print_json, print_rows, print_table
 from callboard.client import Client
 from callboard.client.workers import Comparison, Tally, Worker
+from callboard.common import hostfile, limits
+from callboard.common.text import checked_name
 from callboard.settings import Settings
-from callboard.text import checked_name
 
 _COLUMNS = ["id", "hostname", "alive", "status", "failures", "slots", "labels", "note"]
 _FIELDS = [

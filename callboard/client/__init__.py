@@ -21,7 +21,7 @@ from callboard.client.tokens import Audit, Tokens
 from callboard.client.transport import Transport
 from callboard.client.webhooks import Webhooks
 from callboard.client.workers import Workers
-from callboard.errors import (
+from callboard.common.errors import (
     CallboardError,
     Conflict,
     DeployFailed,

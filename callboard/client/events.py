@@ -10,7 +10,7 @@ from urllib3.exceptions import HTTPError
 
 from callboard.client.transport import Json, Transport
 from callboard.client.waiting import OUTAGE_SECONDS
-from callboard.errors import Unavailable
+from callboard.common.errors import Unavailable
 
 _RECONNECT_SECONDS = 0.5
 

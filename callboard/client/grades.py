@@ -3,7 +3,7 @@ from typing import TypedDict, cast
 
 from callboard.client.submissions import assignment_path
 from callboard.client.transport import Json, Transport, path
-from callboard.gradebooks.lines import Line
+from callboard.formats.gradebooks.lines import Line
 
 
 class Grade(Line):

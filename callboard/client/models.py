@@ -5,8 +5,8 @@ from typing import Any, TypedDict, cast
 
 from callboard.client.transport import UPLOAD_SECONDS, Json, Transport, encode, path
 from callboard.client.waiting import poll
-from callboard.errors import Conflict, DeployFailed
-from callboard.text import checked_name, quoted
+from callboard.common.errors import Conflict, DeployFailed
+from callboard.common.text import checked_name, quoted
 
 
 class Version(TypedDict):
@@ -74,7 +74,7 @@ class Models:
 
         `options` are those of `callboard model add`, such as `pooling="cls"`.
         """
-        from callboard.models import package  # only this call needs the archive libraries
+        from callboard.formats.models import package  # only this call needs the archive libraries
 
         checked_name("model", name)
         with package.pack(os.fspath(source), options) as packed, packed.open("rb") as body:

@@ -31,7 +31,9 @@ class Submissions:
 
         `overrides` are `max_score`, `due`, `counts`, `image`, `timeout` and `memory`.
         """
-        from callboard.autograders.bundles import write_bundle  # loads the archive libraries
+        from callboard.formats.autograders.bundles import (
+            write_bundle,  # loads the archive libraries
+        )
 
         with tempfile.TemporaryFile() as bundle:
             write_bundle(Path(autograder), bundle)
@@ -50,7 +52,9 @@ class Submissions:
         idempotency_key: str | None = None,
     ) -> JobSummary:
         """Grade one student's file, zip or folder. Gives its job."""
-        from callboard.submissions.downloads import as_one_file  # loads the archive libraries
+        from callboard.formats.submissions.downloads import (
+            as_one_file,  # loads the archive libraries
+        )
 
         query = {"student": student, "name": name, "email": email}
         query["idempotency_key"] = idempotency_key or uuid.uuid4().hex

@@ -10,8 +10,8 @@ from urllib.parse import quote, urlencode
 import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError
 
-from callboard.errors import CallboardError, Invalid, NotFound, TooLarge, Unavailable
-from callboard.text import quoted
+from callboard.common.errors import CallboardError, Invalid, NotFound, TooLarge, Unavailable
+from callboard.common.text import quoted
 
 Json: TypeAlias = dict[str, Any]
 

@@ -2,7 +2,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from callboard.errors import TimedOut, Unavailable
+from callboard.common.errors import TimedOut, Unavailable
 
 T = TypeVar("T")
 

@@ -3,11 +3,11 @@
 from datetime import datetime, timedelta
 from functools import partial
 
-from callboard.fleet import standing, workers
+from callboard.common.hostfile import Hosts
+from callboard.common.messages import Message
+from callboard.fleet import health_updates, workers
 from callboard.fleet.health import UNLISTED, Health
-from callboard.fleet.states import Event
-from callboard.hostfile import Hosts
-from callboard.messages import Message
+from callboard.protocol.worker_states import Event
 from callboard.store import Store
 
 
@@ -26,7 +26,7 @@ def follow(store: Store, hosts: Hosts, *, now: datetime) -> list[Message]:
             edit = partial(_list, listed[worker["hostname"]], now)
         else:
             edit = partial(_drop, deadline, now)
-        messages += standing.change(store, worker, edit, now=now).messages
+        messages += health_updates.change(store, worker, edit, now=now).messages
     return messages
 
 

@@ -11,12 +11,12 @@ import time
 from pathlib import Path
 from typing import IO
 
-from callboard import hostfile, limits
-from callboard.decoding import decode
-from callboard.errors import Invalid, TimedOut, TooLarge
+from callboard.common import hostfile, limits
+from callboard.common.decoding import decode
+from callboard.common.errors import Invalid, TimedOut, TooLarge
+from callboard.common.text import quoted
+from callboard.processes.supervisor import dying_with_parent
 from callboard.settings import environment_without_secrets
-from callboard.supervisor import tethered
-from callboard.text import quoted
 
 _WATCH_SECONDS = 0.1
 _COMPLAINT_BYTES = 300
@@ -46,7 +46,7 @@ def ask(command: list[str], timeout: float = limits.DISCOVERY_SECONDS) -> hostfi
 def _run(command: list[str], out: IO[bytes], err: IO[bytes], timeout: float) -> int:
     give_up_at = time.monotonic() + timeout
     with subprocess.Popen(
-        tethered(command),
+        dying_with_parent(command),
         stdin=subprocess.DEVNULL,
         stdout=out,
         stderr=err,

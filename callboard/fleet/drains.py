@@ -2,13 +2,13 @@
 
 from datetime import datetime, timedelta
 
-from callboard.errors import Conflict
-from callboard.fleet import standing
+from callboard.common.errors import Conflict
+from callboard.common.messages import Outcome
+from callboard.common.text import quoted
+from callboard.fleet import health_updates
 from callboard.fleet.health import Drain, Health
-from callboard.fleet.states import Event
-from callboard.messages import Outcome
+from callboard.protocol.worker_states import Event
 from callboard.store import Doc, Store
-from callboard.text import quoted
 
 
 def begin(
@@ -33,7 +33,7 @@ def begin(
         left = max(0, (deadline - now).total_seconds())
         health.note(Event.DRAINING, f"{health.reason}; its jobs have {left:.0f} s", now)
 
-    return standing.change(store, worker, edit, now=now)
+    return health_updates.change(store, worker, edit, now=now)
 
 
 def resume(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc]:
@@ -48,7 +48,7 @@ def resume(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc]:
         if health.listed is False:
             health.listed = health.listed_slots = None
 
-    return standing.change(store, worker, edit, now=now)
+    return health_updates.change(store, worker, edit, now=now)
 
 
 def seconds_left(worker: Doc, now: datetime) -> float | None:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
-from callboard import limits
-from callboard.documents import plain
+from callboard.common import limits
+from callboard.common.documents import plain
 from callboard.fleet import cooldown
-from callboard.fleet.states import DISK, Departure, Event, WorkerStatus
+from callboard.protocol.worker_states import DISK, Departure, Event, WorkerStatus
 from callboard.settings import CooldownRange
 
 UNLISTED = "the discovery script no longer lists its host"

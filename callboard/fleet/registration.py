@@ -8,14 +8,14 @@ from functools import partial
 from pymongo import ReturnDocument
 from pymongo.errors import DuplicateKeyError
 
-from callboard.errors import DuplicateWorker, Unavailable
-from callboard.fleet import liveness, standing, workers
-from callboard.fleet.abilities import from_labels, join
+from callboard.common.errors import DuplicateWorker, Unavailable
+from callboard.common.ids import digest, random_id
+from callboard.common.text import checked_name, quoted
+from callboard.fleet import health_updates, liveness, workers
 from callboard.fleet.health import Health, history_line
-from callboard.fleet.states import WHY_GONE, Departure, Event, Kind, WorkerStatus
-from callboard.ids import digest, random_id
+from callboard.protocol.abilities import from_labels, join
+from callboard.protocol.worker_states import WHY_GONE, Departure, Event, Kind, WorkerStatus
 from callboard.store import Doc, Store
-from callboard.text import checked_name, quoted
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,9 @@ def _with_key(store: Store, worker_id: str, offer: Offer) -> Doc | None:
 
 def _begin(store: Store, worker_id: str, offer: Offer, now: datetime) -> Doc | None:
     """A new incarnation, or `None` if one is alive."""
-    joined = standing.revised([history_line(Event.JOINED, f"from {offer.hostname}", now)], now)
+    joined = health_updates.revised(
+        [history_line(Event.JOINED, f"from {offer.hostname}", now)], now
+    )
     try:
         # A live id fails the filter, so the upsert collides with it: a race has one winner.
         return store.workers.find_one_and_update(
@@ -141,7 +143,7 @@ def revise_offer(
         still = workers.live(worker["_id"], worker["incarnation"])
         store.workers.update_one(still, {"$set": offered})
     edit = partial(Health.set_problems, problems=problems, now=now)
-    return standing.change(store, worker | offered, edit, now=now).value
+    return health_updates.change(store, worker | offered, edit, now=now).value
 
 
 def end(store: Store, worker: Doc, cause: Departure, *, now: datetime) -> bool:
@@ -161,9 +163,9 @@ def end(store: Store, worker: Doc, cause: Departure, *, now: datetime) -> bool:
     }
     # `check_at`, so that a sweep brings its health up to date if we get no further than this.
     gone = {"alive": False, "departure": departure, "check_at": now}
-    update = {"$set": gone, **standing.revised([history_line(cause, why, now)], now)}
+    update = {"$set": gone, **health_updates.revised([history_line(cause, why, now)], now)}
     if not store.workers.update_one(still, update).matched_count:
         return False
     log.info("worker.left", extra={"worker": worker["_id"], "cause": cause})
-    standing.change(store, workers.get(store, worker["_id"]), now=now)
+    health_updates.change(store, workers.get(store, worker["_id"]), now=now)
     return True

@@ -1,11 +1,11 @@
 """Reading workers' records. There is one document for each id, dead or alive."""
 
-from callboard.errors import NotFound, StaleIncarnation
-from callboard.fleet import abilities
-from callboard.fleet.states import WHY_GONE, Departure, WorkerStatus
+from callboard.common.errors import NotFound, StaleIncarnation
+from callboard.common.text import quoted
+from callboard.protocol import abilities
+from callboard.protocol.worker_states import WHY_GONE, Departure, WorkerStatus
 from callboard.store import Doc, Store
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import quoted
 
 # Matches the workers that may be given work.
 AVAILABLE = {"alive": True, "status": WorkerStatus.ACTIVE}

@@ -1,1 +1,1 @@
-"""Assignments, graded in runs of jobs; a job is tried in attempts of stages."""
+"""The gradebook: submissions, the grades that follow from them, overrides and regrades."""

@@ -2,14 +2,14 @@
 
 import hashlib
 
-from callboard import archives, files
-from callboard.documents import unpack
-from callboard.errors import Conflict, Invalid, NotFound, TooLarge
-from callboard.grading import jobs
-from callboard.grading.states import JobState
-from callboard.store import Doc, Store
-from callboard.submissions.records import BOUNDS
-from callboard.text import storable
+from callboard.common import archives
+from callboard.common.documents import unpack
+from callboard.common.errors import Conflict, Invalid, NotFound, TooLarge
+from callboard.common.text import storable
+from callboard.formats.submissions.records import BOUNDS
+from callboard.jobs import jobs
+from callboard.protocol.job_states import JobState
+from callboard.store import Doc, Store, files
 
 
 def of(store: Store, job: Doc) -> Doc:

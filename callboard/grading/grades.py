@@ -8,17 +8,19 @@ from datetime import datetime
 from functools import partial
 from typing import cast
 
-from callboard import limits
-from callboard.autograders import feedback
-from callboard.autograders.spec import Counts
-from callboard.documents import unpack
-from callboard.errors import Conflict, NotFound
-from callboard.gradebooks.lines import Line
-from callboard.grading import assignments, gradings, jobs, overrides, runs
-from callboard.grading.states import RAN_WELL, JobState, Phase, Status
+from callboard.common import limits
+from callboard.common.documents import unpack
+from callboard.common.errors import Conflict, NotFound
+from callboard.common.text import quoted
+from callboard.courses import assignments
+from callboard.formats.autograders import feedback
+from callboard.formats.autograders.spec import Counts
+from callboard.formats.gradebooks.lines import Line
+from callboard.grading import overrides, regrade_history
+from callboard.jobs import jobs, runs
+from callboard.protocol.job_states import RAN_WELL, JobState, Phase, Status
 from callboard.store import Doc, Store
 from callboard.store.paging import Cursor, Page, page_of_list
-from callboard.text import quoted
 
 _STUDENT = "submission.students.id"
 _BY_STUDENT = [("course", 1), ("assignment", 1), (_STUDENT, 1)]
@@ -34,8 +36,8 @@ def history(store: Store, course: str, assignment: str, student: str) -> list[Do
 
 def earlier_submissions(store: Store, course: str, assignment: str, student: str) -> list[Doc]:
     """As Gradescope's autograders expect them, which use them to limit attempts."""
-    works = gradings.by_work(history(store, course, assignment, student))
-    handed_in = list(filter(_has_work, map(gradings.standing, works)))
+    works = regrade_history.by_work(history(store, course, assignment, student))
+    handed_in = list(filter(_has_work, map(regrade_history.standing, works)))
     earlier = []
     for job in reversed(handed_in[: limits.EARLIER_SUBMISSIONS]):
         result = job.get("result") or {}
@@ -122,9 +124,9 @@ class _Grades:
         return _Span(after)
 
     def lines(self, span: _Span) -> list[Doc]:
-        works = gradings.by_work(self._jobs(span))
+        works = regrade_history.by_work(self._jobs(span))
         works.sort(key=partial(_precedence, self._best_counts))
-        lines = _last_lines(self._store, map(gradings.standing, works))
+        lines = _last_lines(self._store, map(regrade_history.standing, works))
         if self._run is None:
             named = self._course, self._assignment
             for whose, override in overrides.in_force(self._store, *named, span.condition).items():
@@ -147,7 +149,7 @@ class _Grades:
 
 def _precedence(best_counts: bool, work: list[Doc]) -> tuple[object, ...]:
     """By time of receipt, never of grading. Being absent or cancelled later takes nothing away."""
-    job = gradings.standing(work)
+    job = regrade_history.standing(work)
     score = job["result"]["score"] if best_counts else None
     was_tried = job["result"]["status"] != Status.CANCELLED
     received = job["submission"]["received_at"], work[0]["queued_at"]

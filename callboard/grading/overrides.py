@@ -2,13 +2,13 @@
 
 from datetime import datetime
 
-from callboard.errors import Conflict, NotFound
-from callboard.grading import assignments
-from callboard.grading.states import Status
-from callboard.ids import time_ordered_id
+from callboard.common.errors import Conflict, NotFound
+from callboard.common.ids import time_ordered_id
+from callboard.common.text import quoted
+from callboard.common.wording import spell_points
+from callboard.courses import assignments
+from callboard.protocol.job_states import Status
 from callboard.store import Doc, Store
-from callboard.text import quoted
-from callboard.wording import spell_points
 
 
 def decide(

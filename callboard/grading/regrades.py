@@ -6,17 +6,19 @@ from datetime import datetime
 from functools import cache, partial
 from itertools import groupby
 
-from callboard import limits
-from callboard.documents import pack, unpack
-from callboard.errors import Conflict, Invalid, TooLarge
-from callboard.grading import assignments, gradings, jobs, phases, runs, selecting
-from callboard.grading.selecting import Selected, Selection, Work
-from callboard.grading.states import JobState, Phase, Version
-from callboard.ids import digest
-from callboard.messages import Outcome
+from callboard.common import limits
+from callboard.common.documents import pack, unpack
+from callboard.common.errors import Conflict, Invalid, TooLarge
+from callboard.common.ids import digest
+from callboard.common.messages import Outcome
+from callboard.common.text import quoted
+from callboard.courses import assignments
+from callboard.grading import regrade_history, regrade_selection
+from callboard.grading.regrade_selection import Selected, Selection, Work
+from callboard.jobs import jobs, phases, runs
+from callboard.protocol.job_states import JobState, Phase, Version
 from callboard.store import Doc, Store, within
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import quoted
 
 _AROUND = (Phase.PRE, Phase.POST)
 
@@ -36,7 +38,7 @@ def start(
     # Sent again later, the request would select other work: its own results have come in.
     if run_id := _started_before(store, request.idempotency_key, fingerprint, courses):
         return Outcome(run_id, phases.advance(store, run_id, now=now))
-    selected = selecting.select(store, request.selection, courses)
+    selected = regrade_selection.select(store, request.selection, courses)
     if not selected.works:
         raise Conflict("no finished job matches the selection, so there is nothing to regrade")
     if len(selected.works) > limits.RUN_STUDENTS:
@@ -57,9 +59,9 @@ def preview(store: Store, selection: Selection, courses: list[str] | None) -> li
     return [
         {
             "students": jobs.student_ids(work.matched),
-            "before": _verdict(gradings.standing(work.gradings)),
+            "before": _verdict(regrade_history.standing(work.gradings)),
         }
-        for work in selecting.select(store, selection, courses).works
+        for work in regrade_selection.select(store, selection, courses).works
     ]
 
 
@@ -138,9 +140,9 @@ def _around(config: Doc, packed_sources: set[str]) -> dict[Phase, list[Doc]]:
 
 def _link(work: Work) -> Doc:
     return {
-        "first_job": gradings.first_job(work.matched),
-        "round": gradings.round_of(work.gradings[-1]) + 1,
-        "before": _verdict(gradings.standing(work.gradings)),
+        "first_job": regrade_history.first_job(work.matched),
+        "round": regrade_history.round_of(work.gradings[-1]) + 1,
+        "before": _verdict(regrade_history.standing(work.gradings)),
     }
 
 
@@ -148,7 +150,7 @@ def _change(job: Doc) -> Doc:
     before = job["regrade"]["before"]
     after = _verdict(job) if job["state"] == JobState.FINISHED else None
     differs = after is not None and {**before, "job": job["_id"]} != after
-    changed = differs and gradings.ran_well(job)
+    changed = differs and regrade_history.ran_well(job)
     return {"students": jobs.student_ids(job), "before": before, "after": after, "changed": changed}
 
 

@@ -2,10 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from callboard import files
-from callboard.grading import course_files
-from callboard.messages import Message
-from callboard.store import Store
+from callboard.common.messages import Message
+from callboard.courses import course_files
+from callboard.store import Store, files
 
 _LOGS_AT_ONCE = 5000
 _FILES_AT_ONCE = 500

@@ -7,11 +7,11 @@ from functools import lru_cache
 from statistics import fmean, median
 from typing import NamedTuple
 
-from callboard import limits
-from callboard.documents import unpack
+from callboard.common import limits
+from callboard.common.documents import unpack
 from callboard.grading import grades
 from callboard.grading.histograms import Bin, histogram
-from callboard.grading.states import JobState, Phase
+from callboard.protocol.job_states import JobState, Phase
 from callboard.store import Doc, Store
 
 _RUNS_KEPT = 32

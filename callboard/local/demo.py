@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import callboard
 from callboard.client.jobs import JobSummary
 from callboard.client.waiting import poll
-from callboard.errors import CallboardError
+from callboard.common.errors import CallboardError
 from callboard.local.system import System
 
 WORKERS = ("ash", "birch", "cedar")

@@ -7,8 +7,8 @@ import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from callboard.errors import Conflict
-from callboard.ids import new_token
+from callboard.common.errors import Conflict
+from callboard.common.ids import new_token
 from callboard.settings import variable
 
 ENV_SETTINGS = ("url", "token", "cluster_token", "mongodb_url", "broker_url")

@@ -6,7 +6,7 @@ A supervisor should stay small, and gunicorn's master must not import what geven
 import logging
 from pathlib import Path
 
-from callboard.clock import utcnow
+from callboard.common.clock import utcnow
 from callboard.settings import Settings
 
 log = logging.getLogger(__name__)

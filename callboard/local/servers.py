@@ -10,10 +10,10 @@ import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
-from callboard.errors import Conflict, Unavailable
-from callboard.local import open_files, programs
-from callboard.local.readiness import wait_until_ready
-from callboard.supervisor import Child
+from callboard.common.errors import Conflict, Unavailable
+from callboard.processes import open_files, programs
+from callboard.processes.readiness import wait_until_ready
+from callboard.processes.supervisor import Child
 
 # A socket's path has about 100 bytes, and must pass unharmed through URLs and `--bind_ip`.
 _FIT_FOR_SOCKETS = re.compile(r"[-\w./]{1,80}", re.ASCII)

@@ -12,14 +12,15 @@ from typing import Self
 import urllib3
 
 from callboard.client import Client
-from callboard.clock import utcnow
-from callboard.errors import Unavailable
-from callboard.local import ports, servers
+from callboard.common.clock import utcnow
+from callboard.common.errors import Unavailable
+from callboard.local import servers
 from callboard.local.folder import kept_token
 from callboard.local.preparing import prepare_database
-from callboard.local.readiness import wait_until_ready
+from callboard.processes import ports
+from callboard.processes.readiness import wait_until_ready
+from callboard.processes.supervisor import Child, python_module, stop_all
 from callboard.settings import Settings, variable
-from callboard.supervisor import Child, python_module, stop_all
 
 _NOT_FOR_WORKERS = {
     variable(name) for name in ("token", "mongodb_url", "broker_url", "worker_broker_url")

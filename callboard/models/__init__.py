@@ -1,1 +1,1 @@
-"""Models: their versions, where their replicas run, and how that changes."""
+"""A model's record and how to find it. `rollout` runs its replicas; `registry` has its versions."""

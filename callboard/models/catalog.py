@@ -1,10 +1,10 @@
 """Finding models."""
 
-from callboard.errors import NotFound
+from callboard.common.errors import NotFound
+from callboard.common.text import quoted
 from callboard.models.records import Model
 from callboard.store import Doc, Store
 from callboard.store.paging import Cursor
-from callboard.text import quoted
 
 _WITHOUT_HISTORY = {"history": False}
 

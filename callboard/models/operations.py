@@ -6,12 +6,12 @@ It decides nothing: its ending is read from the model and its history, and then 
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from callboard.errors import Conflict, NotFound
-from callboard.ids import time_ordered_id
-from callboard.messages import Message
+from callboard.common.errors import Conflict, NotFound
+from callboard.common.ids import time_ordered_id
+from callboard.common.messages import Message
+from callboard.common.text import quoted
 from callboard.models.records import Model, ModelState
 from callboard.store import Doc, Store
-from callboard.text import quoted
 
 KEPT_FOR = timedelta(days=7)
 

@@ -5,10 +5,11 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Self
 
-from callboard.documents import plain, unpack
-from callboard.errors import NotFound
-from callboard.models.wanted import Wanted
-from callboard.text import quoted
+from callboard.common.documents import plain, unpack
+from callboard.common.errors import NotFound
+from callboard.common.text import quoted
+from callboard.models.desired_state import Wanted
+from callboard.protocol.replica_reports import Fault
 
 
 class ModelState(StrEnum):
@@ -25,14 +26,6 @@ class ReplicaState(StrEnum):
     STARTING = "STARTING"
     READY = "READY"
     STOPPING = "STOPPING"
-
-
-class Fault(StrEnum):
-    """Whose failure it was. Only the version's can halt a rollout."""
-
-    VERSION = "version"  # its code or graph failed, hung or turned unhealthy
-    HOST = "host"  # the worker could not fetch or start it, or never reported
-    LOST = "lost"  # the worker died or left with it
 
 
 @dataclass

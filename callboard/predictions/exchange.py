@@ -17,10 +17,10 @@ from typing import NamedTuple
 from redis import ConnectionError as RedisConnectionError
 from redis import Redis, RedisError, ResponseError
 
-from callboard import limits
-from callboard.predictions import wire
-from callboard.predictions.link import Link
-from callboard.predictions.wire import Answer, Command, Request, Source
+from callboard.common import limits
+from callboard.protocol import prediction_wire as wire
+from callboard.protocol.prediction_wire import Answer, Command, Request, Source
+from callboard.protocol.redis_connection import Link
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,9 @@ from typing import NamedTuple
 from pymongo.errors import PyMongoError
 from redis import Redis, RedisError
 
-from callboard import limits
 from callboard.access import tokens
-from callboard.access.scopes import Scope
-from callboard.errors import (
+from callboard.common import limits
+from callboard.common.errors import (
     CallboardError,
     NotFound,
     Overloaded,
@@ -22,15 +21,17 @@ from callboard.errors import (
     TimedOut,
     Unavailable,
 )
+from callboard.common.text import quoted
 from callboard.models import catalog
-from callboard.predictions import stats, wire
-from callboard.predictions.audit import audit
+from callboard.predictions import stats
 from callboard.predictions.exchange import FULL, Exchange, Pending
+from callboard.predictions.lost_requests import audit
 from callboard.predictions.recent import Recent
 from callboard.predictions.routes import Route
-from callboard.predictions.wire import Answer, Form, Request, Source
+from callboard.protocol import prediction_wire as wire
+from callboard.protocol.prediction_wire import Answer, Form, Request, Source
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc, Store
-from callboard.text import quoted
 
 log = logging.getLogger(__name__)
 

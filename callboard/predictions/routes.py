@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
-from callboard.errors import Invalid, NotFound, NotServing
+from callboard.common.errors import Invalid, NotFound, NotServing
+from callboard.common.text import quoted
 from callboard.models.records import Model, Version
-from callboard.text import quoted
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from redis import Redis
 
-from callboard.predictions.wire import OK
+from callboard.protocol.prediction_wire import OK
 
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, math.inf)
 RECENT = 200

@@ -6,17 +6,18 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from itertools import islice
 
-from callboard import limits
-from callboard.fleet import liveness, privacy, workers
+from callboard.common import limits
+from callboard.common.wording import counted, spell_seconds, spell_wait
+from callboard.fleet import liveness, workers
 from callboard.fleet.health import Health
-from callboard.fleet.states import WHY_GONE, Departure, WorkerStatus
-from callboard.grading import queue
-from callboard.grading.states import Status
+from callboard.jobs import queue
 from callboard.models.records import ModelState
+from callboard.protocol.job_states import Status
+from callboard.protocol.worker_states import WHY_GONE, Departure, WorkerStatus
+from callboard.status import worker_privacy
 from callboard.status.minutes import HOUR, MINUTE, finished_between
 from callboard.status.readings import Reading
 from callboard.store import Doc, Store, within
-from callboard.wording import counted, spell_seconds, spell_wait
 
 LONG_WAIT_SECONDS = 600
 _SWEEPS_LATE_AFTER = timedelta(seconds=30)  # beyond two intervals
@@ -130,7 +131,7 @@ def _workers(store: Store, courses: list[str] | None, now: datetime) -> Iterator
         return f"was lost {ago} ago: {WHY_GONE[worker['departure']['cause']]}"
 
     def cooling(worker: Doc) -> str:
-        return f"is cooling down: {Health.of(privacy.as_told_to(courses, worker)).reason}"
+        return f"is cooling down: {Health.of(worker_privacy.as_told_to(courses, worker)).reason}"
 
     def flagged(worker: Doc) -> str:
         return f"may be faulty: {worker['health']['flag']}"

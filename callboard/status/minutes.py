@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from callboard.grading.states import JobState, Status
-from callboard.messages import Message
+from callboard.common.messages import Message
+from callboard.protocol.job_states import JobState, Status
 from callboard.status import readings
 from callboard.store import Doc, Store, count_by
 

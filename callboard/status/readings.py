@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from callboard import limits
-from callboard.grading import queue, waits
-from callboard.grading.leases import RUNNING
-from callboard.grading.states import JobState
-from callboard.grading.waits import Pool
+from callboard.common import limits
+from callboard.jobs import queue, waits
+from callboard.jobs.leases import RUNNING
+from callboard.jobs.waits import Pool
+from callboard.protocol.job_states import JobState
 from callboard.store import Doc, Store, count_by
 
 _KEPT = {"_id": "reading"}

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from callboard.grading.states import Status
-from callboard.messages import Message
+from callboard.common.messages import Message
+from callboard.protocol.job_states import Status
 from callboard.status.minutes import finished_between
 from callboard.store import Store
 

@@ -10,7 +10,7 @@ from pymongo.collection import Collection
 from pymongo.database import Database
 from pymongo.errors import BulkWriteError, ConfigurationError, PyMongoError
 
-from callboard.errors import Invalid, Unavailable
+from callboard.common.errors import Invalid, Unavailable
 from callboard.settings import Settings
 
 Doc: TypeAlias = dict[str, Any]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pymongo.collection import Collection
 
-from callboard.errors import Invalid
+from callboard.common.errors import Invalid
 from callboard.store import Doc
 
 

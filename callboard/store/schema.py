@@ -7,7 +7,7 @@ from pymongo import IndexModel
 from pymongo.errors import ConnectionFailure, OperationFailure
 
 from callboard.settings import Settings
-from callboard.store import Doc, Store, formats, unusable
+from callboard.store import Doc, Store, migrations, unusable
 from callboard.store.outages import is_outage, log_outage
 
 _RETRY_SECONDS = 0.5
@@ -101,7 +101,7 @@ INDEXES: dict[str, list[IndexModel]] = {
 
 def prepare(store: Store) -> None:
     """Make the database ready for this release. Any number of processes may do so at once."""
-    formats.bring_up_to_date(store)
+    migrations.bring_up_to_date(store)
     for collection, indexes in INDEXES.items():
         store.db[collection].create_indexes(indexes)
 

@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 
 from pymongo import ReturnDocument
 
-from callboard import limits
-from callboard.ids import digest
-from callboard.messages import DeliveriesDue, Message
+from callboard.common import limits
+from callboard.common.ids import digest
+from callboard.common.messages import DeliveriesDue, Message
+from callboard.common.text import cut_middle
+from callboard.protocol.webhook_states import DeliveryState, Event
 from callboard.store import Doc, Store
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import cut_middle
-from callboard.webhooks.states import DeliveryState, Event
 
 log = logging.getLogger(__name__)
 

@@ -4,16 +4,16 @@ import base64
 import secrets
 from datetime import datetime
 
-from callboard import limits
 from callboard.access import courses
-from callboard.errors import Conflict, NotFound
-from callboard.grading.states import UNFINISHED, RunState
-from callboard.ids import random_id
+from callboard.common import limits
+from callboard.common.errors import Conflict, NotFound
+from callboard.common.ids import random_id
+from callboard.common.text import quoted
+from callboard.protocol.job_states import UNFINISHED, RunState
+from callboard.protocol.webhook_states import Event
+from callboard.settings import webhook_addresses
 from callboard.store import Doc, Store, within
 from callboard.store.paging import Cursor, Page, page
-from callboard.text import quoted
-from callboard.webhooks import addresses
-from callboard.webhooks.states import Event
 
 SECRET_PREFIX = "whsec_"
 
@@ -24,7 +24,7 @@ ANNOUNCED = {"unannounced": False}
 
 def add(store: Store, course: str, url: str, events: list[Event], *, now: datetime) -> Doc:
     courses.get(store, course)
-    addresses.allowed(url, store.settings.webhook_hosts)
+    webhook_addresses.allowed(url, store.settings.webhook_hosts)
     if store.webhooks.count_documents({"course": course}) >= limits.COURSE_WEBHOOKS:
         raise Conflict(
             f"course {quoted(course)} has {limits.COURSE_WEBHOOKS} webhooks, which is the limit"

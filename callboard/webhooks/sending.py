@@ -10,11 +10,13 @@ from collections.abc import Callable
 from datetime import datetime
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
-from callboard import __version__, limits
-from callboard.errors import CallboardError
+from callboard import __version__
+from callboard.common import limits
+from callboard.common.errors import CallboardError
+from callboard.settings import webhook_addresses
+from callboard.settings.webhook_addresses import Address
 from callboard.store import Doc, Store
-from callboard.webhooks import addresses, deliveries, hooks
-from callboard.webhooks.addresses import Address
+from callboard.webhooks import deliveries, hooks
 
 
 def send_due(store: Store, hook_id: str, clock: Callable[[], datetime]) -> None:
@@ -31,7 +33,7 @@ def _try(store: Store, hook: Doc, delivery: Doc, now: datetime) -> str | None:
     """Why the receiver did not accept it, if it did not."""
     try:
         # Checked each time, since the operator may have withdrawn the host.
-        address = addresses.allowed(hook["url"], store.settings.webhook_hosts)
+        address = webhook_addresses.allowed(hook["url"], store.settings.webhook_hosts)
         status = _post(address, _headers(hook["secret"], delivery, now), delivery["body"].encode())
     except TimeoutError:
         return f"no answer within {limits.WEBHOOK_SECONDS:g} s"

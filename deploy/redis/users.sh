@@ -29,7 +29,7 @@ tasks="$tasks (+sadd +smembers ~_kombu.binding*.grade.* ~_kombu.binding*.worker.
 chords='(+evalsha +script|load +get +set +del +expire +exists +sismember +sadd'
 chords="$chords +zadd +zcount +zrange ~celery-taskset-meta-*)"
 chords="$chords (+lpush +llen +exists ~finalize) (+sadd +smembers ~_kombu.binding*.finalize)"
-# Take predictions, note which, and answer them. callboard/predictions/wire.py lists the keys.
+# Take predictions, note which, and answer them. The keys: callboard/protocol/prediction_wire.py.
 predictions='(+blmpop ~predict.*.any ~predict.*.v* ~predict.*.wake.*)'
 predictions="$predictions (+hset +hget +hdel +expire ~predict.*.held)"
 predictions="$predictions (+set +rpush +expire +del ~predict.*.alive.* ~predict.*.wake.*)"

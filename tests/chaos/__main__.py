@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 
-from callboard.local.interrupts import raise_on_stop_signals
+from callboard.processes.interrupts import raise_on_stop_signals
 from tests.chaos import faults, network
 from tests.chaos import history as saw
 from tests.chaos.checker import check

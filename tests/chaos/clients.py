@@ -9,7 +9,7 @@ from contextlib import suppress
 import urllib3
 
 from callboard.client import CallboardError, Client, Conflict, NotFound, Unavailable
-from callboard.ids import random_id
+from callboard.common.ids import random_id
 from tasks.app import make_app
 from tasks.dispatch import BROKER_ERRORS
 from tasks.names import SUBMIT_QUEUE, SUBMIT_RUN

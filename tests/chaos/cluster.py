@@ -7,8 +7,9 @@ from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
 from callboard.client import Client, Unavailable
-from callboard.ids import random_id
-from callboard.local import ports, servers
+from callboard.common.ids import random_id
+from callboard.local import servers
+from callboard.processes import ports
 from callboard.settings import variable
 from tasks.app import connect_redis
 from tests.chaos.network import HUB

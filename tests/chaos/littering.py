@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from redis import RedisError
 
-from callboard.predictions import wire
+from callboard.protocol import prediction_wire as wire
 from tasks import names
 from tasks.notices import JOBS_CHANNEL
 from tests.support.junk import JUNK, forged_replies, forged_requests, malformed, message

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from callboard.supervisor import Child
+from callboard.processes.supervisor import Child
 from tests.support.waiting import wait_until
 
 HUB = "192.0.2.1"

@@ -6,7 +6,7 @@ import time
 import traceback
 from contextlib import ExitStack, suppress
 
-from callboard.errors import CallboardError
+from callboard.common.errors import CallboardError
 from tests.chaos import history as saw
 from tests.chaos import remains
 from tests.chaos.clients import Clients, GaveUp

@@ -1,12 +1,12 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from callboard.supervisor import tethered
+from callboard.processes.supervisor import dying_with_parent
 from tests.chaos import faults, network
+from tests.support.paths import ROOT
 from tests.support.programs import cannot_run
 
 KINDS = list(faults.KINDS)
@@ -15,8 +15,8 @@ KINDS = list(faults.KINDS)
 @pytest.fixture(scope="module")
 def short_round():
     """In a process of its own, since as root it leaves this machine's network."""
-    command = tethered([sys.executable, "-m", "tests.chaos"])
-    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    command = dying_with_parent([sys.executable, "-m", "tests.chaos"])
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
 def injected(short_round):

@@ -3,21 +3,19 @@
 import shutil
 from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 
-from callboard.clock import utcnow
+from callboard.common.clock import utcnow
 from tests.chaos import history as saw
 from tests.chaos import remains
 from tests.chaos.checker import check
 from tests.chaos.clients import Clients
 from tests.support.fleet import HEARTBEAT_INTERVAL, Fleet
 from tests.support.jobs import processes_with
+from tests.support.paths import ROOT
 from tests.support.waiting import wait_until
 from workers.sandbox import cgroups
-
-SOURCE = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -25,7 +23,7 @@ def sabotaged(mongodb_server, tmp_path):
     @contextmanager
     def fleet_with(file, replacements):
         # The other packages run as they are.
-        shutil.copytree(SOURCE / "callboard", tmp_path / "callboard")
+        shutil.copytree(ROOT / "callboard", tmp_path / "callboard")
         code = (tmp_path / file).read_text()
         for old, new in replacements.items():
             assert code.count(old) == 1, f"{file} has changed; sabotage it in another way"
@@ -63,7 +61,7 @@ def test_without_the_lease_check_a_double_result_is_caught(sabotaged):
         "if held and (": 'job["lease"] = {"id": lease_id}\n    if (',
         ', "lease.id": attempt["lease"]}': "}",
     }
-    with sabotaged("callboard/grading/attempts.py", unchecked) as (fleet, clients):
+    with sabotaged("callboard/jobs/attempts.py", unchecked) as (fleet, clients):
         run = start_a_job_on_a(fleet, clients)
         fleet.kill("web")
         outbox = fleet.worker_folder("a") / "outbox"
@@ -80,7 +78,10 @@ def test_without_the_lease_check_a_double_result_is_caught(sabotaged):
 
 
 def test_without_the_sweep_of_silent_workers_stuck_work_is_caught(sabotaged):
-    with sabotaged("callboard/sweeps.py", {"presence.expire_silent,": ""}) as (fleet, clients):
+    with sabotaged("callboard/upkeep/sweeps.py", {"worker_lifecycle.expire_silent,": ""}) as (
+        fleet,
+        clients,
+    ):
         start_a_job_on_a(fleet, clients)
         fleet.kill("a")
         fleet.start_worker("b")
@@ -97,7 +98,7 @@ def test_without_the_sweep_of_silent_workers_stuck_work_is_caught(sabotaged):
 def test_a_reply_sent_before_its_write_is_caught(sabotaged):
     later = "__import__('threading').Timer(600, store.runs.insert_one, [run]).start()"
     write_behind = {"store.runs.insert_one(run)": later}
-    with sabotaged("callboard/grading/runs.py", write_behind) as (fleet, clients):
+    with sabotaged("callboard/jobs/runs.py", write_behind) as (fleet, clients):
         clients.submit_by_celery()
         fleet.kill("control")
 

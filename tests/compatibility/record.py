@@ -8,7 +8,8 @@ import json
 from pathlib import Path
 
 from callboard.local import servers
-from callboard.store import backups, formats, schema
+from callboard.store import migrations, schema
+from callboard.upkeep import backups
 from tests.compatibility import interface
 from tests.support import semester
 from tests.support.api import OPERATOR_TOKEN, client_with
@@ -48,5 +49,5 @@ def record_format(backup):
 if __name__ == "__main__":
     before = INTERFACE.read_text().splitlines() if INTERFACE.exists() else []
     INTERFACE.write_text("".join(f"{line}\n" for line in sorted({*before, *interface.lines()})))
-    if not (backup := HERE / f"format-{formats.FORMAT}.zip").exists():
+    if not (backup := HERE / f"format-{migrations.FORMAT}.zip").exists():
         record_format(backup)

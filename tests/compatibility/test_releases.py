@@ -6,8 +6,8 @@ from datetime import datetime
 
 import pytest
 
-from callboard import files
-from callboard.store import backups, formats
+from callboard.store import files, migrations
+from callboard.upkeep import backups
 from tests.compatibility import interface
 from tests.compatibility.record import HERE, INTERFACE
 from tests.support import semester
@@ -22,7 +22,7 @@ def test_every_released_route_command_flag_setting_and_method_is_still_there():
     assert set(INTERFACE.read_text().splitlines()) - interface.lines() == set()
 
 
-@pytest.fixture(params=range(1, formats.FORMAT + 1), ids="format {}".format)
+@pytest.fixture(params=range(1, migrations.FORMAT + 1), ids="format {}".format)
 def released(request, mongodb_server, clock):
     """A store restored from that format's backup, and what its release said of it."""
     backup = HERE / f"format-{request.param}.zip"

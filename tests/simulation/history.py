@@ -8,14 +8,14 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from callboard.access import courses
-from callboard.broadway.shortcuts import Shortcuts
+from callboard.common.messages import DeliveriesDue, ModelArrival, ModelStep, Nudge, Tickets
+from callboard.compat.broadway.shortcuts import Shortcuts
+from callboard.courses import assignments
 from callboard.fleet import liveness
-from callboard.grading import assignments
-from callboard.messages import DeliveriesDue, ModelArrival, ModelStep, Nudge, Tickets
-from callboard.models import arrivals, versions
-from callboard.models.finalize import finalize
-from callboard.pace import Pace
-from callboard.sweeps import SWEEPS
+from callboard.models.registry import transfers, versions
+from callboard.models.rollout.finalize import finalize
+from callboard.settings.sweep_schedule import Pace
+from callboard.upkeep.sweeps import SWEEPS
 from callboard.webhooks import sending
 from tests.simulation import memory, settling
 from tests.simulation.hosts import Grader, Host
@@ -197,7 +197,7 @@ class History:
             case ModelArrival(version):
                 world.perform(
                     "receive",
-                    lambda _: world.send(arrivals.receive(store, version, lambda: world.now)),
+                    lambda _: world.send(transfers.receive(store, version, lambda: world.now)),
                 )
             case DeliveriesDue(hook):
                 world.perform("post", lambda _: sending.send_due(store, hook, lambda: world.now))

@@ -1,18 +1,18 @@
 """Make-believe workers. They keep to the protocol as the agent and Broadway's grader do."""
 
-from callboard import presence
-from callboard.broadway import graders
-from callboard.documents import unpack
-from callboard.errors import CallboardError, DuplicateWorker, StaleIncarnation
+from callboard.common.documents import unpack
+from callboard.common.errors import CallboardError, DuplicateWorker, StaleIncarnation
+from callboard.common.messages import Outcome
+from callboard.compat.broadway import graders
 from callboard.fleet import workers
 from callboard.fleet.registration import Offer
-from callboard.fleet.states import DISK, Departure, Kind
-from callboard.grading import attempts, jobs
-from callboard.grading.reports import Report
-from callboard.grading.states import Status
-from callboard.messages import Outcome
-from callboard.models.reports import HeldState
-from callboard.presence import Heartbeat
+from callboard.jobs import attempts, jobs
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Status
+from callboard.protocol.replica_reports import HeldState
+from callboard.protocol.worker_states import DISK, Departure, Kind
+from callboard.upkeep import worker_lifecycle
+from callboard.upkeep.worker_lifecycle import Heartbeat
 from tests.simulation.promises import Broken
 from tests.simulation.world import NO_ANSWER, SETTINGS
 
@@ -144,7 +144,9 @@ class Host(Machine):
 
         def route(now):
             try:
-                return self.promises.joined(presence.join(self.store, self.id, offer, now=now))
+                return self.promises.joined(
+                    worker_lifecycle.join(self.store, self.id, offer, now=now)
+                )
             except DuplicateWorker:
                 raise Broken(4, f"{self.id} was refused its own id") from None
 
@@ -160,7 +162,7 @@ class Host(Machine):
 
         def route(now):
             worker = workers.current(self.store, self.id, incarnation)
-            messages = presence.leave(self.store, worker, Departure.SIGNED_OFF, now=now)
+            messages = worker_lifecycle.leave(self.store, worker, Departure.SIGNED_OFF, now=now)
             self.promises.signed_off(self.id, incarnation)
             return Outcome(None, messages)
 
@@ -178,7 +180,7 @@ class Host(Machine):
         )
 
         def route(now):
-            outcome = presence.heartbeat(self.store, self.id, beat, now=now)
+            outcome = worker_lifecycle.heartbeat(self.store, self.id, beat, now=now)
             return self.promises.answered_heartbeat(beat, outcome)
 
         def hear(reply):

@@ -3,18 +3,21 @@
 import io
 import zipfile
 
-from callboard import presence
-from callboard.grading import cancelling, jobs, regrades, runs
+from callboard.common.messages import Outcome
+from callboard.grading import regrades
+from callboard.grading.regrade_selection import Selection
 from callboard.grading.regrades import RegradeRequest
-from callboard.grading.runs import RunRequest
-from callboard.grading.selecting import Selection
-from callboard.grading.states import Priority, Version
-from callboard.messages import Outcome
-from callboard.models import arrivals, catalog, deploys, undeploys, versions
-from callboard.models.arrivals import Origin
-from callboard.models.wanted import Placement, RolloutPace
+from callboard.jobs import cancelling, jobs, runs
+from callboard.jobs.runs import RunRequest
+from callboard.models import catalog
+from callboard.models.desired_state import Placement, RolloutPace
+from callboard.models.registry import transfers, versions
+from callboard.models.registry.transfers import Origin
+from callboard.models.rollout import deploys, undeploys
+from callboard.protocol.job_states import Priority, Version
+from callboard.protocol.webhook_states import Event
+from callboard.upkeep import worker_lifecycle
 from callboard.webhooks import hooks
-from callboard.webhooks.states import Event
 from tests.simulation.hosts import BROKEN_OPTIONS, STUDENTS
 from tests.simulation.world import NO_ANSWER
 
@@ -132,12 +135,14 @@ class People:
         if worker := self._any(self.store.workers):
             seconds = self.random.choice((0, 4, None))
             self.world.call(
-                "drain", lambda now: presence.drain(self.store, worker, seconds, now=now)
+                "drain", lambda now: worker_lifecycle.drain(self.store, worker, seconds, now=now)
             )
 
     def resume(self, worker=None):
         if worker := worker or self._any(self.store.workers, lambda w: w["status"] != "active"):
-            self.world.call("resume", lambda now: presence.resume(self.store, worker, now=now))
+            self.world.call(
+                "resume", lambda now: worker_lifecycle.resume(self.store, worker, now=now)
+            )
 
     def _model_options(self):
         broken = BROKEN_OPTIONS if self.random.random() < 0.25 else {}
@@ -158,13 +163,13 @@ class People:
         chunks = [_ZIP[:50], _ZIP[50:]][: self.random.choice((1, 2, 2, 2))]
 
         def announce(now):
-            outcome = arrivals.expect(self.store, name, Origin(2), options, extra={}, now=now)
+            outcome = transfers.expect(self.store, name, Origin(2), options, extra={}, now=now)
             return self.promises.added_version(outcome)
 
         def upload(model, number):
             def route(now):
                 version, data = model.versions[-1], [chunks[number]]
-                messages = arrivals.put_chunk(self.store, model, version, number, data, now=now)
+                messages = transfers.put_chunk(self.store, model, version, number, data, now=now)
                 return Outcome(None, messages)
 
             self.world.call("upload chunk", route)

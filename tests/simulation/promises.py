@@ -5,7 +5,7 @@ It reads the stored documents directly and uses none of the rules that it judges
 
 from datetime import timedelta
 
-from callboard.grading.states import RAN_WELL
+from callboard.protocol.job_states import RAN_WELL
 from tests.simulation.world import SETTINGS
 
 _NAMES = {

@@ -1,7 +1,7 @@
 """What must hold once the faults have stopped, and everything has had time to settle."""
 
-from callboard.documents import unpack
-from callboard.grading import queue
+from callboard.common.documents import unpack
+from callboard.jobs import queue
 from tests.simulation.hosts import Host, is_broken
 
 

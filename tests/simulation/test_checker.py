@@ -2,11 +2,11 @@
 
 import pytest
 
-from callboard import presence
-from callboard.grading import attempts, leases, runs
-from callboard.messages import Outcome
-from callboard.models.sweeps import enforce_deadlines
-from callboard.sweeps import SWEEPS
+from callboard.common.messages import Outcome
+from callboard.jobs import attempts, leases, runs
+from callboard.models.rollout.sweeps import enforce_deadlines
+from callboard.upkeep import worker_lifecycle
+from callboard.upkeep.sweeps import SWEEPS
 from tests.simulation.history import Failed, History
 
 
@@ -36,7 +36,7 @@ def test_it_catches_a_removed_lease_check(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "removed", [leases.sweep_overdue, presence.expire_silent, enforce_deadlines]
+    "removed", [leases.sweep_overdue, worker_lifecycle.expire_silent, enforce_deadlines]
 )
 def test_it_catches_a_removed_deadline_sweep(monkeypatch, removed):
     for pace, sweeps in SWEEPS.items():

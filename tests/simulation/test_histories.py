@@ -3,7 +3,6 @@ import subprocess
 import sys
 from collections import Counter
 from functools import partial
-from pathlib import Path
 
 import pytest
 
@@ -11,6 +10,7 @@ from callboard.store import schema
 from tests.simulation import mirror
 from tests.simulation.history import History
 from tests.simulation.world import RATES
+from tests.support.paths import ROOT
 from tests.support.servers import fresh_database
 
 QUICK_SEEDS = range(200)
@@ -57,7 +57,7 @@ def test_a_quick_batch_keeps_the_promises_and_reaches_every_fault_and_transition
 def test_a_seed_replays_the_same_steps_in_another_process():
     replay = [sys.executable, "-m", "tests.simulation", "--replay", "7"]
     elsewhere = {**os.environ, "PYTHONHASHSEED": "1"}
-    printed = subprocess.check_output(replay, cwd=Path(__file__).parents[2], env=elsewhere)
+    printed = subprocess.check_output(replay, cwd=ROOT, env=elsewhere)
     assert printed.decode().splitlines() == History(7).run().world.story()
 
 

@@ -6,14 +6,14 @@ from contextlib import suppress
 
 import pytest
 
-from callboard import presence
-from callboard.errors import StaleIncarnation
+from callboard.common.errors import StaleIncarnation
 from callboard.fleet import registration
-from callboard.fleet.states import Departure
-from callboard.grading import attempts
-from callboard.presence import Heartbeat
+from callboard.jobs import attempts
+from callboard.protocol.webhook_states import Event
+from callboard.protocol.worker_states import Departure
+from callboard.upkeep import worker_lifecycle
+from callboard.upkeep.worker_lifecycle import Heartbeat
 from callboard.webhooks import hooks
-from callboard.webhooks.states import Event
 from tests.support.health import standing, work
 
 
@@ -48,7 +48,7 @@ def test_a_worker_whose_two_tries_to_register_cross_is_not_refused(board, store,
 def test_a_sign_off_costs_nothing_even_if_a_later_departure_is_on_record(board, store, clock):
     board.submit()
     as_read = board.join("a")
-    presence.leave(store, as_read, Departure.SIGNED_OFF, now=clock())
+    worker_lifecycle.leave(store, as_read, Departure.SIGNED_OFF, now=clock())
     back = board.join("a")
     job = attempts.claim(store, as_read, now=clock()).value  # a claim that had stalled
     registration.end(store, back, Departure.RESTARTED, now=clock())
@@ -60,7 +60,7 @@ def test_a_sign_off_costs_nothing_even_if_a_later_departure_is_on_record(board, 
 def test_a_heartbeat_that_is_stored_late_does_not_undo_a_later_one(board, store, clock):
     beat, received_at = Heartbeat(board.join("a")["incarnation"]), clock()
     board.wait(25, beating=["a"])
-    presence.heartbeat(store, "a", beat, now=received_at)
+    worker_lifecycle.heartbeat(store, "a", beat, now=received_at)
     board.sweep()
     assert board.worker("a")["alive"]
 
@@ -69,10 +69,10 @@ def test_a_heartbeat_that_crosses_a_restart_is_not_taken_for_the_successors(
     board, store, clock, just_before
 ):
     beat = Heartbeat(board.join("a", key="mine")["incarnation"], leaving_within=60)
-    just_before(presence.drains, "begin", lambda: board.join("a", key="mine"))
+    just_before(worker_lifecycle.drains, "begin", lambda: board.join("a", key="mine"))
 
     with pytest.raises(StaleIncarnation):
-        presence.heartbeat(store, "a", beat, now=clock())
+        worker_lifecycle.heartbeat(store, "a", beat, now=clock())
 
     assert standing(board, "a")[0] == "active"
 

@@ -15,8 +15,8 @@ from itertools import count
 from greenlet import getcurrent, greenlet
 from pymongo.errors import AutoReconnect
 
-from callboard.errors import CallboardError
-from callboard.messages import JobChanged
+from callboard.common.errors import CallboardError
+from callboard.common.messages import JobChanged
 from callboard.settings import CooldownRange, Settings
 from callboard.store import Store
 

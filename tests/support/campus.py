@@ -13,10 +13,10 @@ import mongomock
 from wsproto import ConnectionType, WSConnection, events
 
 import web.dashboard
-from callboard import limits
-from callboard.access.scopes import COURSE_SCOPES, Scope
-from callboard.ids import digest
+from callboard.common import limits
+from callboard.common.ids import digest
 from callboard.models import catalog
+from callboard.protocol.scopes import COURSE_SCOPES, Scope
 from callboard.settings import Settings
 from callboard.store import Store
 from tests.support import classes, deploying

@@ -2,11 +2,11 @@
 
 import io
 import zipfile
-from pathlib import Path
 
-from callboard.autograders.bundles import read_bundle
+from callboard.formats.autograders.bundles import read_bundle
+from tests.support.paths import ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "autograders"
+EXAMPLES = ROOT / "examples" / "autograders"
 
 # The student's `answer.sh` prints its own score.
 SHELL_AUTOGRADER = {

@@ -21,11 +21,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from callboard.ids import random_id
+from callboard.common.ids import random_id
 from callboard.local.system import System
+from callboard.processes.supervisor import python_module
 from callboard.settings import Settings, variable
 from callboard.store import Store
-from callboard.supervisor import python_module
 from tasks.app import connect_redis
 from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN
 from tests.support.processes import is_gone, marked

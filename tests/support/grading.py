@@ -1,18 +1,19 @@
 """Drives the fleet's and the grading rules under a fake clock, as web and control would."""
 
-from callboard import presence
 from callboard.access import courses
+from callboard.courses import assignments
 from callboard.fleet import liveness, workers
 from callboard.fleet.registration import Offer
-from callboard.grading import assignments, attempts, jobs, runs
-from callboard.grading.leases import held_by
-from callboard.grading.reports import Report
-from callboard.grading.runs import RunRequest
-from callboard.grading.states import Status
-from callboard.pace import Pace
-from callboard.presence import Heartbeat
+from callboard.jobs import attempts, jobs, runs
+from callboard.jobs.leases import held_by
+from callboard.jobs.runs import RunRequest
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Status
+from callboard.settings.sweep_schedule import Pace
 from callboard.status import minutes, totals
-from callboard.sweeps import SWEEPS
+from callboard.upkeep import worker_lifecycle
+from callboard.upkeep.sweeps import SWEEPS
+from callboard.upkeep.worker_lifecycle import Heartbeat
 
 STAGE = {"image": "host", "entrypoint": ["true"]}
 PASSED = Report(Status.GRADED, success=True)
@@ -29,7 +30,7 @@ class Board:
 
     def join(self, worker_id, hostname="host", **offer):
         offer = Offer(hostname, **{"abilities": ["bubblewrap"], "slots": 4, **offer})
-        return self._sent(presence.join(self.store, worker_id, offer, now=self.clock()))
+        return self._sent(worker_lifecycle.join(self.store, worker_id, offer, now=self.clock()))
 
     def worker(self, worker_id):
         return workers.get(self.store, worker_id)
@@ -39,7 +40,7 @@ class Board:
         if leases is None:
             leases = [job["lease"]["id"] for job in held_by(self.store, worker_id)]
         beat = Heartbeat(self.worker(worker_id)["incarnation"], leases)
-        return self._sent(presence.heartbeat(self.store, worker_id, beat, now=self.clock()))
+        return self._sent(worker_lifecycle.heartbeat(self.store, worker_id, beat, now=self.clock()))
 
     def assign(self, course="cs1", assignment="hw", **config):
         if not self.store.courses.find_one({"_id": course}):

@@ -15,20 +15,19 @@ import psutil
 import trustme
 from pymongo import MongoClient
 
-from callboard import broker
 from callboard.client import Client, Unavailable
-from callboard.ids import random_id
-from callboard.local import ports, programs
-from callboard.local.readiness import wait_until_ready
+from callboard.common.ids import random_id
 from callboard.local.system import without_settings
-from callboard.settings import variable
-from callboard.supervisor import Child
+from callboard.processes import ports, programs
+from callboard.processes.readiness import wait_until_ready
+from callboard.processes.supervisor import Child
+from callboard.settings import broker, variable
 from tasks.app import connect_redis
+from tests.support.paths import ROOT
 from tests.support.processes import marked
 from tests.support.programs import needed
 from tests.support.waiting import wait_until
 
-ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 HOST = "127.0.0.1"
 

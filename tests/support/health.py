@@ -1,16 +1,16 @@
 """Failing and mending workers on a `Board`."""
 
-from callboard import presence
-from callboard.fleet import overview
-from callboard.grading.reports import Report
-from callboard.grading.states import Status
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Status
+from callboard.status import worker_overview
+from callboard.upkeep import worker_lifecycle
 from tests.support.grading import PASSED
 
 BROKE = Report(Status.HOST_ERROR, detail="the sandbox is broken")
 
 
 def row(board, worker_id):
-    return overview.detail(board.store, worker_id, None, now=board.clock())
+    return worker_overview.detail(board.store, worker_id, None, now=board.clock())
 
 
 def standing(board, worker_id):
@@ -41,8 +41,10 @@ def sit_out_cooldown(board, *worker_ids):
 
 
 def drain(board, worker_id, seconds=None):
-    board.messages += presence.drain(board.store, worker_id, seconds, now=board.clock()).messages
+    board.messages += worker_lifecycle.drain(
+        board.store, worker_id, seconds, now=board.clock()
+    ).messages
 
 
 def resume(board, worker_id):
-    board.messages += presence.resume(board.store, worker_id, now=board.clock()).messages
+    board.messages += worker_lifecycle.resume(board.store, worker_id, now=board.clock()).messages

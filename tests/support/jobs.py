@@ -6,7 +6,7 @@ import threading
 
 import psutil
 
-from callboard.grading.stages import Stage
+from callboard.protocol.stages import Stage
 
 _WORKER = """
 import sys, threading

@@ -3,8 +3,8 @@
 import base64
 import json
 
-from callboard.ids import random_id
-from callboard.predictions import wire
+from callboard.common.ids import random_id
+from callboard.protocol import prediction_wire as wire
 
 JUNK = [
     *(b"", b"\xff\x00\xfe", b"null", b"7", b'"text"', b"[]", b"{}", b"[1, 2, 3, 4]"),

@@ -9,7 +9,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from callboard import archives
+from callboard.common import archives
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "today", "is", "sunny", "rainy", "a", "b", "c"]
 SIZE = 8

@@ -1,7 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from callboard.errors import CallboardError
+from callboard.common.errors import CallboardError
 
 
 def race(action, racers):

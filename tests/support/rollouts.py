@@ -3,13 +3,13 @@
 from collections import Counter
 from dataclasses import replace
 
-from callboard.ids import random_id
-from callboard.models import deploys
-from callboard.models.holdings import apply_report
-from callboard.models.placement import Host
-from callboard.models.reconcile import reconcile
+from callboard.common.ids import random_id
+from callboard.models.desired_state import Placement, RolloutPace, Wanted
 from callboard.models.records import Model, ReplicaState, Version
-from callboard.models.wanted import Placement, RolloutPace, Wanted
+from callboard.models.rollout import deploys
+from callboard.models.rollout.placement import Host
+from callboard.models.rollout.reconcile import reconcile
+from callboard.models.rollout.replica_sync import apply_report
 from tests.support.doubles import FakeClock
 
 REPLICA_BYTES = 100

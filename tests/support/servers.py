@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from callboard import limits
-from callboard.ids import random_id
+from callboard.common import limits
+from callboard.common.ids import random_id
 from callboard.local import servers
 from callboard.store import Store, schema
 from tasks.app import connect_redis

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from callboard.local import servers
-from callboard.supervisor import Child
+from callboard.processes.supervisor import Child
 from tasks.app import connect_redis
 from tasks.names import SETTLE_REPLICAS
 from tests.support.junk import JUNK, malformed, message

@@ -4,12 +4,12 @@ import pytest
 from celery import Celery
 
 from callboard.access import tokens
-from callboard.access.scopes import Scope
-from callboard.clock import utcnow
+from callboard.common.clock import utcnow
 from callboard.local import servers
+from callboard.processes.supervisor import Child, python_module
+from callboard.protocol.scopes import Scope
 from callboard.settings import Settings
 from callboard.store import schema
-from callboard.supervisor import Child, python_module
 from tasks.app import connect_redis
 from tests.support.doubles import FakeClock
 from tests.support.grading import Board

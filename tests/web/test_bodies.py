@@ -5,8 +5,8 @@ import random
 import pytest
 from werkzeug.exceptions import ClientDisconnected
 
-from callboard import limits
-from callboard.errors import Invalid, TooLarge
+from callboard.common import limits
+from callboard.common.errors import Invalid, TooLarge
 from web.bodies import read_body, read_inflated
 
 LIMIT = limits.JSON_BODY_BYTES

@@ -3,7 +3,7 @@
 from flask import Blueprint, Flask, Response, g, make_response, redirect, request, url_for
 from werkzeug.wrappers import Response as Reply
 
-from callboard.errors import Unauthorized, Unavailable
+from callboard.common.errors import Unauthorized, Unavailable
 from web.dashboard import jobs, models, overview, regrades, runs, signin, workers
 from web.dashboard.pages import render
 from web.errors import explain, with_retry_advice

@@ -11,9 +11,9 @@ from urllib.parse import urlencode
 from flask import request, url_for
 from markupsafe import Markup
 
-from callboard import limits
-from callboard.ids import random_id
-from callboard.wording import counted, spell_points, spell_seconds, spell_wait
+from callboard.common import limits
+from callboard.common.ids import random_id
+from callboard.common.wording import counted, spell_points, spell_seconds, spell_wait
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 

@@ -1,12 +1,13 @@
 from flask import Blueprint, Response
 from werkzeug.wrappers import Response as Reply
 
-from callboard import limits
-from callboard.grading import cancelling, grades, jobs, overrides, queue
-from callboard.grading.states import JobState
+from callboard.common import limits
+from callboard.common.text import cut_middle
+from callboard.grading import grades, overrides
+from callboard.jobs import cancelling, jobs, queue
+from callboard.protocol.job_states import JobState
 from callboard.status import readings
 from callboard.store import Doc
-from callboard.text import cut_middle
 from web.audit import recorded
 from web.auth import caller
 from web.context import now, send, store

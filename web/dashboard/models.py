@@ -5,10 +5,11 @@ from flask import Blueprint
 from redis import RedisError
 from werkzeug.wrappers import Response
 
-from callboard.access.scopes import Scope
-from callboard.models import catalog, deploys, undeploys
+from callboard.models import catalog
 from callboard.models.records import Model
+from callboard.models.rollout import deploys, undeploys
 from callboard.predictions import stats
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc
 from web.audit import recorded
 from web.auth import caller

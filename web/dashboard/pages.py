@@ -7,11 +7,11 @@ from flask import g, redirect, request, url_for
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from werkzeug.wrappers import Response
 
-from callboard import limits
-from callboard.access.scopes import Scope
-from callboard.errors import Invalid
+from callboard.common import limits
+from callboard.common.errors import Invalid
+from callboard.common.text import quoted
+from callboard.protocol.scopes import Scope
 from callboard.store.paging import Cursor, Page
-from callboard.text import quoted
 from web.auth import courses_with
 from web.context import now
 from web.dashboard import display

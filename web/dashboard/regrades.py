@@ -2,11 +2,12 @@ from flask import Blueprint, request
 from marshmallow import EXCLUDE, Schema, fields
 from werkzeug.wrappers import Response
 
-from callboard import schemas
-from callboard.grading import regrades, runs
+from callboard.common import schemas
+from callboard.grading import regrades
+from callboard.grading.regrade_selection import Selection
 from callboard.grading.regrades import RegradeRequest
-from callboard.grading.selecting import Selection
-from callboard.grading.states import RAN_WELL, Status, Version
+from callboard.jobs import runs
+from callboard.protocol.job_states import RAN_WELL, Status, Version
 from web.audit import recorded
 from web.context import now, sent, store
 from web.dashboard import pages

@@ -3,9 +3,10 @@ import io
 from flask import Blueprint, send_file
 from werkzeug.wrappers import Response
 
-from callboard.gradebooks.exports import plain_csv
-from callboard.grading import cancelling, grades, jobs, runs, summaries, waits
-from callboard.grading.states import JobState, RunState, Status
+from callboard.formats.gradebooks.exports import plain_csv
+from callboard.grading import grades, summaries
+from callboard.jobs import cancelling, jobs, runs, waits
+from callboard.protocol.job_states import JobState, RunState, Status
 from callboard.store.paging import Page
 from web.audit import recorded
 from web.auth import caller

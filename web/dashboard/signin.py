@@ -10,10 +10,10 @@ import re
 from flask import Blueprint, g, make_response, redirect, request, url_for
 from werkzeug.wrappers import Response
 
-from callboard import limits
 from callboard.access import sessions
-from callboard.errors import Forbidden, Unauthorized
-from callboard.ids import digest
+from callboard.common import limits
+from callboard.common.errors import Forbidden, Unauthorized
+from callboard.common.ids import digest
 from web.context import now, store
 from web.dashboard.pages import render
 

@@ -1,12 +1,13 @@
 from flask import Blueprint
 from werkzeug.wrappers import Response
 
-from callboard import presence
-from callboard.access.scopes import Scope
-from callboard.fleet import overview, workers
-from callboard.fleet.states import WHY_GONE, WorkerStatus
-from callboard.grading import jobs, leases
+from callboard.fleet import workers
+from callboard.jobs import jobs, leases
 from callboard.models import catalog
+from callboard.protocol.scopes import Scope
+from callboard.protocol.worker_states import WHY_GONE, WorkerStatus
+from callboard.status import worker_overview
+from callboard.upkeep import worker_lifecycle
 from web.audit import recorded
 from web.auth import caller, needs
 from web.context import now, sent, store
@@ -25,7 +26,7 @@ def listing() -> str:
         found = workers.listing(store(), pages.cursor(), alive=alive, status=status)
     return pages.render(
         "workers.html",
-        workers=overview.rows(store(), found.items, pages.courses(), now=now()),
+        workers=worker_overview.rows(store(), found.items, pages.courses(), now=now()),
         after=found.next,
         why_gone=WHY_GONE,
         counts=workers.count_by_status(store()),
@@ -34,7 +35,7 @@ def listing() -> str:
 
 @blueprint.get("/<worker_id>")
 def show(worker_id: str) -> str:
-    worker = overview.detail(store(), worker_id, pages.courses(), now=now())
+    worker = worker_overview.detail(store(), worker_id, pages.courses(), now=now())
     held = leases.held_by(store(), worker_id)
     hosted = {"replicas.worker": worker_id}
     models = catalog.matching(store(), hosted) if caller().is_operator else []
@@ -52,7 +53,7 @@ def show(worker_id: str) -> str:
 @needs(Scope.OPERATOR)
 @recorded("worker.drain")
 def drain(worker_id: str) -> Response:
-    sent(presence.drain(store(), worker_id, None, now=now()))
+    sent(worker_lifecycle.drain(store(), worker_id, None, now=now()))
     return pages.see(".show", worker_id=worker_id)
 
 
@@ -60,5 +61,5 @@ def drain(worker_id: str) -> Response:
 @needs(Scope.OPERATOR)
 @recorded("worker.resume")
 def resume(worker_id: str) -> Response:
-    sent(presence.resume(store(), worker_id, now=now()))
+    sent(worker_lifecycle.resume(store(), worker_id, now=now()))
     return pages.see(".show", worker_id=worker_id)

@@ -4,13 +4,14 @@ import json
 
 from flask import Blueprint, Response, jsonify, request
 
-from callboard import __version__, limits
-from callboard.errors import Invalid, NotServing, PredictionFailed, Unavailable
+from callboard import __version__
+from callboard.common import limits
+from callboard.common.errors import Invalid, NotServing, PredictionFailed, Unavailable
+from callboard.common.text import quoted
+from callboard.formats.models.layout import Runtime
 from callboard.models import catalog
-from callboard.models.layout import Runtime
-from callboard.predictions.wire import Form
+from callboard.protocol.prediction_wire import Form
 from callboard.store import Doc
-from callboard.text import quoted
 from web.auth import bearer_or_basic_token
 from web.bodies import read_inflated
 from web.context import services, store

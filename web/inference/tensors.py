@@ -10,13 +10,13 @@ from marshmallow import EXCLUDE, Schema, fields
 from marshmallow.validate import Length, Range
 from werkzeug.datastructures import Headers
 
-from callboard import schemas
-from callboard.errors import Invalid
-from callboard.ids import random_id
-from callboard.predictions import wire
+from callboard.common import schemas
+from callboard.common.errors import Invalid
+from callboard.common.ids import random_id
+from callboard.common.strict_json import parse_json
+from callboard.common.text import quoted
+from callboard.protocol import prediction_wire as wire
 from callboard.store import Doc
-from callboard.strict_json import parse_json
-from callboard.text import quoted
 
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
 

@@ -8,12 +8,12 @@ import flask
 from flask import Response, jsonify, request
 from marshmallow import Schema
 
-from callboard import schemas
-from callboard.access.scopes import Scope
-from callboard.errors import Conflict, Invalid, PredictionFailed, Unauthorized
+from callboard.common import schemas
+from callboard.common.errors import Conflict, Invalid, PredictionFailed, Unauthorized
+from callboard.common.strict_json import parse_json
+from callboard.common.text import quoted
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc
-from callboard.strict_json import parse_json
-from callboard.text import quoted
 from web.auth import bearer_or_basic_token, caller
 from web.bodies import read_inflated
 from web.context import View

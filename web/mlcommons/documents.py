@@ -2,11 +2,11 @@
 
 import json
 
-from callboard.mlcommons.registrations import notes_of
-from callboard.models import groups
-from callboard.models.layout import Runtime
+from callboard.compat.mlcommons.registrations import notes_of
+from callboard.formats.models.layout import Runtime
 from callboard.models.operations import Ending, Kind
 from callboard.models.records import Model, ModelState, Version
+from callboard.models.registry import groups
 from callboard.store import Doc
 from web.mlcommons.base import millis, present
 

@@ -3,8 +3,8 @@
 from marshmallow import EXCLUDE, Schema
 from marshmallow.validate import Length
 
-from callboard import limits, schemas
-from callboard.models import groups
+from callboard.common import limits, schemas
+from callboard.models.registry import groups
 from callboard.store import Doc
 from web.audit import recorded, recording
 from web.context import now, store

@@ -5,9 +5,10 @@ from collections import defaultdict
 from marshmallow import Schema, fields
 from marshmallow.validate import Length
 
-from callboard import limits, schemas
-from callboard.mlcommons import nodes, registrations
-from callboard.models import catalog, operations, undeploys
+from callboard.common import limits, schemas
+from callboard.compat.mlcommons import nodes, registrations
+from callboard.models import catalog, operations
+from callboard.models.rollout import undeploys
 from callboard.store import Doc
 from web.audit import recorded, recording
 from web.context import now, send, sent, store

@@ -5,15 +5,15 @@ from collections.abc import Collection
 
 from marshmallow import Schema, fields
 
-from callboard import schemas
-from callboard.errors import Invalid
+from callboard.common import schemas
+from callboard.common.errors import Invalid
+from callboard.common.text import quoted
 from callboard.models import catalog, operations
-from callboard.models.finalize import live_workers
 from callboard.models.records import Model, Replica, ReplicaState
+from callboard.models.rollout.finalize import live_workers
 from callboard.predictions import stats
-from callboard.predictions.wire import OK
+from callboard.protocol.prediction_wire import OK
 from callboard.store import Doc
-from callboard.text import quoted
 from web.context import now, services, store
 from web.mlcommons import documents
 from web.mlcommons.base import Blueprint, body

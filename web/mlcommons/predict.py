@@ -6,11 +6,11 @@ from flask import Response
 from marshmallow import EXCLUDE, Schema, fields
 from marshmallow.validate import Length
 
-from callboard.errors import Invalid, NotServing
-from callboard.models.layout import Runtime
-from callboard.predictions import wire
+from callboard.common.errors import Invalid, NotServing
+from callboard.common.text import quoted
+from callboard.formats.models.layout import Runtime
+from callboard.protocol import prediction_wire as wire
 from callboard.store import Doc
-from callboard.text import quoted
 from web.auth import bearer_or_basic_token
 from web.context import services
 from web.mlcommons.base import Blueprint, body

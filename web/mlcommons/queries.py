@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any
 
-from callboard.errors import Invalid
+from callboard.common.errors import Invalid
+from callboard.common.text import quoted
 from callboard.store import Doc
-from callboard.text import quoted
 
 Query = Callable[[Doc], float | None]  # a document's score, or `None` if it does not match
 

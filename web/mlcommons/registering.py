@@ -6,16 +6,16 @@ from flask import request
 from marshmallow import INCLUDE, Schema, fields
 from marshmallow.validate import Length, Range, Regexp
 
-from callboard import limits, schemas
-from callboard.errors import Invalid
-from callboard.mlcommons import registrations
-from callboard.mlcommons.registrations import Registration
+from callboard.common import limits, schemas
+from callboard.common.errors import Invalid
+from callboard.common.text import quoted
+from callboard.compat.mlcommons import registrations
+from callboard.compat.mlcommons.registrations import Registration
+from callboard.formats.models.layout import Runtime
 from callboard.models import catalog, operations
-from callboard.models.arrivals import Origin
-from callboard.models.layout import Runtime
 from callboard.models.records import Model
+from callboard.models.registry.transfers import Origin
 from callboard.store import Doc
-from callboard.text import quoted
 from web.audit import recording
 from web.bodies import inflated_chunks
 from web.context import now, send, sent, store

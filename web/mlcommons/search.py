@@ -9,8 +9,8 @@ from flask import request
 from marshmallow import Schema, fields
 from marshmallow.validate import Range
 
-from callboard import limits, schemas
-from callboard.errors import Invalid
+from callboard.common import limits, schemas
+from callboard.common.errors import Invalid
 from callboard.store import Doc
 from web.mlcommons import queries
 from web.mlcommons.queries import listed, only, sole_item

@@ -7,11 +7,11 @@ from flask import Blueprint, Response, jsonify
 from marshmallow import Schema, ValidationError, fields
 from marshmallow.validate import OneOf
 
-from callboard import schemas
-from callboard.errors import Invalid, NotFound, NotServing
-from callboard.models.layout import Runtime
-from callboard.predictions import wire
-from callboard.strict_json import parse_json
+from callboard.common import schemas
+from callboard.common.errors import Invalid, NotFound, NotServing
+from callboard.common.strict_json import parse_json
+from callboard.formats.models.layout import Runtime
+from callboard.protocol import prediction_wire as wire
 from web.auth import bearer_token
 from web.bodies import read_inflated
 from web.context import services

@@ -3,10 +3,10 @@
 from flask import g, request
 
 from callboard.access import courses, tokens
-from callboard.access.scopes import Scope
 from callboard.access.tokens import Caller
-from callboard.broadway import graders
-from callboard.errors import NotFound, Unauthorized
+from callboard.common.errors import NotFound, Unauthorized
+from callboard.compat.broadway import graders
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc
 from web.context import store
 

@@ -12,9 +12,9 @@ from marshmallow import Schema
 from werkzeug import exceptions
 from werkzeug.routing import BaseConverter
 
-from callboard import schemas
-from callboard.errors import CallboardError, Invalid
-from callboard.strict_json import MalformedJson, parse_json
+from callboard.common import schemas
+from callboard.common.errors import CallboardError, Invalid
+from callboard.common.strict_json import MalformedJson, parse_json
 from web.bodies import read_body
 from web.errors import Refusal
 

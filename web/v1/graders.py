@@ -5,13 +5,13 @@ import contextlib
 from flask import Response, request
 from marshmallow import Schema
 
-from callboard import limits
-from callboard.access.scopes import Scope
-from callboard.broadway import graders
-from callboard.broadway.results import ResultSchema
-from callboard.errors import DuplicateWorker, LeaseLost, NotFound
-from callboard.fleet.states import Kind
-from callboard.schemas import Text
+from callboard.common import limits
+from callboard.common.errors import DuplicateWorker, LeaseLost, NotFound
+from callboard.common.schemas import Text
+from callboard.compat.broadway import graders
+from callboard.compat.broadway.results import ResultSchema
+from callboard.protocol.scopes import Scope
+from callboard.protocol.worker_states import Kind
 from callboard.store import Doc
 from web.context import now, send, sent, services, store
 from web.v1.auth import known_grader, require

@@ -2,10 +2,10 @@
 
 from flask import Response
 
-from callboard.access.scopes import Scope
-from callboard.errors import NotFound
+from callboard.common.errors import NotFound
 from callboard.fleet import workers
-from callboard.grading import jobs, leases, positions
+from callboard.jobs import jobs, leases, positions
+from callboard.protocol.scopes import Scope
 from web.context import store
 from web.v1.auth import require
 from web.v1.base import Blueprint, Refused, success, worded

@@ -7,14 +7,15 @@ from typing import Any
 
 from flask import Response
 
-from callboard.access.scopes import Scope
-from callboard.broadway import words
-from callboard.documents import unpack
-from callboard.errors import Conflict, NotFound
-from callboard.grading import assignments, jobs, runs
-from callboard.grading.assignments import PIPELINES, ConfigSchema
-from callboard.grading.runs import EnvWithoutPipeline, RunRequestSchema
-from callboard.grading.states import Phase, Priority
+from callboard.common.documents import unpack
+from callboard.common.errors import Conflict, NotFound
+from callboard.compat.broadway import state_names
+from callboard.courses import assignments
+from callboard.courses.assignments import PIPELINES, ConfigSchema
+from callboard.jobs import jobs, runs
+from callboard.jobs.runs import EnvWithoutPipeline, RunRequestSchema
+from callboard.protocol.job_states import Phase, Priority
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc
 from web.audit import recording
 from web.context import now, sent, store
@@ -67,8 +68,8 @@ def submit_run(course: str, assignment: str) -> Response:
 @blueprint.get("/grading_run_status/<id:course>/<id:run_id>")
 def get_status(course: str, run_id: str) -> Response:
     require(Scope.QUERY, course)
-    state = words.run_state(_run(course, run_id))
-    states = _by_phase(run_id, words.job_state, "state", "result.success")
+    state = state_names.run_state(_run(course, run_id))
+    states = _by_phase(run_id, state_names.job_state, "state", "result.success")
     return success(
         {
             "state": state,

@@ -11,17 +11,18 @@ from marshmallow import Schema, fields
 from marshmallow.validate import OneOf
 from wsproto.frame_protocol import CloseReason
 
-from callboard import limits, presence, schemas
-from callboard.access.scopes import Scope
-from callboard.broadway import graders
-from callboard.errors import DuplicateWorker, StaleIncarnation, Unauthorized
+from callboard.common import limits, schemas
+from callboard.common.errors import DuplicateWorker, StaleIncarnation, Unauthorized
+from callboard.common.strict_json import parse_json
+from callboard.compat.broadway import graders
 from callboard.fleet import liveness, workers
-from callboard.fleet.states import Departure, Kind
-from callboard.grading import attempts
-from callboard.grading.states import JobState
+from callboard.jobs import attempts
+from callboard.protocol.job_states import JobState
+from callboard.protocol.scopes import Scope
+from callboard.protocol.worker_states import Departure, Kind
 from callboard.store import Doc
 from callboard.store.outages import despite_outage
-from callboard.strict_json import parse_json
+from callboard.upkeep import worker_lifecycle
 from web.context import now, send, sent, services, store
 from web.v1.auth import require
 from web.v1.base import Blueprint, Refused, worded
@@ -161,7 +162,7 @@ class _Session:
         self._bell.set()
         if self._grader:
             with self._claiming:  # so that a job being claimed just now is freed too
-                send(presence.leave(store(), self._grader, cause, now=now()))
+                send(worker_lifecycle.leave(store(), self._grader, cause, now=now()))
 
     def _send(self, message: Any) -> None:
         self._socket.send(json.dumps(message))

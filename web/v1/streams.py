@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from flask import Response
 
-from callboard.access.scopes import Scope
-from callboard.errors import NotFound
-from callboard.grading import jobs
-from callboard.grading.progress import Progress
-from callboard.grading.states import JobState
+from callboard.common.errors import NotFound
+from callboard.jobs import jobs
+from callboard.jobs.progress import Progress
+from callboard.protocol.job_states import JobState
+from callboard.protocol.scopes import Scope
 from web import event_streams
 from web.context import services, store
 from web.following import Follower

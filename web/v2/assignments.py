@@ -2,9 +2,9 @@ from typing import Any
 
 from marshmallow import Schema, fields
 
-from callboard.access.scopes import Scope
-from callboard.grading import assignments
-from callboard.grading.assignments import ConfigSchema
+from callboard.courses import assignments
+from callboard.courses.assignments import ConfigSchema
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.audit import recorded

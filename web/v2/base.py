@@ -11,11 +11,11 @@ from marshmallow import RAISE, Schema, ValidationError, fields, post_load
 from marshmallow.validate import OneOf, Range
 from webargs.flaskparser import FlaskParser
 
-from callboard import limits, schemas
-from callboard.documents import unpack
-from callboard.errors import Invalid
+from callboard.common import limits, schemas
+from callboard.common.documents import unpack
+from callboard.common.errors import Invalid
+from callboard.common.strict_json import parse_json
 from callboard.store.paging import Cursor
-from callboard.strict_json import parse_json
 from web.bodies import read_body
 from web.context import View
 from web.errors import Refusal

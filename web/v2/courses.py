@@ -3,7 +3,7 @@ from typing import Any
 from marshmallow import Schema, fields
 
 from callboard.access import courses
-from callboard.access.scopes import Scope
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.audit import recording

@@ -3,10 +3,11 @@ from typing import Any
 from marshmallow import Schema, fields
 from marshmallow.validate import Range, Regexp
 
-from callboard import limits
-from callboard.access.scopes import Scope
-from callboard.grading import evidence, jobs, overrides
-from callboard.schemas import Number, Text
+from callboard.common import limits
+from callboard.common.schemas import Number, Text
+from callboard.grading import evidence, overrides
+from callboard.jobs import jobs
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc
 from callboard.store.paging import Page, page_of_list
 from web.audit import recording

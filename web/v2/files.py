@@ -2,9 +2,9 @@ from itertools import chain
 
 from flask import Response
 
-from callboard import files
-from callboard.access.scopes import Scope
-from callboard.errors import Forbidden
+from callboard.common.errors import Forbidden
+from callboard.protocol.scopes import Scope
+from callboard.store import files
 from web.auth import caller
 from web.context import store
 from web.v2.base import BINARY, Blueprint

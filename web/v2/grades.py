@@ -1,9 +1,10 @@
 from flask import Response
 
-from callboard.access.scopes import Scope
-from callboard.gradebooks.exports import Gradebook, plain_csv
-from callboard.gradebooks.rosters import read_roster
-from callboard.grading import grades, jobs
+from callboard.formats.gradebooks.exports import Gradebook, plain_csv
+from callboard.formats.gradebooks.rosters import read_roster
+from callboard.grading import grades
+from callboard.jobs import jobs
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.auth import courses_with, needs

@@ -3,19 +3,20 @@ from typing import Any
 from marshmallow import EXCLUDE, Schema, fields
 from marshmallow.validate import Length, Range
 
-from callboard import limits, presence
-from callboard.access.scopes import Scope
-from callboard.fleet import abilities, workers
+from callboard.common import limits
+from callboard.common.schemas import Flag, Number, Text
+from callboard.fleet import workers
 from callboard.fleet.registration import Offer
-from callboard.fleet.states import Departure, WorkerStatus
-from callboard.grading import attempts, jobs
-from callboard.grading.reports import Report
-from callboard.grading.states import Status
-from callboard.models.records import Fault
-from callboard.models.reports import HeldState
-from callboard.presence import Heartbeat
-from callboard.schemas import Flag, Number, Text
+from callboard.jobs import attempts, jobs
+from callboard.protocol import abilities
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Status
+from callboard.protocol.replica_reports import Fault, HeldState
+from callboard.protocol.scopes import Scope
+from callboard.protocol.worker_states import Departure, WorkerStatus
 from callboard.store import Doc
+from callboard.upkeep import worker_lifecycle
+from callboard.upkeep.worker_lifecycle import Heartbeat
 from web.auth import needs
 from web.context import now, send, sent, store
 from web.v2.base import Blueprint, Packed, Word, takes_up_to
@@ -150,7 +151,7 @@ class ReportSchema(AttemptLogSchema):
 @blueprint.response(200, WelcomeSchema)
 def register(offer: dict[str, Any], worker_id: str) -> Doc:
     """Join the fleet. A live id is refused."""
-    worker = sent(presence.join(store(), worker_id, Offer(**offer), now=now()))
+    worker = sent(worker_lifecycle.join(store(), worker_id, Offer(**offer), now=now()))
     settings = store().settings
     return {**worker, "broker_url": settings.worker_broker_url or settings.broker_url}
 
@@ -161,7 +162,7 @@ def register(offer: dict[str, Any], worker_id: str) -> Doc:
 @blueprint.response(200, HeartbeatReplySchema)
 def heartbeat(beat: dict[str, Any], worker_id: str) -> Doc:
     """Say what the worker holds, and learn what it should hold."""
-    return sent(presence.heartbeat(store(), worker_id, Heartbeat(**beat), now=now()))
+    return sent(worker_lifecycle.heartbeat(store(), worker_id, Heartbeat(**beat), now=now()))
 
 
 @blueprint.route("/workers/<worker_id>/claim", methods=["POST"])
@@ -205,4 +206,4 @@ def keep_log(body: dict[str, Any], job_id: str) -> None:
 def sign_off(body: dict[str, Any], worker_id: str) -> None:
     """Leave the fleet. Jobs still held go back to the queue, at no cost to them or the worker."""
     worker = workers.current(store(), worker_id, body["incarnation"])
-    send(presence.leave(store(), worker, Departure.SIGNED_OFF, now=now()))
+    send(worker_lifecycle.leave(store(), worker, Departure.SIGNED_OFF, now=now()))

@@ -3,10 +3,10 @@ from typing import Any
 from marshmallow import Schema, fields, pre_dump
 from marshmallow.validate import Range
 
-from callboard.access.scopes import Scope
-from callboard.grading import cancelling, jobs, queue, runs
-from callboard.grading.states import JobState, Phase, Status
-from callboard.schemas import Text
+from callboard.common.schemas import Text
+from callboard.jobs import cancelling, jobs, queue, runs
+from callboard.protocol.job_states import JobState, Phase, Status
+from callboard.protocol.scopes import Scope
 from callboard.status import readings
 from callboard.store import Doc
 from callboard.store.paging import Page

@@ -4,10 +4,10 @@ from flask import Response
 from marshmallow import Schema, fields
 from marshmallow.validate import Range
 
-from callboard import limits
-from callboard.access.scopes import Scope
-from callboard.grading import jobs, live_logs
-from callboard.schemas import Text
+from callboard.common import limits
+from callboard.common.schemas import Text
+from callboard.jobs import jobs, live_logs
+from callboard.protocol.scopes import Scope
 from web import event_streams
 from web.auth import courses_with, needs
 from web.context import now, send, store

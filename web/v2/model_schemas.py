@@ -5,13 +5,14 @@ from typing import Any
 from marshmallow import Schema, fields, post_load
 from marshmallow.validate import Length, Range
 
-from callboard import limits, schemas
-from callboard.fleet import abilities
-from callboard.models import package
-from callboard.models.records import Fault, Model, ModelState, ReplicaState
-from callboard.models.undeploys import Answer
-from callboard.models.wanted import DEFAULT_TIMEOUT_SECONDS, Placement, RolloutPace
-from callboard.schemas import about
+from callboard.common import limits, schemas
+from callboard.common.schemas import about
+from callboard.formats.models import package
+from callboard.models.desired_state import DEFAULT_TIMEOUT_SECONDS, Placement, RolloutPace
+from callboard.models.records import Model, ModelState, ReplicaState
+from callboard.models.rollout.undeploys import Answer
+from callboard.protocol import abilities
+from callboard.protocol.replica_reports import Fault
 
 
 def _replica_count(**options: Any) -> fields.Integer:

@@ -2,12 +2,14 @@ from typing import Any
 
 from flask import request
 
-from callboard import files, limits
-from callboard.access.scopes import Scope
-from callboard.errors import TooLarge
-from callboard.models import catalog, deploys, undeploys, versions
+from callboard.common import limits
+from callboard.common.errors import TooLarge
+from callboard.models import catalog
 from callboard.models.records import Model
-from callboard.store import Doc
+from callboard.models.registry import versions
+from callboard.models.rollout import deploys, undeploys
+from callboard.protocol.scopes import Scope
+from callboard.store import Doc, files
 from web.audit import recorded
 from web.auth import needs
 from web.context import now, send, sent, store

@@ -10,10 +10,10 @@ from marshmallow import Schema, fields
 from marshmallow.validate import Range
 from werkzeug.wsgi import get_content_length
 
-from callboard import limits, schemas
-from callboard.predictions import wire
+from callboard.common import limits, schemas
+from callboard.common.strict_json import parse_json
 from callboard.predictions.predictor import Predictor
-from callboard.strict_json import parse_json
+from callboard.protocol import prediction_wire as wire
 from web.auth import bearer_token, bearer_token_in
 from web.bodies import SMALL_BYTES, read_body, read_small
 from web.context import services, services_of

@@ -3,14 +3,15 @@ from typing import Any
 from marshmallow import Schema, fields
 from marshmallow.validate import Length
 
-from callboard import limits
-from callboard.access.scopes import Scope
-from callboard.documents import pack
-from callboard.grading import regrades, runs
+from callboard.common import limits
+from callboard.common.documents import pack
+from callboard.common.schemas import Text
+from callboard.grading import regrades
+from callboard.grading.regrade_selection import Selection
 from callboard.grading.regrades import RegradeRequest
-from callboard.grading.selecting import Selection
-from callboard.grading.states import Status, Version
-from callboard.schemas import Text
+from callboard.jobs import runs
+from callboard.protocol.job_states import Status, Version
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.audit import recording

@@ -2,11 +2,11 @@ from typing import Any
 
 from marshmallow import Schema, fields
 
-from callboard.access.scopes import Scope
-from callboard.grading import cancelling, priorities, runs
-from callboard.grading.runs import RunRequest, RunRequestSchema
-from callboard.grading.states import Phase, Priority, RunState
-from callboard.schemas import Text
+from callboard.common.schemas import Text
+from callboard.jobs import cancelling, priorities, runs
+from callboard.jobs.runs import RunRequest, RunRequestSchema
+from callboard.protocol.job_states import Phase, Priority, RunState
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.audit import recorded

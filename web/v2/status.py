@@ -1,6 +1,6 @@
 from marshmallow import Schema, fields
 
-from callboard.access.scopes import Scope
+from callboard.protocol.scopes import Scope
 from callboard.status.attention import Severity, Subject
 from callboard.status.overview import overview
 from callboard.store import Doc

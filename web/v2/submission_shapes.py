@@ -5,11 +5,11 @@ from typing import Any
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, validates_schema
 from marshmallow.validate import Length, Range
 
-from callboard import limits
-from callboard.autograders.grades import Visibility
-from callboard.grading.states import Status
-from callboard.schemas import Flag, Text, about
-from callboard.submissions.matching import Fit
+from callboard.common import limits
+from callboard.common.schemas import Flag, Text, about
+from callboard.formats.autograders.grades import Visibility
+from callboard.formats.submissions.matching import Fit
+from callboard.protocol.job_states import Status
 from web.v2.base import PageQuery, Word
 
 

@@ -6,14 +6,16 @@ from typing import IO
 
 from flask import request
 
-from callboard import files, limits
-from callboard.access.scopes import Scope
-from callboard.autograders.manifest import OverridesSchema
-from callboard.errors import Invalid, TooLarge
-from callboard.gradebooks.rosters import Student
-from callboard.grading import autograded, course_files, grades, jobs, phases, runs
-from callboard.grading.states import Phase
-from callboard.store import Doc
+from callboard.common import limits
+from callboard.common.errors import Invalid, TooLarge
+from callboard.courses import course_files
+from callboard.formats.autograders.manifest import OverridesSchema
+from callboard.formats.gradebooks.rosters import Student
+from callboard.grading import grades, submitting
+from callboard.jobs import jobs, phases, runs
+from callboard.protocol.job_states import Phase
+from callboard.protocol.scopes import Scope
+from callboard.store import Doc, files
 from callboard.store.paging import Page, page_of_list
 from web.audit import recorded
 from web.auth import needs
@@ -63,7 +65,7 @@ def upload_file(course: str) -> Doc:
 def put_autograder(overrides: Doc, course: str, assignment: str) -> Doc:
     """Create or replace an assignment from the body, an autograder's zip."""
     chunks = _body(limits.AUTOGRADER_BYTES)
-    return autograded.put_autograder(store(), course, assignment, chunks, overrides, now=now())
+    return submitting.put_autograder(store(), course, assignment, chunks, overrides, now=now())
 
 
 @blueprint.route(f"{ASSIGNMENT}/submissions", methods=["POST"])
@@ -75,7 +77,7 @@ def submit_one(query: Doc, course: str, assignment: str) -> Doc:
     """Grade one student's upload: a zip, one file, or a form with any number of files."""
     student = Student(query["student"], query["name"], query["email"])
     with _received(query["filename"]) as uploads:
-        outcome = autograded.submit_one(
+        outcome = submitting.submit_one(
             store(), course, assignment, student, uploads, query["idempotency_key"], now=now()
         )
     return jobs.get(store(), phases.job_id(sent(outcome), Phase.STUDENT, 0), [course])
@@ -129,12 +131,12 @@ def submit_class(body: Doc, course: str, assignment: str) -> Doc:
     """Grade a class, from a stored download or from a list of stored submissions."""
     submissions = body.get("submissions") or _read_download(body, course, assignment, dry_run=False)
     key = body["idempotency_key"]
-    run_id = sent(autograded.submit_class(store(), course, assignment, submissions, key, now=now()))
+    run_id = sent(submitting.submit_class(store(), course, assignment, submissions, key, now=now()))
     return runs.with_progress(store(), runs.get(store(), run_id, [course]))
 
 
 def _read_download(body: Doc, course: str, assignment: str, *, dry_run: bool) -> list[Doc]:
     stored = (body["download"], body["roster"])
-    return autograded.read_download(
+    return submitting.read_download(
         store(), course, assignment, *stored, dry_run=dry_run, now=now()
     )

@@ -2,10 +2,10 @@ from typing import Any
 
 from marshmallow import Schema, fields
 
-from callboard import limits
 from callboard.access import audit, issued
-from callboard.access.scopes import Scope
-from callboard.schemas import Text
+from callboard.common import limits
+from callboard.common.schemas import Text
+from callboard.protocol.scopes import Scope
 from callboard.store import Doc
 from callboard.store.paging import Page
 from web.audit import recorded, recording

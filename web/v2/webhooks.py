@@ -3,13 +3,13 @@ from typing import Any
 from marshmallow import Schema, fields
 from marshmallow.validate import Length
 
-from callboard import limits
-from callboard.access.scopes import Scope
-from callboard.schemas import Text
+from callboard.common import limits
+from callboard.common.schemas import Text
+from callboard.protocol.scopes import Scope
+from callboard.protocol.webhook_states import DeliveryState, Event
 from callboard.store import Doc
 from callboard.store.paging import Page
 from callboard.webhooks import deliveries, hooks
-from callboard.webhooks.states import DeliveryState, Event
 from web.audit import recorded
 from web.auth import courses_with, needs
 from web.context import now, store

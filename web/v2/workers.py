@@ -3,13 +3,15 @@ from typing import Any
 from marshmallow import Schema, fields
 from marshmallow.validate import Range
 
-from callboard import limits, presence
-from callboard.access.scopes import Scope
-from callboard.fleet import abilities, overview
-from callboard.fleet.states import Departure, Event, Kind, WorkerStatus
-from callboard.schemas import Number
+from callboard.common import limits
+from callboard.common.schemas import Number
+from callboard.protocol import abilities
+from callboard.protocol.scopes import Scope
+from callboard.protocol.worker_states import Departure, Event, Kind, WorkerStatus
+from callboard.status import worker_overview
 from callboard.store import Doc
 from callboard.store.paging import Page
+from callboard.upkeep import worker_lifecycle
 from web.audit import recorded
 from web.auth import courses_with, needs
 from web.context import now, sent, store
@@ -101,14 +103,14 @@ class DrainSchema(Schema):
 @blueprint.response(200, page_of(WorkerSchema))
 def list_workers(query: dict[str, Any]) -> Page:
     """List workers: one row for each id, dead ones included."""
-    return overview.listing(store(), courses_with(Scope.ADMIN), **query, now=now())
+    return worker_overview.listing(store(), courses_with(Scope.ADMIN), **query, now=now())
 
 
 @blueprint.route("/workers/<worker_id>")
 @blueprint.response(200, WorkerDetailSchema)
 def get_worker(worker_id: str) -> Doc:
     """Read a worker, with its history and its recent outcomes beside the fleet's."""
-    return overview.detail(store(), worker_id, courses_with(Scope.ADMIN), now=now())
+    return worker_overview.detail(store(), worker_id, courses_with(Scope.ADMIN), now=now())
 
 
 @blueprint.route("/workers/<worker_id>/drain", methods=["POST"])
@@ -118,7 +120,7 @@ def get_worker(worker_id: str) -> Doc:
 @recorded("worker.drain")
 def drain_worker(body: dict[str, Any], worker_id: str) -> Doc:
     """Have a worker finish its jobs, give up its replicas and sign off."""
-    return _row(sent(presence.drain(store(), worker_id, body["deadline"], now=now())))
+    return _row(sent(worker_lifecycle.drain(store(), worker_id, body["deadline"], now=now())))
 
 
 @blueprint.route("/workers/<worker_id>/resume", methods=["POST"])
@@ -127,8 +129,8 @@ def drain_worker(body: dict[str, Any], worker_id: str) -> Doc:
 @recorded("worker.resume")
 def resume_worker(worker_id: str) -> Doc:
     """End a worker's cooldown or drain."""
-    return _row(sent(presence.resume(store(), worker_id, now=now())))
+    return _row(sent(worker_lifecycle.resume(store(), worker_id, now=now())))
 
 
 def _row(worker: Doc) -> Doc:
-    return overview.rows(store(), [worker], None, now=now())[0]
+    return worker_overview.rows(store(), [worker], None, now=now())[0]

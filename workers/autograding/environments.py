@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from callboard import limits
-from callboard.autograders.spec import REQUIREMENTS, SOURCE
-from callboard.grading.reports import Report
-from callboard.grading.stages import HOST_IMAGE, Stage
-from callboard.grading.states import Status
+from callboard.common import limits
+from callboard.formats.autograders.spec import REQUIREMENTS, SOURCE
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Status
+from callboard.protocol.stages import HOST_IMAGE, Stage
 from workers.autograding import pip_settings
 from workers.cache import Cache
 from workers.sandbox import Sandbox, Workspace

@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-from callboard.autograders.scoring import scored
-from callboard.autograders.spec import SOURCE, Autograder
 from callboard.client.transport import Json
-from callboard.errors import Invalid, TooLarge
-from callboard.grading.reports import Report
-from callboard.grading.stages import Stage
-from callboard.grading.states import Status
+from callboard.common.errors import Invalid, TooLarge
+from callboard.formats.autograders.scoring import scored
+from callboard.formats.autograders.spec import SOURCE, Autograder
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Status
+from callboard.protocol.stages import Stage
 from workers.autograding import layouts, setups
 from workers.autograding.environments import ENVIRONMENT, Environments, NotInstalled, in_environment
 from workers.sandbox import Sandbox

@@ -7,8 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO
 
-from callboard import archives, limits
-from callboard.autograders.spec import (
+from callboard.client.transport import Json
+from callboard.common import archives, limits
+from callboard.common.errors import TooLarge
+from callboard.formats.autograders.spec import (
     AUTOLAB_MAKEFILE,
     GRADESCOPE_ENTRY,
     HOME,
@@ -16,9 +18,7 @@ from callboard.autograders.spec import (
     Autograder,
     Kind,
 )
-from callboard.client.transport import Json
-from callboard.errors import TooLarge
-from callboard.submissions.records import BOUNDS
+from callboard.formats.submissions.records import BOUNDS
 from workers.sandbox import Workspace
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")  # make takes the first that it finds

@@ -12,17 +12,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from callboard import limits
-from callboard.autograders.spec import Autograder
 from callboard.client.transport import Json
-from callboard.clock import utcnow
-from callboard.errors import Unavailable
-from callboard.grading.reports import Report
-from callboard.grading.stages import BUBBLEWRAP, Stage
-from callboard.grading.states import Status
-from callboard.ids import random_id
-from callboard.local import programs
-from callboard.submissions.records import ungraded
+from callboard.common import limits
+from callboard.common.clock import utcnow
+from callboard.common.errors import Unavailable
+from callboard.common.ids import random_id
+from callboard.formats.autograders.spec import Autograder
+from callboard.formats.submissions.records import ungraded
+from callboard.processes import programs
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Status
+from callboard.protocol.stages import BUBBLEWRAP, Stage
 from workers.autograding.environments import Environments
 from workers.autograding.grader import Grader
 from workers.autograding.unpacking import unpack_bundle

@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from callboard import limits
-from callboard.autograders.spec import GRADESCOPE_ENTRY, GRADESCOPE_SETUP, HOME, SOURCE
-from callboard.grading.stages import Stage
+from callboard.common import limits
+from callboard.formats.autograders.spec import GRADESCOPE_ENTRY, GRADESCOPE_SETUP, HOME, SOURCE
+from callboard.protocol.stages import Stage
 from workers.sandbox.workspace import JOB
 
 # The script may have no first line, and may replace the entry.

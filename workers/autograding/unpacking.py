@@ -8,9 +8,14 @@ from codecs import BOM_UTF8
 from pathlib import Path
 from typing import IO
 
-from callboard import archives, limits
-from callboard.autograders.manifest import MANIFEST
-from callboard.autograders.spec import AUTOLAB_MAKEFILE, BOUNDS, GRADESCOPE_ENTRY, GRADESCOPE_SETUP
+from callboard.common import archives, limits
+from callboard.formats.autograders.manifest import MANIFEST
+from callboard.formats.autograders.spec import (
+    AUTOLAB_MAKEFILE,
+    BOUNDS,
+    GRADESCOPE_ENTRY,
+    GRADESCOPE_SETUP,
+)
 
 _NEVER_DATA = (GRADESCOPE_ENTRY, GRADESCOPE_SETUP, AUTOLAB_MAKEFILE, MANIFEST)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from callboard.grading.stages import Stage
+from callboard.protocol.stages import Stage
 from workers.sandbox import cgroups, launcher, trees, usage
 from workers.sandbox.bwrap_command import bwrap_command, job_uid
 from workers.sandbox.bwrap_process import BwrapProcess

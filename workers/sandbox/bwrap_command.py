@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from callboard.grading.stages import Stage
+from callboard.protocol.stages import Stage
 from workers.sandbox import seccomp, usage
 from workers.sandbox.endings import HostFault
 from workers.sandbox.workspace import JOB, Workspace

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from callboard.grading.stages import Stage
-from callboard.ids import random_id
+from callboard.common.ids import random_id
+from callboard.protocol.stages import Stage
 
 _CONTROLLERS = ("memory", "pids", "cpuset")
 _SELF = Path("/proc/self")

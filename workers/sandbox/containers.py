@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from typing import Any
 
-from callboard.grading.stages import Stage
+from callboard.protocol.stages import Stage
 from workers.sandbox import daemon, trees
 from workers.sandbox.daemon import Daemon, in_background
 from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult

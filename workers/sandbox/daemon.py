@@ -10,7 +10,7 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
-from callboard.text import quoted
+from callboard.common.text import quoted
 from workers.sandbox.endings import GraderFault, HostFault, Stopped, one_line
 from workers.sandbox.watch import TICK_SECONDS
 

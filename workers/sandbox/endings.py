@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass
 from typing import Any, Self
 
-from callboard.grading.states import Status
+from callboard.protocol.job_states import Status
 
 
 class Ending(enum.StrEnum):

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from callboard import limits
-from callboard.grading.stages import Stage
+from callboard.common import limits
+from callboard.protocol.stages import Stage
 from workers.sandbox import daemon
 from workers.sandbox.containers import DockerRunner
 from workers.sandbox.endings import Ending, StageResult, Stopped

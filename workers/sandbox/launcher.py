@@ -9,8 +9,8 @@ import functools
 import subprocess
 from shlex import join, quote
 
-from callboard import limits
-from callboard.grading.stages import Stage
+from callboard.common import limits
+from callboard.protocol.stages import Stage
 from workers.sandbox.bwrap_command import SYSTEM_PATH
 from workers.sandbox.workspace import JOB, Workspace
 

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Callable
 
-from callboard import limits
-from callboard.text import cut_mark
+from callboard.common import limits
+from callboard.common.text import cut_mark
 
 OnOutput = Callable[[str, bytes], None]
 

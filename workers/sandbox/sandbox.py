@@ -12,9 +12,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from callboard import limits
-from callboard.grading.reports import Report
-from callboard.grading.stages import (
+from callboard.common import limits
+from callboard.common.text import quoted
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Status
+from callboard.protocol.stages import (
     BUBBLEWRAP,
     DOCKER,
     HOST_IMAGE,
@@ -23,8 +25,6 @@ from callboard.grading.stages import (
     QUOTAS,
     Stage,
 )
-from callboard.grading.states import Status
-from callboard.text import quoted
 from workers.sandbox import bubblewrap
 from workers.sandbox import workspace as workspaces
 from workers.sandbox.containers import DockerRunner

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from callboard import limits
-from callboard.ids import random_id
+from callboard.common import limits
+from callboard.common.ids import random_id
 
 _BLOCK_BYTES = 4096
 # What a running job can cause by moving things, or a container by owning them.

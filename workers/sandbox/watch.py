@@ -7,8 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from callboard import limits
-from callboard.grading.stages import Stage
+from callboard.common import limits
+from callboard.protocol.stages import Stage
 from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult
 from workers.sandbox.usage import Sample
 from workers.sandbox.workspace import Workspace

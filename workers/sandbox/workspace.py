@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from callboard import limits
-from callboard.errors import Invalid, TooLarge
-from callboard.ids import random_id
-from callboard.text import quoted
+from callboard.common import limits
+from callboard.common.errors import Invalid, TooLarge
+from callboard.common.ids import random_id
+from callboard.common.text import quoted
 from workers.sandbox import trees
 from workers.sandbox.endings import GraderFault
 

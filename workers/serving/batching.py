@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from callboard import limits
-from callboard.errors import Invalid, PredictionFailed, TooLarge
-from callboard.predictions import wire
-from callboard.predictions.wire import Answer, Form, Request
+from callboard.common import limits
+from callboard.common.errors import Invalid, PredictionFailed, TooLarge
+from callboard.protocol import prediction_wire as wire
+from callboard.protocol.prediction_wire import Answer, Form, Request
 from workers.serving.runtime import Result, Runtime, explain
 
 
@@ -25,7 +25,11 @@ def answer(runtime: Runtime, requests: Sequence[Request]) -> list[Answer]:
 def _alone(runtime: Runtime, request: Request) -> Answer:
     try:
         if request.form is Form.DESCRIBE:
-            return Answer(request.id, wire.OK, wire.dumps(runtime.signature().describe()))
+            return Answer(
+                request.id,
+                wire.OK,
+                wire.dumps(runtime.signature().describe()),
+            )
         accepted = _accept(runtime, request)
         (result,) = runtime.run([accepted.input])
     except Exception as error:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokenizers import Encoding
 
-from callboard.errors import Invalid
+from callboard.common.errors import Invalid
 from workers.serving.encoder import WARM_UP_TEXT, Encoder, checked_texts, sole_value
 from workers.serving.runtime import Result, Runtime, Spec
 from workers.serving.tensors import FREE, Array, Port, Signature, Tensors

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tokenizers import Encoding
 
-from callboard.errors import Invalid, PredictionFailed
+from callboard.common.errors import Invalid, PredictionFailed
 from workers.serving import pooling
 from workers.serving.encoder import WARM_UP_TEXT, Encoder, checked_texts, sole_value
 from workers.serving.runtime import Result, Runtime, Spec

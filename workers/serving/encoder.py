@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from callboard import limits
-from callboard.errors import Invalid, TooLarge
-from callboard.text import quoted, storable
+from callboard.common import limits
+from callboard.common.errors import Invalid, TooLarge
+from callboard.common.text import quoted, storable
 from workers.serving.runtime import Spec
 from workers.serving.session import Session
 from workers.serving.tensors import DTYPES, FREE, Array

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from callboard.errors import Invalid, PredictionFailed
+from callboard.common.errors import Invalid, PredictionFailed
 from workers.serving import tensors
 from workers.serving.runtime import Result, Runtime, Spec
 from workers.serving.session import Session

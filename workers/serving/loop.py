@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from redis import Redis, RedisError
 
-from callboard.predictions import wire
-from callboard.predictions.link import Link
-from callboard.predictions.wire import Command, Request, Source
+from callboard.protocol import prediction_wire as wire
+from callboard.protocol.prediction_wire import Command, Request, Source
+from callboard.protocol.redis_connection import Link
 from workers.serving import batching
 from workers.serving.launch import Launch
 from workers.serving.runtime import Runtime

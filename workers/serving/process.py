@@ -18,9 +18,9 @@ from typing import Any, NamedTuple, Self
 
 from redis import RedisError
 
-from callboard.predictions import wire
-from callboard.predictions.link import Link
-from callboard.predictions.wire import Answer, Source
+from callboard.protocol import prediction_wire as wire
+from callboard.protocol.prediction_wire import Answer, Source
+from callboard.protocol.redis_connection import Link
 from tasks.app import connect_redis, redis_url
 from workers.serving.launch import Launch, State
 
@@ -162,7 +162,11 @@ class ReplicaProcess:
         """If this host dies, senders learn from the key's expiry that its note is void."""
         launch = self._launch
         alive = wire.alive_key(launch.model_id, launch.replica_id)
-        keep_notes = ("EXPIRE", wire.held_key(launch.model_id), wire.REPLY_SECONDS)
+        keep_notes = (
+            "EXPIRE",
+            wire.held_key(launch.model_id),
+            wire.REPLY_SECONDS,
+        )
         with suppress(RedisError):
             self._link.call([("SET", alive, 1, "EX", _ALIVE_SECONDS), keep_notes])
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from callboard.errors import Invalid, PredictionFailed
-from callboard.models.layout import PYTHON_FILE
+from callboard.common.errors import Invalid, PredictionFailed
+from callboard.formats.models.layout import PYTHON_FILE
 from workers.serving.runtime import Result, Runtime, Spec
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from redis import Redis
 
-from callboard import tether
+from callboard.processes import die_with_parent
 from workers.serving import runtime
 from workers.serving.launch import Launch, State
 from workers.serving.loop import Loop
@@ -60,7 +60,7 @@ def _serve(launch: Launch, reports: _Reports) -> None:
 def main() -> None:
     launch = Launch(**json.load(sys.stdin))
     reports, lifeline = map(int, sys.argv[1:])
-    tether.die_with_pipe(lifeline)
+    die_with_parent.die_with_pipe(lifeline)
     faulthandler.enable()
     try:
         _serve(launch, _Reports(reports))

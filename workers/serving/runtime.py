@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from callboard import limits
-from callboard.errors import CallboardError, Invalid
-from callboard.models import layout
-from callboard.text import cut_middle
+from callboard.common import limits
+from callboard.common.errors import CallboardError, Invalid
+from callboard.common.text import cut_middle
+from callboard.formats.models import layout
 
 if TYPE_CHECKING:  # a Python model's replica does without numpy
     from workers.serving.tensors import Signature, Tensors

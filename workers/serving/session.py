@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from callboard.errors import Invalid
-from callboard.text import quoted
+from callboard.common.errors import Invalid
+from callboard.common.text import quoted
 from workers.serving.runtime import Spec
 from workers.serving.tensors import DTYPES, FREE, Port, Tensors
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from callboard.errors import Invalid
-from callboard.predictions import wire
-from callboard.text import quoted, storable
+from callboard.common.errors import Invalid
+from callboard.common.text import quoted, storable
+from callboard.protocol import prediction_wire as wire
 
 Array: TypeAlias = NDArray[Any]
 Tensors: TypeAlias = dict[str, Array]

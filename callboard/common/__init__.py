@@ -1,0 +1,1 @@
+"""Small tools with no knowledge of jobs or models: errors, limits, time, ids, text, archives."""

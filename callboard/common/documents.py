@@ -1,0 +1,39 @@
+"""Values as documents hold them: our dataclasses as they are, and users' JSON as text."""
+
+import json
+from dataclasses import is_dataclass
+from typing import Any
+
+from callboard.common import limits
+from callboard.common.errors import TooLarge
+
+_LEAVES = frozenset({str, int, float, bool, type(None)})
+
+
+def plain(value: Any) -> Any:
+    """Like `dataclasses.asdict`, whose deep copy of every time and word costs a heartbeat dear."""
+    if type(value) in _LEAVES:
+        return value
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    return plain(vars(value)) if is_dataclass(value) else value
+
+
+def pack(value: Any, what: str = "the value", max_bytes: int | None = None) -> str:
+    """Users' JSON as text for storing.
+
+    As a document it would lose keys with `.`, `$` or NUL, huge integers and lone surrogates.
+    """
+    text = json.dumps(value, separators=(",", ":"))
+    if max_bytes is not None and len(text) > max_bytes:
+        raise TooLarge(
+            f"{what} takes {limits.spell_bytes(len(text))} as JSON; "
+            f"the limit is {limits.spell_bytes(max_bytes)}"
+        )
+    return text
+
+
+def unpack(text: str) -> Any:
+    return json.loads(text)

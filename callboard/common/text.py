@@ -1,0 +1,52 @@
+"""Users' names and text, made safe to store and to quote."""
+
+import re
+from collections.abc import Collection
+
+from callboard.common import limits
+from callboard.common.errors import Invalid
+
+NAME_PATTERN = r"\w[-\w.]*|-[-\w]*"
+_NAME = re.compile(NAME_PATTERN)
+_MOST_LISTED = 20
+
+
+def checked_name(what: str, name: str) -> str:
+    """The name of a course, assignment, worker or model, fit for a path, a key and a queue."""
+    if len(name) > limits.NAME_LENGTH or not _NAME.fullmatch(name):
+        raise Invalid(
+            f"{what} {quoted(name)} must be 1 to {limits.NAME_LENGTH} letters, digits, "
+            "'-', '_' or '.', and can't start with '.'"
+        )
+    return name
+
+
+def quoted(text: str) -> str:
+    """Someone's text inside a one-line message."""
+    return repr(text if len(text) <= 80 else text[:79] + "…")
+
+
+def listed(names: Collection[str]) -> str:
+    """Some people's or things' names inside a one-line message."""
+    shown = ", ".join(map(quoted, sorted(names)[:_MOST_LISTED]))
+    return f"{shown} and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else shown
+
+
+def storable(text: str) -> str:
+    """The text with lone surrogates replaced: JSON can carry them, UTF-8 and MongoDB can't."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+
+
+def cut_middle(text: str, max_bytes: int) -> str:
+    """Storable text of at most `max_bytes`. Both ends stay: verdicts are printed last."""
+    data = text.encode("utf-8", "replace")
+    if len(data) <= max_bytes:
+        return data.decode()
+    keep = max(0, max_bytes - len(cut_mark(len(data)))) // 2
+    head, tail = data[:keep], data[len(data) - keep :]
+    mark = cut_mark(len(data) - 2 * keep)
+    return head.decode(errors="ignore") + mark + tail.decode(errors="ignore")
+
+
+def cut_mark(dropped_bytes: int) -> str:
+    return f"\n[... callboard cut {dropped_bytes} bytes here ...]\n"

@@ -1,0 +1,1 @@
+"""Other systems' protocols and data, mapped onto Callboard's own rules."""

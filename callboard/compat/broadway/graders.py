@@ -1,0 +1,95 @@
+"""A Broadway grader as a worker. It knows no lease or incarnation: its id stands for both."""
+
+from datetime import datetime
+
+from callboard.common.documents import unpack
+from callboard.common.errors import LeaseLost, NotFound, StaleIncarnation
+from callboard.common.messages import Message, Outcome
+from callboard.common.text import quoted
+from callboard.compat.broadway import results
+from callboard.fleet import liveness
+from callboard.fleet.registration import Offer
+from callboard.fleet.workers import BRIEF
+from callboard.jobs import attempts, jobs
+from callboard.protocol.job_states import JobState, Status
+from callboard.protocol.stages import DOCKER, PRIVILEGED
+from callboard.protocol.worker_states import Kind
+from callboard.store import Doc, Store
+from callboard.upkeep import worker_lifecycle
+
+ABILITIES = [DOCKER, PRIVILEGED]
+PING_SECONDS = 10  # of a WebSocket grader, whatever our interval is
+# Polls show life too. One is written down only this often in an interval, to spare the writes.
+_NOTED_POLLS = 4
+
+
+def offer(hostname: str, kind: Kind) -> Offer:
+    pace = PING_SECONDS if kind is Kind.BROADWAY_SOCKET else 0
+    return Offer(hostname, kind, ABILITIES, least_interval=pace)
+
+
+def join(store: Store, worker_id: str, hostname: str, kind: Kind, *, now: datetime) -> Outcome[Doc]:
+    return worker_lifecycle.join(store, worker_id, offer(hostname, kind), now=now)
+
+
+def get(store: Store, worker_id: str) -> Doc:
+    """Alive or not. Nobody may act for one of Callboard's own workers by its id alone."""
+    grader = store.workers.find_one({"_id": worker_id, "kind": {"$ne": Kind.CALLBOARD}}, BRIEF)
+    if grader is None:
+        raise NotFound(f"there is no Broadway grader {quoted(worker_id)}")
+    return grader
+
+
+def heartbeat(store: Store, grader: Doc, kind: Kind, *, now: datetime) -> Outcome[Doc]:
+    """Note that the grader lives, and revive it if it had been given up.
+
+    Raises `DuplicateWorker` if its id has been registered again since `grader` was read.
+    """
+    try:
+        return Outcome(_touch(store, grader, now), [])
+    except StaleIncarnation:
+        return join(store, grader["_id"], grader["hostname"], kind, now=now)
+
+
+def poll(store: Store, grader: Doc, *, now: datetime) -> Outcome[Doc | None]:
+    """A poll revives nobody: a grader that has stopped its heartbeats would lose each long job."""
+    if grader["alive"] and not seen_lately(grader, now):
+        try:
+            grader = _touch(store, grader, now)
+        except StaleIncarnation:
+            return Outcome(None, [])
+    return attempts.claim(store, grader, now=now)
+
+
+def seen_lately(grader: Doc, now: datetime) -> bool:
+    return bool((now - grader["last_seen"]).total_seconds() < grader["interval"] / _NOTED_POLLS)
+
+
+def finish(store: Store, worker_id: str, result: Doc, *, now: datetime) -> list[Message]:
+    """Take a result, loaded by `ResultSchema`, from the grader whose id is on the running job."""
+    job = jobs.get(store, result["grading_job_id"], None)
+    last = job["attempts"][-1] if job["attempts"] else {}
+    if last.get("worker") == worker_id:
+        get(store, worker_id)  # refuses an id that has passed to one of Callboard's own workers
+        if job["state"] == JobState.RUNNING:
+            report = results.as_report(result, unpack(job["stages"]))
+            if (messages := attempts.finish_once(store, job, report, now=now)) is not None:
+                return messages
+            return finish(store, worker_id, result, now=now)  # to see what ended it first
+        if last.get("status") == Status.CANCELLED:
+            return []  # nothing told it of the cancel, and a refusal would stop it for good
+    raise LeaseLost(f"job {job['_id']} is not running on worker {quoted(worker_id)}")
+
+
+def stages_for(grader: Doc, job: Doc) -> list[Doc]:
+    """The job's stages, less what would crash the grader: `logs`, which over HTTP may be true."""
+    stages: list[Doc] = unpack(job["stages"])
+    for stage in stages:
+        if grader["kind"] == Kind.BROADWAY_SOCKET or not stage.get("logs"):
+            stage.pop("logs", None)
+    return stages
+
+
+def _touch(store: Store, grader: Doc, now: datetime) -> Doc:
+    """It keeps the interval that it was told on registering, whatever ours is by now."""
+    return liveness.touch(store, grader["_id"], grader["incarnation"], grader["interval"], now=now)

@@ -1,0 +1,1 @@
+"""What a course's staff set up: its assignments and its files."""

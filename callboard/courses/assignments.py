@@ -1,0 +1,75 @@
+"""Assignments: the pipelines that a course's runs are made from."""
+
+from datetime import datetime
+
+from marshmallow import Schema, fields
+from marshmallow.validate import Length
+
+from callboard.access import courses
+from callboard.common import limits
+from callboard.common.documents import pack
+from callboard.common.errors import NotFound
+from callboard.common.text import checked_name, quoted
+from callboard.protocol.abilities import labels_field
+from callboard.protocol.job_states import Phase
+from callboard.protocol.stages import StageSchema
+from callboard.store import Doc, Store
+from callboard.store.paging import Cursor, Page, page
+
+PIPELINES = {
+    Phase.PRE: "pre_processing_pipeline",
+    Phase.STUDENT: "student_pipeline",
+    Phase.POST: "post_processing_pipeline",
+}
+
+
+def _pipeline(*, required: bool) -> fields.List[Doc]:
+    return fields.List(
+        fields.Nested(StageSchema),
+        required=required,
+        allow_none=not required,
+        validate=Length(min=int(required), max=limits.STAGES),
+    )
+
+
+class ConfigSchema(Schema):
+    student_pipeline = _pipeline(required=True)
+    pre_processing_pipeline = _pipeline(required=False)
+    post_processing_pipeline = _pipeline(required=False)
+    env = fields.Dict(allow_none=True)
+    labels = labels_field(metadata={"description": "Only workers with these labels grade it."})
+
+
+def key(course: str, name: str) -> str:
+    return f"{course}/{name}"
+
+
+def record(course: str, name: str, config: Doc, *, now: datetime) -> Doc:
+    return {
+        "_id": key(course, checked_name("assignment", name)),
+        "course": course,
+        "name": name,
+        "config": pack(config, "the configuration", limits.CONFIG_BYTES),
+        "updated_at": now,
+    }
+
+
+def put(store: Store, course: str, name: str, config: Doc, *, now: datetime) -> Doc:
+    """Create or replace an assignment. Runs that have started keep the configuration they had."""
+    assignment = record(course, name, config, now=now)
+    courses.get(store, course)
+    store.assignments.replace_one({"_id": assignment["_id"]}, assignment, upsert=True)
+    return assignment
+
+
+def get(store: Store, course: str, name: str) -> Doc:
+    assignment = store.assignments.find_one({"_id": key(course, name)})
+    if assignment is None:
+        courses.get(store, course)
+        raise NotFound(f"course {quoted(course)} has no assignment {quoted(name)}")
+    return assignment
+
+
+def listing(store: Store, course: str, cursor: Cursor) -> Page:
+    courses.get(store, course)
+    return page(store.assignments, {"course": course}, cursor)

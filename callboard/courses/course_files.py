@@ -1,0 +1,49 @@
+"""The files that a course owns: autograders, submissions, downloads and rosters."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import IO
+
+from callboard.access import courses
+from callboard.common.errors import NotFound
+from callboard.common.messages import Message
+from callboard.common.text import quoted
+from callboard.store import Doc, Store, files
+
+
+def put(
+    store: Store, course: str, chunks: Iterable[bytes], max_bytes: int, *, now: datetime
+) -> Doc:
+    courses.get(store, course)
+    return files.put(store, files.course_owner(course), chunks, max_bytes=max_bytes, now=now)
+
+
+def get(store: Store, course: str, file_id: str) -> Doc:
+    """Another course's file is as unknown as one that never was."""
+    file = files.get(store, file_id)
+    if file.pop("owner") != files.course_owner(course):
+        raise NotFound(f"there is no file {quoted(file_id)}")
+    return file
+
+
+def open_file(store: Store, course: str, file_id: str) -> IO[bytes]:
+    return files.open_file(store, get(store, course, file_id)["id"])
+
+
+def remove_unused(store: Store, *, now: datetime) -> list[Message]:
+    """Downloads, rosters, and autograders that were replaced before they graded anything."""
+    files.remove_unreferenced(store, files.COURSE_OWNER, _is_referenced, now=now)
+    return []
+
+
+def _is_referenced(store: Store, file: Doc) -> bool:
+    is_submission = store.jobs.find_one({"submission.file.id": file["id"]}, ["_id"]) is not None
+    return is_submission or is_autograder(store, file["id"], file["owner"])
+
+
+def is_autograder(store: Store, file_id: str, owner: str) -> bool:
+    in_config = {"course": owner.removeprefix(files.COURSE_OWNER), "config": {"$regex": file_id}}
+    return bool(
+        store.jobs.find_one({"autograder.file.id": file_id}, ["_id"])
+        or store.assignments.find_one(in_config, ["_id"])
+    )

@@ -1,0 +1,107 @@
+"""One submission's result: whole for staff, and without what is hidden for students."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from callboard.common.wording import spell_points
+from callboard.formats.autograders.grades import Visibility
+from callboard.formats.gradebooks.lines import Line
+from callboard.protocol.job_states import RAN_WELL, Status
+
+Json = dict[str, Any]
+
+_ESCAPES = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def staff_view(
+    submission: Mapping[str, Any], report: Mapping[str, Any], max_score: float | None
+) -> Json:
+    """`report` has a `status`, a `detail`, and perhaps a `grade`, `stdout` and `stderr`."""
+    grade = report.get("grade") or {}
+    return {
+        "students": submission["students"],
+        "late": submission["late"],
+        "notes": submission["notes"],
+        "status": report["status"],
+        "detail": report["detail"],
+        "score": grade.get("score"),
+        "max_score": max_score,
+        "possible": grade.get("possible"),
+        "output": grade.get("output", ""),
+        "tests": grade.get("tests", []),
+        "visibility": grade.get("visibility", Visibility.VISIBLE),
+        "log_visibility": grade.get("log_visibility", Visibility.HIDDEN),
+        "stdout": report.get("stdout", ""),
+        "stderr": report.get("stderr", ""),
+    }
+
+
+def released(due: str | None, now: datetime, *, published: bool) -> set[Visibility]:
+    """What students may see by now."""
+    if published:
+        return set(Visibility) - {Visibility.HIDDEN}
+    is_past_due = due is not None and now > datetime.fromisoformat(due)
+    return {Visibility.VISIBLE, Visibility.AFTER_DUE_DATE} if is_past_due else {Visibility.VISIBLE}
+
+
+def student_view(result: Json, shown: set[Visibility]) -> Json:
+    """The total would give hidden tests away, so it is withheld with them until publication."""
+    tests = [test for test in result["tests"] if test["visibility"] in shown]
+    is_open = result["visibility"] in shown
+    has_total = Visibility.AFTER_PUBLISHED in shown or (is_open and tests == result["tests"])
+    has_log = result["log_visibility"] in shown
+    return {
+        **{key: result[key] for key in ("students", "late", "status", "max_score")},
+        "score": result["score"] if has_total else None,
+        "output": result["output"] if is_open else "",
+        "tests": tests,
+        "stdout": result["stdout"] if has_log else "",
+        "stderr": result["stderr"] if has_log else "",
+    }
+
+
+def lines(result: Mapping[str, Any]) -> Iterator[Line]:
+    """A line in the gradebook for each student who shares the result."""
+    for student in result["students"]:
+        yield Line(
+            student=student["id"],
+            status=result["status"],
+            score=result["score"],
+            max_score=result["max_score"],
+            name=student["name"],
+            late=result["late"],
+            detail="; ".join(filter(None, (result["detail"], *result["notes"]))),
+        )
+
+
+def as_text(view: Json) -> str:
+    """Either view, as a page of plain text that is safe to print."""
+    who = ", ".join(" ".join(filter(None, (it["id"], it["name"]))) for it in view["students"])
+    parts = [f"{who}\n{verdict(view)}", view.get("detail"), *view.get("notes", ()), view["output"]]
+    parts += map(_test_as_text, view["tests"])
+    parts += [f"--- {name} ---\n{view[name]}" for name in ("stdout", "stderr") if view[name]]
+    return _ESCAPES.sub("", "\n\n".join(part.strip("\n") for part in parts if part)) + "\n"
+
+
+def verdict(view: Json) -> str:
+    status = view["status"].replace("_", " ") + (", late" if view["late"] else "")
+    if view["score"] is not None:
+        return f"Score: {_out_of(view)} ({status})"
+    if view["status"] in RAN_WELL:
+        return f"The score is withheld while some tests are hidden ({status})"
+    excuse = view["status"] in (Status.GRADER_ERROR, Status.HOST_ERROR)
+    return f"No score ({status})" + (". This is not a zero; ask the staff." if excuse else "")
+
+
+def _test_as_text(test: Json) -> str:
+    mark = {True: "PASS ", False: "FAIL ", None: ""}[test["passed"]]
+    points = f" ({_out_of(test)})" if test["score"] is not None else ""
+    private = f" [{test['visibility']}]" if test["visibility"] != Visibility.VISIBLE else ""
+    return f"{mark}{test['name']}{points}{private}\n{textwrap.indent(test['output'], '    ')}"
+
+
+def _out_of(scored: Json) -> str:
+    return " / ".join(filter(None, map(spell_points, (scored["score"], scored["max_score"]))))

@@ -1,0 +1,110 @@
+"""`callboard.toml`, checked."""
+
+import tomllib
+from datetime import datetime
+from pathlib import PurePosixPath
+from typing import Any
+
+from marshmallow import Schema, ValidationError, fields
+from marshmallow.validate import Length, OneOf, Range
+
+from callboard.common import limits, schemas
+from callboard.common.decoding import decode
+from callboard.common.errors import Invalid
+from callboard.common.schemas import Number, Text
+from callboard.formats.autograders.spec import Counts, Format
+from callboard.protocol.abilities import labels_field
+from callboard.protocol.stages import StageSchema
+
+MANIFEST = "callboard.toml"
+STAGE_KEYS = ("image", "timeout", "memory", "processes", "disk", "networking", "cpuset_cpus", "env")
+
+_COUNTS = OneOf([each.value for each in Counts])
+_WEIGHT = Range(0, limits.POINTS)
+_MAXIMUM = Range(0, limits.POINTS, min_inclusive=False)
+
+
+def _inside_the_job(name: str) -> None:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or not path.name or not name.isprintable():
+        raise ValidationError("Must be a path inside the submission, such as src/main.c.")
+
+
+class _RelativePath(Text):
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> str:
+        name = super()._deserialize(value, attr, data, **kwargs)
+        _inside_the_job(name)
+        return str(PurePosixPath(name))
+
+
+class _Command(fields.Field[list[str]]):
+    """A line for the shell, or a list of words."""
+
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> list[str]:
+        if isinstance(value, str) and value.strip():
+            return ["/bin/sh", "-ec", value]
+        if isinstance(value, list) and value and all(isinstance(word, str) for word in value):
+            return value
+        raise ValidationError("Must be a command, or a list of its words.")
+
+
+class _Due(fields.Field[str]):
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> str:
+        try:
+            due = value if isinstance(value, datetime) else datetime.fromisoformat(value)
+        except (TypeError, ValueError):
+            due = None
+        if due is None or due.tzinfo is None:
+            raise ValidationError("Must be a time with its offset: 2026-03-01T23:59:00-06:00.")
+        return due.isoformat()
+
+
+def _stage_fields(*names: str) -> dict[str, Any]:
+    """As a stage checks them, but all optional."""
+    known = StageSchema(only=names).fields
+    for field in known.values():
+        field.required = False
+    return dict(known)
+
+
+class _Stage(Schema.from_dict(_stage_fields(*STAGE_KEYS))):  # type: ignore[misc]
+    entrypoint = _Command(data_key="run", required=True)
+
+
+class _Results(Schema):
+    format = fields.Enum(Format, by_value=True, required=True)
+    file = _RelativePath()
+    weights = fields.Dict(keys=Text(), values=Number(validate=_WEIGHT))
+    hidden = fields.List(Text())
+
+
+class OverridesSchema(Schema.from_dict(_stage_fields("image", "memory"))):  # type: ignore[misc]
+    """What may be set without editing the autograder."""
+
+    max_score = fields.Float(validate=_MAXIMUM)
+    due = _Due(metadata={"description": "ISO 8601, with an offset."})
+    counts = Text(validate=_COUNTS)
+    timeout = fields.Float(validate=Range(0, limits.STAGE_SECONDS, min_inclusive=False))
+
+
+class _Manifest(Schema.from_dict(_stage_fields(*STAGE_KEYS))):  # type: ignore[misc]
+    name = Text(max_length=limits.NAME_LENGTH)
+    max_score = Number(validate=_MAXIMUM)
+    due = _Due()
+    counts = Text(validate=_COUNTS)
+    files = fields.List(_RelativePath(), validate=Length(max=limits.EXPECTED_FILES))
+    labels = labels_field()
+    stages = fields.List(fields.Nested(_Stage), validate=Length(1, limits.STAGES))
+    results = fields.Nested(_Results)
+
+
+def read_manifest(data: bytes) -> dict[str, Any]:
+    text = decode(data, MANIFEST).replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        manifest: dict[str, Any] = schemas.load(_Manifest(), tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        curly = "; it has curly quotes, where TOML needs straight ones" * ("\u201c" in text)
+        raise Invalid(f"{MANIFEST} is not valid TOML: {error}{curly}") from None
+    except Invalid as error:
+        raise Invalid(f"{MANIFEST}: {error}") from None
+    return manifest

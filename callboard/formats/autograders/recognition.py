@@ -1,0 +1,170 @@
+"""Telling from a bundle's contents what kind of autograder it is, and how to run it."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from callboard.common import limits, schemas
+from callboard.common.archives import Archive
+from callboard.common.errors import Invalid
+from callboard.formats.autograders.manifest import (
+    MANIFEST,
+    STAGE_KEYS,
+    OverridesSchema,
+    read_manifest,
+)
+from callboard.formats.autograders.spec import (
+    AUTOLAB_MAKEFILE,
+    GRADESCOPE_ENTRY,
+    GRADESCOPE_SETUP,
+    HOME,
+    REQUIREMENTS,
+    RESULTS,
+    Autograder,
+    Format,
+    Kind,
+)
+from callboard.protocol.stages import HOST_IMAGE, Stage
+
+Settings = dict[str, Any]
+
+_MARKS = (MANIFEST, GRADESCOPE_ENTRY, AUTOLAB_MAKEFILE)
+_STAGE_DEFAULTS = {"image": HOST_IMAGE, "networking": False}
+_THEIR_TIMEOUT = 600  # what Gradescope allows by default
+_RESULTS_FILES = {
+    Format.GRADESCOPE: "results.json",
+    Format.PRAIRIELEARN: "results.json",
+    Format.JUNIT: "results.xml",
+}
+_COMMENT_OR_OUTPUT = re.compile(r"#.*|(?:>| -o ) *[^\s;&|]+")
+_NAMED_IN_SCRIPT = re.compile(r"submission/([\w./-]+\.\w+)(?![\w*./-])")
+_NAMED_IN_MAKEFILE = re.compile(
+    r"^\t[@-]*(?:cp|mv|unzip|tar +-?[a-z]+) +(?:-\S+ +)*([\w-]+(?:\.\w+)+)(?!\S)", re.MULTILINE
+)
+
+
+def recognise(bundle: Archive, overrides: Mapping[str, Any] | None = None) -> Autograder:
+    """A `callboard.toml` without stages adds settings to a Gradescope or Autolab autograder."""
+    root = _root(bundle)
+    names = {name.removeprefix(root) for name in bundle.files if name.startswith(root)}
+
+    def read(name: str) -> bytes:
+        return bundle.read(root + name, limits.CONFIG_BYTES)
+
+    given = schemas.load(OverridesSchema(), overrides or {})
+    settings = (read_manifest(read(MANIFEST)) if MANIFEST in names else {}) | given
+    if "stages" in settings:
+        found = _own(settings)
+    elif "results" in settings or names.isdisjoint(_MARKS[1:]):
+        raise Invalid(f'{MANIFEST} needs a stage: a line [[stages]], and under it run = "..."')
+    elif GRADESCOPE_ENTRY in names:
+        found = _gradescope(read(GRADESCOPE_ENTRY).decode(errors="replace"))
+    else:
+        found = _autolab(read(AUTOLAB_MAKEFILE).decode(errors="replace"), names)
+
+    shared = {
+        key: settings[key]
+        for key in ("name", "files", "due", "counts", "labels")
+        if key in settings
+    }
+    found = dataclasses.replace(
+        found,
+        root=root,
+        stages=[_stage(stage, settings, given, found.kind) for stage in found.stages],
+        max_score=settings.get("max_score", found.max_score),
+        **shared,
+    )
+    return _with_preparation(found, names)
+
+
+def _root(bundle: Archive) -> str:
+    roots = {
+        name[: -len(m)] for name in bundle.files for m in _MARKS if f"/{name}".endswith(f"/{m}")
+    }
+    if not roots:
+        raise Invalid(
+            f"{bundle.what} is not an autograder: it has no {MANIFEST}, "
+            f"{GRADESCOPE_ENTRY} (Gradescope) or {AUTOLAB_MAKEFILE} (Autolab)"
+        )
+    depth = min(root.count("/") for root in roots)
+    first, *others = sorted(root for root in roots if root.count("/") == depth)
+    if others:
+        raise Invalid(f"{bundle.what} holds several autograders, such as {first} and {others[0]}")
+    return first
+
+
+def _own(settings: Settings) -> Autograder:
+    results = settings.get("results", {"format": Format.EXIT_CODE})
+    form, max_score = results["format"], settings.get("max_score")
+    if form is not Format.JUNIT and ("weights" in results or "hidden" in results):
+        raise Invalid(f"{MANIFEST}: results.weights and results.hidden are for the format junit")
+    if form not in _RESULTS_FILES and "file" in results:
+        raise Invalid(f"{MANIFEST}: the format {form} reads no results.file")
+    weights = _weights(results.get("weights"), max_score) if form is Format.JUNIT else {}
+    usual_maximum = 1 if form in (Format.EXIT_CODE, Format.PRAIRIELEARN) else None
+    return Autograder(
+        Kind.CALLBOARD,
+        form,
+        settings["stages"],
+        max_score=sum(weights.values()) or usual_maximum,
+        results_file=results.get("file", _RESULTS_FILES.get(form, "")),
+        weights=weights,
+        hidden=results.get("hidden", []),
+    )
+
+
+def _weights(given: dict[str, float] | None, max_score: float | None) -> dict[str, float]:
+    """Scaled to add up to the maximum, if there is one."""
+    weights = given or {"*": max_score or 0}
+    if not (total := sum(weights.values())):
+        raise Invalid(f"{MANIFEST}: JUnit has no points, so give max_score or results.weights")
+    return {name: weight * (max_score or total) / total for name, weight in weights.items()}
+
+
+def _gradescope(script: str) -> Autograder:
+    named = _NAMED_IN_SCRIPT.findall(_COMMENT_OR_OUTPUT.sub("", script))
+    return Autograder(
+        Kind.GRADESCOPE,
+        Format.GRADESCOPE,
+        [{"entrypoint": [f"{HOME}/{GRADESCOPE_ENTRY}"]}],
+        files=sorted(set(named))[: limits.EXPECTED_FILES],
+        results_file=f"{RESULTS}/results.json",
+    )
+
+
+def _autolab(makefile: str, names: set[str]) -> Autograder:
+    """Autolab keeps the hand-in's name elsewhere; it is what the Makefile first reaches for."""
+    files = [name for name in _NAMED_IN_MAKEFILE.findall(makefile) if name not in names]
+    stages = [{"entrypoint": ["make", "--no-print-directory"]}]
+    return Autograder(Kind.AUTOLAB, Format.AUTOLAB, stages, files=files[:1])
+
+
+def _stage(stage: Settings, settings: Settings, overrides: Settings, kind: Kind) -> Settings:
+    merged: Settings = _STAGE_DEFAULTS | (
+        {} if kind is Kind.CALLBOARD else {"timeout": _THEIR_TIMEOUT}
+    )
+    for layer in (settings, stage, overrides):
+        merged |= {key: layer[key] for key in (*STAGE_KEYS, "entrypoint") if key in layer}
+    env = settings.get("env", {}) | stage.get("env", {})
+    merged["env"] = {name: str(value) for name, value in env.items()}
+    Stage.from_config(merged)
+    return merged
+
+
+def _with_preparation(found: Autograder, names: set[str]) -> Autograder:
+    on_host = any(stage["image"] == HOST_IMAGE for stage in found.stages)
+    has_script = found.kind is Kind.GRADESCOPE and GRADESCOPE_SETUP in names
+    has_requirements = on_host and REQUIREMENTS in names
+    notes = []
+    if has_script and on_host:
+        instead = (
+            f"{REQUIREMENTS} is installed instead" if has_requirements else "nothing is installed"
+        )
+        notes.append(
+            f'{GRADESCOPE_SETUP} is not run on the image "host", and {instead}; '
+            "name a Docker image to have it run"
+        )
+    return dataclasses.replace(
+        found, has_setup=has_script and not on_host, has_requirements=has_requirements, notes=notes
+    )

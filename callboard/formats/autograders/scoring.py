@@ -1,0 +1,82 @@
+"""From how the stages ended, and what they left behind, to a status and a score."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from callboard.common.errors import Invalid, TooLarge
+from callboard.formats.autograders.grades import Grade, cut_to_size
+from callboard.formats.autograders.results import autolab, gradescope, junit, prairielearn
+from callboard.formats.autograders.spec import Autograder, Format, Kind
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import RAN_WELL, Status
+
+_SHELL_COULD_NOT_RUN_IT = (126, 127)
+
+ReadResults = Callable[[], list[bytes]]
+
+
+def scored(
+    autograder: Autograder, report: Report, read_results: ReadResults, absent: Sequence[str]
+) -> Report:
+    """The sandbox's report with its grade. `absent` are expected files that were not handed in."""
+    if report.status in RAN_WELL:
+        try:
+            grade = _grade(autograder, report, read_results)
+        except (Invalid, TooLarge) as error:
+            return _without_results(autograder, report, absent, str(error))
+    elif report.status is Status.GRADER_ERROR:
+        return _without_results(autograder, report, absent, report.detail)
+    else:
+        return report
+    return _with_grade(report, grade, absent)
+
+
+def _grade(autograder: Autograder, report: Report, read_results: ReadResults) -> Grade:
+    last = report.stages[-1]
+    if last["ending"] != "exited":
+        return Grade(0, output=f"Stopped: {report.detail}.")
+    if autograder.format is Format.EXIT_CODE or len(report.stages) < len(autograder.stages):
+        # A compiler that this machine lacks must not fail the whole class.
+        if last["exit_code"] in _SHELL_COULD_NOT_RUN_IT:
+            raise Invalid(f"{report.detail}: its command could not be run")
+        score = (autograder.max_score or 0) if report.success else 0
+        return Grade(score, output=report.stdout + report.stderr)
+    try:
+        return _read(autograder, report, read_results)
+    except Invalid as error:
+        where = autograder.results_file or "the last line of the output"
+        ending = f" ({report.detail})" if report.detail else ""
+        raise Invalid(f"no score in {where}: {error}{ending}") from None
+
+
+def _read(autograder: Autograder, report: Report, read_results: ReadResults) -> Grade:
+    if autograder.format is Format.AUTOLAB:
+        return autolab.read(report.stdout)
+    if not (found := read_results()):
+        raise Invalid("it was not written as a plain file")
+    if autograder.format is Format.JUNIT:
+        return junit.read(found, autograder.weights, autograder.hidden)
+    if autograder.format is Format.PRAIRIELEARN:
+        return prairielearn.read(found[0], autograder.max_score or 1)
+    return gradescope.read(found[0])
+
+
+def _without_results(
+    autograder: Autograder, report: Report, absent: Sequence[str], why: str
+) -> Report:
+    # Only a `callboard.toml` states its files; for the other kinds they are a guess.
+    if absent and autograder.kind is Kind.CALLBOARD and report.stages:
+        return _with_grade(dataclasses.replace(report, status=Status.GRADED), Grade(0), absent)
+    return dataclasses.replace(report, status=Status.GRADER_ERROR, success=False, detail=why)
+
+
+def _with_grade(report: Report, grade: Grade, absent: Sequence[str]) -> Report:
+    detail = report.detail
+    if report.status is Status.GRADED and grade.tests:
+        detail = ""  # test runners exit with 1 whenever a test fails
+    if absent:
+        detail = "; ".join(filter(None, (f"not handed in: {', '.join(absent)}", detail)))
+        output = f"Not handed in: {', '.join(absent)}.\n{grade.output}"
+        grade = dataclasses.replace(grade, output=output)
+    grade = dataclasses.replace(cut_to_size(grade), score=round(grade.score, 6))
+    return dataclasses.replace(report, detail=detail, grade=dataclasses.asdict(grade))

@@ -1,0 +1,71 @@
+"""Finding a student on a roster by whatever a file or a folder calls them."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from callboard.formats.gradebooks.rosters import Member, Roster
+
+
+class _Index:
+    def __init__(
+        self, roster: Roster, key: Callable[[str], str], values: Callable[[Member], Iterable[str]]
+    ) -> None:
+        self._key = key
+        self._members: defaultdict[str, list[Member]] = defaultdict(list)
+        for member in roster.members:
+            for found in set(map(key, values(member))) - {""}:
+                self._members[found].append(member)
+
+    def __call__(self, value: str) -> list[Member]:
+        return self._members.get(self._key(value), [])
+
+
+class Lookup:
+    """Each method gives every member that fits best; more than one means that it can't tell."""
+
+    def __init__(self, roster: Roster) -> None:
+        self.by_lms_id = _Index(roster, _number, lambda member: [member.lms_id])
+        self.by_group = _Index(roster, _letters, lambda member: [member.group])
+        self._ids = [
+            _Index(roster, _folded, lambda member: [member.student.id]),
+            _Index(roster, _folded, lambda member: member.aliases),
+            _Index(roster, _number, lambda member: member.aliases),
+            _Index(roster, _folded, lambda member: [member.student.email.partition("@")[0]]),
+        ]
+        self._names = [
+            _Index(roster, _letters, _name_orders),
+            _Index(roster, _unaccented, _name_orders),
+        ]
+
+    def by_id(self, alias: str) -> list[Member]:
+        alias = alias.removeprefix("#")  # as on the roster
+        return next(filter(None, (index(alias) for index in self._ids)), [])
+
+    def by_name(self, name: str) -> list[Member]:
+        return next(filter(None, (index(name) for index in self._names)), [])
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().strip()
+
+
+def _number(text: str) -> str:
+    """Spreadsheets drop leading zeros."""
+    return (text.lstrip("0") or "0") if text.isdecimal() else ""
+
+
+def _letters(text: str) -> str:
+    """Letters, digits and the vowel signs of Indic scripts, which `\\w` leaves out."""
+    return "".join(char for char in _folded(text) if unicodedata.category(char)[0] in "LMN")
+
+
+def _unaccented(text: str) -> str:
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", _letters(text)))
+
+
+def _name_orders(member: Member) -> list[str]:
+    """`Ada King Lovelace` is `lovelaceadaking` to Canvas, and `Lovelace, Ada King` on a list."""
+    words = member.student.name.replace(",", " ").split()
+    return [" ".join(words[turn:] + words[:turn]) for turn in range(len(words))]

@@ -1,0 +1,1 @@
+"""A model's files: their layout, their zip, and fetching them from the Hugging Face Hub."""

@@ -1,0 +1,152 @@
+"""Model packages: one zip for each version, and the spec that says how to run it.
+
+A spec has `runtime`, `root` (the model's folder in the zip), `memory_bytes`, `max_batch` and
+`threads`. The ONNX runtimes add `file`; the text ones `tokenizer` and `max_length`; and
+embeddings `pooling`, `normalize`, `query_prefix` and `passage_prefix`.
+"""
+
+import json
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from marshmallow import Schema, fields
+from marshmallow.validate import OneOf, Range
+
+from callboard.common import archives, limits, schemas
+from callboard.common.errors import Invalid, TooLarge
+from callboard.common.schemas import about
+from callboard.common.text import quoted
+from callboard.formats.models import hub, layout
+from callboard.formats.models.layout import Runtime
+
+BOUNDS = archives.Bounds(limits.MODEL_UNPACKED_BYTES, limits.MODEL_ENTRIES)
+POOLINGS = ("mean", "mean_sqrt_len", "max", "weighted_mean", "cls", "last_token", "none")
+
+_NOT_THE_MODELS = (".git", ".venv", ".cache", "__pycache__")
+_PROCESS_BYTES = {Runtime.PYTHON: 32 * limits.MIB}
+_ONNX_PROCESS_BYTES = 64 * limits.MIB
+_LOADED_PER_STORED_BYTE = 1.5
+_DEFAULT_BATCH = 32
+_EMBEDDING_OPTIONS = {"pooling", "normalize", "query_prefix", "passage_prefix"}
+_OPTIONS_NOT_FOR = {
+    Runtime.EMBEDDING: set(),
+    Runtime.CROSS_ENCODER: _EMBEDDING_OPTIONS,
+    Runtime.ONNX: {*_EMBEDDING_OPTIONS, "max_length"},
+    Runtime.PYTHON: {*_EMBEDDING_OPTIONS, "max_length", "file"},
+}
+
+
+class OptionsSchema(Schema):
+    """What may be said about a model when it is added. All else is read from its files."""
+
+    runtime = fields.String(validate=OneOf(list(map(str, Runtime))), metadata=about("Its kind."))
+    file = schemas.Text(metadata=about("The ONNX file, where there are several."))
+    pooling = fields.String(
+        validate=OneOf(POOLINGS), metadata=about("How tokens become one vector.")
+    )
+    normalize = fields.Boolean(metadata=about("Scale each vector to length 1."))
+    max_length = fields.Integer(
+        validate=Range(4, limits.TEXT_TOKENS), metadata=about("Texts are cut to this many tokens.")
+    )
+    query_prefix = schemas.Text(metadata=about("Put before texts of the kind `query`."))
+    passage_prefix = schemas.Text(metadata=about("Put before texts of the kind `passage`."))
+    max_batch = fields.Integer(
+        validate=Range(1, limits.PREDICT_BATCH), metadata=about("The most requests run as one.")
+    )
+    threads = fields.Integer(validate=Range(1, 256), metadata=about("Threads for each replica."))
+    memory_bytes = fields.Integer(
+        validate=Range(0, 1 << 50), metadata=about("What one replica needs, for placement.")
+    )
+
+
+@contextmanager
+def pack(source: str, options: Mapping[str, Any]) -> Iterator[Path]:
+    """The zip to upload for a file, folder, zip or `hf:OWNER/REPO`, until the block ends."""
+    options = checked_options(options)
+    with tempfile.TemporaryDirectory(prefix="callboard-model-") as scratch:
+        package = Path(scratch, "model.zip")
+        try:
+            found = _gather(source, options)
+            if isinstance(found, Path):
+                package = found
+            else:
+                _check_size(sum(path.stat().st_size for path in found.values()), source)
+                with package.open("wb") as out:
+                    archives.zip_files(found, out, compress=False)  # weights barely shrink
+            _check_size(package.stat().st_size, source)
+            with package.open("rb") as packed:
+                inspect(packed, options, quoted(source))
+        except OSError as error:
+            cause = error.strerror or error
+            raise Invalid(f"can't pack {quoted(str(error.filename or source))}: {cause}") from None
+        yield package
+
+
+def _gather(source: str, options: Mapping[str, Any]) -> Path | dict[str, Path]:
+    """A package that is ready as it is, or the files to put in one."""
+    if source.startswith(hub.PREFIX):
+        return hub.download(source.removeprefix(hub.PREFIX), options)
+    path = Path(source).expanduser()
+    if path.is_dir():
+        found = archives.files_in(path, _NOT_THE_MODELS)
+        return {name: found[name] for name in layout.needed(found, options, quoted(source))}
+    if not path.exists():
+        raise Invalid(f"there is no file or folder {quoted(source)}")
+    if path.suffix == ".py":
+        return {layout.PYTHON_FILE: path}
+    if path.suffix.lower() == ".onnx":
+        beside = {file.name: file for file in path.parent.iterdir()}
+        return {name: beside[name] for name in layout.with_weights(path.name, beside)}
+    return path
+
+
+def _check_size(size: int, source: str) -> None:
+    if size > limits.MODEL_BYTES:
+        raise TooLarge(
+            f"{quoted(source)} takes {limits.spell_bytes(size)}; "
+            f"a model's limit is {limits.spell_bytes(limits.MODEL_BYTES)}"
+        )
+
+
+def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """An option that is `None` counts as not given."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return dict(schemas.load(OptionsSchema(), given))
+
+
+def inspect(
+    package: IO[bytes], options: Mapping[str, Any], what: str = "the model's package"
+) -> dict[str, Any]:
+    """The spec of a seekable zip. Only its small JSON files are read; a replica loads the rest."""
+    options = checked_options(options)
+    with archives.open_archive(package, BOUNDS, what) as archive:
+        root = layout.root_of(archive.files)
+        sizes = {name.removeprefix(root): file.size for name, file in archive.files.items()}
+
+        def read(name: str) -> Any:
+            return _read_json(archive, root + name) if name in sizes else None
+
+        spec = layout.recognise(sizes, read, options, what)
+    runtime = spec["runtime"]
+    if misplaced := sorted(_OPTIONS_NOT_FOR[runtime] & set(options)):
+        raise Invalid(f"the option '{misplaced[0]}' is not for a model of the runtime '{runtime}'")
+    stored = sum(sizes[name] for name in layout.needed(sizes, options, what))
+    process = _PROCESS_BYTES.get(runtime, _ONNX_PROCESS_BYTES)
+    defaults = {
+        "memory_bytes": process + int(stored * _LOADED_PER_STORED_BYTE),
+        # Only its author knows whether a graph keeps the rows of its inputs apart.
+        "max_batch": 1 if runtime == Runtime.ONNX else _DEFAULT_BATCH,
+        "threads": 1,
+    }
+    options.pop("file", None)  # the spec has its full name
+    return {**defaults, **spec, **options, "runtime": str(runtime), "root": root}
+
+
+def _read_json(archive: archives.Archive, name: str) -> Any:
+    try:
+        return json.loads(archive.read(name, limits.MODEL_CONFIG_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"{quoted(name)} in {archive.what} is not valid JSON: {error}") from None

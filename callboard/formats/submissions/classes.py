@@ -1,0 +1,115 @@
+"""A whole class's submissions, matched and packed one at a time."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+from callboard.common import limits
+from callboard.common.archives import Archive
+from callboard.common.errors import Invalid, TooLarge
+from callboard.formats.autograders.spec import Autograder
+from callboard.formats.gradebooks.rosters import Roster, Student
+from callboard.formats.submissions.downloads import open_download, open_uploads
+from callboard.formats.submissions.layouts import Handin, find_handins
+from callboard.formats.submissions.matching import Fit, Match, match
+from callboard.formats.submissions.packing import usual_names, write_zip
+
+Json = dict[str, Any]
+Keep = Callable[[IO[bytes]], Any]
+
+
+class Class:
+    """An open download, and who is matched with what in it."""
+
+    def __init__(self, download: Archive, matches: list[Match], autograder: Autograder) -> None:
+        self.matches = matches
+        self._download = download
+        self._expected = autograder.files
+        self._due = autograder.due and datetime.fromisoformat(autograder.due)
+        self._usual = usual_names(it.handin for it in matches if it.handin)
+
+    def submission(self, it: Match, keep: Keep) -> Json:
+        """The record of one submission. Its `file` is what `keep` makes of its zip.
+
+        One that can't be read has a `problem` instead, and holds up nobody else's.
+        """
+        handin = it.handin
+        when = handin.submitted_at if handin else None
+        record: Json = {
+            "students": [dataclasses.asdict(student) for student in it.students],
+            "source": handin.source if handin else "",
+            "late": bool((handin and handin.late) or (when and self._due and when > self._due)),
+            "submitted_at": when and when.isoformat(),
+            "notes": [it.note] if it.note else [],
+            "problem": "",
+            "file": None,
+        }
+        if handin is None or not handin.files:
+            return record
+        with SpooledTemporaryFile(limits.MIB) as zipped:
+            try:
+                notes = write_zip(self._download, handin, zipped, self._expected, self._usual)
+            except (Invalid, TooLarge) as error:
+                return record | {"problem": _shortened(str(error))}
+            notes = list(map(_shortened, record["notes"] + notes))[: limits.SUBMISSION_NOTES]
+            return record | {"notes": notes, "file": keep(zipped)}
+
+    def preview(self, it: Match) -> Json:
+        """How one submission would be graded, as `--dry-run` shows it."""
+        record = self.submission(it, keep=lambda _: True)
+        return {
+            "students": [student.id for student in it.students],
+            "match": Fit.MISSING if not record["file"] and not record["problem"] else it.fit,
+            "source": record["source"],
+            "late": record["late"],
+            "notes": [*filter(None, [record["problem"]]), *record["notes"]],
+        }
+
+
+@contextmanager
+def open_class(
+    source: Path | IO[bytes], what: str, roster: Roster | None, autograder: Autograder
+) -> Iterator[Class]:
+    zipped = not (isinstance(source, Path) and source.is_dir())
+    with open_download(source, what) as download:
+        matches = _matches(download, roster, zipped=zipped)
+        if len(matches) > limits.RUN_STUDENTS:
+            raise TooLarge(f"{what} holds more than the limit of {limits.RUN_STUDENTS} submissions")
+        yield Class(download, matches, autograder)
+
+
+def _matches(download: Archive, roster: Roster | None, *, zipped: bool) -> list[Match]:
+    """Zipping a class's folder puts that folder around it, but the roster has the last word."""
+    lms_ids = {member.lms_id for member in roster.members} if roster else set()
+    usual = match(find_handins(download, lms_ids, wrapped=zipped), roster)
+    if not _has_anyone(usual):
+        with suppress(Invalid):  # read that way, it may hold nothing
+            other = match(find_handins(download, lms_ids, wrapped=not zipped), roster)
+            return other if _has_anyone(other) else usual
+    return usual
+
+
+def _has_anyone(matches: list[Match]) -> bool:
+    return any(it.fit is Fit.MATCHED for it in matches)
+
+
+def one_submission(
+    uploads: Mapping[str, IO[bytes]],
+    student: Student,
+    autograder: Autograder,
+    keep: Keep,
+    when: datetime | None = None,
+) -> Json:
+    """The record of what one student uploaded, by file name."""
+    with open_uploads(uploads) as download:
+        names = {name: name for name in download.files}
+        only = Match([student], Handin("upload", [student], names, submitted_at=when), Fit.MATCHED)
+        return Class(download, [only], autograder).submission(only, keep)
+
+
+def _shortened(text: str) -> str:
+    return text[: limits.TEXT_LENGTH]

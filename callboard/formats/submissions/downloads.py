@@ -1,0 +1,79 @@
+"""Opening a folder or an archive of submissions, without unpacking it."""
+
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from callboard.common import archives, limits
+from callboard.common.archives import Archive, Bounds, Entry
+from callboard.common.errors import Invalid
+
+_DOWNLOAD = Bounds(limits.DOWNLOAD_BYTES, limits.DOWNLOAD_FILES, skip_links=True)
+_NEVER_GRADED = (".git", "__pycache__")
+
+
+@contextmanager
+def open_download(source: Path | IO[bytes], what: str) -> Iterator[Archive]:
+    if isinstance(source, Path) and source.is_dir():
+        yield Archive(what, [entry for top in source.iterdir() for entry in _entries(top)])
+    elif zipfile.is_zipfile(source):
+        with archives.open_archive(source, _DOWNLOAD, what) as archive:
+            yield archive
+    else:  # a compressed tar would be read from its start again for each student
+        with tempfile.TemporaryDirectory(prefix="callboard-") as scratch:
+            archives.unpack(source, Path(scratch), _DOWNLOAD, what)
+            with open_download(Path(scratch), what) as unpacked:
+                yield unpacked
+
+
+@contextmanager
+def open_uploads(uploads: Mapping[str, IO[bytes]]) -> Iterator[Archive]:
+    """One student's files, by the names that their browser gave."""
+    what, entries = "the submission", []
+    with tempfile.TemporaryDirectory(prefix="callboard-") as scratch:
+        for number, (given, content) in enumerate(uploads.items()):
+            with (path := Path(scratch, str(number))).open("wb") as copy:
+                shutil.copyfileobj(content, copy)
+            if name := archives.checked_name(given, what):
+                entries.append(_file_entry(name, path))
+        if not any(entry.size for entry in entries):
+            raise Invalid(f"{what} is empty")
+        yield Archive(what, entries)
+
+
+@contextmanager
+def as_one_file(source: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    """A file as it is, or a folder as a zip, with its name."""
+    with tempfile.TemporaryFile() if source.is_dir() else source.open("rb") as content:
+        if source.is_dir():
+            archives.zip_files(_own_files(source), content)
+            content.seek(0)
+        yield "submission.zip" if source.is_dir() else archives.name_of(source.name), content
+
+
+def _own_files(folder: Path) -> dict[str, Path]:
+    """A student's files. Their links may not fetch a classmate's work, or the grader's files."""
+    return {
+        name: path
+        for name, path in archives.files_in(folder, _NEVER_GRADED).items()
+        if not path.is_symlink() or path.resolve().is_relative_to(path.parent.resolve())
+    }
+
+
+def _entries(top: Path) -> Iterator[Entry]:
+    name = archives.name_of(top.name)
+    if top.is_file():
+        yield _file_entry(name, top)
+    elif top.is_dir() and name != "__MACOSX":
+        yield Entry(name, 0, is_folder=True, executable=False, open=lambda: None)
+        for inner, path in _own_files(top).items():
+            yield _file_entry(f"{name}/{inner}", path)
+
+
+def _file_entry(name: str, path: Path) -> Entry:
+    status = path.stat()
+    return Entry(name, status.st_size, False, bool(status.st_mode & 0o100), lambda: path.open("rb"))

@@ -1,0 +1,116 @@
+"""Pairing what was handed in with the roster. Nobody on either side is dropped."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from callboard.common import limits
+from callboard.formats.gradebooks.lookup import Lookup
+from callboard.formats.gradebooks.rosters import Member, Roster, Student
+from callboard.formats.submissions.layouts import Handin
+
+
+class Fit(StrEnum):
+    MATCHED = "matched"
+    UNMATCHED = "unmatched"  # not on the roster; graded under the download's name for them
+    DUPLICATE = "duplicate"  # a second submission of one student; graded under another id
+    MISSING = "missing"
+
+
+@dataclass(frozen=True)
+class Match:
+    students: list[Student]
+    handin: Handin | None
+    fit: Fit
+    note: str = ""
+
+
+def match(handins: list[Handin], roster: Roster | None) -> list[Match]:
+    """Every hand-in once, and every student of the roster once."""
+    lookup = Lookup(roster) if roster else None
+    found = [_identify(handin, roster, lookup) for handin in handins]
+    matches = list(_without_duplicates(found))
+    if roster and lookup:
+        matches = _with_absent(matches, roster, lookup)
+    return sorted(matches, key=lambda it: it.students[0].id.casefold())
+
+
+def _identify(handin: Handin, roster: Roster | None, lookup: Lookup | None) -> Match:
+    if roster is None or lookup is None:
+        return Match(handin.students, handin, Fit.MATCHED)
+    students, notes, fit = [], [], Fit.UNMATCHED
+    same_lms = handin.lms is not None and handin.lms is roster.lms
+    for student in handin.students:
+        members, note = _members(student, lookup, same_lms=same_lms)
+        students += [member.student for member in members] or [student]
+        notes.append(note)
+        fit = Fit.MATCHED if members else fit
+    if fit is Fit.UNMATCHED:
+        # An id that merely looks like a classmate's must not lead to that classmate's row.
+        students = [_set_apart(it, handin) if lookup.by_id(it.id) else it for it in students]
+    return Match(students, handin, fit, "; ".join(dict.fromkeys(filter(None, notes))))
+
+
+def _members(student: Student, lookup: Lookup, *, same_lms: bool) -> tuple[list[Member], str]:
+    """Whom the download means, and what staff should know about how that was decided."""
+    name = student.name or student.id
+    # The LMS's own id is the last word: a namesake who dropped the course gets nobody's grade.
+    ways = [(lookup.by_lms_id(student.id), "")]
+    if not same_lms:
+        words = re.split(r"[-_\s]+", student.id) if not student.name else []
+        in_part = {it.student.id: it for word in words for it in lookup.by_id(word)}
+        ways = [
+            (lookup.by_id(student.id) or lookup.by_id(student.email), ""),
+            (lookup.by_name(name), "matched by name"),
+            (
+                [] if lookup.by_group(name) else list(in_part.values()),
+                "matched by part of its name",
+            ),
+        ]
+    members, note = next((way for way in ways if way[0]), ([], ""))
+    if len(members) > 1:
+        return [], "could be " + " or ".join(member.student.id for member in members[:5])
+    if not members and (group := lookup.by_group(name)):
+        return group, f"matched by group {group[0].group}"
+    return members, note if members else "not on the roster"
+
+
+def _without_duplicates(matches: list[Match]) -> Iterator[Match]:
+    """The newest submission counts where times are known, and otherwise the first by name."""
+
+    def precedence(it: Match) -> tuple[bool, bool, float]:
+        assert it.handin is not None
+        when = it.handin.submitted_at
+        return not it.handin.files, bool(it.note), -when.timestamp() if when else 0
+
+    counted: dict[str, str] = {}
+    for it in sorted(matches, key=precedence):
+        assert it.handin is not None
+        new = list({one.id: one for one in it.students if one.id not in counted}.values())
+        if new:
+            counted.update(dict.fromkeys((student.id for student in new), it.handin.source))
+            yield dataclasses.replace(it, students=new)
+        else:
+            first = it.students[0]
+            note = f"another submission of {first.id}; {counted[first.id]} counts"
+            yield Match([_set_apart(first, it.handin)], it.handin, Fit.DUPLICATE, note)
+
+
+def _set_apart(student: Student, handin: Handin) -> Student:
+    return Student(f"{student.id} ({handin.source})"[-limits.NAME_LENGTH :], student.name)
+
+
+def _with_absent(matches: list[Match], roster: Roster, lookup: Lookup) -> list[Match]:
+    """An LMS lists a group's work under one member, with the group's name. The others share it."""
+    absent = {member.student.id: member.student for member in roster.members}
+    for it in matches:
+        for student in it.students:
+            absent.pop(student.id, None)
+    for it in matches:
+        if it.handin and it.handin.lms and it.fit is Fit.MATCHED:
+            group = [member.student for member in lookup.by_group(it.handin.students[0].name)]
+            if it.students[0] in group:
+                it.students.extend(absent.pop(one.id) for one in group if one.id in absent)
+    return matches + [Match([student], None, Fit.MISSING) for student in absent.values()]

@@ -1,0 +1,36 @@
+"""One piece of work may be graded many times: by its first job, and by each regrade of it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from callboard.protocol.job_states import RAN_WELL
+from callboard.store import Doc
+
+
+def first_job(job: Doc) -> str:
+    """The id of the job that first graded the same work."""
+    first: str = job["regrade"]["first_job"] if "regrade" in job else job["_id"]
+    return first
+
+
+def by_work(jobs: Iterable[Doc]) -> list[list[Doc]]:
+    """Each work's jobs in the order that they were asked for, whenever they finished."""
+    grouped = defaultdict(list)
+    for job in jobs:
+        grouped[first_job(job)].append(job)
+    return [
+        sorted(group, key=lambda job: (round_of(job), job["run"])) for group in grouped.values()
+    ]
+
+
+def standing(gradings: list[Doc]) -> Doc:
+    """The one that counts: the last that ran well, since an error never replaces a score."""
+    return next(filter(ran_well, reversed(gradings)), gradings[-1])
+
+
+def ran_well(job: Doc) -> bool:
+    return (job.get("result") or {}).get("status") in RAN_WELL
+
+
+def round_of(job: Doc) -> int:
+    return int(job["regrade"]["round"]) if "regrade" in job else 0

@@ -1,0 +1,153 @@
+"""Finds the work that a regrade names. It only reads, so a wrong name leaves nothing half done."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from callboard.access import courses as course_records
+from callboard.common.documents import unpack
+from callboard.common.errors import Invalid, NotFound
+from callboard.common.text import listed
+from callboard.courses import assignments
+from callboard.grading import regrade_history
+from callboard.protocol.job_states import JobState, Phase, Status
+from callboard.store import Doc, Store, within
+
+_FIELDS = [
+    *("run", "index", "regrade", "attempts.worker", "submission.students", "submission.file"),
+    *("result.status", "result.success", "result.score"),
+]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Work must match every list that is not empty, and any one entry of each."""
+
+    runs: list[str] = field(default_factory=list)
+    course: str | None = None
+    assignment: str | None = None
+    students: list[str] = field(default_factory=list)  # ids, or for a pipeline `VARIABLE=value`
+    statuses: list[Status] = field(default_factory=list)
+    workers: list[str] = field(default_factory=list)
+
+
+class Work(NamedTuple):
+    gradings: list[Doc]  # its finished jobs
+    matched: Doc  # the one of them that was selected
+
+
+class Selected(NamedTuple):
+    course: str
+    assignment: str
+    works: list[Work]
+
+
+def select(store: Store, wanted: Selection, courses: list[str] | None) -> Selected:
+    """`courses` are those that the caller reaches. Raises `NotFound` with every unknown name."""
+    named = {"_id": {"$in": wanted.runs}, **within(courses)}
+    runs = list(store.runs.find(named, ["course", "assignment"]))
+    workers = store.workers.distinct("_id", {"_id": {"$in": wanted.workers}})
+    unknown = {
+        "run": set(wanted.runs) - {run["_id"] for run in runs},
+        "worker": set(wanted.workers) - set(workers),
+    }
+    if any(unknown.values()) and not (runs or (wanted.course and wanted.assignment)):
+        raise _unknown(unknown)
+    course, assignment = _one_assignment(store, wanted, runs, courses)
+    works = _finished_work(store, course, assignment, wanted.runs)
+    if wanted.students:
+        works, unknown["student"] = _of_students(store, works, set(wanted.students))
+    if any(unknown.values()):
+        raise _unknown(unknown)
+    matches = (Work(jobs, job) for jobs in works if (job := _matching(jobs, wanted)))
+    return Selected(course, assignment, list(matches))
+
+
+def _one_assignment(
+    store: Store, wanted: Selection, runs: list[Doc], courses: list[str] | None
+) -> tuple[str, str]:
+    """A regrade is one run, so that it is stored whole or not at all."""
+    if not runs and wanted.course and wanted.assignment:
+        assignments.get(store, wanted.course, wanted.assignment)
+        return wanted.course, wanted.assignment
+    if not runs and not wanted.workers:
+        raise Invalid("name a run, a worker, or a course and an assignment")
+    found = {(each["course"], each["assignment"]) for each in runs}
+    if not runs:
+        if wanted.course:
+            course_records.get(store, wanted.course)
+        found = _touched(store, wanted, courses)
+    elif strays := [run["_id"] for run in runs if _is_elsewhere(run, wanted)]:
+        raise Invalid(f"run {strays[0]} is not of the course and assignment that were named")
+    if not found:
+        raise NotFound("no finished job had an attempt on " + listed(set(wanted.workers)))
+    if len(found) > 1:
+        spanned = listed({assignments.key(*each) for each in found})
+        raise Invalid(f"a regrade is of one assignment, and this selection spans {spanned}")
+    return found.pop()
+
+
+def _is_elsewhere(record: Doc, wanted: Selection) -> bool:
+    return any(
+        getattr(wanted, part) not in (None, record[part]) for part in ("course", "assignment")
+    )
+
+
+def _touched(store: Store, wanted: Selection, courses: list[str] | None) -> set[tuple[str, str]]:
+    on_them = {"state": JobState.FINISHED, "attempts.worker": {"$in": wanted.workers}}
+    jobs = store.jobs.find({**on_them, **within(courses)}, ["course", "assignment"])
+    return {(job["course"], job["assignment"]) for job in jobs if not _is_elsewhere(job, wanted)}
+
+
+def _finished_work(store: Store, course: str, assignment: str, runs: list[str]) -> list[list[Doc]]:
+    """A run stands for its work, however often that has been regraded since."""
+    finished = {"state": JobState.FINISHED, "phase": Phase.STUDENT}
+    jobs = store.jobs.find({**finished, "course": course, "assignment": assignment}, _FIELDS)
+    named = set(runs)
+    works = (
+        work
+        for work in regrade_history.by_work(jobs)
+        if not named or any(job["run"] in named for job in work)
+    )
+    return sorted(works, key=lambda work: (work[0]["run"], work[0]["index"]))
+
+
+def _of_students(
+    store: Store, works: list[list[Doc]], students: set[str]
+) -> tuple[list[list[Doc]], set[str]]:
+    """These students' work, and those of them who have none."""
+
+    @cache
+    def roster(run_id: str) -> list[Doc]:
+        (run,) = store.runs.find({"_id": run_id}, ["roster"])
+        entries: list[Doc] = unpack(run["roster"])[Phase.STUDENT]
+        return entries
+
+    def names(job: Doc) -> set[str]:
+        if "submission" in job:
+            return {student["id"] for student in job["submission"]["students"]}
+        return {
+            f"{name}={value}" for name, value in roster(job["run"])[job["index"]]["env"].items()
+        }
+
+    theirs = [work for work in works if names(work[0]) & students]
+    return theirs, students.difference(*(names(work[0]) for work in theirs))
+
+
+def _matching(jobs: list[Doc], wanted: Selection) -> Doc | None:
+    """A result that a regrade has replaced matches no more. A regrade that failed does."""
+    if "submission" in jobs[0] and jobs[0]["submission"]["file"] is None:
+        return None
+    for job in (regrade_history.standing(jobs), jobs[-1]):
+        touched = any(attempt["worker"] in wanted.workers for attempt in job["attempts"])
+        has_status = job["result"]["status"] in wanted.statuses
+        if (touched or not wanted.workers) and (has_status or not wanted.statuses):
+            return job
+    return None
+
+
+def _unknown(names: dict[str, set[str]]) -> NotFound:
+    lacking = {"run": "there is no run", "worker": "there is no worker"}
+    lacking["student"] = "the selection has no finished job of student"
+    parts = [f"{lacking[kind]} {listed(each)}" for kind, each in names.items() if each]
+    return NotFound("; ".join([*parts, "nothing was regraded"]))

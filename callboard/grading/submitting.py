@@ -1,0 +1,142 @@
+"""Assignments that have an autograder, and the submissions that they grade."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import IO, Any
+
+from callboard.common import limits
+from callboard.common.documents import unpack
+from callboard.common.errors import Conflict, Invalid
+from callboard.common.messages import Outcome
+from callboard.common.text import checked_name, quoted
+from callboard.courses import assignments, course_files
+from callboard.formats.autograders.bundles import read_bundle
+from callboard.formats.autograders.spec import Autograder
+from callboard.formats.gradebooks.rosters import Student, read_roster
+from callboard.formats.submissions.classes import Keep, one_submission, open_class
+from callboard.grading import grades
+from callboard.jobs import phases, priorities, runs
+from callboard.jobs.runs import RunRequest
+from callboard.store import Doc, Store, files
+
+
+def put_autograder(
+    store: Store,
+    course: str,
+    name: str,
+    chunks: Iterable[bytes],
+    overrides: Mapping[str, Any],
+    *,
+    now: datetime,
+) -> Doc:
+    """Create or replace an assignment from a bundle. Runs that have started keep what they had."""
+    checked_name("assignment", name)
+    file = course_files.put(store, course, chunks, limits.AUTOGRADER_BYTES, now=now)
+    try:
+        spec = read_bundle(files.open_file(store, file["id"]), "the autograder", overrides)
+    except BaseException:
+        files.remove(store, file["id"])
+        raise
+    if present := _same_as_present(store, course, name, file):
+        files.remove(store, file["id"])
+        file = present
+    config = {
+        "student_pipeline": spec.stages,
+        "labels": spec.labels,
+        "autograder": {"file": file, "spec": dataclasses.asdict(spec)},
+    }
+    return assignments.put(store, course, name, config, now=now)
+
+
+def _same_as_present(store: Store, course: str, name: str, file: Doc) -> Doc | None:
+    """Sent again, it is the same autograder: a straggler's maximum is then still the class's."""
+    found = store.assignments.find_one({"_id": assignments.key(course, name)})
+    present = unpack(found["config"]).get("autograder", {}).get("file") if found else None
+    return present if present and present["sha256"] == file["sha256"] else None
+
+
+def autograder_of(store: Store, course: str, name: str) -> Autograder:
+    config = unpack(assignments.get(store, course, name)["config"])
+    if "autograder" not in config:
+        raise Conflict(f"assignment {quoted(name)} has no autograder, so it takes no submissions")
+    return Autograder.from_json(config["autograder"]["spec"])
+
+
+def submit_one(
+    store: Store,
+    course: str,
+    name: str,
+    student: Student,
+    uploads: Mapping[str, IO[bytes]],
+    idempotency_key: str | None,
+    *,
+    now: datetime,
+) -> Outcome[str]:
+    """Grade what one student uploaded, by file name. Gives the run's id."""
+    autograder = autograder_of(store, course, name)
+    submission = one_submission(uploads, student, autograder, _keeper(store, course, now), now)
+    if submission["file"] is None:
+        raise Invalid(submission["problem"])
+    submission["previous"] = grades.earlier_submissions(store, course, name, student.id)
+    return submit_class(store, course, name, [submission], idempotency_key, now=now)
+
+
+def read_download(
+    store: Store,
+    course: str,
+    name: str,
+    download_id: str,
+    roster_id: str | None,
+    *,
+    dry_run: bool,
+    now: datetime,
+) -> list[Doc]:
+    """The submissions in a stored LMS download, or with `dry_run` only how they match."""
+    autograder, roster = autograder_of(store, course, name), None
+    if roster_id is not None:
+        roster_file = course_files.open_file(store, course, roster_id)
+        roster = read_roster(roster_file.read(limits.ROSTER_BYTES + 1))
+    download = course_files.open_file(store, course, download_id)
+    with open_class(download, "the download", roster, autograder) as found:
+        if dry_run:
+            return list(map(found.preview, found.matches))
+        return [found.submission(it, _keeper(store, course, now)) for it in found.matches]
+
+
+def submit_class(
+    store: Store,
+    course: str,
+    name: str,
+    submissions: list[Doc],
+    idempotency_key: str | None,
+    *,
+    now: datetime,
+) -> Outcome[str]:
+    """Start a run with a job for each submission. Gives the run's id."""
+    autograder_of(store, course, name)
+    listed = Counter(student["id"] for it in submissions for student in it["students"])
+    if repeated := [student for student, times in listed.items() if times > 1]:
+        raise Invalid(f"student {quoted(repeated[0])} has more than one submission in the request")
+    received_at = now.isoformat(timespec="milliseconds")
+    received = []
+    for submission in submissions:
+        file = submission["file"] and course_files.get(store, course, submission["file"]["id"])
+        received.append(submission | {"received_at": received_at, "file": file})
+    priority = priorities.usual(len(received))
+    request = RunRequest(
+        [], idempotency_key=idempotency_key, priority=priority, submissions=received
+    )
+    run_id, messages = runs.submit(store, course, name, request, now=now)
+    # If nobody handed anything in, no job's end will ever move the run on.
+    return Outcome(run_id, messages + phases.advance(store, run_id, now=now))
+
+
+def _keeper(store: Store, course: str, now: datetime) -> Keep:
+    def keep(zipped: IO[bytes]) -> Doc:
+        return course_files.put(
+            store, course, files.chunks_of(zipped), limits.DOWNLOAD_BYTES, now=now
+        )
+
+    return keep

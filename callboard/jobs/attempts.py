@@ -1,0 +1,264 @@
+"""An attempt begins with a claim and ends once. Only the holder of its lease can finish it."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from pymongo import ReturnDocument
+from pymongo.errors import DuplicateKeyError
+
+from callboard.blame import attribution, outliers
+from callboard.common import limits
+from callboard.common.documents import pack
+from callboard.common.errors import LeaseLost, NotFound, TooLarge
+from callboard.common.ids import random_id
+from callboard.common.messages import JobChanged, Message, Outcome
+from callboard.common.text import cut_middle
+from callboard.fleet import liveness, workers
+from callboard.jobs import crash_isolation, phases, priorities, probation, queue
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import RAN_WELL, JobState, Status
+from callboard.store import Doc, Store
+
+log = logging.getLogger(__name__)
+
+
+def claim(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc | None]:
+    """Hand the worker the best job that it can run, if it may be given one."""
+    claimable = queue.claimable_by(store, worker)
+    job = _take(store, worker, claimable, now) if claimable else None
+    if job is None:
+        return Outcome(None, [])
+    store.workers.update_one({"_id": worker["_id"]}, _handed(store, worker, job, now))
+    return _started(job)
+
+
+def claim_again(
+    store: Store, worker: Doc, runnable: list[str], *, now: datetime
+) -> Outcome[Doc | None]:
+    """A claim with no read, for a worker as an earlier claim found it, and all that it can run.
+
+    If the worker's standing has changed since, the job goes back. On `None`, ask `claim`.
+    """
+    if worker["health"]["probation"]:
+        return Outcome(None, [])
+    job = _take(store, worker, queue.open_to(worker, runnable), now)
+    if job is None:
+        return Outcome(None, [])
+    unchanged = {"_id": worker["_id"], "revision": worker["revision"], **workers.AVAILABLE}
+    if store.workers.update_one(unchanged, _handed(store, worker, job, now)).matched_count:
+        return _started(job)
+    queue.put_back(store, job)
+    return Outcome(None, queue.announce(store, job))
+
+
+def _take(store: Store, worker: Doc, claimable: Doc, now: datetime) -> Doc | None:
+    take = _taker(store, worker, now)
+    if worker["health"]["probation"]:
+        return probation.claim_trial(store, worker, claimable, take, now=now)
+    starved = priorities.starved(store, worker, claimable, now=now)
+    return (take(starved) if starved else None) or crash_isolation.take_apart(
+        store, take, claimable
+    )
+
+
+def _handed(store: Store, worker: Doc, job: Doc, now: datetime) -> Doc:
+    passed_over = {"bulk_passed_over": priorities.passed_over_after(worker, job)}
+    return {"$inc": {"jobs_handed": 1}, "$set": passed_over, **outliers.review_due(store, now)}
+
+
+def _started(job: Doc) -> Outcome[Doc | None]:
+    return Outcome(job, [JobChanged(job["course"], job["_id"], JobState.RUNNING)])
+
+
+def _taker(store: Store, worker: Doc, now: datetime) -> Callable[[Doc], Doc | None]:
+    """A function that leases to the worker the best job that matches a query."""
+    lease = {
+        "id": random_id(),
+        "worker": worker["_id"],
+        "incarnation": worker["incarnation"],
+        "started_at": now,
+        # No attempt is overdue before this. The sweep then works out this job's own deadline.
+        "expires_at": now + timedelta(seconds=store.settings.pull_allowance),
+        "omitted": False,
+    }
+    attempt = {"lease": lease["id"], "worker": worker["_id"], "started_at": now}
+    if worker["health"]["probation"]:
+        attempt["trial"] = True
+    return functools.partial(
+        store.jobs.find_one_and_update,
+        update={
+            "$set": {"state": JobState.RUNNING, "lease": lease},
+            "$unset": {"avoid": True},
+            "$push": {"attempts": attempt},
+        },
+        sort=queue.ORDER,
+        return_document=ReturnDocument.AFTER,
+    )
+
+
+def finish(
+    store: Store, job: Doc, lease_id: str, report: Report, *, now: datetime
+) -> list[Message]:
+    """Take a worker's report. Sending one again is harmless: its first reply may have been lost."""
+    held = job["state"] == JobState.RUNNING and job["lease"]["id"] == lease_id
+    if held and (messages := finish_once(store, job, report, now=now)) is not None:
+        return messages
+    reported = {
+        "_id": job["_id"],
+        "attempts": {"$elemMatch": {"lease": lease_id, "reported": True}},
+    }
+    if store.jobs.find_one(reported, ["_id"]) is None:
+        raise LeaseLost(f"job {job['_id']} is no longer held under this lease")
+    return phases.close(store, job["run"], now=now)
+
+
+def finish_once(store: Store, job: Doc, report: Report, *, now: datetime) -> list[Message] | None:
+    """End the attempt that `job` was read in with its report. `None` if it has ended already."""
+    log_id = _write_log(store, job, job["lease"]["id"], report, now)
+    ending: Doc = {"reported": True, "log": log_id}
+    charged: list[Message] = []
+    if report.status is Status.HOST_ERROR:
+        # It may have failed for want of a file that we could not serve.
+        ending["excused"] = liveness.was_out_since(store, job["lease"]["started_at"], now=now)
+        if not ending["excused"]:
+            charged = charge_worker(store, job, report.detail, now=now)
+    messages = _end(store, job, report, ending, now)
+    return None if messages is None else charged + messages
+
+
+def take_back(
+    store: Store, job: Doc, why: str, *, excused: bool, death: str | None = None, now: datetime
+) -> list[Message]:
+    """End a running attempt that will bring no report. An excused one costs the job no attempt.
+
+    `death` is the incarnation that went down with it.
+    """
+    ending = {"excused": excused, **({"death": death} if death else {})}
+    return _end(store, job, Report(Status.HOST_ERROR, detail=why), ending, now) or []
+
+
+def charge_worker(store: Store, job: Doc, why: str, *, now: datetime) -> list[Message]:
+    """Count the running attempt against its worker."""
+    lease, why = job["lease"], cut_middle(why, limits.TEXT_LENGTH) or "it reported a host error"
+    return attribution.charge(
+        store, lease["worker"], lease["id"], attribution.work_of([job]), why, now=now
+    )
+
+
+def cut_off(store: Store, job: Doc, report: Report, now: datetime) -> list[Message]:
+    """End a running job with the server's own verdict, unless its attempt has ended meanwhile."""
+    return _end(store, job, report, {}, now) or []
+
+
+def without_attempt(report: Report, now: datetime) -> Doc:
+    """The fields that finish a job which no worker holds."""
+    return _finished(report, {"detail": report.detail, "worker": None, "finished_at": now})
+
+
+def keep_log(store: Store, job: Doc, lease_id: str, report: Report, *, now: datetime) -> None:
+    """Store what an attempt had printed when it was stopped. That changes no result."""
+    ended = {each["lease"]: n for n, each in enumerate(job["attempts"]) if "finished_at" in each}
+    if (index := ended.get(lease_id)) is None:
+        raise NotFound(f"job {job['_id']} has no ended attempt under this lease")
+    if log_id := _write_log(store, job, lease_id, report, now):
+        named = {f"attempts.{index}.log": log_id}
+        if job["attempts"][index]["status"] == Status.CANCELLED:
+            named["result.log"] = log_id
+        store.jobs.update_one({"_id": job["_id"]}, {"$set": named})
+
+
+def _write_log(store: Store, job: Doc, lease_id: str, report: Report, now: datetime) -> str | None:
+    """Under the lease, so that a worker presumed dead can't overwrite its successor's."""
+    if not report.stdout and not report.stderr:
+        return None
+    entry = {
+        "job": job["_id"],
+        "stdout": cut_middle(report.stdout, limits.LOG_BYTES),
+        "stderr": cut_middle(report.stderr, limits.LOG_BYTES),
+        "written_at": now,
+    }
+    with contextlib.suppress(DuplicateKeyError):  # a repeat leaves the log that may have counted
+        store.logs.insert_one({"_id": lease_id, **entry})
+    return lease_id
+
+
+def _end(
+    store: Store, job: Doc, report: Report, ending: Doc, now: datetime
+) -> list[Message] | None:
+    """Close the attempt that `job` was read in. `None` if someone else closed it first."""
+    detail = cut_middle(report.detail, limits.TEXT_LENGTH)
+    attempt = {**job["attempts"][-1], **ending}
+    attempt |= {"status": report.status, "detail": detail, "finished_at": now}
+    attempts = [*job["attempts"][:-1], attempt]
+    retry = report.status is Status.HOST_ERROR and _may_retry(store, attempts)
+    change = _requeued(store, job, attempts) if retry else _finished(report, attempt)
+
+    held = {"_id": job["_id"], "lease.id": attempt["lease"]}
+    update = {"$set": {"lease": None, "attempts": attempts, **change}}
+    # It may have been made the closer since it was read.
+    ended_midway = not job.get("closer", True) and (
+        store.jobs.update_one(held | phases.NOT_CLOSER, update).matched_count
+    )
+    if not ended_midway and not store.jobs.update_one(held, update).matched_count:
+        return None
+    tried = _end_trial(store, attempt, now) if attempt.get("trial") else []
+    fields = {"job": job["_id"], "worker": attempt["worker"], "status": report.status}
+    if retry:
+        log.info("job.requeued", extra={**fields, "why": detail})
+        return queue.announce(store, job)
+    log.debug("job.finished", extra=fields)
+    changed = JobChanged(job["course"], job["_id"], JobState.FINISHED)
+    advanced = [] if ended_midway else phases.close(store, job["run"], now=now)
+    return [changed, *tried, *advanced]
+
+
+def _end_trial(store: Store, attempt: Doc, now: datetime) -> list[Message]:
+    worker_id, started_at = attempt["worker"], attempt["started_at"]
+    went_well = attempt["status"] in RAN_WELL
+    messages = attribution.credit(store, worker_id, started_at, now=now) if went_well else []
+    probation.end_trial(store, worker_id, started_at)
+    return messages
+
+
+def _may_retry(store: Store, attempts: list[Doc]) -> bool:
+    spent = sum(not attempt.get("excused") for attempt in attempts)
+    return spent < store.settings.max_attempts or bool(attempts[-1].get("excused"))
+
+
+def _requeued(store: Store, job: Doc, attempts: list[Doc]) -> Doc:
+    """It keeps its rank, so it is next in line, for another worker where there is one."""
+    failed_on = sorted({attempt["worker"] for attempt in attempts if not attempt.get("excused")})
+    if failed_on and queue.has_other_worker(store, job, failed_on):
+        return {**queue.QUEUED, "avoid": failed_on}
+    return dict(queue.QUEUED)
+
+
+def _finished(report: Report, attempt: Doc) -> Doc:
+    result = {
+        "status": report.status,
+        "success": report.success and report.status is Status.GRADED,
+        "detail": attempt["detail"],
+        "worker": attempt["worker"],
+        "log": attempt.get("log"),
+        "stages": _packed_stages(report),
+        **_score(report),
+    }
+    return {"state": JobState.FINISHED, "result": result, "finished_at": attempt["finished_at"]}
+
+
+def _score(report: Report) -> Doc:
+    """Whatever a worker says, only the student's own doing has a score."""
+    if report.grade is None or report.status not in RAN_WELL:
+        return {"score": None, "possible": None, "grade": None}
+    grade = report.grade
+    return {"score": grade["score"], "possible": grade["possible"], "grade": pack(grade)}
+
+
+def _packed_stages(report: Report) -> str:
+    try:
+        return pack(report.stages, "the stages' results", limits.STAGE_RESULTS_BYTES)
+    except TooLarge as error:
+        return pack([{"dropped": str(error)}])  # they must not cost the result

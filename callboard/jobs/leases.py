@@ -1,0 +1,123 @@
+"""Finds the leases that will never bring a report, and frees their jobs."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+
+from callboard.blame import attribution
+from callboard.common.documents import unpack
+from callboard.common.messages import Message, Outcome
+from callboard.fleet import liveness, workers
+from callboard.jobs import attempts
+from callboard.protocol.job_states import JobState
+from callboard.protocol.stages import Stage
+from callboard.store import Doc, Store
+
+RUNNING = {"state": JobState.RUNNING}
+_BATCH = 200
+
+
+def held_by(store: Store, worker_id: str) -> list[Doc]:
+    return list(store.jobs.find({**RUNNING, "lease.worker": worker_id}, {"stages": False}))
+
+
+def holders(store: Store) -> set[str]:
+    """The workers that are running a job."""
+    return set(store.jobs.distinct("lease.worker", RUNNING))
+
+
+def count_by_worker(store: Store, worker_ids: list[str]) -> Counter[str]:
+    held = store.jobs.find({**RUNNING, "lease.worker": {"$in": worker_ids}}, ["lease.worker"])
+    return Counter(job["lease"]["worker"] for job in held)
+
+
+def reconcile(store: Store, worker: Doc, listed: list[str], *, now: datetime) -> Outcome[Doc]:
+    """Compare a heartbeat's leases with the record. Gives the `revoked` and `followed` ones."""
+    messages: list[Message] = []
+    valid = {}
+    for job in held_by(store, worker["_id"]):
+        lease = job["lease"]
+        if lease["incarnation"] != worker["incarnation"]:
+            continue
+        valid[lease["id"]] = lease
+        omitted = lease["id"] not in listed
+        if omitted != lease["omitted"]:
+            held = {"_id": job["_id"], "lease.id": lease["id"]}
+            store.jobs.update_one(held, {"$set": {"lease.omitted": omitted}})
+        # One heartbeat can cross a claim, and so can two that were nudged out close together.
+        elif omitted and now - lease["started_at"] >= store.settings.interval:
+            why = "the worker never received it"
+            messages += attempts.take_back(store, job, why, excused=True, now=now)
+    revoked = [lease_id for lease_id in listed if lease_id not in valid]
+    followed = [lease_id for lease_id, lease in valid.items() if lease.get("followed")]
+    return Outcome({"revoked": revoked, "followed": followed}, messages)
+
+
+def free_orphans(store: Store, worker_id: str, *, now: datetime) -> list[Message]:
+    """Take back the jobs held by incarnations of this worker that have ended."""
+    # Jobs first: read after them, the worker can't be older than any of their leases.
+    jobs = held_by(store, worker_id)
+    if not jobs:
+        return []
+    worker = workers.get(store, worker_id)
+    messages: list[Message] = []
+    for incarnation in sorted({job["lease"]["incarnation"] for job in jobs}):
+        if worker["alive"] and worker["incarnation"] == incarnation:
+            continue
+        lost = [job for job in jobs if job["lease"]["incarnation"] == incarnation]
+        why, excused = workers.how_ended(worker, incarnation)
+        death = None if excused else incarnation
+        if death:
+            messages += attribution.charge(
+                store, worker_id, death, attribution.work_of(lost), why, now=now
+            )
+        for job in lost:
+            messages += attempts.take_back(store, job, why, excused=excused, death=death, now=now)
+    return messages
+
+
+def hand_back(store: Store, worker_id: str, *, now: datetime) -> list[Message]:
+    """A drain's deadline has come. That costs neither the jobs nor the worker anything."""
+    why = "the worker was drained"
+    return [
+        message
+        for job in held_by(store, worker_id)
+        for message in attempts.take_back(store, job, why, excused=True, now=now)
+    ]
+
+
+def sweep_orphans(store: Store, *, now: datetime) -> list[Message]:
+    """For a claim that crossed its worker's end, or a crash just after that end was stored."""
+    holders = {
+        (job["lease"]["worker"], job["lease"]["incarnation"])
+        for job in store.jobs.find(RUNNING, ["lease.worker", "lease.incarnation"])
+    }
+    alive = {"_id": {"$in": list({worker for worker, _ in holders})}, "alive": True}
+    holders -= {
+        (each["_id"], each["incarnation"]) for each in store.workers.find(alive, ["incarnation"])
+    }
+    return [
+        message
+        for worker_id in sorted({worker for worker, _ in holders})
+        for message in free_orphans(store, worker_id, now=now)
+    ]
+
+
+def sweep_overdue(store: Store, *, now: datetime) -> list[Message]:
+    """Take back attempts that have outlasted all their stages' time-outs on a live worker."""
+    due = list(store.jobs.find({**RUNNING, "lease.expires_at": {"$lte": now}}, limit=_BATCH))
+    if not due or not liveness.has_been_listening(store, now=now):
+        return []
+    messages: list[Message] = []
+    for job in due:
+        allowed = store.settings.pull_allowance + sum(
+            stage.get("timeout", Stage.timeout) for stage in unpack(job["stages"])
+        )
+        deadline = job["lease"]["started_at"] + timedelta(seconds=allowed)
+        if deadline <= now:
+            why = f"the worker sent no result within {allowed:g} s"
+            messages += attempts.charge_worker(store, job, why, now=now)
+            messages += attempts.take_back(store, job, why, excused=False, now=now)
+        else:
+            held = {"_id": job["_id"], "lease.id": job["lease"]["id"]}
+            store.jobs.update_one(held, {"$set": {"lease.expires_at": deadline}})
+    return messages

@@ -1,0 +1,151 @@
+"""The queue is the `jobs` collection, ordered by priority, rank and submission.
+
+Ranks make courses take turns: a course's jobs count up one by one, so each rank holds at most
+one job of each course.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import count, islice
+
+from callboard.common.messages import JobChanged, Message, Tickets
+from callboard.fleet import workers
+from callboard.protocol import abilities
+from callboard.protocol.job_states import JobState
+from callboard.protocol.worker_states import Kind
+from callboard.store import Doc, Store, insert_missing
+
+QUEUED = {"state": JobState.QUEUED}
+ORDER = [("priority", 1), ("rank", 1), ("queued_at", 1)]
+
+_INSERT_BATCH = 2000
+# Each ticket's handler claims until it is refused, so a pool needs one for each slot at most.
+_MOST_TICKETS = 256
+_BATCH = 200
+
+
+def enqueue(
+    store: Store, jobs: Iterable[Doc], course: str, needs: str, priority: int, *, now: datetime
+) -> list[Message]:
+    """Queue one course's jobs. Any that exist already stay as they are."""
+    waiting: Doc = {
+        **QUEUED,
+        "course": course,
+        "needs": needs,
+        "priority": priority,
+        "queued_at": now,
+        "lease": None,
+        "attempts": [],
+        "result": None,
+    }
+    ranks = count(_first_rank(store, course, needs, priority))
+    ranked = ({**waiting, **job, "rank": next(ranks)} for job in jobs)
+    total, last = 0, None
+    while batch := list(islice(ranked, _INSERT_BATCH)):
+        insert_missing(store.jobs, batch)
+        total, last = total + len(batch), batch[-1]
+    return announce(store, last, total) if last else []
+
+
+def _first_rank(store: Store, course: str, needs: str, priority: int) -> int:
+    """One above the course's last waiting job, or else level with the head of the queue."""
+    level = {**QUEUED, "priority": priority}
+    if last := store.jobs.find_one({**level, "course": course}, ["rank"], sort=[("rank", -1)]):
+        return int(last["rank"]) + 1
+    # Jobs that wait for a worker nobody has are at the head for ever, so prefer the same needs.
+    present = waiting_needs(store)
+    if not present:
+        return 0
+    rivals = {**level, "needs": {"$in": [needs] if needs in present else present}}
+    head = store.jobs.find_one(rivals, ["rank"], sort=[("rank", 1)])
+    return int(head["rank"]) if head else 0
+
+
+def waiting_needs(store: Store) -> list[str]:
+    """The distinct needs of waiting jobs: one index probe for each, however long the queue."""
+    return store.jobs.distinct("needs", QUEUED)
+
+
+def stranded_needs(store: Store) -> list[str]:
+    """The needs of waiting jobs that no available worker meets."""
+    return [needs for needs in waiting_needs(store) if not workers.pools_for(store, needs)]
+
+
+def claimable_by(store: Store, worker: Doc) -> Doc | None:
+    """Matches the waiting jobs that the worker can run; `None` if there is none."""
+    if not workers.is_available(worker):
+        return None
+    runnable = [needs for needs in waiting_needs(store) if abilities.cover(worker["pool"], needs)]
+    return open_to(worker, runnable) if runnable else None
+
+
+def open_to(worker: Doc, runnable: list[str]) -> Doc:
+    """Matches the waiting jobs with these needs that may go to the worker."""
+    # A job would rather `avoid` a worker that failed it. It never goes to one that is `barred`.
+    others = {"$ne": worker["_id"]}
+    return {**QUEUED, "needs": {"$in": runnable}, "avoid": others, "barred": others}
+
+
+def put_back(store: Store, job: Doc) -> None:
+    """Undo a claim that its worker has not been told of."""
+    undo = {"$set": {**QUEUED, "lease": None}, "$pop": {"attempts": 1}}
+    store.jobs.update_one({"_id": job["_id"], "lease.id": job["lease"]["id"]}, undo)
+
+
+def announce(store: Store, job: Doc, how_many: int = 1) -> list[Message]:
+    """The messages for `how_many` newly waiting jobs like this one."""
+    changed = JobChanged(job["course"], job["_id"], JobState.QUEUED)
+    return [*_tickets(store, job["needs"], how_many), changed]
+
+
+def _tickets(store: Store, needs: str, jobs: int) -> list[Message]:
+    wanted = min(jobs, _MOST_TICKETS)
+    tickets: list[Message] = []
+    for pool in workers.pools_for(store, needs):
+        consuming = {**workers.AVAILABLE, "pool": pool, "kind": Kind.CALLBOARD}
+        slots = sum(
+            each["slots"] for each in store.workers.find(consuming, ["slots"], limit=wanted)
+        )
+        if slots:
+            tickets.append(Tickets(pool, min(wanted, slots)))
+    return tickets
+
+
+def resend_tickets(store: Store, *, now: datetime) -> list[Message]:
+    """Make up for tickets that were lost, or never sent."""
+    messages: list[Message] = []
+    for needs in waiting_needs(store):
+        jobs = store.jobs.count_documents({**QUEUED, "needs": needs}, limit=_MOST_TICKETS)
+        messages += _tickets(store, needs, jobs)
+    return messages
+
+
+def has_other_worker(store: Store, job: Doc, avoided: list[str]) -> bool:
+    pools = workers.pools_for(store, job["needs"])
+    ruled_out = [*avoided, *job.get("barred", [])]
+    others = {**workers.AVAILABLE, "pool": {"$in": pools}, "_id": {"$nin": ruled_out}}
+    return store.workers.find_one(others, ["_id"]) is not None
+
+
+def stop_avoiding(store: Store, *, now: datetime) -> list[Message]:
+    """Let a job go back to a worker that failed it, once no other is left to run it."""
+    choosy = {**QUEUED, "avoid": {"$exists": True}}
+    for job in list(store.jobs.find(choosy, ["needs", "avoid", "barred"], limit=_BATCH)):
+        if not has_other_worker(store, job, job["avoid"]):
+            store.jobs.update_one({"_id": job["_id"], **choosy}, {"$unset": {"avoid": True}})
+    return []
+
+
+def waiting_for(store: Store, job: Doc) -> str | None:
+    """Why no worker will take this job as things are, if that is so."""
+    if job["state"] != JobState.QUEUED or has_other_worker(store, job, []):
+        return None
+    if "barred" in job and workers.pools_for(store, job["needs"]):
+        return "it is a regrade that needs a worker other than " + ", ".join(job["barred"])
+    pools = store.workers.distinct("pool", {"alive": True})
+    if not pools:
+        return "no worker is alive"
+    nearest = min((abilities.lacking(pool, job["needs"]) for pool in pools), key=len)
+    if not nearest:
+        return "no worker that can run it is taking work"
+    return "no live worker has " + ", ".join(sorted(nearest))

@@ -1,0 +1,98 @@
+"""What a deploy asks for: a version, where its replicas go, and how fast they are replaced."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import timedelta
+from enum import StrEnum
+from typing import Any, Self
+
+from callboard.common.errors import Invalid
+from callboard.common.text import quoted
+from callboard.protocol.replica_reports import REPORT_GRACE
+
+DEFAULT_TIMEOUT_SECONDS = 300.0
+_AMOUNT = re.compile(r"[0-9]{1,6}|([0-9]{1,2}|100)%")
+
+
+@dataclass(frozen=True)
+class Placement:
+    replicas: int | None = None  # spread over the workers; `None` is one on each
+    workers: list[str] = field(default_factory=list)  # none named: any
+    labels: list[str] = field(default_factory=list)  # as `K=V`
+    excluded: list[str] = field(default_factory=list)  # undeployed from
+
+    def describe(self) -> str:
+        count = "one on each of" if self.replicas is None else f"{self.replicas} spread over"
+        where = ", ".join(self.workers) or "all workers"
+        labels = f" with {', '.join(self.labels)}" if self.labels else ""
+        but = f" but {', '.join(self.excluded)}" if self.excluded else ""
+        return f"{count} {where}{labels}{but}"
+
+
+@dataclass(frozen=True)
+class RolloutPace:
+    """Each is a count, or a percentage of the target such as `25%`."""
+
+    max_unavailable: str | None = None
+    max_surge: str | None = None
+
+    def __post_init__(self) -> None:
+        amounts = vars(self)
+        for name, amount in amounts.items():
+            if amount is not None and not _AMOUNT.fullmatch(amount):
+                raise Invalid(f"{name} must be a count or 0% to 100%, not {quoted(amount)}")
+        if all(map(_is_zero, amounts.values())):
+            raise Invalid("max_unavailable and max_surge can't both be 0: nothing could change")
+
+    def bounds(self, target: int) -> tuple[int, int]:
+        """How many replicas may be unavailable, and how many may be extra."""
+        if self.max_surge is None and _is_zero(self.max_unavailable):
+            return 0, 1  # only an extra one lets an update go on with none unavailable
+        surge = _count(self.max_surge or "0", target, round_up=True)
+        if self.max_unavailable is None:
+            return (0 if surge else max(1, target // 5)), surge
+        unavailable = _count(self.max_unavailable, target, round_up=False)
+        return (unavailable if unavailable or surge else 1), surge
+
+
+def _is_zero(amount: str | None) -> bool:
+    return amount is not None and not int(amount.rstrip("%"))
+
+
+def _count(amount: str, target: int, *, round_up: bool) -> int:
+    if not amount.endswith("%"):
+        return int(amount)
+    return (int(amount[:-1]) * target + (99 if round_up else 0)) // 100
+
+
+class RolloutPhase(StrEnum):
+    ON_TRIAL = "on_trial"  # being rolled out: its failures can halt it
+    ACCEPTED = "accepted"  # its failures are healed
+    HALTED = "halted"  # none of it is started until the next deploy
+
+
+@dataclass
+class Wanted:
+    version: int
+    placement: Placement = field(default_factory=Placement)
+    pace: RolloutPace = field(default_factory=RolloutPace)
+    timeout: float = DEFAULT_TIMEOUT_SECONDS  # for one replica to load
+    rollback: bool = True
+    phase: RolloutPhase = RolloutPhase.ON_TRIAL
+    # Replicas of the last deployed version to keep up while this one can't be started.
+    stand_ins: int = 0
+    error: str | None = None  # why the version that was asked for was given up
+
+    @property
+    def load_time(self) -> timedelta:
+        """How long the API waits to hear that a replica has loaded."""
+        return timedelta(seconds=self.timeout) + REPORT_GRACE
+
+    @classmethod
+    def from_doc(cls, doc: dict[str, Any]) -> Self:
+        nested: dict[str, Any] = {
+            "placement": Placement(**doc["placement"]),
+            "pace": RolloutPace(**doc["pace"]),
+            "phase": RolloutPhase(doc["phase"]),
+        }
+        return cls(**doc | nested)

@@ -1,0 +1,1 @@
+"""Adding and removing a model's versions, and getting their files."""

@@ -1,0 +1,203 @@
+"""Versions whose zip comes later: in numbered chunks, from a URL, or from the Hugging Face Hub.
+
+An arrival has its version's id, and lasts until the zip is stored or given up. It is `due` once
+control can get the whole zip. Whoever does so keeps moving `due_at` ahead, so a sweep hands the
+arrival to another only when that one has died.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from callboard.common import limits
+from callboard.common.documents import pack, unpack
+from callboard.common.errors import CallboardError, Conflict, Invalid, NotFound
+from callboard.common.messages import Message, ModelArrival, Outcome
+from callboard.common.text import quoted
+from callboard.formats.models import package
+from callboard.models import catalog
+from callboard.models.records import Model, Version
+from callboard.models.registry import sources, versions
+from callboard.store import Doc, Store, files
+
+_LEASE = timedelta(seconds=45)  # longer than a download may be silent
+_RENEW_EVERY = timedelta(seconds=5)
+_ASSEMBLED_AT_ONCE_BYTES = 32 * limits.MIB
+_ASSEMBLY_WAIT_SECONDS = 5.0  # clients commonly give up after 10
+_BATCH = 200
+
+Clock = Callable[[], datetime]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One of `total_chunks`, `url` and `repo`, and what the zip must turn out to be."""
+
+    total_chunks: int | None = None
+    url: str | None = None
+    repo: str | None = None
+    sha256: str | None = None
+
+
+def expect(
+    store: Store, name: str, origin: Origin, options: Doc, *, extra: Doc, now: datetime
+) -> Outcome[Model]:
+    """Store a version that can be deployed at once, and will serve when its zip has arrived."""
+    options = package.checked_options(options)
+    if origin.url:
+        sources.check(store.settings, origin.url)
+    if origin.repo:
+        sources.check_repo(store.settings, origin.repo)
+    model, messages = versions.announce(store, name, extra=extra, now=now)
+    return Outcome(model, messages + begin(store, model, origin, options, now=now))
+
+
+def begin(
+    store: Store, model: Model, origin: Origin, options: Doc, *, now: datetime
+) -> list[Message]:
+    """Store the arrival of the model's newest version, unless that is done."""
+    version = model.versions[-1]
+    if not version.expires_at:
+        return []
+    arrival = {
+        "model": model.id,
+        "number": version.number,
+        **vars(origin),
+        "options": pack(options),
+        "chunks": {},
+        "due_at": None if origin.total_chunks else now,
+        "expires_at": version.expires_at,
+    }
+    store.arrivals.update_one({"_id": version.id}, {"$setOnInsert": arrival}, upsert=True)
+    return [] if origin.total_chunks else [ModelArrival(version.id)]
+
+
+def put_chunk(
+    store: Store,
+    model: Model,
+    version: Version,
+    number: int,
+    data: Iterable[bytes],
+    *,
+    now: datetime,
+) -> list[Message]:
+    """Chunks may repeat and come in any order. The one that completes a small zip stores it."""
+    arrival = store.arrivals.find_one({"_id": version.id})
+    if arrival is None or version.error:
+        _check_arrived(catalog.by_id(store, model.id), version)
+        return []
+    if not 0 <= number < (total := arrival["total_chunks"] or 0):
+        raise Invalid(f"there is no chunk {number}: the model has {total}, counted from 0")
+    owner = files.version_owner(version.id)
+    chunk = files.put(store, owner, data, max_bytes=limits.MODEL_CHUNK_BYTES, now=now)
+    if not chunk["size"]:
+        files.remove(store, chunk["id"])
+        raise Invalid(f"chunk {number} is empty")
+
+    gathering = {"_id": version.id, "due_at": None}
+    before = store.arrivals.find_one_and_update(gathering, {"$set": {f"chunks.{number}": chunk}})
+    if needless := before["chunks"].get(str(number)) if before else chunk:
+        files.remove(store, needless["id"])
+    chunks = before["chunks"] | {str(number): chunk} if before else {}
+    if len(chunks) < total:
+        return []
+    store.arrivals.update_one(gathering, {"$set": {"due_at": now}})
+    if sum(each["size"] for each in chunks.values()) > _ASSEMBLED_AT_ONCE_BYTES:
+        return [ModelArrival(version.id)]
+    return receive(store, version.id, lambda: now)
+
+
+def await_assembly(store: Store, model: Model, version: Version) -> None:
+    """If every chunk is there, wait a little for the zip, so that a wrong one is refused."""
+    deadline = time.monotonic() + _ASSEMBLY_WAIT_SECONDS
+    due = {"_id": version.id, "due_at": {"$ne": None}}
+    while store.arrivals.find_one(due, ["_id"]) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    if error := catalog.by_id(store, model.id).version(version.number).error:
+        raise _failed(model, error)
+
+
+def _check_arrived(model: Model, version: Version) -> None:
+    version = model.version(version.number)
+    if not version.file:
+        raise _failed(model, version.error or "its upload was abandoned")
+
+
+def _failed(model: Model, reason: str) -> Conflict:
+    return Conflict(f"model {quoted(model.name)} was not registered: {reason}")
+
+
+def receive(store: Store, version_id: str, clock: Clock) -> list[Message]:
+    """Get a due arrival's zip, and give it to its version, or else the reason why there is none."""
+    claim = {"$set": {"due_at": clock() + _LEASE}}
+    due = {"_id": version_id, "due_at": {"$lte": clock()}}
+    if (arrival := store.arrivals.find_one_and_update(due, claim)) is None:
+        return []
+    place, options = (store, arrival["model"], arrival["number"]), unpack(arrival["options"])
+    messages: list[Message] = []
+    with suppress(NotFound):  # the model was deleted
+        try:
+            renew = _renewer(store, arrival, clock)
+            with _content(store, arrival, renew) as content:
+                outcome = versions.complete(
+                    *place, _paced(content, renew), options, sha256=arrival["sha256"], now=clock()
+                )
+        except CallboardError as error:
+            outcome = versions.abandon(*place, str(error), now=clock())
+        messages = outcome.messages
+    _forget(store, version_id)
+    return messages
+
+
+def _renewer(store: Store, arrival: Doc, clock: Clock) -> Callable[[], None]:
+    """Keeps the lease while bytes come, and ends a download that nobody awaits any more."""
+    renew_at = clock()
+
+    def renew() -> None:
+        nonlocal renew_at
+        if (now := clock()) >= renew_at:
+            if not catalog.by_id(store, arrival["model"]).version(arrival["number"]).expires_at:
+                raise Conflict("it is no longer awaited")
+            store.arrivals.update_one({"_id": arrival["_id"]}, {"$set": {"due_at": now + _LEASE}})
+            renew_at = now + _RENEW_EVERY
+
+    renew()
+    return renew
+
+
+def _paced(content: Iterable[bytes], renew: Callable[[], None]) -> Iterator[bytes]:
+    for chunk in content:
+        renew()
+        yield chunk
+
+
+@contextmanager
+def _content(store: Store, arrival: Doc, renew: Callable[[], None]) -> Iterator[Iterable[bytes]]:
+    if arrival["url"]:
+        yield sources.download(store.settings, arrival["url"])
+    elif repo := arrival["repo"]:
+        options = unpack(arrival["options"])
+        with (
+            sources.packed_repo(store.settings, repo, options, renew) as zipped,
+            zipped.open("rb") as stream,
+        ):
+            yield files.chunks_of(stream)
+    else:
+        ids = (arrival["chunks"][str(number)]["id"] for number in range(arrival["total_chunks"]))
+        yield (data for id in ids for data in files.chunks_of(files.open_file(store, id)))
+
+
+def _forget(store: Store, version_id: str) -> None:
+    if arrival := store.arrivals.find_one_and_delete({"_id": version_id}):
+        for chunk in arrival["chunks"].values():
+            files.remove(store, chunk["id"])
+
+
+def sweep(store: Store, *, now: datetime) -> list[Message]:
+    """Drop the chunks of abandoned uploads, and hand on the arrivals that nobody is getting."""
+    for arrival in list(store.arrivals.find({"expires_at": {"$lte": now}}, ["_id"], limit=_BATCH)):
+        _forget(store, arrival["_id"])
+    due = store.arrivals.find({"due_at": {"$lte": now}}, ["_id"], limit=_BATCH)
+    return [ModelArrival(arrival["_id"]) for arrival in due]

@@ -1,0 +1,177 @@
+"""Adding and removing versions.
+
+`add` takes the whole file in one call and leaves nothing if it fails. Where the file comes later,
+`announce` makes a version that is awaited, and `complete` or `abandon` ends the wait.
+"""
+
+import time
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from pymongo.errors import DuplicateKeyError
+
+from callboard.common import limits
+from callboard.common.documents import pack
+from callboard.common.errors import CallboardError, Conflict, NotFound, TooLarge
+from callboard.common.ids import random_id
+from callboard.common.messages import Outcome
+from callboard.common.text import checked_name, quoted
+from callboard.formats.models import package
+from callboard.models import catalog
+from callboard.models.records import Model, Version
+from callboard.models.rollout.finalize import change
+from callboard.models.rollout.reconcile import reconcile
+from callboard.store import Doc, Store, files
+
+UPLOAD_TIME = timedelta(hours=1)
+REGISTRATION_KEY = "registration"  # in a model's `extra`; an index keeps its values unique
+
+
+def add(
+    store: Store,
+    name: str,
+    chunks: Iterable[bytes],
+    options: Doc,
+    *,
+    sha256: str | None = None,
+    now: datetime,
+) -> Outcome[Model]:
+    """Store a zip as the model's next version, which is the last of those returned."""
+    checked_name("model", name)
+    version = Version(random_id(), 0, now)
+    try:
+        _fill(store, version, chunks, options, sha256, now)
+        return _append(store, name, version, None, now)
+    except CallboardError:  # after any other error the version may have been stored
+        files.remove_owned(store, files.version_owner(version.id))
+        raise
+
+
+def announce(store: Store, name: str, *, extra: Doc | None = None, now: datetime) -> Outcome[Model]:
+    """Add a version whose file is to come within `UPLOAD_TIME`. It can be deployed at once."""
+    version = Version(random_id(), 0, now, expires_at=now + UPLOAD_TIME)
+    return _append(store, checked_name("model", name), version, extra, now)
+
+
+def complete(
+    store: Store,
+    model_id: str,
+    number: int,
+    chunks: Iterable[bytes],
+    options: Doc,
+    *,
+    sha256: str | None = None,
+    now: datetime,
+) -> Outcome[Model]:
+    """Give an announced version its zip. Of several calls, the first to finish counts."""
+    awaited = catalog.by_id(store, model_id).version(number)
+    filled = Version(awaited.id, number, awaited.created_at)
+
+    def edit(model: Model) -> None:
+        version = model.version(number)
+        if version.error:
+            raise Conflict(f"version {number} of {quoted(model.name)} failed: {version.error}")
+        if not version.file:
+            model.versions[model.versions.index(version)] = filled
+            model.note("add", "its files arrived", now, number)
+            if model.wanted and model.wanted.version == number:
+                model.note_progress(now)
+
+    try:
+        started = time.monotonic()
+        _fill(store, filled, chunks, options, sha256, now)
+        # A waiting deploy's deadlines count from the end of a long download, not from its start.
+        now += timedelta(seconds=int(time.monotonic() - started))
+        outcome = change(store, model_id, edit, now=now)
+    except CallboardError:
+        _discard_file(store, filled)
+        raise
+    if outcome.value.version(number).file != filled.file:
+        _discard_file(store, filled)
+    return outcome
+
+
+def abandon(
+    store: Store, model_id: str, number: int, reason: str, *, now: datetime
+) -> Outcome[Model]:
+    """Stop waiting for an announced version. A deploy that waits for it fails with `reason`."""
+
+    def edit(model: Model) -> None:
+        if (version := model.version(number)).expires_at:
+            model.give_up_on(version, reason, now)
+
+    return change(store, model_id, edit, now=now)
+
+
+def remove(store: Store, model_id: str, number: int, *, now: datetime) -> Outcome[Model]:
+    """Delete one version that is not in use. Its number is not given out again."""
+    owner = files.version_owner(catalog.by_id(store, model_id).version(number).id)
+
+    def edit(model: Model) -> None:
+        version, what = model.version(number), f"version {number} of model {quoted(model.name)}"
+        is_wanted = model.wanted and model.wanted.version == number
+        if is_wanted or any(replica.version == number for replica in model.replicas):
+            raise Conflict(f"{what} is in use; deploy another version or undeploy first")
+        if len(model.versions) == 1:
+            raise Conflict(f"{what} is its only one; delete the model instead")
+        model.versions.remove(version)
+        model.deployed_versions = [other for other in model.deployed_versions if other != number]
+        model.note("delete", "as asked", now, number)
+
+    outcome = change(store, model_id, edit, now=now)
+    files.remove_owned(store, owner)
+    return outcome
+
+
+def _fill(
+    store: Store,
+    version: Version,
+    chunks: Iterable[bytes],
+    options: Doc,
+    sha256: str | None,
+    now: datetime,
+) -> None:
+    owner = files.version_owner(version.id)
+    version.file = files.put(
+        store, owner, chunks, max_bytes=limits.MODEL_BYTES, sha256=sha256, now=now
+    )
+    with files.open_file(store, version.file["id"]) as archive:
+        spec = package.inspect(archive, options)
+    version.packed_spec = pack(spec, "the model's description", limits.MODEL_SPEC_BYTES)
+    version.memory_bytes = spec["memory_bytes"]
+
+
+def _discard_file(store: Store, version: Version) -> None:
+    if version.file:
+        files.remove(store, version.file["id"])
+
+
+def _append(
+    store: Store, name: str, version: Version, extra: Doc | None, now: datetime
+) -> Outcome[Model]:
+    def edit(model: Model) -> None:
+        if len(model.versions) >= limits.MODEL_VERSIONS:
+            raise TooLarge(
+                f"model {quoted(name)} has {limits.MODEL_VERSIONS} versions, which is the limit; "
+                "delete old ones first"
+            )
+        model.last_number = version.number = model.last_number + 1
+        model.versions.append(version)
+        model.extra |= extra or {}
+        cause = f"sha256 {version.file['sha256']}" if version.file else "its files are to come"
+        model.note("add", cause, now, version.number)
+
+    while True:  # until neither another's create nor a delete comes between
+        try:
+            return change(store, catalog.named(store, name).id, edit, now=now)
+        except NotFound:
+            model = Model(random_id(), name, now)
+        edit(model)
+        reconcile(model, {}, now)
+        try:
+            store.models.insert_one(model.to_doc() | {"history": model.events})
+        except DuplicateKeyError:
+            if REGISTRATION_KEY in model.extra:  # its name is random, so that is what is taken
+                raise
+            continue
+        return Outcome(model, [])

@@ -1,0 +1,113 @@
+"""The one way in which a model's document changes: read, edit, reconcile, write if unchanged."""
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Callable
+from datetime import datetime
+
+from callboard.common import limits
+from callboard.common.errors import NotFound, Overloaded
+from callboard.common.messages import Message, ModelStep, Outcome
+from callboard.common.text import quoted
+from callboard.models import catalog
+from callboard.models.records import Model, ReplicaState
+from callboard.models.rollout import early_return, replica_blame
+from callboard.models.rollout.placement import Host, Hosts
+from callboard.models.rollout.reconcile import reconcile
+from callboard.protocol.worker_states import Kind
+from callboard.store import Doc, Store
+
+log = logging.getLogger(__name__)
+
+_MOST_TRIES = 200
+_WORKER_FIELDS = ("incarnation", "status", "labels", "memory_bytes")
+
+
+def finalize(store: Store, model_id: str, *, now: datetime) -> list[Message]:
+    """Do what the record calls for. Anyone may call it, at any time and as often as they like."""
+    try:
+        return change(store, model_id, lambda _: None, now=now).messages
+    except NotFound:
+        return []
+
+
+def change(
+    store: Store, model_id: str, edit: Callable[[Model], object], *, now: datetime
+) -> Outcome[Model]:
+    """Store `edit` with all that follows from it. It runs again if another write came first."""
+    nudges: list[Message] = []
+    for _ in range(_MOST_TRIES):
+        model = catalog.by_id(store, model_id)
+        before = model.to_doc()
+        edit(model)
+        # Read after the model, so that they are at least as new as its replicas.
+        workers = live_workers(store) if model.wanted or model.replicas else []
+        hosts = _hosts(store, model, workers)
+        step = reconcile(model, hosts, now)
+        if step.obstacle and (recalled := early_return.for_unplaced(store, model, hosts, now=now)):
+            nudges += recalled
+            continue  # plan again with them, so that the deploy is never seen to fail
+        model.fleet = digest(workers) if model.wanted or model.replicas else None
+        if _save(store, model, before):
+            charged = replica_blame.for_failed_starts(store, model, before, now=now)
+            return Outcome(model, nudges + _messages(model, before) + charged)
+    raise Overloaded(f"model {quoted(model.name)} is changing too fast; try again")
+
+
+def live_workers(store: Store) -> list[Doc]:
+    query = {"alive": True, "kind": Kind.CALLBOARD}
+    return list(store.workers.find(query, _WORKER_FIELDS, sort=[("_id", 1)]))
+
+
+def digest(workers: list[Doc]) -> str:
+    """Changes whenever the workers do in a way that bears on placement."""
+    facts = [[worker[name] for name in ("_id", *_WORKER_FIELDS)] for worker in workers]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def _hosts(store: Store, model: Model, workers: list[Doc]) -> Hosts:
+    used: Counter[str] = Counter()
+    if model.wanted:
+        others = {"fleet": {"$gt": ""}, "_id": {"$ne": model.id}}
+        for other in store.models.find(others, ["replicas.worker", "replicas.memory_bytes"]):
+            for replica in other.get("replicas", ()):
+                used[replica["worker"]] += replica["memory_bytes"]
+    return {
+        worker["_id"]: Host(
+            id=worker["_id"],
+            incarnation=worker["incarnation"],
+            status=worker["status"],
+            labels=frozenset(worker["labels"]),
+            memory_bytes=worker["memory_bytes"] - used[worker["_id"]],
+        )
+        for worker in workers
+    }
+
+
+def _save(store: Store, model: Model, before: Doc) -> bool:
+    changed = {name: value for name, value in model.to_doc().items() if value != before[name]}
+    if not changed and not model.events:
+        return True
+    update = {
+        "$set": changed | {"revision": model.revision + 1},
+        "$push": {"history": {"$each": model.events, "$slice": -limits.MODEL_HISTORY}},
+    }
+    unchanged = {"_id": model.id, "revision": model.revision}
+    if not store.models.update_one(unchanged, update).matched_count:
+        return False
+    model.revision += 1
+    for event in model.events:
+        fields = {"model": model.name, "version": event["version"], "cause": event["cause"]}
+        log.info(f"model.{event['event'].lower()}", extra=fields)
+    return True
+
+
+def _messages(model: Model, before: Doc) -> list[Message]:
+    was = {replica["id"]: replica["state"] for replica in before["replicas"]}
+    workers = {
+        replica.worker
+        for replica in model.replicas
+        if replica.state is not ReplicaState.READY and replica.state != was.get(replica.id)
+    }
+    return [ModelStep(model.id, tuple(sorted(workers)))] if workers else []

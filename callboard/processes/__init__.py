@@ -1,0 +1,1 @@
+"""Starting, finding and supervising programs on this machine."""

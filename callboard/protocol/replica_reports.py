@@ -1,0 +1,44 @@
+"""What a worker and the API say to each other about replicas, in a heartbeat and its reply."""
+
+from datetime import timedelta
+from enum import StrEnum
+from typing import Any, NotRequired, TypedDict
+
+STOP_GRACE = timedelta(seconds=30)  # to finish its requests, before a replica is killed
+REPORT_GRACE = timedelta(seconds=2)  # between a worker's deadline and the API's own
+
+
+class HeldState(StrEnum):
+    LOADING = "loading"
+    READY = "ready"
+    STOPPING = "stopping"
+    FAILED = "failed"  # its process is gone
+
+
+class Fault(StrEnum):
+    """Whose failure it was. Only the version's can halt a rollout."""
+
+    VERSION = "version"  # its code or graph failed, hung or turned unhealthy
+    HOST = "host"  # the worker could not fetch or start it, or never reported
+    LOST = "lost"  # the worker died or left with it
+
+
+class Held(TypedDict):
+    """A replica that a worker has."""
+
+    id: str
+    state: HeldState
+    fault: NotRequired[str]  # `version` or `host`
+    reason: NotRequired[str]
+
+
+class Order(TypedDict):
+    """A replica that a worker should have. It stops any that it has no order for."""
+
+    id: str
+    model: str
+    name: str
+    version: int
+    file: dict[str, Any]
+    spec: dict[str, Any]
+    load_seconds: float  # what is left of its time to load

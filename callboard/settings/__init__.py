@@ -1,0 +1,262 @@
+"""Settings: `CALLBOARD_*` variables, each with a matching flag, checked at start-up."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+from urllib.parse import SplitResult, urlsplit
+
+import environs
+from marshmallow.validate import OneOf, Range, Regexp
+
+from callboard.common import limits
+from callboard.common.errors import Invalid
+from callboard.settings import broker
+from callboard.settings.webhook_addresses import parse_allow_list
+
+DEFAULT_PORT = 1470
+
+
+def _setting(
+    default: Any,
+    help: str,
+    parser: str = "str",
+    check: Callable[[Any], Any] | None = None,
+    *,
+    secret: bool = False,
+) -> Any:
+    """`parser` names a method of `environs.Env`."""
+    metadata = {"help": help, "parser": parser, "check": check}
+    return field(default=default, metadata=metadata, repr=not secret)
+
+
+def _url(*schemes: str) -> Regexp:
+    starts = [f"{scheme}://" for scheme in schemes]
+    pattern = "|".join(start.replace("+", r"\+") + "." for start in starts)
+    return Regexp(pattern, error="Must start with " + " or ".join(starts))
+
+
+def _parts(url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url)
+        _ = parts.port
+    except ValueError:  # its text may quote a piece of the password
+        raise environs.ValidationError(
+            "Its host or port is malformed. In a password, write / ? # as %2F %3F %23."
+        ) from None
+    return parts
+
+
+def _api_url(url: str) -> None:
+    _parts(_url("http", "https")(url))
+
+
+def _broker_url(url: str) -> None:
+    parts = _parts(_url("redis", "rediss", "redis+socket")(url))
+    if parts.scheme != "redis+socket" and not re.fullmatch(r"/*[0-9]*", parts.path):
+        raise environs.ValidationError("Its path must be the number of a database, as in /0.")
+    try:
+        broker.verified(url)
+    except Invalid as error:
+        raise environs.ValidationError(str(error)) from None
+
+
+def _certificates(name: str) -> str:
+    """The file's absolute path, since a worker changes its folder."""
+    try:
+        with Path(name).open("rb") as file:
+            if b"-----BEGIN CERTIFICATE-----" not in file.read(limits.MIB):
+                raise environs.EnvError("Must be a file of PEM certificates.")
+    except OSError as error:
+        raise environs.EnvError(f"{error.strerror}.") from None
+    return str(Path(name).absolute())
+
+
+TOKEN_FORM = Regexp(r"[!-~]+\Z", error="Must be printable ASCII with no spaces.")
+
+
+class CooldownRange(NamedTuple):
+    low: float
+    high: float
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        try:
+            low, high = map(float, re.split(r"\s*,\s*|\s+", text.strip().strip("[] ")))
+        except ValueError:
+            raise environs.EnvError("Must be two numbers of seconds, as in 10,600.") from None
+        if not 0 < low <= high <= 86_400:
+            raise environs.EnvError("Must be LO,HI with 0 < LO <= HI <= 86400.")
+        return cls(low, high)
+
+    def __str__(self) -> str:
+        return f"{self.low:g},{self.high:g}"
+
+
+@dataclass(frozen=True)
+class Settings:
+    url: str = _setting(f"http://127.0.0.1:{DEFAULT_PORT}", "The API's address.", check=_api_url)
+    token: str | None = _setting(
+        None, "The operator's token, or a course's.", check=TOKEN_FORM, secret=True
+    )
+    cluster_token: str | None = _setting(None, "The workers' token.", check=TOKEN_FORM, secret=True)
+    mongodb_url: str | None = _setting(
+        None,
+        "MongoDB's address; the database is `callboard` unless it names one.",
+        check=_url("mongodb", "mongodb+srv"),
+        secret=True,
+    )
+    broker_url: str | None = _setting(None, "Redis's address.", check=_broker_url, secret=True)
+    worker_broker_url: str | None = _setting(
+        None,
+        "The address of Redis that workers are handed, with their own user. Unset, they are "
+        "handed web's.",
+        check=_broker_url,
+        secret=True,
+    )
+    ca_file: str | None = _setting(
+        None,
+        "A PEM file of authorities to trust for the API and Redis, besides the system's.",
+        "certificates",
+    )
+
+    heartbeat_interval: float = _setting(
+        10.0,
+        "Seconds between heartbeats. Shorter finds a dead worker sooner, and mistakes a "
+        "busy one for dead more easily.",
+        "float",
+        Range(0.1, 3600),
+    )
+    max_attempts: int = _setting(
+        3,
+        "How often a job is tried when hosts fail it. It may run that often.",
+        "int",
+        Range(1, 100),
+    )
+    pull_allowance: float = _setting(
+        600.0,
+        "Seconds that an attempt may take beyond its stages' time-outs, to pull images and "
+        "fetch files, before it is taken back from a live worker.",
+        "float",
+        Range(1, 86_400),
+    )
+    drain_deadline: float = _setting(
+        300.0,
+        "Seconds that a leaving worker gives its running jobs before it hands them back.",
+        "float",
+        Range(0, limits.DRAIN_SECONDS),
+    )
+
+    predict_timeout: float = _setting(
+        30.0,
+        "Seconds that a prediction may take, waiting included, unless it asks for another limit.",
+        "float",
+        Range(0.001, limits.PREDICT_SECONDS),
+    )
+    predict_queue: int = _setting(
+        512,
+        "How many predictions may wait for one model. More absorbs bursts; fewer answers 429 "
+        "sooner.",
+        "int",
+        Range(1, 100_000),
+    )
+    cooldown_range: CooldownRange = _setting(  # noqa: RUF009
+        CooldownRange(10, 600),
+        "LO,HI: a worker gets no work for LO seconds after a failure, and twice as long after "
+        "each further one, up to HI.",
+        "cooldown_range",
+    )
+    discovery_script: str | None = _setting(
+        None, "A command that prints the hosts that may work, one `host[:slots]` a line."
+    )
+    min_free_disk: int = _setting(
+        512, "MiB of free disk below which a worker takes no work.", "int", Range(0, 2**40)
+    )
+    model_sources: str = _setting(
+        "",
+        "URL prefixes, separated by commas, from which ML Commons clients may register models. "
+        "A host may begin with `*.`. With none, registering by URL or name is off.",
+        check=Regexp(
+            r"[\s,]*(https?://[^\s,@?#/][^\s,@?#]*([\s,]+|\Z))*\Z",
+            error="Must be http:// or https:// URLs, separated by commas.",
+        ),
+    )
+
+    webhook_hosts: str | None = _setting(
+        None,
+        "The hosts that webhooks may go to, such as `lms.example.edu,10.1.0.0/16`. "
+        "Any course's staff can make control post to them.",
+        check=parse_allow_list,
+    )
+
+    log_retention_days: int | None = _setting(
+        None, "Days for which jobs' logs are kept. Unset, for ever.", "int", Range(1, 36_500)
+    )
+    file_retention_days: int | None = _setting(
+        None,
+        "Days for which a submitted file is kept after it was last graded. Unset, for ever.",
+        "int",
+        Range(1, 36_500),
+    )
+
+    log_level: str = _setting(
+        "info", "The least level logged.", check=OneOf(["debug", "info", "warning", "error"])
+    )
+    log_format: str = _setting(
+        "text", "`text` for key=value lines, or `json`.", check=OneOf(["text", "json"])
+    )
+
+    @classmethod
+    def from_env(cls) -> Self:
+        env = environs.Env()
+        env.add_parser("cooldown_range", lambda text, **_: CooldownRange.parse(text))
+        env.add_parser("certificates", lambda text, **_: _certificates(text))
+        values = {}
+        for setting in dataclasses.fields(cls):
+            name = variable(setting.name)
+            if not env.str(name, ""):
+                continue
+            parse = getattr(env, setting.metadata["parser"])
+            try:
+                values[setting.name] = parse(name, validate=setting.metadata["check"])
+            except environs.EnvValidationError as error:
+                reasons = " ".join(map(str, error.error_messages or [str(error)]))
+                raise Invalid(f"{name} ({flag(setting.name)}) is wrong: {reasons}") from None
+        return cls(**values)
+
+    def require(self, name: str) -> str:
+        """A setting that has no default, and that the caller can't do without."""
+        value: str | None = getattr(self, name)
+        if value is None:
+            raise Invalid(
+                f"set {variable(name)} or pass {flag(name)}; "
+                "`callboard up` writes it to the file `env` in its folder"
+            )
+        return value
+
+    @property
+    def broker(self) -> str:
+        """Redis's address, as this process connects to it."""
+        return broker.verified(self.require("broker_url"), self.ca_file)
+
+    @property
+    def interval(self) -> timedelta:
+        return timedelta(seconds=self.heartbeat_interval)
+
+
+def variable(name: str) -> str:
+    return f"CALLBOARD_{name.upper()}"
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def environment_without_secrets() -> dict[str, str]:
+    """For a child process that has no use for our tokens and servers' addresses."""
+    secrets = {variable(each.name) for each in dataclasses.fields(Settings) if not each.repr}
+    return {name: value for name, value in os.environ.items() if name not in secrets}

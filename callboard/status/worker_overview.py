@@ -1,0 +1,64 @@
+"""Workers as staff see them. A page costs two queries, however large the fleet."""
+
+from datetime import datetime
+
+from callboard.blame import outliers
+from callboard.fleet import workers
+from callboard.fleet.health import Health
+from callboard.jobs import leases
+from callboard.protocol.worker_states import DISK
+from callboard.status import worker_privacy
+from callboard.store import Doc, Store
+from callboard.store.paging import Cursor, Page
+
+
+def listing(
+    store: Store,
+    courses: list[str] | None,
+    cursor: Cursor,
+    *,
+    alive: bool | None = None,
+    now: datetime,
+) -> Page:
+    found = workers.listing(store, cursor, alive=alive)
+    return Page(rows(store, found.items, courses, now=now), found.next)
+
+
+def rows(store: Store, found: list[Doc], courses: list[str] | None, *, now: datetime) -> list[Doc]:
+    running = leases.count_by_worker(store, [worker["_id"] for worker in found])
+    return [
+        _row(worker_privacy.as_told_to(courses, worker), running[worker["_id"]], now)
+        for worker in found
+    ]
+
+
+def detail(store: Store, worker_id: str, courses: list[str] | None, *, now: datetime) -> Doc:
+    """A row with the history, and the recent outcomes on these courses' assignments."""
+    (row,) = rows(store, [workers.get(store, worker_id, with_history=True)], courses, now=now)
+    compared = outliers.compare(store, worker_id)
+    return row | {
+        "flag": outliers.flag_for(compared),
+        "outcomes": [each for each in compared if courses is None or each.course in courses],
+    }
+
+
+def _row(worker: Doc, running: int, now: datetime) -> Doc:
+    health = Health.of(worker)
+    cooldown_left = ((health.cooling_until or now) - now).total_seconds()
+    return worker | {
+        "reason": health.reason or _why_no_runner(worker, health),
+        "slots": workers.usable_slots(worker),
+        "slots_in_use": running,
+        "failures": len(health.counted),
+        "cooldown_left": max(0.0, cooldown_left),
+        "probation": health.probation,
+        "problems": health.problems,
+        "flag": health.flag,
+    }
+
+
+def _why_no_runner(worker: Doc, health: Health) -> str | None:
+    broken = [f"{check}: {why}" for check, why in health.problems.items() if check != DISK]
+    if broken and not worker["limits"]:
+        return "no runner works; " + "; ".join(broken)
+    return None

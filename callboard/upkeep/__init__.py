@@ -1,0 +1,1 @@
+"""Work that spans the subjects below it: sweeps, a worker's life cycle, events and backups."""

@@ -1,0 +1,104 @@
+"""A run ends with its last result and no sweep, though most jobs never ask whether it is over."""
+
+from itertools import permutations
+
+import pytest
+
+from callboard.jobs import attempts, cancelling, phases
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Status
+from tests.support.grading import PASSED, Board
+from tests.support.racing import race
+
+
+@pytest.fixture(autouse=True)
+def _a_worker(board):
+    board.join("w1")
+
+
+def finish_as_claimed(board, job):
+    """From the record as the claim gave it, which does not show a change of closer."""
+    attempts.finish(board.store, job, job["lease"]["id"], PASSED, now=board.clock())
+
+
+def test_jobs_may_end_in_any_order(board):
+    for order in permutations(range(4)):
+        run = board.submit(4)
+        jobs = [board.claim("w1") for _ in order]
+        states = []
+        for index in order:
+            finish_as_claimed(board, jobs[index])
+            states.append(board.run(run)["state"])
+        assert states == ["running", "running", "running", "complete"], order
+
+
+def test_only_the_last_job_in_line_asks_whoever_has_looked_at_the_run_meanwhile(board):
+    run = board.submit(5)
+    board.wait(30, beating=["w1"])
+    phases.advance(board.store, run, now=board.clock())  # as the submission of a class does
+
+    closers = []
+    while job := board.claim("w1"):
+        closers.append(job.get("closer", True))
+        board.finish(job)
+
+    assert closers == [False, False, False, False, True]
+    assert board.run(run)["state"] == "complete"
+
+
+def test_a_closers_result_that_is_sent_again_makes_up_for_a_lost_hand_over(board):
+    run = board.submit(2)
+    first, last = board.claim("w1"), board.claim("w1")
+    board.finish(last)
+    board.store.jobs.update_one({"_id": first["_id"]}, {"$set": phases.NOT_CLOSER})
+
+    board.finish(last)
+    board.finish(first)
+
+    assert board.run(run)["state"] == "complete"
+
+
+def test_a_closer_that_is_cancelled_while_it_waits_makes_another(board):
+    run = board.submit(2)
+    first = board.claim("w1")
+    last = board.store.jobs.find_one({"state": "queued"})
+    cancelling.cancel_job(board.store, last, "staff", now=board.clock())
+
+    finish_as_claimed(board, first)
+
+    assert board.run(run)["state"] == "complete"
+
+
+def test_a_closer_that_is_requeued_stays_one(board):
+    run = board.submit(2)
+    first, last = board.claim("w1"), board.claim("w1")
+    board.finish(last, Report(Status.HOST_ERROR, detail="it broke"))
+    board.finish(first)
+    board.join("w2")
+
+    board.finish(board.claim("w2"))
+
+    assert board.run(run)["state"] == "complete"
+
+
+def test_jobs_stored_without_the_field_all_ask(board):
+    run = board.submit(2)
+    board.store.jobs.update_many({}, {"$unset": {"closer": True}})
+    first, last = board.claim("w1"), board.claim("w1")
+
+    board.finish(last)
+    board.finish(first)
+
+    assert board.run(run)["state"] == "complete"
+
+
+def test_of_results_that_race_one_ends_the_run(real_store, clock):
+    board = Board(real_store, clock)
+    board.join("w1", slots=8)
+    for _ in range(10):
+        run = board.submit(8)
+        jobs = [board.claim("w1") for _ in range(8)]
+
+        race(lambda number, jobs=jobs: finish_as_claimed(board, jobs[number]), len(jobs))
+
+        assert board.run(run)["state"] == "complete"

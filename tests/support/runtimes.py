@@ -1,0 +1,44 @@
+import json
+
+import pytest
+
+from callboard.formats.models import package
+from callboard.protocol.prediction_wire import OK, Form, Request
+from workers.serving import batching, runtime
+
+
+def spec_of(source, **options):
+    with package.pack(str(source), options) as packed, packed.open("rb") as zipped:
+        return package.inspect(zipped, options)
+
+
+class Loaded:
+    """A runtime in the test's own process."""
+
+    def __init__(self, folder, **options):
+        self.runtime = runtime.load(spec_of(folder, **options), folder)
+
+    def batch(self, *payloads):
+        """Each one's output, or its error as `code: message`."""
+        requests = [
+            Request(str(n), Form.JSON, False, 1, json.dumps(payload).encode())
+            for n, payload in enumerate(payloads)
+        ]
+        answers = sorted(batching.answer(self.runtime, requests), key=lambda it: int(it.id))
+        return [
+            json.loads(it.body) if it.outcome == OK else f"{it.outcome}: {it.body.decode()}"
+            for it in answers
+        ]
+
+    def __call__(self, payload):
+        return self.batch(payload)[0]
+
+
+@pytest.fixture(name="spec_of")
+def _spec_of():
+    return spec_of
+
+
+@pytest.fixture
+def load():
+    return Loaded

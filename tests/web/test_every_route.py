@@ -1,0 +1,78 @@
+"""Every route, with every kind of token and with another course's ids."""
+
+import re
+
+import pytest
+
+from callboard.models.rollout import undeploys
+from tests.support.campus import STUDENT, Campus
+from tests.support.routes import ANYONE, ROUTES
+
+REFUSALS = (401, 403, 404)  # another course's job is as unknown as one that never was
+OF_CS1 = ("run_id", "job_id", "running_job", "queued_job", "file_id", "webhook_id", "token_id")
+NAMES_AN_ID = re.compile(r"[<{](run_id|job_id|download)[>}]")
+MUST_BE_RECORDED = re.compile(
+    r"^(DELETE|PUT) (?!.*<rest>)"
+    r"|^POST .*[/_](drain|resume|cancel|regrades?|overrides|versions|(un)?deploy|rollback|scale)$"
+)
+
+
+@pytest.fixture(scope="module")
+def _campus():
+    return Campus()
+
+
+@pytest.fixture
+def campus(_campus, monkeypatch):
+    monkeypatch.setattr(undeploys, "WAIT_SECONDS", 0)
+    _campus.reset()
+    return _campus
+
+
+def leaks(campus, reply):
+    """What a reply tells of `cs1`."""
+    secrets = ["cs1", STUDENT, *(campus.ids[name] for name in OF_CS1)]
+    return [secret for secret in secrets if secret in reply.text]
+
+
+def test_every_route_and_every_kind_of_token_is_in_the_table(campus):
+    assert set(campus.rules) == set(ROUTES)
+    assert set(campus.tokens) == ANYONE
+
+
+@pytest.mark.parametrize("key", ROUTES)
+def test_a_route_serves_and_records_those_who_may_call_it_and_refuses_the_rest(campus, key):
+    row = ROUTES[key]
+    for caller in sorted(ANYONE - row.who):
+        reply = campus.call(caller, key, row)
+        assert reply.status in REFUSALS, (caller, reply)
+        assert STUDENT not in reply.text, caller
+    assert not campus.changed()
+
+    for caller in sorted(row.who):
+        earlier = campus.store.audit.count_documents({})
+        reply = campus.call(caller, key, row)
+        assert reply.status == row.status if row.status else reply.status < 400, (caller, reply)
+        if caller == "outsider" and row.who != ANYONE:
+            assert leaks(campus, reply) == []
+        entries = list(campus.store.audit.find())[earlier:]
+        assert [entry["action"] for entry in entries] == ([row.recorded] if row.recorded else [])
+        assert all(caller in entry["who"] and entry["target"] for entry in entries)
+        campus.reset()
+
+
+@pytest.mark.parametrize(
+    "key",
+    [key for key, row in ROUTES.items() if "<course>" in key and NAMES_AN_ID.search(f"{key}{row}")],
+)
+def test_another_courses_ids_are_unknown_under_ones_own_course(campus, key):
+    reply = campus.call("outsider", key, ROUTES[key], course="cs2")
+    assert reply.status in (400, 404), reply
+    assert STUDENT not in reply.text
+    assert not campus.changed()
+
+
+def test_every_route_that_changes_the_fleet_a_grade_or_a_model_is_recorded():
+    assert [
+        key for key, row in ROUTES.items() if MUST_BE_RECORDED.search(key) and not row.recorded
+    ] == []

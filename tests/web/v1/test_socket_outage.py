@@ -1,0 +1,72 @@
+"""A WebSocket grader's session, on a scripted socket, while MongoDB comes and goes."""
+
+import json
+from queue import SimpleQueue
+
+import pytest
+from flask import Response
+from pymongo.errors import AutoReconnect
+
+from callboard.compat.broadway import graders
+from tasks.dispatch import Dispatcher
+from tests.support.broadway import COMPLETE, result
+from web.v1 import sockets
+
+PING = None
+
+
+@pytest.fixture
+def store(real_store):
+    return real_store
+
+
+@pytest.fixture
+def dispatcher(redis_server, real_redis):
+    return Dispatcher.connect(redis_server.url)
+
+
+class ScriptedGrader:
+    """Grades two jobs, with a ping after each."""
+
+    def __init__(self):
+        self.closings = []
+        self._heard = SimpleQueue()
+
+    def receive(self):
+        yield self._message("register", {"hostname": "rack"})
+        assert self._heard.get(timeout=30) == {"success": True}
+        for _ in range(2):
+            yield self._message("job_result", result(self._heard.get(timeout=30)["grading_job_id"]))
+            yield PING
+
+    def send(self, text):
+        self._heard.put(json.loads(text))
+
+    def close(self, code, reason):
+        self.closings.append(reason)
+
+    def hang_up(self):
+        return Response()
+
+    def _message(self, kind, args):
+        return json.dumps({"type": kind, "args": args}).encode()
+
+
+@pytest.mark.parametrize("took_effect", [False, True])
+def test_a_result_that_meets_an_outage_costs_neither_it_nor_the_socket(
+    v1, cluster, monkeypatch, took_effect
+):
+    run, grader, finish = v1.cs1.start(2), ScriptedGrader(), graders.finish
+
+    def interrupted(*arguments, **options):
+        monkeypatch.setattr(graders, "finish", finish)
+        if took_effect:
+            finish(*arguments, **options)
+        raise AutoReconnect("the connection was lost")
+
+    monkeypatch.setattr(graders, "finish", interrupted)
+    monkeypatch.setattr(sockets, "WebSocket", lambda *_, **__: grader)
+
+    cluster.get("/api/v1/worker_ws/g", base_url="ws://localhost")
+
+    assert (grader.closings, v1.cs1.status(run)["state"]) == ([], COMPLETE)

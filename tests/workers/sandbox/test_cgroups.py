@@ -1,0 +1,49 @@
+"""cgroup v2, on plain folders laid out as the kernel's are."""
+
+import os
+
+import pytest
+
+from callboard.protocol.stages import Stage
+from workers.sandbox import cgroups
+
+
+@pytest.fixture
+def service(tmp_path):
+    (folder := tmp_path / "worker.service").mkdir()
+    (folder / "cgroup.controllers").write_text("cpu memory pids\n")
+    (folder / "cgroup.procs").write_text("4242\n")
+    (tmp_path / "cgroup").write_text("0::/worker.service\n")
+    (tmp_path / "mountinfo").write_text(f"3 2 0:9 / {tmp_path} rw shared:9 - cgroup2 cgroup2 rw\n")
+    return folder
+
+
+def test_a_cgroup_that_was_not_delegated_is_left_alone(service, tmp_path):
+    assert cgroups.find(tmp_path).folders == {}
+    assert not (service / "cgroup.subtree_control").exists()
+
+
+def test_in_a_delegated_cgroup_the_worker_steps_down_beside_its_jobs(
+    service, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(os, "listxattr", lambda _: ["user.delegate"])
+
+    assert cgroups.find(tmp_path).folders == {"memory": service, "pids": service}
+    assert (service / "callboard-worker" / "cgroup.procs").read_text() == "4242"
+    assert (service / "cgroup.subtree_control").read_text() == "+memory +pids"
+
+    (tmp_path / "cgroup").write_text("0::/worker.service/callboard-worker\n")
+    assert cgroups.find(tmp_path).folders["memory"] == service
+
+
+def test_limits_and_counts_use_the_files_of_v2(service):
+    group = cgroups.Cgroups({"memory": service, "pids": service}, unified=True)
+    (service / "memory.swap.max").write_text("max")
+    (service / "memory.events").write_text("max 7\noom 1\noom_kill 3\n")
+
+    group.limit(Stage("host", memory="64m"), cpus="")
+
+    assert (service / "memory.max").read_text() == str(64 << 20)
+    assert (service / "memory.swap.max").read_text() == "0"
+    assert group.entrances == [f"{service}/cgroup.procs"]
+    assert (group.memory_kills(), group.reached(64 << 20)) == (3, True)

@@ -1,0 +1,179 @@
+import shutil
+import threading
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+
+from callboard.client.transport import Transport
+from callboard.common import limits
+from callboard.common.errors import StaleIncarnation, Unauthorized, Unavailable
+from callboard.settings import Settings
+from tests.support.grading import PASSED
+from workers import agent, jobs
+from workers.api import Api
+from workers.cache import Cache
+from workers.checks import SelfChecks
+from workers.host import Host
+from workers.leaving import Leaving
+from workers.outbox import Outbox
+from workers.sandbox import Probe
+
+BOTH = Probe(frozenset({"bubblewrap", "docker"}), {"bubblewrap": {}, "docker": {}}, {})
+NO_DOCKER = Probe(frozenset({"bubblewrap"}), {"bubblewrap": {}}, {"docker": "no daemon"})
+
+
+@pytest.fixture
+def host(tmp_path, monkeypatch):
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
+    return Host("w1", tmp_path, 1, {}, "lab-1")
+
+
+def test_a_missing_daemon_is_a_problem_only_once_it_has_answered(host):
+    sandbox = SimpleNamespace(probe=iter([NO_DOCKER, BOTH, NO_DOCKER]).__next__)
+    checks = SelfChecks(host, sandbox, [], 0)
+
+    problems = [checks.found["problems"] for _ in range(3) if checks.run()]
+
+    assert problems == [{}, {}, {"docker": "no daemon"}]
+
+
+def test_a_full_disk_is_first_met_by_emptying_the_caches_of_what_is_not_in_use(host, monkeypatch):
+    cache = Cache(host.directory / "cache")
+    checks = SelfChecks(host, SimpleNamespace(probe=lambda: BOTH), [cache], 1)
+
+    with cache.entry("big", lambda path: path.write_text("x")) as entry:
+        monkeypatch.setattr(
+            shutil,
+            "disk_usage",
+            lambda _: SimpleNamespace(free=0 if entry.exists() else limits.MIB),
+        )
+        checks.run()
+        assert "less than 1 MiB is free" in checks.found["problems"]["disk"]
+
+    assert checks.run()
+    assert checks.found["problems"] == {}
+
+
+def test_a_job_waits_for_files_that_the_api_can_not_serve_just_now(monkeypatch):
+    monkeypatch.setattr(jobs, "_RETRY_SECONDS", 0)
+    outage = [Unavailable("web is down")] * 2
+
+    def download(*_):
+        if outage:
+            raise outage.pop()
+
+    files = SimpleNamespace(entry=lambda *_: nullcontext(), download=download)
+    grader = SimpleNamespace(grade=lambda *_, **__: PASSED)
+    runner = jobs.JobRunner(None, grader, files, listen=lambda _: nullcontext())
+    job = {
+        "id": "j",
+        "lease": "l",
+        "autograder": {"file": {"sha256": ""}},
+        "submission": {"file": {}},
+    }
+
+    assert runner.run(job, threading.Event()) == PASSED
+
+
+def test_no_registration_is_left_waiting_at_an_api_that_does_not_answer():
+    api, routes = Api(Settings(cluster_token="token"), "w1"), []
+
+    def time_out(_method, route, _body):
+        routes.append(route)
+        raise Unavailable("timed out")
+
+    api.transport = SimpleNamespace(call=time_out)
+    with pytest.raises(Unavailable):
+        api.register({})
+
+    assert routes == ["/workers/w1/heartbeat"]
+
+
+@pytest.mark.parametrize(
+    ("is_dropped", "taken"),
+    [
+        pytest.param(lambda calls: len(calls) < 4, ["report", "register"], id="outage"),
+        pytest.param(lambda calls: calls[-1] == "report", ["register"], id="result-never-passes"),
+    ],
+)
+def test_a_restarted_worker_keeps_its_result_through_an_outage_and_joins_in_any_case(
+    tmp_path, monkeypatch, is_dropped, taken
+):
+    calls, heard, leaving = [], [], Leaving()
+
+    def call(_transport, _method, route, *_, **__):
+        calls.append(route.rpartition("/")[2])
+        if len(calls) > 20:
+            leaving.signal(within=0)
+        if is_dropped(calls):
+            raise Unavailable("connection reset")
+        if calls[-1] == "heartbeat":
+            raise StaleIncarnation
+        heard.append(calls[-1])
+
+    def register(_):
+        heard.append("register")
+        leaving.signal(within=0)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(agent, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(agent.Agent, "_register", register)
+    monkeypatch.setattr(Transport, "call", call)
+    settings = Settings(cluster_token="token")
+    Outbox(tmp_path / "outbox", Api(settings, "w1")).deliver("j", {"lease": "l"})
+
+    agent.Agent(settings, Host("w1", tmp_path, 0, {}, "lab-1"), "key", leaving).run()
+
+    assert heard == taken
+
+
+@pytest.mark.parametrize("has_answered", [False, True])
+def test_a_starting_worker_gives_up_only_on_an_api_that_never_answered(
+    tmp_path, monkeypatch, has_answered
+):
+    tries, leaving = [], Leaving()
+
+    def call(_transport, _method, route, *_, **__):
+        if has_answered and route.endswith("heartbeat"):
+            raise StaleIncarnation
+        tries.append(route)
+        if len(tries) == 5:
+            leaving.signal(within=0)
+        raise Unavailable("not now")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(agent, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(agent, "_FIRST_CONTACT_SECONDS", 0)
+    monkeypatch.setattr(Transport, "call", call)
+    host = Host("w1", tmp_path, 0, {}, "lab-1")
+
+    with nullcontext() if has_answered else pytest.raises(Unavailable):
+        agent.Agent(Settings(cluster_token="token"), host, "key", leaving).run()
+
+    assert len(tries) == (5 if has_answered else 1)
+
+
+def test_a_worker_whose_token_was_replaced_during_an_outage_logs_both(
+    tmp_path, monkeypatch, caplog
+):
+    errors = [Unavailable("502"), Unavailable("503"), Unauthorized("no such token")]
+    leaving = Leaving()
+
+    def heartbeat(*_, **__):
+        if not errors:
+            leaving.signal(within=0)
+            raise Unauthorized("still none")
+        raise errors.pop(0)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(agent, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(agent.Agent, "_register", lambda _: None)
+    monkeypatch.setattr(Transport, "call", lambda *_, **__: None)
+    monkeypatch.setattr(Api, "heartbeat", heartbeat)
+    host = Host("w1", tmp_path, 0, {}, "lab-1")
+
+    agent.Agent(Settings(cluster_token="token"), host, "key", leaving).run()
+
+    logged = [str(record.error) for record in caplog.records if record.msg == "api.unreachable"]
+    assert logged == ["502", "no such token"]
