@@ -2,10 +2,27 @@
 
 import json
 from dataclasses import is_dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, TypeAlias, TypeVar
+
+import msgspec
 
 from callboard.common import limits
 from callboard.common.errors import TooLarge
+
+Json: TypeAlias = dict[str, Any]  # an object whose keys are not ours to say
+T = TypeVar("T")
+
+
+def to_document(record: object) -> Any:
+    """A dataclass as dicts and lists. Times stay times, as MongoDB stores them."""
+    return msgspec.to_builtins(record, builtin_types=[datetime])
+
+
+def from_document(document: object, kind: type[T]) -> T:
+    """A stored or sent record, checked. Keys that `kind` lacks are ignored: a later release's."""
+    return msgspec.convert(document, kind)
+
 
 _LEAVES = frozenset({str, int, float, bool, type(None)})
 

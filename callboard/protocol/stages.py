@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Required, Self, TypedDict
 
 from marshmallow import Schema, ValidationError, fields, validates_schema
 from marshmallow.validate import Length, Range, Regexp
 
 from callboard.common import limits, schemas
+from callboard.common.documents import Json
 from callboard.common.schemas import Flag, Number, Text
 
 HOST_IMAGE = "host"
@@ -22,6 +23,23 @@ QUOTAS = "quotas"  # `processes` and `disk` in a container, which Broadway's gra
 
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,6})?) ?(?:([kmgt])i?)?b?", re.IGNORECASE | re.ASCII)
 _CPU_RANGE = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
+
+
+class StageConfig(TypedDict, total=False):
+    """A stage as staff wrote it, and as it is stored and sent. `Stage` has the defaults."""
+
+    image: Required[str]  # a container image, or "host"
+    env: Json
+    entrypoint: list[str]
+    networking: bool
+    privileged: bool
+    hostname: str
+    timeout: float  # in seconds
+    memory: str  # a size such as `512m`, like `disk`
+    cpuset_cpus: str
+    logs: bool  # whether its output is kept
+    processes: int
+    disk: str
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """MongoDB, the only record."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 from pymongo import MongoClient
 from pymongo.collection import Collection
@@ -12,8 +12,18 @@ from pymongo.errors import BulkWriteError, ConfigurationError, PyMongoError
 
 from callboard.common.errors import Invalid, Unavailable
 from callboard.settings import Settings
+from callboard.store.records.access import AuditEntry, Session, Token
+from callboard.store.records.courses import Assignment, Course, Override
+from callboard.store.records.files import FileChunk, StoredFile
+from callboard.store.records.jobs import Job, LiveLogPiece, Log
+from callboard.store.records.runs import Run
+from callboard.store.records.status import Meta, Minute
+from callboard.store.records.webhooks import Delivery, Webhook
+from callboard.store.records.workers import Worker
 
 Doc: TypeAlias = dict[str, Any]
+Query: TypeAlias = dict[str, Any]  # a filter, an update or a projection, in MongoDB's language
+Record = TypeVar("Record", bound=Mapping[str, Any])
 
 DUPLICATE_KEY = 11000  # MongoDB's error code
 
@@ -23,7 +33,7 @@ def within(courses: list[str] | None) -> Doc:
     return {} if courses is None else {"course": {"$in": courses}}
 
 
-def insert_missing(collection: Collection[Doc], documents: list[Doc]) -> None:
+def insert_missing(collection: Collection[Record], documents: Iterable[Record]) -> None:
     """Insert those whose ids are not taken, and leave the others as they are."""
     try:
         collection.insert_many(documents, ordered=False)
@@ -33,7 +43,7 @@ def insert_missing(collection: Collection[Doc], documents: list[Doc]) -> None:
             raise
 
 
-def count_by(collection: Collection[Doc], query: Doc, field: str) -> Counter[str]:
+def count_by(collection: Collection[Any], query: Query, field: str) -> Counter[str]:
     counting = [{"$match": query}, {"$group": {"_id": f"${field}", "count": {"$sum": 1}}}]
     return Counter({group["_id"]: group["count"] for group in collection.aggregate(counting)})
 
@@ -46,31 +56,31 @@ def unusable(error: PyMongoError) -> Unavailable:
 class Store:
     """The collections, and the settings that the rules over them follow."""
 
-    def __init__(self, db: Database[Doc], settings: Settings) -> None:
+    def __init__(self, db: Database[Any], settings: Settings) -> None:
         self.db = db
         self.settings = settings
-        self.meta: Collection[Doc] = db["meta"]
+        self.meta: Collection[Meta] = db["meta"]
 
-        self.courses: Collection[Doc] = db["courses"]
-        self.tokens: Collection[Doc] = db["tokens"]
-        self.audit: Collection[Doc] = db["audit"]
-        self.sessions: Collection[Doc] = db["sessions"]
-        self.minutes: Collection[Doc] = db["minutes"]
+        self.courses: Collection[Course] = db["courses"]
+        self.tokens: Collection[Token] = db["tokens"]
+        self.audit: Collection[AuditEntry] = db["audit"]
+        self.sessions: Collection[Session] = db["sessions"]
+        self.minutes: Collection[Minute] = db["minutes"]
 
-        self.files: Collection[Doc] = db["fs.files"]
-        self.file_chunks: Collection[Doc] = db["fs.chunks"]
+        self.files: Collection[StoredFile] = db["fs.files"]
+        self.file_chunks: Collection[FileChunk] = db["fs.chunks"]
 
-        self.workers: Collection[Doc] = db["workers"]
+        self.workers: Collection[Worker] = db["workers"]
 
-        self.assignments: Collection[Doc] = db["assignments"]
-        self.runs: Collection[Doc] = db["runs"]
-        self.jobs: Collection[Doc] = db["jobs"]
-        self.logs: Collection[Doc] = db["logs"]
-        self.live_logs: Collection[Doc] = db["live_logs"]
-        self.overrides: Collection[Doc] = db["overrides"]
+        self.assignments: Collection[Assignment] = db["assignments"]
+        self.runs: Collection[Run] = db["runs"]
+        self.jobs: Collection[Job] = db["jobs"]
+        self.logs: Collection[Log] = db["logs"]
+        self.live_logs: Collection[LiveLogPiece] = db["live_logs"]
+        self.overrides: Collection[Override] = db["overrides"]
 
-        self.webhooks: Collection[Doc] = db["webhooks"]
-        self.deliveries: Collection[Doc] = db["deliveries"]
+        self.webhooks: Collection[Webhook] = db["webhooks"]
+        self.deliveries: Collection[Delivery] = db["deliveries"]
 
         self.models: Collection[Doc] = db["models"]
         self.arrivals: Collection[Doc] = db["arrivals"]
@@ -86,7 +96,7 @@ class Store:
         operation may take long, and for a `patient` store as long as it needs.
         """
         try:
-            client: MongoClient[Doc] = MongoClient(
+            client: MongoClient[Any] = MongoClient(
                 settings.require("mongodb_url"),
                 appname="callboard",
                 w="majority",

@@ -1,11 +1,14 @@
 """Pages of a listing, by `_id`, so that the last page costs as little as the first."""
 
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from pymongo.collection import Collection
 
 from callboard.common.errors import Invalid
-from callboard.store import Doc
+from callboard.store import Query, Record
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -17,19 +20,19 @@ class Cursor:
 
 
 @dataclass(frozen=True)
-class Page:
-    items: list[Doc]
+class Page(Generic[T]):
+    items: list[T]
     next: str | None
 
 
 def page(
-    collection: Collection[Doc],
-    query: Doc,
+    collection: Collection[Record],
+    query: Query,
     cursor: Cursor,
     *,
-    projection: Doc | None = None,
+    projection: Query | None = None,
     newest_first: bool = False,
-) -> Page:
+) -> Page[Record]:
     if cursor.after is not None:
         query = {"$and": [query, {"_id": {"$lt" if newest_first else "$gt": cursor.after}}]}
     order = [("_id", -1 if newest_first else 1)]
@@ -38,7 +41,7 @@ def page(
     return Page(items, items[-1]["_id"] if len(found) > len(items) else None)
 
 
-def page_of_list(items: list[Doc], key: str, cursor: Cursor) -> Page:
+def page_of_list(items: list[Record], key: str, cursor: Cursor) -> Page[Record]:
     """A page of a listing that is worked out whole. `after` is an item's `key`."""
     keys = [item[key] for item in items]
     if cursor.after is not None and cursor.after not in keys:

@@ -1,13 +1,43 @@
 """A submission's record, as `Class.submission` makes it and a job keeps it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from callboard.common import limits
 from callboard.common.archives import Bounds
+from callboard.protocol.file_refs import FileRef
 from callboard.protocol.job_states import Status
 
 BOUNDS = Bounds(limits.SUBMISSION_BYTES, limits.SUBMISSION_FILES)  # of its zip
+
+
+class Author(TypedDict):
+    """A student, as a submission names them."""
+
+    id: str
+    name: str  # this and the next are empty where they are unknown
+    email: str
+
+
+class EarlierSubmission(TypedDict):
+    """In the words of Gradescope's `submission_metadata.json`."""
+
+    submission_time: str
+    score: float
+    autograder_error: bool
+    results: dict[str, float]
+
+
+class Submission(TypedDict):
+    students: list[Author]  # several for a group
+    source: str  # what the download calls it
+    late: bool
+    submitted_at: str | None  # ISO 8601, where the LMS says
+    notes: list[str]  # for staff: how it was matched and tidied
+    problem: str  # why there is no file, if one was handed in
+    file: FileRef | None  # its zip
+    received_at: NotRequired[str]  # ISO 8601; the server adds it
+    previous: NotRequired[list[EarlierSubmission]]  # of a single upload's student, oldest first
 
 
 def ungraded(submission: Mapping[str, Any]) -> dict[str, Any]:

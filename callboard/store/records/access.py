@@ -1,0 +1,35 @@
+"""`tokens`, `sessions` and `audit`."""
+
+from datetime import datetime
+from typing import NotRequired, TypedDict
+
+from callboard.protocol.scopes import Scope
+
+
+class Token(TypedDict):
+    """One grant to a secret. A secret that courses share has one for each."""
+
+    _id: str  # derived from the hash, the scope and the course
+    hash: str  # of the secret, which is not stored
+    scope: Scope
+    course: str | None  # None for a scope that is not a course's
+    name: str  # who holds it, for the audit record
+    created_at: datetime
+    from_file: NotRequired[bool]  # the courses file listed it, and revokes it by leaving it out
+
+
+class Session(TypedDict):
+    """A browser that has signed in."""
+
+    _id: str  # the hash of its cookie
+    token_hash: str  # of the token that it stands for
+    expires_at: datetime
+
+
+class AuditEntry(TypedDict):
+    _id: str  # sorts by time
+    at: datetime
+    who: str  # the token's name
+    token: str | None  # its id; the two tokens that are settings have none
+    action: str  # such as `job.cancel`
+    target: str  # what it was done to

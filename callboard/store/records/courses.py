@@ -1,0 +1,51 @@
+"""`courses`, `assignments` and `overrides`."""
+
+from datetime import datetime
+from typing import NotRequired, TypedDict
+
+from callboard.common.documents import Json
+from callboard.protocol.file_refs import FileRef
+from callboard.protocol.stages import StageConfig
+
+
+class Course(TypedDict):
+    _id: str  # its name
+    created_at: datetime
+    imported_at: NotRequired[datetime]  # set once an import from Broadway has copied its tokens
+
+
+class ConfiguredAutograder(TypedDict):
+    file: FileRef  # its zip
+    spec: Json  # an `Autograder`
+
+
+class Config(TypedDict):
+    """What an assignment's runs are made from. The names are Broadway's."""
+
+    student_pipeline: list[StageConfig]
+    pre_processing_pipeline: NotRequired[list[StageConfig] | None]
+    post_processing_pipeline: NotRequired[list[StageConfig] | None]
+    env: NotRequired[Json | None]  # variables for every stage
+    labels: NotRequired[dict[str, str]]  # only workers with these grade it
+    autograder: NotRequired[ConfiguredAutograder]  # with one, it takes submissions
+
+
+class Assignment(TypedDict):
+    _id: str  # `COURSE/NAME`
+    course: str
+    name: str
+    config: str  # packed `Config`
+    updated_at: datetime
+
+
+class Override(TypedDict):
+    """One decision of staff about a score. A student's newest is the one in force."""
+
+    _id: str  # sorts by time
+    course: str
+    assignment: str
+    student: str
+    score: float | None  # None goes back to the autograder's
+    reason: str
+    by: str  # the name of the token that was used
+    at: datetime

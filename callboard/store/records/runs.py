@@ -1,0 +1,46 @@
+"""`runs`."""
+
+from datetime import datetime
+from typing import NotRequired, TypeAlias, TypedDict
+
+from callboard.common.documents import Json
+from callboard.formats.submissions.records import Submission
+from callboard.protocol.job_states import Phase, RunState
+from callboard.store.records.jobs import Regrade
+
+
+class RosterEntry(TypedDict):
+    """What one job is made from."""
+
+    env: Json  # its variables
+    submission: NotRequired[Submission]
+    regrade: NotRequired[Regrade]
+    barred: NotRequired[list[str]]  # workers that must not run it
+    config_of: NotRequired[str]  # the run whose configuration it keeps, if not its own
+
+
+RunRoster: TypeAlias = dict[Phase, list[RosterEntry]]
+
+
+class Run(TypedDict):
+    """One grading of a roster."""
+
+    _id: str  # sorts by time
+    course: str
+    assignment: str
+    idempotency_key: str  # unique in the course; the run's id if the caller gave none
+    request_hash: str  # tells a repeat of the request from another use of the key
+    config: str  # packed `Config`, as the assignment had it when the run began
+    roster: str  # packed `RunRoster`
+    sizes: dict[str, int]  # by phase, how many jobs it has or will have
+    priority: int  # of its jobs
+    state: RunState
+    phase: Phase  # the one under way, or the one in which it ended
+    created_at: datetime
+    finished_at: datetime | None
+    checked_at: datetime | None  # when a sweep last looked at it; None once it has ended
+    regrade: NotRequired[bool]  # its jobs grade earlier work again
+    cancelled_by: NotRequired[str]
+    cancelling: NotRequired[bool]  # it is cancelled, and some of its jobs may not be yet
+    unannounced: NotRequired[bool]  # webhooks have yet to hear of its end
+    stranded: NotRequired[bool]  # Broadway left it unfinished, and an import closed it

@@ -1,0 +1,42 @@
+"""`minutes`, and `meta`, which has one document for each thing that the fleet has only one of."""
+
+from datetime import datetime
+from typing import NotRequired, TypedDict
+
+from callboard.common.documents import Json
+
+
+class Minute(TypedDict):
+    """One point of the overview's chart."""
+
+    _id: str  # `YYYYMMDDHHMM/COURSE`
+    course: str | None  # None for the whole fleet
+    minute: datetime
+    queued: NotRequired[int]  # the most jobs that were seen waiting
+    finished: NotRequired[int]
+
+
+class Meta(TypedDict, total=False):
+    """Each document has `_id`, and the fields that stand under its name."""
+
+    _id: str
+
+    # "format"
+    version: int
+    upgrading_since: datetime  # a process is migrating it to the next version
+    restoring: bool  # a restore has begun and not ended
+
+    # "listening"
+    stamped_at: datetime  # some web process was listening until then
+    since: datetime  # when that stretch of listening began
+
+    # "totals"
+    until: datetime  # jobs that finished before then are counted
+    finished: dict[str, int]  # by status
+
+    # "stray_chunks"
+    after: str  # the id of the file that their sweep has come to
+
+    # "pools". "reading" is a `status.readings.Reading`.
+    at: datetime
+    pools: list[Json]  # each a `jobs.waits.Pool`
