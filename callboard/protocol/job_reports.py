@@ -1,9 +1,42 @@
 """What a worker says about an attempt that it has ended."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from callboard.protocol.job_states import Status
+
+
+class StageEnding(TypedDict):
+    """How one stage ended. Broadway's graders report what they like in its place."""
+
+    ending: str  # `exited`, or why it was stopped
+    success: bool  # it exited 0
+    exit_code: int
+    seconds: float
+    peak_memory_bytes: int | None  # None where it can't be measured
+    image_digest: str | None  # None on the image "host"
+
+
+class ReportedTest(TypedDict):
+    """An `autograders.grades.Check`, as it is sent and stored."""
+
+    name: str
+    passed: bool | None
+    score: float | None
+    max_score: float | None
+    output: str
+    visibility: str
+
+
+class ReportedGrade(TypedDict):
+    """An `autograders.grades.Grade`, as it is sent and stored."""
+
+    score: float
+    possible: float | None
+    output: NotRequired[str]
+    tests: NotRequired[list[ReportedTest]]
+    visibility: NotRequired[str]
+    log_visibility: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -11,7 +44,19 @@ class Report:
     status: Status
     success: bool = False  # every stage exited 0
     detail: str = ""  # one line on why it did not succeed
-    stages: list[dict[str, Any]] = field(default_factory=list)  # one for each stage that ran
+    stages: list[StageEnding] = field(default_factory=list)  # one for each stage that ran
     stdout: str = ""
     stderr: str = ""
-    grade: dict[str, Any] | None = None  # an `autograders.grades.Grade`, for a submission
+    grade: ReportedGrade | None = None  # for a submission
+
+
+class ReportFields(TypedDict):
+    """A `Report` as a dict, which may leave out what has a default."""
+
+    status: Status
+    detail: str
+    success: NotRequired[bool]
+    stages: NotRequired[list[StageEnding]]
+    stdout: NotRequired[str]
+    stderr: NotRequired[str]
+    grade: NotRequired[ReportedGrade | None]

@@ -1,11 +1,11 @@
 """One step of a job: what to run, in which image, within which limits."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Required, Self, TypedDict
 
-from marshmallow import Schema, ValidationError, fields, validates_schema
+from marshmallow import EXCLUDE, Schema, ValidationError, fields, validates_schema
 from marshmallow.validate import Length, Range, Regexp
 
 from callboard.common import limits, schemas
@@ -34,7 +34,7 @@ class StageConfig(TypedDict, total=False):
     networking: bool
     privileged: bool
     hostname: str
-    timeout: float  # in seconds
+    timeout: int | float  # in seconds; with `int`, a whole number is read back as one
     memory: str  # a size such as `512m`, like `disk`
     cpuset_cpus: str
     logs: bool  # whether its output is kept
@@ -45,7 +45,7 @@ class StageConfig(TypedDict, total=False):
 @dataclass(frozen=True)
 class Stage:
     image: str
-    env: Mapping[str, Any] = field(default_factory=dict)
+    env: Json = field(default_factory=dict)
     entrypoint: tuple[str, ...] = ()  # empty: the image's own
     networking: bool = False
     privileged: bool = False
@@ -58,12 +58,17 @@ class Stage:
     disk: str = "1g"
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
+    def from_config(cls, config: StageConfig) -> Self:
         """The stage with its defaults filled in. Raises `Invalid`."""
         given = schemas.load(_SCHEMA, config)
         given["entrypoint"] = tuple(given.get("entrypoint", ()))
         given.setdefault("networking", given["image"] != HOST_IMAGE)
         return cls(**given)
+
+    @classmethod
+    def from_sent(cls, sent: StageConfig) -> Self:
+        """As `from_config`, but keys that it doesn't know are ignored: a later release's."""
+        return cls.from_config(schemas.load(_LENIENT_SCHEMA, sent))
 
     @property
     def runner(self) -> str:
@@ -91,10 +96,10 @@ class Stage:
         return [f"{name}={value}" for name, value in self.env.items() if value is not None]
 
 
-def needs(stage_dicts: Iterable[Mapping[str, Any]]) -> set[str]:
+def needs(stages: Iterable[StageConfig]) -> set[str]:
     """What a worker must offer to run all of these stages."""
     needed: set[str] = set()
-    for stage in stage_dicts:
+    for stage in stages:
         needed |= _needs(stage["image"], stage.get("networking"), stage.get("privileged"))
         if stage["image"] != HOST_IMAGE and stage.keys() & {"processes", "disk"}:
             needed.add(QUOTAS)
@@ -161,7 +166,7 @@ class StageSchema(Schema):
     disk = _size(limits.MIB)
 
     @validates_schema
-    def _check_host_stage(self, stage: dict[str, Any], **_: Any) -> None:
+    def _check_host_stage(self, stage: StageConfig, **_: Any) -> None:
         if stage["image"] != HOST_IMAGE:
             return
         if not stage.get("entrypoint"):
@@ -171,3 +176,4 @@ class StageSchema(Schema):
 
 
 _SCHEMA = StageSchema()
+_LENIENT_SCHEMA = StageSchema(unknown=EXCLUDE)

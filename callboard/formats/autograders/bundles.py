@@ -1,13 +1,12 @@
 """An autograder's folder or archive, as the zip that is stored and hashed."""
 
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from callboard.common import archives
 from callboard.formats.autograders.recognition import recognise
-from callboard.formats.autograders.spec import BOUNDS, Autograder
+from callboard.formats.autograders.spec import BOUNDS, Autograder, Overrides
 
 _NOT_PART_OF_IT = (".git", ".venv", "__pycache__")
 
@@ -21,7 +20,7 @@ def write_bundle(source: Path, out: IO[bytes]) -> None:
     out.seek(0)
 
 
-def read_bundle(bundle: IO[bytes], what: str, overrides: Mapping[str, Any]) -> Autograder:
+def read_bundle(bundle: IO[bytes], what: str, overrides: Overrides) -> Autograder:
     with archives.open_archive(bundle, BOUNDS, what) as archive:
         for name in archive.files:  # damage is found now, not by every job
             for _ in archive.chunks(name):

@@ -2,34 +2,65 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import TypedDict, final
 
 from callboard.common.wording import spell_points
 from callboard.formats.autograders.grades import Visibility
 from callboard.formats.gradebooks.lines import Line
+from callboard.formats.submissions.records import Author, Submission
+from callboard.protocol.job_reports import ReportedTest, ReportFields
 from callboard.protocol.job_states import RAN_WELL, Status
-
-Json = dict[str, Any]
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def staff_view(
-    submission: Mapping[str, Any], report: Mapping[str, Any], max_score: float | None
-) -> Json:
-    """`report` has a `status`, a `detail`, and perhaps a `grade`, `stdout` and `stderr`."""
-    grade = report.get("grade") or {}
+class _Score(TypedDict):
+    students: list[Author]
+    late: bool
+    status: Status
+    score: float | None  # None if there is none, or it is withheld
+    max_score: float | None
+
+
+class Scored(_Score):
+    """What a gradebook needs of a result."""
+
+    detail: str  # one line on why it did not succeed
+    notes: list[str]  # the submission's
+
+
+class _View(_Score):
+    output: str
+    tests: list[ReportedTest]
+    stdout: str
+    stderr: str
+
+
+@final
+class StudentView(_View):
+    """Without what is hidden."""
+
+
+class StaffView(_View, Scored):
+    possible: float | None  # what this one result's tests add up to
+    visibility: str  # of the score and of `output`
+    log_visibility: str
+
+
+def staff_view(submission: Submission, report: ReportFields, max_score: float | None) -> StaffView:
+    graded = report.get("grade")
+    grade = graded or {"score": 0, "possible": None}
     return {
         "students": submission["students"],
         "late": submission["late"],
         "notes": submission["notes"],
         "status": report["status"],
         "detail": report["detail"],
-        "score": grade.get("score"),
+        "score": graded["score"] if graded else None,
         "max_score": max_score,
-        "possible": grade.get("possible"),
+        "possible": grade["possible"],
         "output": grade.get("output", ""),
         "tests": grade.get("tests", []),
         "visibility": grade.get("visibility", Visibility.VISIBLE),
@@ -47,14 +78,17 @@ def released(due: str | None, now: datetime, *, published: bool) -> set[Visibili
     return {Visibility.VISIBLE, Visibility.AFTER_DUE_DATE} if is_past_due else {Visibility.VISIBLE}
 
 
-def student_view(result: Json, shown: set[Visibility]) -> Json:
+def student_view(result: StaffView, shown: set[Visibility]) -> StudentView:
     """The total would give hidden tests away, so it is withheld with them until publication."""
     tests = [test for test in result["tests"] if test["visibility"] in shown]
     is_open = result["visibility"] in shown
     has_total = Visibility.AFTER_PUBLISHED in shown or (is_open and tests == result["tests"])
     has_log = result["log_visibility"] in shown
     return {
-        **{key: result[key] for key in ("students", "late", "status", "max_score")},
+        "students": result["students"],
+        "late": result["late"],
+        "status": result["status"],
+        "max_score": result["max_score"],
         "score": result["score"] if has_total else None,
         "output": result["output"] if is_open else "",
         "tests": tests,
@@ -63,7 +97,7 @@ def student_view(result: Json, shown: set[Visibility]) -> Json:
     }
 
 
-def lines(result: Mapping[str, Any]) -> Iterator[Line]:
+def lines(result: Scored) -> Iterator[Line]:
     """A line in the gradebook for each student who shares the result."""
     for student in result["students"]:
         yield Line(
@@ -77,16 +111,17 @@ def lines(result: Mapping[str, Any]) -> Iterator[Line]:
         )
 
 
-def as_text(view: Json) -> str:
+def as_text(view: StudentView | StaffView) -> str:
     """Either view, as a page of plain text that is safe to print."""
     who = ", ".join(" ".join(filter(None, (it["id"], it["name"]))) for it in view["students"])
-    parts = [f"{who}\n{verdict(view)}", view.get("detail"), *view.get("notes", ()), view["output"]]
+    for_staff = [view["detail"], *view["notes"]] if "notes" in view else []
+    parts = [f"{who}\n{verdict(view)}", *for_staff, view["output"]]
     parts += map(_test_as_text, view["tests"])
     parts += [f"--- {name} ---\n{view[name]}" for name in ("stdout", "stderr") if view[name]]
     return _ESCAPES.sub("", "\n\n".join(part.strip("\n") for part in parts if part)) + "\n"
 
 
-def verdict(view: Json) -> str:
+def verdict(view: _View) -> str:
     status = view["status"].replace("_", " ") + (", late" if view["late"] else "")
     if view["score"] is not None:
         return f"Score: {_out_of(view)} ({status})"
@@ -96,12 +131,12 @@ def verdict(view: Json) -> str:
     return f"No score ({status})" + (". This is not a zero; ask the staff." if excuse else "")
 
 
-def _test_as_text(test: Json) -> str:
+def _test_as_text(test: ReportedTest) -> str:
     mark = {True: "PASS ", False: "FAIL ", None: ""}[test["passed"]]
     points = f" ({_out_of(test)})" if test["score"] is not None else ""
     private = f" [{test['visibility']}]" if test["visibility"] != Visibility.VISIBLE else ""
     return f"{mark}{test['name']}{points}{private}\n{textwrap.indent(test['output'], '    ')}"
 
 
-def _out_of(scored: Json) -> str:
+def _out_of(scored: _View | ReportedTest) -> str:
     return " / ".join(filter(None, map(spell_points, (scored["score"], scored["max_score"]))))

@@ -10,6 +10,7 @@ from marshmallow.validate import Length, OneOf, Range
 
 from callboard.common import limits, schemas
 from callboard.common.decoding import decode
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.common.schemas import Number, Text
 from callboard.formats.autograders.spec import Counts, Format
@@ -59,7 +60,7 @@ class _Due(fields.Field[str]):
         return due.isoformat()
 
 
-def _stage_fields(*names: str) -> dict[str, Any]:
+def _stage_fields(*names: str) -> dict[str, fields.Field[Any]]:
     """As a stage checks them, but all optional."""
     known = StageSchema(only=names).fields
     for field in known.values():
@@ -98,10 +99,10 @@ class _Manifest(Schema.from_dict(_stage_fields(*STAGE_KEYS))):  # type: ignore[m
     results = fields.Nested(_Results)
 
 
-def read_manifest(data: bytes) -> dict[str, Any]:
+def read_manifest(data: bytes) -> Json:
     text = decode(data, MANIFEST).replace("\r\n", "\n").replace("\r", "\n")
     try:
-        manifest: dict[str, Any] = schemas.load(_Manifest(), tomllib.loads(text))
+        manifest: Json = schemas.load(_Manifest(), tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         curly = "; it has curly quotes, where TOML needs straight ones" * ("\u201c" in text)
         raise Invalid(f"{MANIFEST} is not valid TOML: {error}{curly}") from None

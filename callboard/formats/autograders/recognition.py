@@ -2,11 +2,11 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
-from typing import Any
+from typing import cast
 
 from callboard.common import limits, schemas
 from callboard.common.archives import Archive
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.formats.autograders.manifest import (
     MANIFEST,
@@ -24,10 +24,9 @@ from callboard.formats.autograders.spec import (
     Autograder,
     Format,
     Kind,
+    Overrides,
 )
-from callboard.protocol.stages import HOST_IMAGE, Stage
-
-Settings = dict[str, Any]
+from callboard.protocol.stages import HOST_IMAGE, StageConfig, StageSchema
 
 _MARKS = (MANIFEST, GRADESCOPE_ENTRY, AUTOLAB_MAKEFILE)
 _STAGE_DEFAULTS = {"image": HOST_IMAGE, "networking": False}
@@ -44,7 +43,7 @@ _NAMED_IN_MAKEFILE = re.compile(
 )
 
 
-def recognise(bundle: Archive, overrides: Mapping[str, Any] | None = None) -> Autograder:
+def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder:
     """A `callboard.toml` without stages adds settings to a Gradescope or Autolab autograder."""
     root = _root(bundle)
     names = {name.removeprefix(root) for name in bundle.files if name.startswith(root)}
@@ -94,7 +93,7 @@ def _root(bundle: Archive) -> str:
     return first
 
 
-def _own(settings: Settings) -> Autograder:
+def _own(settings: Json) -> Autograder:
     results = settings.get("results", {"format": Format.EXIT_CODE})
     form, max_score = results["format"], settings.get("max_score")
     if form is not Format.JUNIT and ("weights" in results or "hidden" in results):
@@ -127,7 +126,7 @@ def _gradescope(script: str) -> Autograder:
     return Autograder(
         Kind.GRADESCOPE,
         Format.GRADESCOPE,
-        [{"entrypoint": [f"{HOME}/{GRADESCOPE_ENTRY}"]}],
+        _running(f"{HOME}/{GRADESCOPE_ENTRY}"),
         files=sorted(set(named))[: limits.EXPECTED_FILES],
         results_file=f"{RESULTS}/results.json",
     )
@@ -136,20 +135,23 @@ def _gradescope(script: str) -> Autograder:
 def _autolab(makefile: str, names: set[str]) -> Autograder:
     """Autolab keeps the hand-in's name elsewhere; it is what the Makefile first reaches for."""
     files = [name for name in _NAMED_IN_MAKEFILE.findall(makefile) if name not in names]
-    stages = [{"entrypoint": ["make", "--no-print-directory"]}]
+    stages = _running("make", "--no-print-directory")
     return Autograder(Kind.AUTOLAB, Format.AUTOLAB, stages, files=files[:1])
 
 
-def _stage(stage: Settings, settings: Settings, overrides: Settings, kind: Kind) -> Settings:
-    merged: Settings = _STAGE_DEFAULTS | (
-        {} if kind is Kind.CALLBOARD else {"timeout": _THEIR_TIMEOUT}
-    )
-    for layer in (settings, stage, overrides):
+def _running(*command: str) -> list[StageConfig]:
+    return cast(list[StageConfig], [{"entrypoint": list(command)}])  # `_stage` adds the image
+
+
+def _stage(stage: StageConfig, settings: Json, overrides: Json, kind: Kind) -> StageConfig:
+    """`settings` are the manifest's, as staff wrote them."""
+    merged: Json = _STAGE_DEFAULTS | ({} if kind is Kind.CALLBOARD else {"timeout": _THEIR_TIMEOUT})
+    for layer in (settings, dict(stage), overrides):
         merged |= {key: layer[key] for key in (*STAGE_KEYS, "entrypoint") if key in layer}
     env = settings.get("env", {}) | stage.get("env", {})
     merged["env"] = {name: str(value) for name, value in env.items()}
-    Stage.from_config(merged)
-    return merged
+    schemas.load(StageSchema(), merged)
+    return cast(StageConfig, merged)
 
 
 def _with_preparation(found: Autograder, names: set[str]) -> Autograder:

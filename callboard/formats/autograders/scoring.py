@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
+from callboard.common.documents import to_document
 from callboard.common.errors import Invalid, TooLarge
 from callboard.formats.autograders.grades import Grade, cut_to_size
 from callboard.formats.autograders.results import autolab, gradescope, junit, prairielearn
@@ -79,4 +80,4 @@ def _with_grade(report: Report, grade: Grade, absent: Sequence[str]) -> Report:
         output = f"Not handed in: {', '.join(absent)}.\n{grade.output}"
         grade = dataclasses.replace(grade, output=output)
     grade = dataclasses.replace(cut_to_size(grade), score=round(grade.score, 6))
-    return dataclasses.replace(report, detail=detail, grade=dataclasses.asdict(grade))
+    return dataclasses.replace(report, detail=detail, grade=to_document(grade))

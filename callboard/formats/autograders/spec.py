@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Self
+from typing import Self, TypedDict
 
 from callboard.common import limits
 from callboard.common.archives import Bounds
+from callboard.common.documents import from_document
+from callboard.protocol.stages import StageConfig
 
 BOUNDS = Bounds(limits.AUTOGRADER_BYTES, limits.AUTOGRADER_FILES)
 
@@ -45,15 +47,26 @@ class Counts(StrEnum):
     BEST = "best"
 
 
+class Overrides(TypedDict, total=False):
+    """What may be set without editing the autograder."""
+
+    max_score: float
+    due: str  # ISO 8601, with an offset
+    counts: str
+    image: str
+    timeout: float
+    memory: str
+
+
 @dataclass(frozen=True)
 class Autograder:
     kind: Kind
     format: Format
-    stages: list[dict[str, Any]]
+    stages: list[StageConfig]
     name: str | None = None
     root: str = ""  # the folder inside the bundle, if it was zipped with one around it
     files: list[str] = field(default_factory=list)  # expected of each submission
-    max_score: float | None = None
+    max_score: int | float | None = None  # with `int`, a whole number is read back as one
     due: str | None = None  # ISO 8601, with an offset
     counts: str = Counts.LATEST
     results_file: str = ""  # as the stages see it; `*` matches several
@@ -65,5 +78,5 @@ class Autograder:
     notes: list[str] = field(default_factory=list)  # what staff should know about it
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(**{**stored, "kind": Kind(stored["kind"]), "format": Format(stored["format"])})
+    def from_json(cls, stored: object) -> Self:
+        return from_document(stored, cls)

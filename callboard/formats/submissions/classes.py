@@ -1,15 +1,15 @@
 """A whole class's submissions, matched and packed one at a time."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import IO, TypedDict
 
 from callboard.common import limits
 from callboard.common.archives import Archive
+from callboard.common.documents import to_document
 from callboard.common.errors import Invalid, TooLarge
 from callboard.formats.autograders.spec import Autograder
 from callboard.formats.gradebooks.rosters import Roster, Student
@@ -17,9 +17,18 @@ from callboard.formats.submissions.downloads import open_download, open_uploads
 from callboard.formats.submissions.layouts import Handin, find_handins
 from callboard.formats.submissions.matching import Fit, Match, match
 from callboard.formats.submissions.packing import usual_names, write_zip
+from callboard.formats.submissions.records import Submission
+from callboard.protocol.file_refs import FileRef
 
-Json = dict[str, Any]
-Keep = Callable[[IO[bytes]], Any]
+Keep = Callable[[IO[bytes]], FileRef]  # stores a submission's zip
+
+
+class Preview(TypedDict):
+    students: list[str]  # their ids
+    match: Fit
+    source: str
+    late: bool
+    notes: list[str]  # with the problem first, if there is one
 
 
 class Class:
@@ -32,18 +41,18 @@ class Class:
         self._due = autograder.due and datetime.fromisoformat(autograder.due)
         self._usual = usual_names(it.handin for it in matches if it.handin)
 
-    def submission(self, it: Match, keep: Keep) -> Json:
+    def submission(self, it: Match, keep: Keep) -> Submission:
         """The record of one submission. Its `file` is what `keep` makes of its zip.
 
         One that can't be read has a `problem` instead, and holds up nobody else's.
         """
         handin = it.handin
         when = handin.submitted_at if handin else None
-        record: Json = {
-            "students": [dataclasses.asdict(student) for student in it.students],
+        record: Submission = {
+            "students": [to_document(student) for student in it.students],
             "source": handin.source if handin else "",
             "late": bool((handin and handin.late) or (when and self._due and when > self._due)),
-            "submitted_at": when and when.isoformat(),
+            "submitted_at": when.isoformat() if when else None,
             "notes": [it.note] if it.note else [],
             "problem": "",
             "file": None,
@@ -58,9 +67,9 @@ class Class:
             notes = list(map(_shortened, record["notes"] + notes))[: limits.SUBMISSION_NOTES]
             return record | {"notes": notes, "file": keep(zipped)}
 
-    def preview(self, it: Match) -> Json:
+    def preview(self, it: Match) -> Preview:
         """How one submission would be graded, as `--dry-run` shows it."""
-        record = self.submission(it, keep=lambda _: True)
+        record = self.submission(it, keep=lambda _: FileRef(id="not kept", sha256="", size=0))
         return {
             "students": [student.id for student in it.students],
             "match": Fit.MISSING if not record["file"] and not record["problem"] else it.fit,
@@ -103,7 +112,7 @@ def one_submission(
     autograder: Autograder,
     keep: Keep,
     when: datetime | None = None,
-) -> Json:
+) -> Submission:
     """The record of what one student uploaded, by file name."""
     with open_uploads(uploads) as download:
         names = {name: name for name in download.files}

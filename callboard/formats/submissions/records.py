@@ -1,11 +1,11 @@
 """A submission's record, as `Class.submission` makes it and a job keeps it."""
 
-from collections.abc import Mapping
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from callboard.common import limits
 from callboard.common.archives import Bounds
 from callboard.protocol.file_refs import FileRef
+from callboard.protocol.job_reports import ReportFields
 from callboard.protocol.job_states import Status
 
 BOUNDS = Bounds(limits.SUBMISSION_BYTES, limits.SUBMISSION_FILES)  # of its zip
@@ -40,13 +40,13 @@ class Submission(TypedDict):
     previous: NotRequired[list[EarlierSubmission]]  # of a single upload's student, oldest first
 
 
-def ungraded(submission: Mapping[str, Any]) -> dict[str, Any]:
+def ungraded(submission: Submission) -> ReportFields:
     """The `status` and `detail` of a submission that has no file to grade."""
     if submission["problem"]:
         return {"status": Status.GRADER_ERROR, "detail": submission["problem"]}
     return {"status": Status.MISSING, "detail": ""}
 
 
-def identity(submission: Mapping[str, Any]) -> Any:
+def identity(submission: Submission) -> tuple[list[Author], str | None]:
     """What stays the same when a request is sent again, and its files are stored again."""
-    return submission["students"], submission["file"] and submission["file"]["sha256"]
+    return submission["students"], file["sha256"] if (file := submission["file"]) else None

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.formats.autograders.grades import Check, Grade, Visibility
 from callboard.formats.autograders.results.values import (
@@ -34,7 +35,7 @@ def read(data: bytes) -> Grade:
     )
 
 
-def _check(test: dict[str, Any], position: int, default: Visibility) -> Check:
+def _check(test: Json, position: int, default: Visibility) -> Check:
     score = points(test.get("score"), f"the score of test {position}")
     max_score = points(test.get("max_score"), f"the max_score of test {position}")
     status = text(test.get("status")).strip().lower()

@@ -1,7 +1,6 @@
 """PrairieLearn's `results.json`, whose score is a fraction."""
 
-from typing import Any
-
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.formats.autograders.grades import Check, Grade
 from callboard.formats.autograders.results.values import (
@@ -33,7 +32,7 @@ def read(data: bytes, max_score: float) -> Grade:
     )
 
 
-def _check(test: dict[str, Any], position: int) -> Check:
+def _check(test: Json, position: int) -> Check:
     score = points(test.get("points"), f"the points of test {position}")
     max_score = points(test.get("max_points"), f"the max_points of test {position}")
     return Check(

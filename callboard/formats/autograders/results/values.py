@@ -4,11 +4,12 @@ import json
 from typing import Any
 
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.common.text import quoted
 
 
-def json_object(data: bytes | str) -> dict[str, Any]:
+def json_object(data: bytes | str) -> Json:
     # A student's stray byte or control character in a message must not cost them the score.
     text = data.decode("utf-8-sig", "replace") if isinstance(data, bytes) else data
     if not text.strip():
@@ -22,7 +23,7 @@ def json_object(data: bytes | str) -> dict[str, Any]:
     return value
 
 
-def objects(value: Any, what: str) -> list[dict[str, Any]]:
+def objects(value: Any, what: str) -> list[Json]:
     if value is None:
         return []
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
