@@ -18,7 +18,8 @@ from callboard.fleet import registration
 from callboard.protocol.scopes import BROADWAY_SCOPES
 from callboard.protocol.worker_states import Kind
 from callboard.settings import TOKEN_FORM
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.courses import Config, Course
 
 _CONFIG = assignments.ConfigSchema()
 
@@ -41,7 +42,7 @@ def copy(
     _copy_workers(origin, target, tally, history.latest_offset)
     named = history.courses | {runs.names(key)[0] for key in configs}
     for name in sorted(named - courses - set(store.courses.distinct("_id"))):
-        target.add("courses", {"_id": name, "created_at": now})
+        target.add("courses", Course(_id=name, created_at=now))
         tally.count("course", new=True)
         tally.repair("course", name, "only its data is left; made with no tokens")
     target.flush()
@@ -76,14 +77,14 @@ def _is_a_token(secret: object) -> bool:
     return isinstance(secret, str)
 
 
-def _copy_configs(origin: Source, target: Target, tally: Tally) -> dict[str, Doc]:
+def _copy_configs(origin: Source, target: Target, tally: Tally) -> dict[str, Config]:
     here = set(target.store.assignments.distinct("_id"))
     configs = {}
     for stored in origin.configs.find():
         with tally.skipping_if_bad("configuration", stored["_id"]):
-            config = source.CONFIG.read(stored)
-            course, name = runs.names(config.pop("_id"))
-            config = schemas.load(_CONFIG, config)
+            given = source.CONFIG.read(stored)
+            course, name = runs.names(given.pop("_id"))
+            config: Config = schemas.load(_CONFIG, given)
             assignment = assignments.record(course, name, config, now=target.now)
             configs[assignment["_id"]] = config
             tally.count("configuration", new=assignment["_id"] not in here)
@@ -102,5 +103,6 @@ def _copy_workers(origin: Source, target: Target, tally: Tally, offset: timedelt
             offer = graders.offer(node["worker_hostname"], kind)
             seen = node["last_seen"] - offset if node["last_seen"] else target.now
             worker = registration.departed(target.store, worker_id, offer, last_seen=seen)
-            target.add("workers", {**worker, "jobs_handed": node["jobs_processed"]})
+            worker["jobs_handed"] = node["jobs_processed"]
+            target.add("workers", worker)
             tally.count("worker", new=worker_id not in here)

@@ -6,7 +6,7 @@ was cut short.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -14,23 +14,27 @@ from callboard.common import limits
 from callboard.common.text import cut_middle
 from callboard.compat.broadway import results
 from callboard.compat.broadway.importing import configs, jobs, runs, source
+from callboard.compat.broadway.importing.documents import BroadwayJob, BroadwayRun, Unchecked
 from callboard.compat.broadway.importing.source import Source
 from callboard.compat.broadway.importing.tally import Tally
 from callboard.compat.broadway.importing.target import Target
 from callboard.protocol.job_states import RunState
-from callboard.store import Doc
+from callboard.store.records.courses import Config
+from callboard.store.records.jobs import Log
+from callboard.store.records.runs import Run
 
 _BATCH = 1000  # runs and jobs together
 
 
 class _Finished(NamedTuple):
-    job: Doc
-    run: Doc
+    job: BroadwayJob
+    run: BroadwayRun
+    at: datetime
 
 
 class History:
     def __init__(
-        self, origin: Source, target: Target, tally: Tally, latest: dict[str, Doc], requeue: bool
+        self, origin: Source, target: Target, tally: Tally, latest: dict[str, Config], requeue: bool
     ) -> None:
         self._origin = origin
         self._target = target
@@ -84,7 +88,7 @@ class History:
         self._copy_finished({each.job["_id"]: each for each in finished})
         self._target.put_runs(records, replacing=here)
 
-    def _read_jobs(self, run: Doc, stored_jobs: dict[Any, Doc]) -> list[Doc]:
+    def _read_jobs(self, run: BroadwayRun, stored_jobs: dict[Any, Unchecked]) -> list[BroadwayJob]:
         """In the order of their ids, which is the roster's. One that is skipped keeps its place."""
         found = []
         places: defaultdict[str, Iterator[int]] = defaultdict(count)
@@ -92,12 +96,14 @@ class History:
             if stored := stored_jobs.get(job_id):
                 index = next(places[str(stored.get("type"))])
                 with self._tally.skipping_if_bad("job", job_id):
-                    found.append({**jobs.read(stored, run), "index": index})
+                    found.append(jobs.read(stored, run, index))
         return found
 
-    def _new_record(self, run: Doc, its_jobs: list[Doc], here: Doc | None) -> Doc | None:
+    def _new_record(
+        self, run: BroadwayRun, its_jobs: list[BroadwayJob], here: Run | None
+    ) -> Run | None:
         """`None` if the run is here. Only one that an earlier import closed is written again."""
-        config = configs.of_run(run, its_jobs, self._latest.get(run["assignment_id"], {}))
+        config = configs.of_run(run, its_jobs, self._latest.get(run["assignment_id"]))
         record = runs.record(run, its_jobs, config, requeue=self._requeue, now=self._target.now)
         new = not here or (here.get("stranded") and here["request_hash"] != record["request_hash"])
         self._tally.count("run", new=bool(new))
@@ -112,12 +118,14 @@ class History:
             self._tally.repair("run", run["_id"], why)
         return record
 
-    def _settle_unfinished(self, run: Doc, its_jobs: list[Doc], record: Doc) -> list[_Finished]:
+    def _settle_unfinished(
+        self, run: BroadwayRun, its_jobs: list[BroadwayJob], record: Run
+    ) -> list[_Finished]:
         """Requeue or close them. Gives the others."""
         finished, waiting = [], []
         for job in its_jobs:
             if job["finished_at"]:
-                finished.append(_Finished(job, run))
+                finished.append(_Finished(job, run, job["finished_at"]))
             elif record["state"] is RunState.RUNNING and jobs.can_run(job):
                 waiting.append(jobs.waiting(job, run, self._target.now))
                 self._tally.repair("job", job["_id"], "left unfinished; requeued")
@@ -131,7 +139,7 @@ class History:
         log_ids = [log_id for job_id in finished for log_id in self._log_ids.pop(job_id, ())]
         for log in source.fetch(self._origin.logs, log_ids):
             if each := finished.pop(str(log["grading_job_id"]), None):
-                self._copy_log(each.job, log)
+                self._copy_log(each.job["_id"], each.at, log)
                 self._target.add("jobs", jobs.finished(*each, log))
             else:
                 self._tally.skip("log", log["_id"], "its job has an earlier log")
@@ -139,12 +147,12 @@ class History:
             self._target.add("jobs", jobs.finished(*each, None))
             self._tally.repair("job", each.job["_id"], "has no log; it reads as empty")
 
-    def _copy_log(self, job: Doc, log: Doc) -> None:
-        whole = results.output(log)
-        kept = {name: cut_middle(text, limits.LOG_BYTES) for name, text in whole.items()}
-        if kept != whole:
+    def _copy_log(self, job_id: str, at: datetime, log: Unchecked) -> None:
+        whole = list(results.output(log).values())
+        stdout, stderr = (cut_middle(text, limits.LOG_BYTES) for text in whole)
+        if [stdout, stderr] != whole:
             limit = limits.spell_bytes(limits.LOG_BYTES)
             self._tally.repair("log", log["_id"], f"over {limit}; cut in the middle")
-        entry = {"_id": job["_id"], "job": job["_id"], **kept, "written_at": job["finished_at"]}
-        self._target.add("logs", entry, sum(map(len, kept.values())))
+        entry = Log(_id=job_id, job=job_id, stdout=stdout, stderr=stderr, written_at=at)
+        self._target.add("logs", entry, len(stdout) + len(stderr))
         self._tally.count("log", new=True)

@@ -6,15 +6,17 @@ from datetime import datetime
 from bson import ObjectId
 
 from callboard.common import limits
-from callboard.common.documents import pack
+from callboard.common.documents import Json, pack
 from callboard.common.ids import digest
 from callboard.common.text import checked_name
 from callboard.compat.broadway import state_names
 from callboard.compat.broadway.importing import source
-from callboard.courses.assignments import PIPELINES
+from callboard.compat.broadway.importing.documents import BroadwayJob, BroadwayRun, Unchecked
+from callboard.courses.assignments import pipeline_of
 from callboard.jobs import priorities
 from callboard.protocol.job_states import Phase, Priority, RunState
-from callboard.store import Doc
+from callboard.store.records.courses import Config
+from callboard.store.records.runs import Run, RunRoster
 
 _ENDED = {state_names.COMPLETE: RunState.COMPLETE, state_names.FAILED: RunState.FAILED}
 _ORDER = list(Phase)
@@ -26,7 +28,7 @@ def names(key: object) -> tuple[str, str]:
     return checked_name("course", course), checked_name("assignment", assignment)
 
 
-def read(stored: Doc, now: datetime) -> Doc:
+def read(stored: Unchecked, now: datetime) -> BroadwayRun:
     """The run, checked, with its dates in UTC. Raises `Invalid`."""
     run = source.RUN.read(stored)
     course, assignment = names(run["assignment_id"])
@@ -43,34 +45,36 @@ def read(stored: Doc, now: datetime) -> Doc:
     }
 
 
-def has_ended(run: Doc) -> bool:
+def has_ended(run: BroadwayRun) -> bool:
     return run["state"] in _ENDED
 
 
-def _fingerprint(run: Doc, jobs: list[Doc], *, requeue: bool) -> str:
+def _fingerprint(run: BroadwayRun, jobs: list[BroadwayJob], *, requeue: bool) -> str:
     """Differs once Broadway has gone on with the run, or the import is asked for something else."""
     unfinished = [job["_id"] for job in jobs if not job["finished_at"]]
     return digest(pack([run["state"], len(jobs), unfinished, requeue]))
 
 
-def envs(run: Doc, phase: Phase) -> list[Doc]:
+def envs(run: BroadwayRun, phase: Phase) -> list[Json]:
     """The variables that the run gave to each job of the phase."""
-    students: list[Doc] = run["students_env"]
-    return students if phase is Phase.STUDENT else [run[f"{phase}_processing_env"]]
+    only = run["pre_processing_env"] if phase is Phase.PRE else run["post_processing_env"]
+    return run["students_env"] if phase is Phase.STUDENT else [only]
 
 
-def _roster(run: Doc, jobs: list[Doc], config: Doc) -> dict[Phase, list[Doc]]:
+def _roster(run: BroadwayRun, jobs: list[BroadwayJob], config: Config) -> RunRoster:
     """A regrade finds each job's entry by its index, so none may be without one."""
-    roster = {}
+    roster: RunRoster = {}
     for phase in Phase:
         places = max((job["index"] + 1 for job in jobs if job["phase"] is phase), default=0)
-        has_phase = phase is Phase.STUDENT or places or config.get(PIPELINES[phase])
+        has_phase = phase is Phase.STUDENT or places or pipeline_of(config, phase)
         given = envs(run, phase) if has_phase else []
         roster[phase] = [{"env": env} for env in given + [{}] * (places - len(given))]
     return roster
 
 
-def record(run: Doc, jobs: list[Doc], config: Doc, *, requeue: bool, now: datetime) -> Doc:
+def record(
+    run: BroadwayRun, jobs: list[BroadwayJob], config: Config, *, requeue: bool, now: datetime
+) -> Run:
     """Our document for the run. With `requeue`, one with work left goes on from where it stood."""
     made = Counter(job["phase"] for job in jobs)
     roster = _roster(run, jobs, config)
@@ -83,13 +87,11 @@ def record(run: Doc, jobs: list[Doc], config: Doc, *, requeue: bool, now: dateti
     }
     state = _state(run, jobs, to_come)
     stranded = state is None or any(not job["finished_at"] for job in jobs)
-    can_go_on = all(config.get(PIPELINES[each]) for each, size in to_come.items() if size)
-    if stranded and requeue and can_go_on:
-        ending: Doc = {"state": RunState.RUNNING, "finished_at": None, "checked_at": now}
-    else:
-        to_come = {}
-        ending = _ending(run, jobs, state, now) | ({"stranded": True} if stranded else {})
-    return {
+    can_go_on = all(pipeline_of(config, each) for each, size in to_come.items() if size)
+    goes_on = stranded and requeue and can_go_on
+    to_come = to_come if goes_on else {}
+    ended_at = _ended_at(run, jobs) if state else now
+    ours: Run = {
         "_id": run["_id"],
         "course": run["course"],
         "assignment": run["assignment"],
@@ -101,11 +103,18 @@ def record(run: Doc, jobs: list[Doc], config: Doc, *, requeue: bool, now: dateti
         "priority": priorities.LEVELS[Priority.BULK],
         "phase": phase,
         "created_at": run["started_at"],
-        **ending,
+        "state": RunState.RUNNING if goes_on else state or RunState.CANCELLED,
+        "finished_at": None if goes_on else ended_at,
+        "checked_at": now if goes_on else None,
     }
+    if stranded and not goes_on:
+        ours["stranded"] = True
+    if ours["state"] is RunState.CANCELLED:
+        ours["cancelled_by"] = "the import"
+    return ours
 
 
-def _state(run: Doc, jobs: list[Doc], to_come: dict[Phase, int]) -> RunState | None:
+def _state(run: BroadwayRun, jobs: list[BroadwayJob], to_come: dict[Phase, int]) -> RunState | None:
     """How the run ended, whether or not Broadway noticed. `None` if it has work left."""
     if has_ended(run):
         return _ENDED[run["state"]]
@@ -116,15 +125,12 @@ def _state(run: Doc, jobs: list[Doc], to_come: dict[Phase, int]) -> RunState | N
     return None if any(to_come.values()) else RunState.COMPLETE
 
 
-def _ending(run: Doc, jobs: list[Doc], state: RunState | None, now: datetime) -> Doc:
-    if state is None:
-        cancelled = {"state": RunState.CANCELLED, "cancelled_by": "the import"}
-        return {**cancelled, "finished_at": now, "checked_at": None}
+def _ended_at(run: BroadwayRun, jobs: list[BroadwayJob]) -> datetime:
     last = max([run["started_at"], *(job["finished_at"] for job in jobs if job["finished_at"])])
-    return {"state": state, "finished_at": run["finished_at"] or last, "checked_at": None}
+    return run["finished_at"] or last
 
 
-def repairs(run: Doc, ours: Doc, *, has_config: bool) -> list[str]:
+def repairs(run: BroadwayRun, ours: Run, *, has_config: bool) -> list[str]:
     """How our document differs from what Broadway had."""
     found = []
     if ours["state"] is RunState.RUNNING:

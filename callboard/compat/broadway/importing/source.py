@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, cast
 
 from bson import ObjectId
 from marshmallow import EXCLUDE, Schema, fields
@@ -17,8 +17,13 @@ from callboard.common import schemas
 from callboard.common.errors import Invalid, NotFound, Unavailable
 from callboard.common.schemas import Flag, Text
 from callboard.common.text import quoted
+from callboard.compat.broadway.importing.documents import (
+    CheckedJob,
+    CheckedRun,
+    CheckedWorker,
+    Unchecked,
+)
 from callboard.protocol.job_states import Phase
-from callboard.store import Doc
 
 PHASES = {
     "pre processing job": Phase.PRE,
@@ -29,10 +34,13 @@ PHASES = {
 _ZONE_STEP = timedelta(minutes=15)
 _FARTHEST_ZONE = timedelta(hours=14)
 _INSERT_DELAY = timedelta(minutes=1)
+_Checked = TypeVar("_Checked")
 
 
 class Source:
-    def __init__(self, client: MongoClient[Doc], primary: str = "AG", logs: str = "logs") -> None:
+    def __init__(
+        self, client: MongoClient[Unchecked], primary: str = "AG", logs: str = "logs"
+    ) -> None:
         self.client = client
         self.courses = client[primary]["course"]
         self.configs = client[primary]["assignment_config"]
@@ -45,7 +53,7 @@ class Source:
     def connect(cls, url: str, primary: str, logs: str) -> Self:
         """Refuses a server that can't be read, or that holds nothing of Broadway's."""
         try:
-            client: MongoClient[Doc] = MongoClient(
+            client: MongoClient[Unchecked] = MongoClient(
                 url,
                 tz_aware=True,
                 unicode_decode_error_handler="replace",
@@ -70,7 +78,7 @@ def briefly(error: PyMongoError) -> str:
     return str(error).split(" (configured timeouts")[0].split(", full error")[0].split(", Time")[0]
 
 
-def ids_by(collection: Collection[Doc], reference: str) -> dict[str, list[Any]]:
+def ids_by(collection: Collection[Unchecked], reference: str) -> dict[str, list[Any]]:
     """Broadway indexes only `_id`, so references are followed through one scan, kept in memory."""
     found = defaultdict(list)
     for document in collection.find({}, [reference], sort=[("_id", 1)]):
@@ -78,7 +86,7 @@ def ids_by(collection: Collection[Doc], reference: str) -> dict[str, list[Any]]:
     return dict(found)
 
 
-def fetch(collection: Collection[Doc], ids: Iterable[Any]) -> Iterator[Doc]:
+def fetch(collection: Collection[Unchecked], ids: Iterable[Any]) -> Iterator[Unchecked]:
     return collection.find({"_id": {"$in": list(ids)}}, sort=[("_id", 1)])
 
 
@@ -111,29 +119,29 @@ def _date() -> fields.DateTime:
     return fields.DateTime(load_default=None)
 
 
-class _Stored(Schema):
+class _Stored(Schema, Generic[_Checked]):
     class Meta:
         unknown = EXCLUDE
 
-    def read(self, document: Doc) -> Doc:
+    def read(self, document: Unchecked) -> _Checked:
         """Broadway stores `null` for whatever is unset. Raises `Invalid`."""
         given = {key: value for key, value in document.items() if value is not None}
-        return {**schemas.load(self, given), "_id": document["_id"]}
+        return cast(_Checked, {**schemas.load(self, given), "_id": document["_id"]})
 
 
-class _Course(_Stored):
+class _Course(_Stored[Unchecked]):
     tokens = fields.List(fields.Raw(allow_none=True), load_default=list)
     query_tokens = fields.List(fields.Raw(allow_none=True), load_default=list)
 
 
-class _Config(_Stored):
+class _Config(_Stored[Unchecked]):
     env = _Json()
     student_pipeline = _Json()
     pre_processing_pipeline = _Json()
     post_processing_pipeline = _Json()
 
 
-class _Run(_Stored):
+class _Run(_Stored[CheckedRun]):
     state = Text(load_default="")
     assignment_id = Text(required=True)
     started_at = _date()
@@ -143,7 +151,7 @@ class _Run(_Stored):
     post_processing_env = _Json(load_default=dict, validate=_is_object)
 
 
-class _Job(_Stored):
+class _Job(_Stored[CheckedJob]):
     type = fields.String(required=True, validate=OneOf(PHASES))
     worker_id = Text(load_default=None)
     queued_at = _date()
@@ -154,7 +162,7 @@ class _Job(_Stored):
     stages = _objects()
 
 
-class _Worker(_Stored):
+class _Worker(_Stored[CheckedWorker]):
     worker_hostname = Text(load_default="")
     last_seen = _date()
     jobs_processed = fields.Integer(load_default=0, validate=Range(min=0))
