@@ -10,18 +10,18 @@ from contextlib import suppress
 
 import psutil
 
-from callboard.client.transport import Json
 from callboard.common.errors import CallboardError, DuplicateWorker, StaleIncarnation, Unavailable
+from callboard.protocol.worker_messages import Heartbeat, HeartbeatReply, Registration
 from callboard.protocol.worker_states import WorkerStatus
 from callboard.settings import Settings, broker, logs
-from workers import link
+from workers import agent_socket
 from workers.api import Api
+from workers.components import Components
 from workers.consumers import Consumers
-from workers.equipment import Equipment
 from workers.host import Host, occupy
-from workers.leaving import Leaving
 from workers.outbox import Outbox
 from workers.replicas import Replicas
+from workers.shutdown import Shutdown
 from workers.slots import Slots
 
 log = logging.getLogger(__name__)
@@ -35,30 +35,30 @@ _KILL_SECONDS = 10
 def main(settings: Settings, host: Host) -> None:
     logs.configure("worker", settings)
     with occupy(host.directory) as key:
-        leaving = Leaving()
-        signal.signal(signal.SIGTERM, lambda *_: leaving.signal(within=settings.drain_deadline))
-        signal.signal(signal.SIGINT, lambda *_: leaving.signal(within=0))
-        Agent(settings, host, key, leaving).run()
+        shutdown = Shutdown()
+        signal.signal(signal.SIGTERM, lambda *_: shutdown.signal(within=settings.drain_deadline))
+        signal.signal(signal.SIGINT, lambda *_: shutdown.signal(within=0))
+        Agent(settings, host, key, shutdown).run()
 
 
 class Agent:
-    def __init__(self, settings: Settings, host: Host, key: str, leaving: Leaving) -> None:
-        self._leaving = leaving
+    def __init__(self, settings: Settings, host: Host, key: str, shutdown: Shutdown) -> None:
+        self._shutdown = shutdown
         self._host = host
         self._key = key
         self._api = Api(settings, host.id)
         self._ca_file = settings.ca_file
-        equipment = Equipment(settings, host, self._api)
-        self._live_logs = equipment.live_logs
-        self._sandbox, self._checks = equipment.sandbox, equipment.checks
+        components = Components(settings, host, self._api)
+        self._live_logs = components.live_logs
+        self._sandbox, self._checks = components.sandbox, components.checks
         self._outbox = Outbox(host.directory / "outbox", self._api)
         self._slots = Slots(
-            host.slots, self._api, equipment.runner, self._outbox, self._checks.doubt
+            host.slots, self._api, components.runner, self._outbox, self._checks.doubt
         )
         self._consumers: Consumers | None = None
         self._interval = settings.heartbeat_interval
         self._nudged = threading.Event()
-        self._replicas = Replicas(host.id, equipment.files, self._nudged.set)
+        self._replicas = Replicas(host.id, components.files, self._nudged.set)
         self._stopped = threading.Event()
         self._said_goodbye = False
         self._cut_off_by: type[CallboardError] | None = None
@@ -71,7 +71,7 @@ class Agent:
             "nudge": self._nudged.set,
             "settle": self._replicas.settle,
         }
-        with link.serving(commands):
+        with agent_socket.serving(commands):
             try:
                 self._join_for_the_first_time()
                 _in_background(self._outbox.keep_flushing, self._stopped)
@@ -83,7 +83,7 @@ class Agent:
     def _join_for_the_first_time(self) -> None:
         """An API that never answers may be a wrong address. One that has is waited for."""
         give_up_at, logged = time.monotonic() + _FIRST_CONTACT_SECONDS, None
-        while not self._leaving.signalled:
+        while not self._shutdown.signalled:
             self._host.stamp("heartbeat-tried")
             try:
                 self._api.ping()
@@ -121,15 +121,15 @@ class Agent:
             self._nudged.wait(min(_TEND_SECONDS, next_beat - time.monotonic()))
 
     def _ready_to_leave(self) -> bool:
-        if (seconds_left := self._leaving.seconds_left) is None:
+        if (seconds_left := self._shutdown.seconds_left) is None:
             return False
-        if self._leaving.signalled and not self._said_goodbye:
+        if self._shutdown.signalled and not self._said_goodbye:
             self._said_goodbye = True
             self._slots.close()
             self._nudged.set()
         if self._api.incarnation is None:
             return True  # it was presumed dead, so nothing that it holds counts
-        if self._cut_off_by and self._leaving.signalled:
+        if self._cut_off_by and self._shutdown.signalled:
             self._replicas.close()  # no word will come that others have taken over
         finished = self._slots.idle and not self._outbox.leases() and self._replicas.idle
         return finished or not seconds_left
@@ -140,9 +140,9 @@ class Agent:
         try:
             if self._api.incarnation is None:
                 self._register()
-            holding = {
+            holding: Heartbeat = {
                 "checks": self._checks.found,
-                "leaving_within": self._leaving.seconds_left if self._leaving.signalled else None,
+                "leaving_within": self._shutdown.seconds_left if self._shutdown.signalled else None,
                 "leases": self._slots.leases(),
                 "replicas": self._replicas.held(),
                 "model_files": self._replicas.idle_files(),
@@ -175,7 +175,7 @@ class Agent:
             self._consumers.close()
         self._consumers = Consumers(self._host.id, self._host.slots, welcome["pool"], broker_url)
 
-    def _offer(self) -> Json:
+    def _offer(self) -> Registration:
         return {
             "hostname": self._host.hostname,
             "slots": self._host.slots,
@@ -185,15 +185,15 @@ class Agent:
             "key": self._key,
         }
 
-    def _obey(self, reply: Json) -> None:
+    def _obey(self, reply: HeartbeatReply) -> None:
         self._interval = reply["interval"]
         self._slots.revoke(reply["revoked"])
         self._live_logs.follow(reply["followed"])
         self._replicas.discard(reply["deleted_files"])
         self._replicas.obey(reply["replicas"])
-        self._leaving.order(reply["leave_within"])
-        self._slots.resize(reply["slots"])
-        taking_work = reply["status"] == WorkerStatus.ACTIVE and not self._leaving.signalled
+        self._shutdown.order(reply["leave_within"])
+        self._slots.resize(reply["slots"] or 0)
+        taking_work = reply["status"] == WorkerStatus.ACTIVE and not self._shutdown.signalled
         if self._consumers:
             self._consumers.move_to(reply["pool"])
             self._consumers.take_tickets(taking_work)

@@ -9,10 +9,10 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from urllib3.exceptions import HTTPError
 
@@ -20,8 +20,7 @@ from callboard.client.transport import Transport, path
 from callboard.common import archives, limits
 from callboard.common.errors import CallboardError, Invalid, Unavailable
 from callboard.common.text import quoted
-
-File = Mapping[str, Any]  # `id` and `sha256`, as `callboard.files.put` gives them
+from callboard.protocol.file_refs import FileRef
 
 _ANY_PACKAGE = archives.Bounds(limits.MODEL_UNPACKED_BYTES, limits.UNPACKED_ENTRIES)
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -73,7 +72,7 @@ class FileCache(Cache):
         self._transport = transport
 
     @contextmanager
-    def unpacked(self, file: File) -> Iterator[Path]:
+    def unpacked(self, file: FileRef) -> Iterator[Path]:
         """The folder that an archive unpacks to, to read until the block ends."""
 
         def fill(folder: Path) -> None:
@@ -86,11 +85,11 @@ class FileCache(Cache):
         with self.entry(_hash(file), fill) as entry:
             yield entry
 
-    def discard(self, file: File) -> bool:
+    def discard(self, file: FileRef) -> bool:
         """Remove what an archive was unpacked to. False if that is in use."""
         return _remove_unless_pinned(self._directory / f"{_hash(file)}.pin")
 
-    def download(self, file: File, out: IO[bytes]) -> None:
+    def download(self, file: FileRef, out: IO[bytes]) -> None:
         """Verified, and not kept."""
         digest = hashlib.sha256()
         response = self._transport.open("GET", path("files", file["id"]))
@@ -110,9 +109,8 @@ class FileCache(Cache):
             )
 
 
-def _hash(file: File) -> str:
-    sha256: str = file["sha256"]
-    if not _SHA256.fullmatch(sha256):
+def _hash(file: FileRef) -> str:
+    if not _SHA256.fullmatch(sha256 := file["sha256"]):
         raise Invalid(f"{quoted(sha256)} is not a SHA-256")
     return sha256
 

@@ -9,10 +9,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from callboard.client.transport import Json
 from callboard.common import limits
 from callboard.protocol.abilities import FILES
 from callboard.protocol.stages import BUBBLEWRAP, DOCKER
+from callboard.protocol.worker_messages import Checks
 from callboard.protocol.worker_states import DISK
 from workers.cache import Cache
 from workers.host import Host
@@ -41,7 +41,7 @@ class SelfChecks:
         self._doubted = threading.Event()
         self._running = threading.Lock()
         self._closed = False
-        self.found: Json = {"abilities": [], "limits": {}, "problems": {}}
+        self.found: Checks = {"abilities": [], "limits": {}, "problems": {}}
 
     def doubt(self) -> None:
         """Check everything now."""

@@ -8,7 +8,7 @@ import sys
 from callboard.settings import Settings, logs
 from tasks.app import consume, make_app
 from tasks.names import NUDGE, SETTLE_REPLICAS, TICKET
-from workers import link
+from workers import agent_socket
 
 
 def main(queue: str, threads: int) -> None:
@@ -18,15 +18,15 @@ def main(queue: str, threads: int) -> None:
 
     @app.task(name=TICKET)
     def ticket() -> None:
-        link.call("work")
+        agent_socket.call("work")
 
     @app.task(name=NUDGE)
     def nudge() -> None:
-        link.call("nudge")
+        agent_socket.call("nudge")
 
     @app.task(name=SETTLE_REPLICAS)
     def settle_replicas(model_id: str) -> None:
-        link.call("settle", model_id)
+        agent_socket.call("settle", model_id)
 
     consume(app, "consumer", [queue], threads)
 

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from callboard.client.transport import Json
+from callboard.client.jobs import ClaimedJob, Recipe
 from callboard.common.errors import Removed, Unavailable
 from callboard.common.ids import digest
+from callboard.protocol.file_refs import FileRef
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Status
 from callboard.protocol.stages import Stage
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1
 
 # Gives whatever takes a job's output while it runs.
-Listen = Callable[[Json], AbstractContextManager[OnOutput | None]]
+Listen = Callable[[ClaimedJob], AbstractContextManager[OnOutput | None]]
 
 
 class JobRunner:
@@ -34,7 +35,7 @@ class JobRunner:
         self._cache = cache
         self._listen = listen
 
-    def run(self, job: Json, stop: threading.Event) -> Report:
+    def run(self, job: ClaimedJob, stop: threading.Event) -> Report:
         """Never raises: whatever goes wrong outside the sandbox is this host's fault."""
         try:
             with self._listen(job) as on_output:
@@ -44,13 +45,13 @@ class JobRunner:
             log.exception("job.crashed", extra={"job": job["id"]})
             return Report(Status.HOST_ERROR, detail=f"{type(error).__name__}: {error}")
 
-    def _run_stages(self, job: Json, stop: threading.Event, on_output: OnOutput | None) -> Report:
-        stages = [Stage.from_config(stage) for stage in job["stages"]]
+    def _run_stages(self, job: Recipe, stop: threading.Event, on_output: OnOutput | None) -> Report:
+        stages = [Stage.from_sent(stage) for stage in job["stages"]]
         with self._sandbox.workspace() as workspace:
             return self._sandbox.run(stages, workspace, stop=stop, on_output=on_output)
 
     def _grade_despite_outage(
-        self, job: Json, stop: threading.Event, on_output: OnOutput | None
+        self, job: Recipe, stop: threading.Event, on_output: OnOutput | None
     ) -> Report:
         """Files that the API can't serve are no fault of this host. The lease bounds the wait."""
         while True:
@@ -62,16 +63,18 @@ class JobRunner:
                 if stop.wait(_RETRY_SECONDS):
                     return Report(Status.CANCELLED)
 
-    def _grade(self, job: Json, stop: threading.Event, on_output: OnOutput | None) -> Report:
+    def _grade(self, job: Recipe, stop: threading.Event, on_output: OnOutput | None) -> Report:
         """The autograder is cached. A student's work is not: its file has no name on this disk."""
+        handed_in = job["submission"]["file"]
+        assert handed_in is not None  # a job with no file ends without a worker
         with (
             self._bundle(job["autograder"]["file"]) as bundle,
             tempfile.TemporaryFile() as submission,
         ):
-            self._cache.download(job["submission"]["file"], submission)
+            self._cache.download(handed_in, submission)
             return self._grader.grade(job, bundle, submission, stop=stop, on_output=on_output)
 
-    def _bundle(self, file: Json) -> AbstractContextManager[Path]:
+    def _bundle(self, file: FileRef) -> AbstractContextManager[Path]:
         def fill(folder: Path) -> None:
             with tempfile.TemporaryFile(dir=folder.parent) as zipped:
                 self._cache.download(file, zipped)

@@ -5,10 +5,12 @@ import logging
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import cast
 
-from callboard.client.transport import Json
+from callboard.client.jobs import ClaimedJob
 from callboard.common import limits
 from callboard.common.errors import CallboardError, Unavailable
+from callboard.protocol.worker_messages import SentOutput
 from workers.api import Api
 from workers.sandbox.output import OnOutput
 
@@ -38,7 +40,7 @@ class _Stream:
 
 
 class _LiveLog:
-    def __init__(self, api: Api, job: Json) -> None:
+    def __init__(self, api: Api, job: ClaimedJob) -> None:
         self.ended = threading.Event()
         self._api = api
         self._job = job
@@ -63,7 +65,7 @@ class _LiveLog:
             try:
                 if texts := texts or self._take():
                     piece = {"lease": self._job["lease"], "number": number, **texts}
-                    self._api.send_output(self._job["id"], piece)
+                    self._api.send_output(self._job["id"], cast(SentOutput, piece))
                     number, texts = number + 1, {}
             except Unavailable:
                 pass  # it may have been stored, so the very same piece goes again
@@ -85,7 +87,7 @@ class LiveLogs:
         self._by_lease: dict[str, _LiveLog] = {}
 
     @contextmanager
-    def of(self, job: Json) -> Iterator[OnOutput]:
+    def of(self, job: ClaimedJob) -> Iterator[OnOutput]:
         live = self._by_lease[job["lease"]] = _LiveLog(self._api, job)
         try:
             yield live.add

@@ -4,13 +4,14 @@ import json
 import logging
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from callboard.client.transport import Json
 from callboard.common import limits
 from callboard.common.errors import CallboardError, Invalid, LeaseLost, NotFound, TooLarge
 from callboard.common.text import cut_middle
 from callboard.protocol.job_states import Status
+from callboard.protocol.worker_messages import SentReport
 from workers.api import Api
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ class Outbox:
     def leases(self) -> list[str]:
         return [file.stem for file in self._directory.glob("*.json")]
 
-    def deliver(self, job_id: str, report: Json) -> None:
+    def deliver(self, job_id: str, report: SentReport) -> None:
         with suppress(CallboardError):
             self._send(job_id, report)
             return
@@ -59,14 +60,14 @@ class Outbox:
             with suppress(CallboardError):
                 self.flush()
 
-    def _send(self, job_id: str, report: Json) -> None:
+    def _send(self, job_id: str, report: SentReport) -> None:
         """Raises unless the report is dealt with: accepted, or refused for good."""
         try:
             self._send_what_is_taken(job_id, report)
         except (LeaseLost, NotFound, Invalid, TooLarge) as error:
             log.warning("result.refused", extra={"job": job_id, "error": error})
 
-    def _send_what_is_taken(self, job_id: str, report: Json) -> None:
+    def _send_what_is_taken(self, job_id: str, report: SentReport) -> None:
         """With no report at all the job would run, and be refused, for ever."""
         for shorten in (False, True):
             try:
@@ -75,15 +76,15 @@ class Outbox:
             except (Invalid, TooLarge) as error:  # as by a proxy that limits bodies
                 why = f"its result was refused: {error}"
                 log.warning("result.refused", extra={"job": job_id, "error": error})
-        failed = {"lease": report["lease"], "status": Status.GRADER_ERROR, "detail": why}
+        failed = SentReport(lease=report["lease"], status=Status.GRADER_ERROR, detail=why)
         self._api.report(job_id, failed)
 
 
-def _shortened(report: Json) -> Json:
+def _shortened(report: SentReport) -> SentReport:
     """The same status and scores, with little text."""
-    short = {name: cut_middle(report[name], _SHORT_TEXT_BYTES) for name in ("stdout", "stderr")}
+    cut = partial(cut_middle, max_bytes=_SHORT_TEXT_BYTES)
+    short = report | {"stdout": cut(report["stdout"]), "stderr": cut(report["stderr"])}
     if grade := report["grade"]:
-        tests = [{**test, "output": ""} for test in grade["tests"]]
-        output = cut_middle(grade["output"], _SHORT_TEXT_BYTES)
-        return {**report, **short, "grade": {**grade, "output": output, "tests": tests}}
-    return {**report, **short}
+        tests = [test | {"output": ""} for test in grade["tests"]]
+        short["grade"] = grade | {"output": cut(grade["output"]), "tests": tests}
+    return short

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from callboard.client.transport import Json, Transport
-from callboard.protocol.job_reports import Report
+from callboard.client.jobs import ClaimedJob, Recipe
+from callboard.client.transport import Transport
+from callboard.protocol.job_reports import Report, StageEnding
 from workers.autograding.local import local_grader, local_sandbox
 from workers.cache import FileCache
 from workers.jobs import JobRunner
@@ -15,7 +16,7 @@ from workers.sandbox import daemon
 from workers.sandbox.endings import GraderFault, HostFault
 
 
-def replay(recipe: Json, ran: list[Json], transport: Transport) -> Report:
+def replay(recipe: Recipe, ran: list[StageEnding], transport: Transport) -> Report:
     """`ran` has the recorded result of each stage. No file of the job stays on this machine."""
     sandbox, stop = local_sandbox(recipe["stages"]), threading.Event()
     with tempfile.TemporaryDirectory(prefix="callboard-") as scratch, ThreadPoolExecutor(1) as pool:
@@ -27,13 +28,13 @@ def replay(recipe: Json, ran: list[Json], transport: Transport) -> Report:
             stop.set()  # after Ctrl-C, the job's thread kills it and cleans up
 
 
-def _pinned(recipe: Json, ran: list[Json], stop: threading.Event) -> Json:
+def _pinned(recipe: Recipe, ran: list[StageEnding], stop: threading.Event) -> ClaimedJob:
     """The recipe with the very images that ran, where those can be had."""
-    if "autograder" in recipe and recipe["autograder"]["spec"]["has_setup"]:
-        return recipe  # what ran was built on the worker, and is built again here
-    stages = [dict(stage) for stage in recipe["stages"]]
-    for stage, recorded in zip(stages, ran, strict=False):
+    job: ClaimedJob = {**recipe, "lease": "", "stages": [it.copy() for it in recipe["stages"]]}
+    if "autograder" in job and job["autograder"]["spec"]["has_setup"]:
+        return job  # what ran was built on the worker, and is built again here
+    for stage, recorded in zip(job["stages"], ran, strict=False):
         if digest := recorded.get("image_digest"):
             with suppress(GraderFault, HostFault), daemon.faults():
                 stage["image"] = daemon.Daemon().version_of(stage["image"], digest, stop)
-    return {**recipe, "stages": stages}
+    return job

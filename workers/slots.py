@@ -4,14 +4,16 @@ import logging
 import threading
 from collections.abc import Callable, Iterable
 
-from callboard.client.transport import Json
+from callboard.client.jobs import ClaimedJob
+from callboard.common.documents import to_document
 from callboard.common.errors import CallboardError
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Status
+from callboard.protocol.worker_messages import SentLog
 from workers.api import Api
 from workers.jobs import JobRunner
 from workers.outbox import Outbox
-from workers.ramp import Ramp
+from workers.slow_start import SlowStart
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +33,7 @@ class Slots:
         self._runner = runner
         self._outbox = outbox
         self._changed = threading.Condition()
-        self._ramp = Ramp()
+        self._slow_start = SlowStart()
         self._in_use = 0
         self._open = True
         self._abandoned = False
@@ -90,7 +92,7 @@ class Slots:
 
     def _use_slot(self) -> None:
         try:
-            with self._ramp.turn():
+            with self._slow_start.turn():
                 while self._open and self._in_use <= self._count and (job := self._api.claim()):
                     self._run(job)
         except CallboardError as error:  # the next ticket or heartbeat tries again
@@ -100,7 +102,7 @@ class Slots:
                 self._in_use -= 1
                 self._changed.notify_all()
 
-    def _run(self, job: Json) -> None:
+    def _run(self, job: ClaimedJob) -> None:
         lease, stop = job["lease"], threading.Event()
         with self._changed:
             if self._abandoned:
@@ -111,7 +113,7 @@ class Slots:
             if report.status is Status.HOST_ERROR:
                 self._on_host_error()
             if not stop.is_set():
-                self._outbox.deliver(job["id"], {"lease": lease, **vars(report)})
+                self._outbox.deliver(job["id"], to_document(report) | {"lease": lease})
             elif not self._abandoned and (report.stdout or report.stderr):
                 self._send_log(job, report)
             fields = {"worker": self._api.worker_id, "job": job["id"], "status": report.status}
@@ -120,9 +122,9 @@ class Slots:
             with self._changed:
                 del self._stops[lease]
 
-    def _send_log(self, job: Json, report: Report) -> None:
+    def _send_log(self, job: ClaimedJob, report: Report) -> None:
         """Tried once: no result depends on it."""
-        printed = {"lease": job["lease"], "stdout": report.stdout, "stderr": report.stderr}
+        printed = SentLog(lease=job["lease"], stdout=report.stdout, stderr=report.stderr)
         try:
             self._api.send_log(job["id"], printed)
         except CallboardError as error:

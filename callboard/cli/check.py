@@ -9,18 +9,19 @@ import click
 from callboard.cli import grade_options
 from callboard.cli.grade_options import note
 from callboard.cli.output import cell, print_output
-from callboard.client.transport import Json
 from callboard.common import archives
 from callboard.common.errors import Invalid
 from callboard.common.wording import spell_points
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.bundles import write_bundle
-from callboard.formats.autograders.spec import Autograder
+from callboard.formats.autograders.feedback import StaffView
+from callboard.formats.autograders.spec import Autograder, Overrides
 from callboard.formats.gradebooks.rosters import Student
-from callboard.formats.submissions.classes import one_submission
+from callboard.formats.submissions.classes import Keep, blank_submission, one_submission
 from callboard.formats.submissions.downloads import as_one_file
+from callboard.formats.submissions.records import Submission
 from callboard.protocol.job_states import Status
-from workers.autograding.local import kept, local_run
+from workers.autograding.local import local_run
 
 
 @click.command()
@@ -29,7 +30,7 @@ from workers.autograding.local import kept, local_run
     "--solution", type=grade_options.EXISTING, help="A folder, zip or file that earns full marks."
 )
 @grade_options.overrides
-def check(autograder: Path, solution: Path | None, overrides: Json) -> None:
+def check(autograder: Path, solution: Path | None, overrides: Overrides) -> None:
     """Try an autograder on this machine, with the solution and with an empty submission.
 
     Exits with 1 if it can't be run, the solution falls short, or the empty submission earns points.
@@ -41,9 +42,9 @@ def check(autograder: Path, solution: Path | None, overrides: Json) -> None:
     with tempfile.TemporaryFile() as bundle:
         write_bundle(autograder, bundle)
         spec = grade_options.read_autograder(bundle, autograder, overrides)
-        trials = {"solution": _solution(solution, spec)} if solution else {}
-        trials["empty submission"] = _empty()
         with local_run(grade_options.assignment_name(spec, autograder), spec, bundle) as run:
+            trials = {"solution": _solution(solution, spec, run.keep)} if solution else {}
+            trials["empty submission"] = _empty(run.keep)
             reports = {name: run.grade(trial) for name, trial in trials.items()}
     if not any(report["stages"] for report in reports.values()):
         first = next(iter(reports.values()))
@@ -57,21 +58,21 @@ def check(autograder: Path, solution: Path | None, overrides: Json) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _solution(source: Path, spec: Autograder) -> Json:
+def _solution(source: Path, spec: Autograder, keep: Keep) -> Submission:
     with as_one_file(source) as (name, content):
-        submission = one_submission({name: content}, Student("solution"), spec, kept)
+        submission = one_submission({name: content}, Student("solution"), spec, keep)
     if submission["file"] is None:
         raise Invalid(f"{source}: {submission['problem']}")
     return submission
 
 
-def _empty() -> Json:
+def _empty(keep: Keep) -> Submission:
     archives.zip_files({}, nothing := io.BytesIO())
-    students = [vars(Student("empty"))]
-    return {"students": students, "late": False, "notes": [], "submitted_at": None, "file": nothing}
+    nothing.seek(0)
+    return blank_submission([Student("empty")]) | {"file": keep(nothing)}
 
 
-def _judge(name: str, result: Json) -> bool:
+def _judge(name: str, result: StaffView) -> bool:
     click.echo(f"The {name}: {feedback.verdict(result)}")
     warning = _falls_short(result) if name == "solution" else _earns_too_much(result)
     if warning:
@@ -80,8 +81,8 @@ def _judge(name: str, result: Json) -> bool:
     return not warning
 
 
-def _falls_short(result: Json) -> str:
-    score, maximum = result["score"], result["max_score"]
+def _falls_short(result: StaffView) -> str:
+    score, maximum = result["score"] or 0, result["max_score"]
     if result["status"] != Status.GRADED:
         return f"ends as {result['status']}: {result['detail']}"
     if round(score, 4) < round(maximum, 4) if maximum else score <= 0:
@@ -89,7 +90,7 @@ def _falls_short(result: Json) -> str:
     return ""
 
 
-def _earns_too_much(result: Json) -> str:
+def _earns_too_much(result: StaffView) -> str:
     if result["status"] == Status.HOST_ERROR:
         return f"could not be run: {result['detail']}"
     if (result["score"] or 0) > 0:

@@ -4,7 +4,6 @@ import tempfile
 import textwrap
 import time
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -49,7 +48,7 @@ def demo() -> None:
     click.echo("\nNext: `callboard up` runs a fleet that keeps its data.")
 
 
-def _show(rows: list[dict[str, Any]]) -> None:
+def _show(rows: list[dict[str, object]]) -> None:
     click.echo(textwrap.indent("\n".join(table_lines(rows, list(rows[0]))), _MARGIN))
 
 

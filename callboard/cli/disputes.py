@@ -1,16 +1,20 @@
 """What `callboard job show` adds for staff, and `callboard job replay`."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
 
 import click
 
 from callboard.cli.options import json_option, with_settings
-from callboard.cli.output import print_fields, print_json, print_output, print_table
+from callboard.cli.output import Row, print_fields, print_json, print_output, print_table
 from callboard.client.jobs import Evidence, Jobs
-from callboard.client.transport import Json, Transport
+from callboard.client.transport import Transport
+from callboard.protocol.job_reports import ReportedTest
 from callboard.protocol.job_states import Status
 from callboard.settings import Settings
+
+_Table = tuple[Sequence[Row], list[str]]  # and its columns
 
 _LOG_LINES_SHOWN = 20
 _COMPARED = ("status", "success", "score")
@@ -55,7 +59,7 @@ def replay(settings: Settings, job_id: str, as_json: bool) -> None:
         report = asdict(run_here(jobs.recipe(job_id), ran, transport))
     grade = report.pop("grade") or {}
     here = {**report, "score": grade.get("score"), "tests": grade.get("tests", [])}
-    there: Json = dict(recorded or {})
+    there: Row = recorded or {}
     same = all(here[name] == there.get(name) for name in _COMPARED)
     for ours, theirs in zip(here["stages"], ran, strict=False):
         if theirs.get("image_digest") not in (None, ours["image_digest"]):
@@ -63,25 +67,21 @@ def replay(settings: Settings, job_id: str, as_json: bool) -> None:
     if as_json:
         print_json({"recorded": recorded, "replayed": here, "same": same})
     else:
-        _print_replay(there, here)
+        print_output(here["stdout"])
+        print_output(here["stderr"], err=True)
+        both = [{"result": "recorded", **there}, {"result": "replayed", **here}]
+        _print_tables(_of_tests(here["tests"]), (both, ["result", *_COMPARED, "detail"]))
         click.echo("\nThe results are the same." if same else "\nThe results differ.")
     if here["status"] == Status.HOST_ERROR:
         raise click.ClickException(f"this machine could not run the job: {here['detail']}")
 
 
-def _print_replay(there: Json, here: Json) -> None:
-    print_output(here["stdout"])
-    print_output(here["stderr"], err=True)
-    both = [{"result": "recorded", **there}, {"result": "replayed", **here}]
-    _print_tables(_of_tests(here["tests"]), (both, ["result", *_COMPARED, "detail"]))
-
-
-def _of_tests(tests: list[Json]) -> tuple[list[Json], list[str]]:
+def _of_tests(tests: list[ReportedTest]) -> _Table:
     rows = [{**test, "test": test["name"]} for test in tests]
     return rows, ["test", "passed", "score", "max_score", "visibility"]
 
 
-def _print_tables(*tables: tuple[list[Json], list[str]]) -> None:
+def _print_tables(*tables: _Table) -> None:
     for rows, columns in tables:
         if rows:
             click.echo()

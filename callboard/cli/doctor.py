@@ -24,7 +24,7 @@ def doctor(settings: Settings, directory: Path, as_json: bool) -> None:
     Example:
       callboard doctor --dir /var/lib/callboard
     """
-    from callboard.cli.checkup import Verdict, examine
+    from callboard.cli.doctor_checks import Verdict, examine
 
     findings = list(examine(settings, directory.absolute()))
     if as_json:

@@ -1,11 +1,11 @@
 """`callboard export`."""
 
-from typing import Any
+from typing import Unpack
 
 import click
 
 from callboard.cli import grade_options
-from callboard.cli.grade_options import Destinations, note
+from callboard.cli.grade_options import DestinationFlags, Destinations, note
 from callboard.cli.options import json_option, with_client
 from callboard.cli.output import print_rows
 from callboard.client import Client
@@ -22,7 +22,12 @@ from callboard.protocol.job_states import RunState
 @json_option
 @with_client
 def export(
-    client: Client, course: str, assignment: str, run_id: str | None, as_json: bool, **options: Any
+    client: Client,
+    course: str,
+    assignment: str,
+    run_id: str | None,
+    as_json: bool,
+    **options: Unpack[DestinationFlags],
 ) -> None:
     """List each student's grade on the fleet, or write the grades to files.
 
@@ -34,7 +39,7 @@ def export(
     unfinished = client.runs.list(course=course, assignment=assignment, state=RunState.RUNNING)
     if running := [run["id"] for run in unfinished if run_id in (None, run["id"])]:
         note(f"Warning: grades may be absent or change, since run {listed(running)} goes on.")
-    rows = [dict(grade) for grade in client.grades.list(course, assignment, run=run_id)]
+    rows = list(client.grades.list(course, assignment, run=run_id))
     to.prepare()
     if written := to.write(rows):
         note(f"Wrote {', '.join(written)}")

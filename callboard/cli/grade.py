@@ -5,30 +5,47 @@ import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TypeVar, Unpack, cast
 
 import click
 from tqdm import tqdm
 
-from callboard.cli import grade_options, grade_output
-from callboard.cli.grade_options import Destinations, note
+from callboard.cli import grade_options
+from callboard.cli.grade_options import DestinationFlags, Destinations, note
+from callboard.cli.grade_output import print_summary, write_feedback
 from callboard.cli.options import WrongCall, json_option, with_settings
 from callboard.cli.output import print_json, print_rows
 from callboard.cli.run_progress import wait_with_progress
 from callboard.client import Client
-from callboard.client.transport import Json
 from callboard.common.text import listed
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.bundles import write_bundle
-from callboard.formats.autograders.spec import Autograder
+from callboard.formats.autograders.feedback import StaffView
+from callboard.formats.autograders.spec import Autograder, Overrides
+from callboard.formats.gradebooks.lines import Line
 from callboard.formats.gradebooks.rosters import Roster
 from callboard.formats.submissions.classes import Class, open_class
 from callboard.formats.submissions.matching import Fit
 from callboard.protocol.job_states import JobState, Status
 from callboard.settings import Settings
 
+T = TypeVar("T")
+
 _SAYS_NOTHING = ("autograder", "autograde", "grader", "source", "tests")
+
+
+class _Flags(DestinationFlags):
+    local: bool
+    course: str | None
+    assignment: str | None
+    dry_run: bool
+    feedback_folder: Path | None
+    published: bool
+    slots: int | None
+    overrides: Overrides
+    as_json: bool
 
 
 @click.command()
@@ -52,7 +69,9 @@ _SAYS_NOTHING = ("autograder", "autograde", "grader", "source", "tests")
 @grade_options.overrides
 @json_option
 @with_settings("url", "token", "ca_file")
-def grade(settings: Settings, autograder: Path, submissions: Path, **options: Any) -> None:
+def grade(
+    settings: Settings, autograder: Path, submissions: Path, **options: Unpack[_Flags]
+) -> None:
     """Grade a class.
 
     AUTOGRADER is a folder or zip: Gradescope's, Autolab's, or one with a callboard.toml.
@@ -83,16 +102,16 @@ def grade(settings: Settings, autograder: Path, submissions: Path, **options: An
             _warn_of_mismatches(found, to.roster)
             folder = options["feedback_folder"] or to.feedback_folder
             to.prepare(folder)
+            keep = partial(write_feedback, folder=folder, spec=spec, published=options["published"])
             if course:
                 with Client(settings.url, settings.require("token")) as client:
                     client.submissions.put_autograder(
                         course, name, autograder, **options["overrides"]
                     )
-                    rows = _keep(_on_the_fleet(client, course, name, found), spec, folder, options)
+                    rows = keep(_on_the_fleet(client, course, name, found))
                     grades = _standing(client, course, name, rows)
             else:
-                results = _locally(name, spec, bundle, found, options["slots"])
-                grades = rows = _keep(results, spec, folder, options)
+                grades = rows = keep(_locally(name, spec, bundle, found, options["slots"]))
     _finish(grades, to, folder, options["as_json"])
     _check_graded(rows)
     return None
@@ -113,20 +132,20 @@ def _warn_of_mismatches(found: Class, roster: Roster | None) -> None:
 
 def _locally(
     name: str, spec: Autograder, bundle: IO[bytes], found: Class, slots: int | None
-) -> Iterator[Json]:
-    from workers.autograding.local import kept, local_run
+) -> Iterator[StaffView]:
+    from workers.autograding.local import local_run
 
     with local_run(name, spec, bundle) as run, ExitStack() as handlers:
         for number in (signal.SIGINT, signal.SIGTERM):  # what has been graded is still written
             before = signal.signal(number, lambda *_: run.stop.set())
             handlers.callback(signal.signal, number, before)
-        submissions = (found.submission(it, kept) for it in found.matches)
+        submissions = (found.submission(it, run.keep) for it in found.matches)
         graded = run.grade_all(submissions, slots or len(os.sched_getaffinity(0)))
         for submission, report in _with_bar(graded, len(found.matches), "Grading"):
             yield feedback.staff_view(submission, report, spec.max_score)
 
 
-def _on_the_fleet(client: Client, course: str, name: str, found: Class) -> Iterator[Json]:
+def _on_the_fleet(client: Client, course: str, name: str, found: Class) -> Iterator[StaffView]:
     submissions = [
         found.submission(it, lambda zipped: client.submissions.upload(course, zipped))
         for it in _with_bar(iter(found.matches), len(found.matches), "Uploading")
@@ -143,32 +162,28 @@ def _on_the_fleet(client: Client, course: str, name: str, found: Class) -> Itera
         yield client.grades.result(job["id"])
 
 
-def _standing(client: Client, course: str, name: str, rows: list[Json]) -> list[Json]:
+def _standing(client: Client, course: str, name: str, rows: list[Line]) -> list[Line]:
     """These students' grades as `export` gives them, so that no gradebook undoes an override."""
-    held: dict[str, Json] = {it["student"]: dict(it) for it in client.grades.list(course, name)}
+    held = {it["student"]: dict(it) for it in client.grades.list(course, name)}
     if others := [it["student"] for it in rows if held[it["student"]]["score"] != it["score"]]:
         note(f"An override or another submission gives the grade of {listed(others)}.")
-    return [{column: held[row["student"]][column] for column in row} for row in rows]
+    return cast(list[Line], [{key: held[row["student"]][key] for key in row} for row in rows])
 
 
-def _with_bar(items: Iterator[Any], total: int, doing: str) -> Iterator[Any]:
+def _with_bar(items: Iterator[T], total: int, doing: str) -> Iterator[T]:
     return iter(tqdm(items, doing, total, unit="submission", disable=None, leave=False))
 
 
-def _keep(results: Iterator[Json], spec: Autograder, folder: Path, options: Json) -> list[Json]:
-    return grade_output.write_feedback(results, folder, spec, published=options["published"])
-
-
-def _finish(rows: list[Json], to: Destinations, folder: Path, as_json: bool) -> None:
+def _finish(rows: list[Line], to: Destinations, folder: Path, as_json: bool) -> None:
     written = [*to.write(rows), f"{folder}/"]
     if as_json:
         print_json(rows)
     else:
-        grade_output.print_summary(rows)
+        print_summary(rows)
     note(f"Wrote {', '.join(written)}")
 
 
-def _check_graded(rows: list[Json]) -> None:
+def _check_graded(rows: list[Line]) -> None:
     statuses = {row["status"] for row in rows} - {Status.MISSING}
     if statuses & {Status.HOST_ERROR, Status.CANCELLED} or statuses == {Status.GRADER_ERROR}:
         raise click.ClickException("the class is not fully graded; the feedback for staff says why")

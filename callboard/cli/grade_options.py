@@ -3,21 +3,20 @@
 import functools
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, TypedDict
 
 import click
 
 from callboard.cli.options import Command, WrongCall
 from callboard.cli.output import cell
-from callboard.client.transport import Json
 from callboard.common import limits, schemas
 from callboard.common.errors import Invalid
 from callboard.common.text import listed
 from callboard.formats.autograders.bundles import read_bundle
 from callboard.formats.autograders.manifest import OverridesSchema
-from callboard.formats.autograders.spec import Autograder
+from callboard.formats.autograders.spec import Autograder, Overrides
 from callboard.formats.gradebooks.exports import Gradebook, plain_csv
 from callboard.formats.gradebooks.lines import Line
 from callboard.formats.gradebooks.rosters import Roster, read_roster
@@ -59,7 +58,7 @@ def overrides(command: Command) -> Command:
     return decorated
 
 
-def read_autograder(bundle: IO[bytes], source: Path, given: Json) -> Autograder:
+def read_autograder(bundle: IO[bytes], source: Path, given: Overrides) -> Autograder:
     autograder = read_bundle(bundle, str(source), given)
     for text in autograder.notes:
         note(f"Note: {text}.")
@@ -94,13 +93,18 @@ def destinations(default_out: str | None) -> Callable[[Command], Command]:
     return lambda command: functools.reduce(lambda it, flag: flag(it), reversed(flags), command)
 
 
+class DestinationFlags(TypedDict):
+    roster: Path | None
+    out: Path | None
+    gradebook: Path | None
+    column: str | None
+
+
 class Destinations:
     """Checked before anything is graded, so that no run ends with nowhere to go."""
 
-    def __init__(self, options: Json, assignment: str) -> None:
-        roster: Path | None = options["roster"]
-        self._out: Path | None = options["out"]
-        self._filled: Path | None = options["gradebook"]
+    def __init__(self, options: DestinationFlags, assignment: str) -> None:
+        roster, self._out, self._filled = options["roster"], options["out"], options["gradebook"]
         named = [path.resolve() for path in (roster, self._out, self._filled) if path]
         if len(set(named)) < len(named):
             raise WrongCall("--roster, --out and --gradebook must be different files")
@@ -120,15 +124,15 @@ class Destinations:
         for folder in (*(path.parent for path in (self._out, self._filled) if path), *folders):
             folder.mkdir(parents=True, exist_ok=True)
 
-    def write(self, rows: list[Json]) -> list[str]:
+    def write(self, lines: Sequence[Line]) -> list[str]:
         """Gives the names of the files written."""
-        lines, texts = cast(list[Line], rows), {}
+        texts = {}
         if self._out:
             is_json = self._out.suffix.lower() == ".json"
-            texts[self._out] = json.dumps(rows, indent=2) + "\n" if is_json else plain_csv(lines)
+            texts[self._out] = json.dumps(lines, indent=2) + "\n" if is_json else plain_csv(lines)
         if self._gradebook and self._filled:
             texts[self._filled] = self._gradebook.filled(lines)
-            theirs, ours = self._gradebook.max_score, rows[0]["max_score"] if rows else None
+            theirs, ours = self._gradebook.max_score, lines[0]["max_score"] if lines else None
             if theirs and ours and theirs != ours:
                 note(f"Warning: the scores are out of {ours:g}, the gradebook out of {theirs:g}.")
             if left_out := self._gradebook.left_out(lines):

@@ -14,11 +14,12 @@ from pathlib import Path
 import click
 
 from callboard.cli.output import cell
-from callboard.client.transport import Json
 from callboard.common.clock import utcnow
 from callboard.common.wording import counted, spell_points
 from callboard.formats.autograders import feedback
+from callboard.formats.autograders.feedback import StaffView, StudentView
 from callboard.formats.autograders.spec import Autograder
+from callboard.formats.gradebooks.lines import Line
 from callboard.grading.histograms import Bin, histogram
 from callboard.protocol.job_states import Status
 
@@ -27,24 +28,25 @@ _MOST_NAMED = 12
 
 
 def write_feedback(
-    results: Iterable[Json], folder: Path, autograder: Autograder, *, published: bool
-) -> list[Json]:
+    results: Iterable[StaffView], folder: Path, spec: Autograder, *, published: bool
+) -> list[Line]:
     """Gives each student's line, in order of id."""
-    shown = feedback.released(autograder.due, utcnow(), published=published)
-    rows: list[Json] = []
+    shown = feedback.released(spec.due, utcnow(), published=published)
+    rows: list[Line] = []
     taken: set[str] = set()
-    for result in _with_maximum(results, autograder.max_score):
+    for result in _with_maximum(results, spec.max_score):
+        views: dict[str, StudentView | StaffView]
         views = {"students": feedback.student_view(result, shown), "staff": result}
         for line in feedback.lines(result):
             name = _file_name(line["student"], taken)
             for reader, view in views.items():
                 (folder / reader).mkdir(exist_ok=True)
                 (folder / reader / name).write_text(feedback.as_text(view), "utf-8", "replace")
-            rows.append(dict(line))
+            rows.append(line)
     return sorted(rows, key=lambda row: row["student"].casefold())
 
 
-def _with_maximum(results: Iterable[Json], stated: float | None) -> Iterator[Json]:
+def _with_maximum(results: Iterable[StaffView], stated: float | None) -> Iterator[StaffView]:
     """An unstated maximum is known only at the end, so results wait on disk, not in memory."""
     if stated is not None:
         yield from results
@@ -68,7 +70,7 @@ def _file_name(student: str, taken: set[str]) -> str:
     return os.fsdecode(f"{stem}.txt".encode())  # in UTF-8, whatever the locale
 
 
-def print_summary(rows: list[Json]) -> None:
+def print_summary(rows: list[Line]) -> None:
     counts = Counter(row["status"] for row in rows)
     parts = [f"{counts[status]} {status}" for status in Status if counts[status]]
     click.echo(f"{counted(len(rows), 'student')}: {', '.join(parts)}")
@@ -90,7 +92,7 @@ def _print_bars(bins: list[Bin]) -> None:
         click.echo(f"{spell_points(round(low, 2)):>8} |{bar}")
 
 
-def _name_those(rows: list[Json], status: Status) -> None:
+def _name_those(rows: list[Line], status: Status) -> None:
     click.echo(f"\n{status}:")
     for row in rows[:_MOST_NAMED]:
         click.echo(

@@ -1,11 +1,9 @@
-from collections.abc import Mapping
-from typing import Any
-
 import click
 
 from callboard.cli.disputes import print_evidence, replay
 from callboard.cli.options import WrongCall, json_option, with_client
 from callboard.cli.output import (
+    Row,
     cell,
     print_fields,
     print_json,
@@ -106,7 +104,8 @@ def logs(client: Client, job_id: str, attempt: int | None, follow: bool) -> None
     if follow:
         _follow(client, job_id)
     else:
-        _print_streams(client.jobs.log(job_id, attempt=attempt))
+        log = client.jobs.log(job_id, attempt=attempt)
+        _print_streams(log["stdout"], log["stderr"])
 
 
 def _follow(client: Client, job_id: str) -> None:
@@ -116,7 +115,7 @@ def _follow(client: Client, job_id: str) -> None:
     for event in client.jobs.follow(job_id):
         kind, data = event["event"], event["data"]
         if kind == "output":
-            _print_streams(data)
+            _print_streams(data["stdout"], data["stderr"])
         elif kind == "attempt" and data["number"] > 1:
             _remark(f"attempt {data['number']}, on {data['worker']}")
         elif kind == "paused":
@@ -125,9 +124,9 @@ def _follow(client: Client, job_id: str) -> None:
             _remark(": ".join(filter(None, [data["status"], data["detail"]])))
 
 
-def _print_streams(log: Mapping[str, Any]) -> None:
-    print_output(log["stdout"])
-    print_output(log["stderr"], err=True)
+def _print_streams(stdout: str, stderr: str) -> None:
+    print_output(stdout)
+    print_output(stderr, err=True)
 
 
 def _remark(text: str) -> None:
@@ -152,12 +151,12 @@ def cancel(client: Client, job_id: str, as_json: bool) -> None:
         print_fields(_flat(cancelled), ["id", "run", "status", "detail"])
 
 
-def _flat(found: JobSummary) -> dict[str, Any]:
+def _flat(found: JobSummary) -> Row:
     latest = found["attempts"][-1] if found["attempts"] else None
-    submission = found.get("submission", {})
-    students = [student["id"] for student in submission.get("students", [])]
+    submission = found.get("submission")
+    students = [student["id"] for student in submission["students"]] if submission else []
     return {
-        **submission,
+        **(submission or {}),
         **found,
         "students": students,
         "worker": latest and latest["worker"],

@@ -3,13 +3,12 @@
 import json
 import re
 import sys
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import click
 
-Row = Mapping[str, Any]
+Row = Mapping[str, object]  # any record, or a table's cells by column
 
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
@@ -43,20 +42,12 @@ def print_table(rows: Iterable[Row], columns: Sequence[str]) -> None:
 
 
 def table_lines(rows: Iterable[Row], columns: Sequence[str]) -> list[str]:
+    from wcwidth import ljust, width  # its tables are slow to load
+
     lines = [[column.upper() for column in columns]]
     lines += [[cell(row.get(column)) for column in columns] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
-    return ["  ".join(map(_padded, line, widths)).rstrip() for line in lines]
-
-
-def _padded(text: str, width: int) -> str:
-    return text + " " * (width - _width(text))
-
-
-def _width(text: str) -> int:
-    """On a terminal, a Chinese character takes two columns and a combining accent none."""
-    spacing = (char for char in text if not unicodedata.combining(char))
-    return sum(2 if unicodedata.east_asian_width(char) in ("W", "F") else 1 for char in spacing)
+    widths = [max(map(width, column)) for column in zip(*lines, strict=True)]
+    return ["  ".join(map(ljust, line, widths)).rstrip() for line in lines]
 
 
 def print_fields(record: Row, names: Sequence[str]) -> None:

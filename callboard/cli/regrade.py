@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from callboard.cli.options import WrongCall, json_option, with_client
-from callboard.cli.output import print_json, print_rows, print_table
+from callboard.cli.output import Row, print_json, print_rows, print_table
 from callboard.cli.run_progress import check_complete, print_run, wait_with_progress
 from callboard.client import Client
 from callboard.client.regrades import Change, SelectedWork, Verdict
@@ -107,7 +107,7 @@ def _print_changes(compared: list[Change]) -> None:
     click.echo(", ".join([f"{len(changed)} of {len(compared)} changed", *others]) + ".")
 
 
-def _row(work: SelectedWork, after: Verdict | None = None) -> dict[str, Any]:
+def _row(work: SelectedWork, after: Verdict | None = None) -> Row:
     return {
         "students": work["students"],
         "before": _brief(work["before"]),

@@ -8,7 +8,7 @@ import click
 from callboard.cli.options import LOG_SETTINGS, SERVER_SETTINGS, WrongCall, with_settings
 from callboard.common.errors import Invalid
 from callboard.fleet import discovery_script
-from callboard.local.preparing import prepare_database
+from callboard.local.database_setup import prepare_database
 from callboard.processes import ports
 from callboard.processes.interrupts import raise_on_stop_signals
 from callboard.settings import DEFAULT_PORT, Settings, logs

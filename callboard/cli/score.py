@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from callboard.cli.options import Command, json_option, with_client
-from callboard.cli.output import print_fields, print_json, print_table
+from callboard.cli.output import Row, print_fields, print_json, print_table
 from callboard.client import Client, NotFound
 from callboard.client.grades import Override
 from callboard.client.jobs import JobSummary
@@ -99,5 +99,5 @@ def _print_decision(decision: Override, as_json: bool) -> None:
         print_fields(decision, ["student", *_OVERRIDE])
 
 
-def _row(job: JobSummary) -> dict[str, Any]:
+def _row(job: JobSummary) -> Row:
     return {**job, "status": job["state"], **job["submission"], **(job["result"] or {})}

@@ -1,13 +1,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypedDict, cast
 
-from callboard.client.transport import Json, Transport, path
+from callboard.client.transport import Transport, path
+from callboard.common.documents import Json
 
 
 class Assignment(TypedDict):
     course: str
     name: str
-    config: Json
+    config: Json  # as staff wrote it
     updated_at: str
 
 
@@ -25,4 +26,4 @@ class Assignments:
         return cast(Assignment, self._http.call("GET", route))
 
     def list(self, course: str) -> Iterator[Assignment]:
-        return cast(Iterator[Assignment], self._http.pages(path("courses", course, "assignments")))
+        return self._http.pages(path("courses", course, "assignments"))

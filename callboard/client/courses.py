@@ -22,4 +22,4 @@ class Courses:
         return cast(CreatedCourse, self._http.call("POST", "/courses", {"name": name}))
 
     def list(self) -> Iterator[Course]:
-        return cast(Iterator[Course], self._http.pages("/courses"))
+        return self._http.pages("/courses")

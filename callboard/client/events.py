@@ -8,8 +8,9 @@ from typing import TypedDict
 
 from urllib3.exceptions import HTTPError
 
-from callboard.client.transport import Json, Transport
+from callboard.client.transport import Transport
 from callboard.client.waiting import OUTAGE_SECONDS
+from callboard.common.documents import Json
 from callboard.common.errors import Unavailable
 
 _RECONNECT_SECONDS = 0.5
@@ -18,7 +19,7 @@ _RECONNECT_SECONDS = 0.5
 class Event(TypedDict):
     id: str
     event: str
-    data: Json
+    data: Json  # its keys depend on `event`
 
 
 def read_events(http: Transport, route: str, after: str | None) -> Iterator[Event]:

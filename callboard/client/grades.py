@@ -1,9 +1,12 @@
 from collections.abc import Iterator
-from typing import TypedDict, cast
+from typing import TYPE_CHECKING, TypedDict, cast
 
 from callboard.client.submissions import assignment_path
-from callboard.client.transport import Json, Transport, path
+from callboard.client.transport import Transport, path
 from callboard.formats.gradebooks.lines import Line
+
+if TYPE_CHECKING:  # these would slow the client's start
+    from callboard.formats.autograders.feedback import StaffView, StudentView
 
 
 class Grade(Line):
@@ -27,16 +30,16 @@ class Grades:
     ) -> Iterator[Grade]:
         """Each student's grade, or with `run` what that run gave them."""
         route = assignment_path(course, assignment, "grades")
-        return cast(Iterator[Grade], self._http.pages(route, {"run": run, "student": student}))
+        return self._http.pages(route, {"run": run, "student": student})
 
-    def result(self, job_id: str) -> Json:
+    def result(self, job_id: str) -> "StaffView":
         """A graded submission's whole result, with hidden tests and the log."""
-        return cast(Json, self._http.call("GET", path("jobs", job_id, "result")))
+        return cast("StaffView", self._http.call("GET", path("jobs", job_id, "result")))
 
-    def feedback(self, job_id: str, *, published: bool = False) -> Json:
+    def feedback(self, job_id: str, *, published: bool = False) -> "StudentView":
         """The result as its student may see it."""
         route = path("jobs", job_id, "feedback")
-        return cast(Json, self._http.call("GET", route, query={"published": published}))
+        return cast("StudentView", self._http.call("GET", route, query={"published": published}))
 
     def override(
         self, course: str, assignment: str, student: str, score: float | None, *, reason: str
@@ -51,4 +54,4 @@ class Grades:
     ) -> Iterator[Override]:
         """Every override and withdrawal, newest first."""
         route = assignment_path(course, assignment, "overrides")
-        return cast(Iterator[Override], self._http.pages(route, {"student": student}))
+        return self._http.pages(route, {"student": student})

@@ -1,8 +1,15 @@
 from collections.abc import Iterator
-from typing import NotRequired, TypedDict, cast
+from typing import TYPE_CHECKING, NotRequired, TypedDict, cast
 
 from callboard.client.events import Event, read_events
-from callboard.client.transport import Json, Transport, path
+from callboard.client.transport import Transport, path
+from callboard.common.documents import Json
+from callboard.protocol.file_refs import FileRef
+from callboard.protocol.job_reports import ReportedTest, StageEnding
+
+if TYPE_CHECKING:  # these would slow the client's start
+    from callboard.formats.submissions.records import Author, Submission
+    from callboard.protocol.stages import StageConfig
 
 
 class Attempt(TypedDict):
@@ -19,7 +26,18 @@ class Result(TypedDict):
     score: float | None
     detail: str
     worker: str | None
-    stages: list[Json]
+    stages: list[StageEnding]
+
+
+class ReceivedSubmission(TypedDict):
+    students: list["Author"]
+    source: str
+    late: bool
+    submitted_at: str | None
+    received_at: str
+    notes: list[str]
+    problem: str
+    file: FileRef | None
 
 
 class JobSummary(TypedDict):
@@ -33,7 +51,7 @@ class JobSummary(TypedDict):
     queued_at: str
     finished_at: str | None
     attempts: list[Attempt]
-    submission: NotRequired[Json]
+    submission: NotRequired[ReceivedSubmission]
     regrade_of: NotRequired[str]
     result: Result | None
 
@@ -50,14 +68,48 @@ class Log(TypedDict):
     removed: NotRequired[bool]  # by retention; `stdout` then says so
 
 
+class HashedFile(TypedDict):
+    name: str
+    size: int
+    sha256: str
+
+
+class Image(TypedDict):
+    image: str
+    digest: str | None
+
+
 class Evidence(TypedDict):
     submission_sha256: str | None
-    files: list[Json]
+    files: list[HashedFile]
     files_removed: bool  # by retention
     autograder_sha256: str | None
-    images: list[Json]
-    tests: list[Json]
+    images: list[Image]
+    tests: list[ReportedTest]
     log: Log | None
+
+
+class RecipeAutograder(TypedDict):
+    file: FileRef  # its zip
+    spec: Json  # read it with `Autograder.from_json`
+
+
+class Recipe(TypedDict):
+    """All that is needed to run a job."""
+
+    id: str
+    course: str
+    assignment: str
+    stages: list["StageConfig"]
+    autograder: NotRequired[RecipeAutograder]
+    submission: NotRequired["Submission"]  # present with `autograder`
+    regrade_of: NotRequired[str]  # the same work's first job
+
+
+class ClaimedJob(Recipe):
+    """As a worker is handed it."""
+
+    lease: str
 
 
 class Jobs:
@@ -76,9 +128,9 @@ class Jobs:
         """The hashes of what a job graded and graded with, its tests and its log."""
         return cast(Evidence, self._http.call("GET", path("jobs", job_id, "evidence")))
 
-    def recipe(self, job_id: str) -> Json:
+    def recipe(self, job_id: str) -> Recipe:
         """The job exactly as its worker was given it."""
-        return cast(Json, self._http.call("GET", path("jobs", job_id, "recipe")))
+        return cast(Recipe, self._http.call("GET", path("jobs", job_id, "recipe")))
 
     def follow(self, job_id: str, *, after: str | None = None) -> Iterator[Event]:
         """A job's output as it is printed, up to its `end` event. `after` is an event's `id`.
@@ -102,4 +154,4 @@ class Jobs:
     ) -> Iterator[JobSummary]:
         """A run's jobs, in the order of its phases and roster."""
         query = {"state": state, "status": status, "worker": worker}
-        return cast(Iterator[JobSummary], self._http.pages(path("runs", run_id, "jobs"), query))
+        return self._http.pages(path("runs", run_id, "jobs"), query)

@@ -3,8 +3,9 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict, cast
 
-from callboard.client.transport import UPLOAD_SECONDS, Json, Transport, encode, path
+from callboard.client.transport import UPLOAD_SECONDS, Transport, encode, path
 from callboard.client.waiting import poll
+from callboard.common.documents import Json
 from callboard.common.errors import Conflict, DeployFailed
 from callboard.common.text import checked_name, quoted
 
@@ -33,6 +34,30 @@ class Replica(TypedDict):
     reason: str | None
 
 
+class Placement(TypedDict):
+    replicas: int | None  # None is one on each worker
+    workers: list[str]
+    labels: dict[str, str]
+    excluded: list[str]
+
+
+class Failure(TypedDict):
+    worker: str
+    version: int
+    fault: str
+    reason: str
+    at: str
+    count: int
+
+
+class ModelEvent(TypedDict):
+    at: str
+    event: str
+    version: int | None
+    generation: int
+    cause: str
+
+
 class Model(TypedDict):
     id: str
     name: str
@@ -41,11 +66,11 @@ class Model(TypedDict):
     error: str | None
     version: int
     generation: int
-    placement: Json | None
+    placement: Placement | None
     target: int
     ready: int
     replicas: list[Replica]
-    failures: list[Json]
+    failures: list[Failure]
     versions: list[Version]
     deadline: str | None
     created_at: str
@@ -93,7 +118,7 @@ class Models:
     def get(self, name: str) -> Model:
         return cast(Model, self._http.call("GET", path("models", name)))
 
-    def history(self, name: str) -> Iterator[Json]:
+    def history(self, name: str) -> Iterator[ModelEvent]:
         return self._http.pages(path("models", name, "history"))
 
     def deploy(
@@ -183,9 +208,9 @@ class Models:
         self._http.call("DELETE", path("models", name, "versions", version))
 
     def list(self) -> Iterator[Model]:
-        return cast(Iterator[Model], self._http.pages("/models"))
+        return self._http.pages("/models")
 
-    def _post(self, name: str, action: str, body: Json | None, *, repeatable: bool) -> Any:
+    def _post(self, name: str, action: str, body: object, *, repeatable: bool) -> Any:
         return self._http.call("POST", path("models", name, action), body, repeatable=repeatable)
 
 

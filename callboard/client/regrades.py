@@ -61,4 +61,4 @@ class Regrades:
 
     def changes(self, run_id: str) -> Iterator[Change]:
         """A regrade's results, each beside the one that stood before."""
-        return cast(Iterator[Change], self._http.pages(path("runs", run_id, "changes")))
+        return self._http.pages(path("runs", run_id, "changes"))

@@ -86,4 +86,4 @@ class Runs:
     ) -> Iterator[RunSummary]:
         """Newest first."""
         query = {"course": course, "assignment": assignment, "state": state}
-        return cast(Iterator[RunSummary], self._http.pages("/runs", query))
+        return self._http.pages("/runs", query)

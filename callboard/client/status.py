@@ -14,9 +14,16 @@ class Concern(TypedDict):
     id: str | None
 
 
+class WorkerCounts(TypedDict):
+    active: int
+    draining: int
+    cooling: int
+    dead: int
+
+
 class Status(TypedDict):
     at: str
-    workers: dict[str, int]
+    workers: WorkerCounts
     slots: int
     queued: int
     running: int

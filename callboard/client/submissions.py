@@ -4,12 +4,18 @@ import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, TYPE_CHECKING, Any, Unpack, cast
 
 from callboard.client.assignments import Assignment
 from callboard.client.jobs import JobSummary
 from callboard.client.runs import Run
-from callboard.client.transport import UPLOAD_SECONDS, Json, Transport, path
+from callboard.client.transport import UPLOAD_SECONDS, Query, Transport, path
+from callboard.protocol.file_refs import FileRef
+
+if TYPE_CHECKING:  # these would slow the client's start
+    from callboard.formats.autograders.spec import Overrides
+    from callboard.formats.submissions.records import Submission
+
 
 Source = str | os.PathLike[str]
 
@@ -25,7 +31,7 @@ class Submissions:
         self._http = transport
 
     def put_autograder(
-        self, course: str, assignment: str, autograder: Source, **overrides: Any
+        self, course: str, assignment: str, autograder: Source, **overrides: "Unpack[Overrides]"
     ) -> Assignment:
         """Create or replace an assignment from a folder or zip.
 
@@ -65,17 +71,17 @@ class Submissions:
     def history(self, course: str, assignment: str, student: str) -> Iterator[JobSummary]:
         """The jobs of a student's submissions, newest first."""
         route = assignment_path(course, assignment, "submissions")
-        return cast(Iterator[JobSummary], self._http.pages(route, {"student": student}))
+        return self._http.pages(route, {"student": student})
 
-    def upload(self, course: str, content: IO[bytes]) -> Json:
+    def upload(self, course: str, content: IO[bytes]) -> FileRef:
         """Store a submission's zip for `submit_class`. Gives its `id`, `sha256` and `size`."""
-        return self._send("POST", path("courses", course, "files"), content)
+        return cast(FileRef, self._send("POST", path("courses", course, "files"), content))
 
     def submit_class(
         self,
         course: str,
         assignment: str,
-        submissions: Sequence[Mapping[str, Any]],
+        submissions: Sequence["Submission | Mapping[str, Any]"],
         *,
         idempotency_key: str | None = None,
     ) -> Run:
@@ -86,9 +92,9 @@ class Submissions:
             Run, self._http.call("POST", route, body, repeatable=True, timeout=UPLOAD_SECONDS)
         )
 
-    def _send(self, method: str, route: str, body: IO[bytes], query: Json | None = None) -> Json:
+    def _send(self, method: str, route: str, body: IO[bytes], query: Query | None = None) -> Any:
         size = body.seek(0, io.SEEK_END)
-        reply: Json = self._http.call(
+        return self._http.call(
             method,
             route,
             query=query,
@@ -97,4 +103,3 @@ class Submissions:
             timeout=UPLOAD_SECONDS,
             repeatable=True,
         )
-        return reply

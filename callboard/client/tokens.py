@@ -39,7 +39,7 @@ class Tokens:
         self._http.call("DELETE", path("tokens", token_id))
 
     def list(self, *, course: str | None = None) -> Iterator[Token]:
-        return cast(Iterator[Token], self._http.pages("/tokens", {"course": course}))
+        return self._http.pages("/tokens", {"course": course})
 
 
 class Audit:
@@ -48,4 +48,4 @@ class Audit:
 
     def list(self, *, target: str | None = None) -> Iterator[AuditEntry]:
         """Newest first. Needs the operator's token."""
-        return cast(Iterator[AuditEntry], self._http.pages("/audit", {"target": target}))
+        return self._http.pages("/audit", {"target": target})

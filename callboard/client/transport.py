@@ -13,7 +13,7 @@ from urllib3.exceptions import HTTPError, NewConnectionError
 from callboard.common.errors import CallboardError, Invalid, NotFound, TooLarge, Unavailable
 from callboard.common.text import quoted
 
-Json: TypeAlias = dict[str, Any]
+Query: TypeAlias = Mapping[str, object]  # a value of None is left out
 
 UPLOAD_SECONDS = 600
 
@@ -70,7 +70,7 @@ class Transport:
         except ValueError:
             raise Unavailable(f"{self.url} did not answer with JSON; is it Callboard?") from None
 
-    def pages(self, path: str, query: Mapping[str, Any] | None = None) -> Iterator[Json]:
+    def pages(self, path: str, query: Query | None = None) -> Iterator[Any]:
         """Every item of a listing, fetched a page at a time."""
         after = None
         while True:
@@ -85,7 +85,7 @@ class Transport:
         path: str,
         json: Any = None,
         *,
-        query: Mapping[str, Any] | None = None,
+        query: Query | None = None,
         body: bytes | IO[bytes] | None = None,
         headers: Mapping[str, str] | None = None,
         timeout: float | None = None,

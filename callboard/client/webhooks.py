@@ -1,7 +1,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TypedDict, cast
 
-from callboard.client.transport import Json, Transport, path
+from callboard.client.transport import Transport, path
+from callboard.common.documents import Json
 
 
 class Webhook(TypedDict):
@@ -45,7 +46,7 @@ class Webhooks:
     def deliveries(self, webhook_id: str, *, state: str | None = None) -> Iterator[Delivery]:
         """Newest first."""
         route = path("webhooks", webhook_id, "deliveries")
-        return cast(Iterator[Delivery], self._http.pages(route, {"state": state}))
+        return self._http.pages(route, {"state": state})
 
     def list(self, *, course: str | None = None) -> Iterator[Webhook]:
-        return cast(Iterator[Webhook], self._http.pages("/webhooks", {"course": course}))
+        return self._http.pages("/webhooks", {"course": course})

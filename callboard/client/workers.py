@@ -69,4 +69,4 @@ class Workers:
 
     def list(self, *, alive: bool | None = None) -> Iterator[Worker]:
         """One row for each id, dead ones included."""
-        return cast(Iterator[Worker], self._http.pages("/workers", {"alive": alive}))
+        return self._http.pages("/workers", {"alive": alive})

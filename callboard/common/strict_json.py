@@ -14,12 +14,7 @@ class MalformedJson(Invalid):
 
 def parse_json(body: bytes | str) -> Any:
     try:
-        text = (
-            body
-            if isinstance(body, str)
-            else body.decode(json.detect_encoding(body), "surrogatepass")
-        )
-        value = _DECODER.decode(text)
+        value = json.loads(body, parse_constant=_refuse_constant)
     except RecursionError:
         raise _too_deep() from None
     except ValueError as error:
@@ -30,9 +25,6 @@ def parse_json(body: bytes | str) -> Any:
 
 def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a number")
-
-
-_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)  # `json.loads` makes one each time
 
 
 def _check(value: Any) -> None:

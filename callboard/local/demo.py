@@ -4,7 +4,7 @@ import csv
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import callboard
 from callboard.client.jobs import JobSummary
@@ -59,7 +59,7 @@ class Demo:
         self,
         system: System,
         tell: Callable[[str], None],
-        show: Callable[[list[dict[str, Any]]], None],
+        show: Callable[[list[dict[str, object]]], None],
     ) -> None:
         self._system = system
         self._client = system.client
@@ -172,7 +172,7 @@ class Demo:
         return poll(lambda: self._client.jobs.get(job_id), is_done, "a job", _PATIENCE_SECONDS)
 
 
-def _row(student: dict[str, str], job: JobSummary, grade: Grade) -> dict[str, Any]:
+def _row(student: dict[str, str], job: JobSummary, grade: Grade) -> dict[str, object]:
     return {
         "student": student["student"],
         "status": grade.status,

@@ -15,8 +15,8 @@ from callboard.client import Client
 from callboard.common.clock import utcnow
 from callboard.common.errors import Unavailable
 from callboard.local import servers
+from callboard.local.database_setup import prepare_database
 from callboard.local.folder import kept_token
-from callboard.local.preparing import prepare_database
 from callboard.processes import ports
 from callboard.processes.readiness import wait_until_ready
 from callboard.processes.supervisor import Child, python_module, stop_all

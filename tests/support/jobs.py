@@ -11,7 +11,7 @@ from callboard.protocol.stages import Stage
 _WORKER = """
 import sys, threading
 from pathlib import Path
-from callboard.grading.stages import Stage
+from callboard.protocol.stages import Stage
 from workers.sandbox import Sandbox
 
 directory, image, script = sys.argv[1:]

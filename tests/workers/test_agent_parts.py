@@ -15,9 +15,9 @@ from workers.api import Api
 from workers.cache import Cache
 from workers.checks import SelfChecks
 from workers.host import Host
-from workers.leaving import Leaving
 from workers.outbox import Outbox
 from workers.sandbox import Probe
+from workers.shutdown import Shutdown
 
 BOTH = Probe(frozenset({"bubblewrap", "docker"}), {"bubblewrap": {}, "docker": {}}, {})
 NO_DOCKER = Probe(frozenset({"bubblewrap"}), {"bubblewrap": {}}, {"docker": "no daemon"})
@@ -100,12 +100,12 @@ def test_no_registration_is_left_waiting_at_an_api_that_does_not_answer():
 def test_a_restarted_worker_keeps_its_result_through_an_outage_and_joins_in_any_case(
     tmp_path, monkeypatch, is_dropped, taken
 ):
-    calls, heard, leaving = [], [], Leaving()
+    calls, heard, shutdown = [], [], Shutdown()
 
     def call(_transport, _method, route, *_, **__):
         calls.append(route.rpartition("/")[2])
         if len(calls) > 20:
-            leaving.signal(within=0)
+            shutdown.signal(within=0)
         if is_dropped(calls):
             raise Unavailable("connection reset")
         if calls[-1] == "heartbeat":
@@ -114,7 +114,7 @@ def test_a_restarted_worker_keeps_its_result_through_an_outage_and_joins_in_any_
 
     def register(_):
         heard.append("register")
-        leaving.signal(within=0)
+        shutdown.signal(within=0)
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(agent, "_RETRY_SECONDS", 0)
@@ -123,7 +123,7 @@ def test_a_restarted_worker_keeps_its_result_through_an_outage_and_joins_in_any_
     settings = Settings(cluster_token="token")
     Outbox(tmp_path / "outbox", Api(settings, "w1")).deliver("j", {"lease": "l"})
 
-    agent.Agent(settings, Host("w1", tmp_path, 0, {}, "lab-1"), "key", leaving).run()
+    agent.Agent(settings, Host("w1", tmp_path, 0, {}, "lab-1"), "key", shutdown).run()
 
     assert heard == taken
 
@@ -132,14 +132,14 @@ def test_a_restarted_worker_keeps_its_result_through_an_outage_and_joins_in_any_
 def test_a_starting_worker_gives_up_only_on_an_api_that_never_answered(
     tmp_path, monkeypatch, has_answered
 ):
-    tries, leaving = [], Leaving()
+    tries, shutdown = [], Shutdown()
 
     def call(_transport, _method, route, *_, **__):
         if has_answered and route.endswith("heartbeat"):
             raise StaleIncarnation
         tries.append(route)
         if len(tries) == 5:
-            leaving.signal(within=0)
+            shutdown.signal(within=0)
         raise Unavailable("not now")
 
     monkeypatch.chdir(tmp_path)
@@ -149,7 +149,7 @@ def test_a_starting_worker_gives_up_only_on_an_api_that_never_answered(
     host = Host("w1", tmp_path, 0, {}, "lab-1")
 
     with nullcontext() if has_answered else pytest.raises(Unavailable):
-        agent.Agent(Settings(cluster_token="token"), host, "key", leaving).run()
+        agent.Agent(Settings(cluster_token="token"), host, "key", shutdown).run()
 
     assert len(tries) == (5 if has_answered else 1)
 
@@ -158,11 +158,11 @@ def test_a_worker_whose_token_was_replaced_during_an_outage_logs_both(
     tmp_path, monkeypatch, caplog
 ):
     errors = [Unavailable("502"), Unavailable("503"), Unauthorized("no such token")]
-    leaving = Leaving()
+    shutdown = Shutdown()
 
     def heartbeat(*_, **__):
         if not errors:
-            leaving.signal(within=0)
+            shutdown.signal(within=0)
             raise Unauthorized("still none")
         raise errors.pop(0)
 
@@ -173,7 +173,7 @@ def test_a_worker_whose_token_was_replaced_during_an_outage_logs_both(
     monkeypatch.setattr(Api, "heartbeat", heartbeat)
     host = Host("w1", tmp_path, 0, {}, "lab-1")
 
-    agent.Agent(Settings(cluster_token="token"), host, "key", leaving).run()
+    agent.Agent(Settings(cluster_token="token"), host, "key", shutdown).run()
 
     logged = [str(record.error) for record in caplog.records if record.msg == "api.unreachable"]
     assert logged == ["502", "no such token"]

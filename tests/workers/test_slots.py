@@ -10,7 +10,7 @@ from callboard.formats.autograders.grades import Check, Grade
 from callboard.settings import Settings
 from tests.support.grading import PASSED
 from tests.support.waiting import wait_until
-from workers import ramp, slots
+from workers import slots, slow_start
 from workers.api import Api
 from workers.outbox import Outbox
 
@@ -30,7 +30,7 @@ def test_an_idle_worker_with_many_slots_claims_a_few_jobs_and_then_more_each_sec
         claimed_at.append(seconds[0])
         return None if released.is_set() else {"id": "j", "lease": str(threading.get_ident())}
 
-    monkeypatch.setattr(slots, "Ramp", lambda: ramp.Ramp(clock))
+    monkeypatch.setattr(slots, "SlowStart", lambda: slow_start.SlowStart(clock))
     api = SimpleNamespace(claim=claim, report=lambda *_: None, worker_id="w")
     runner = SimpleNamespace(run=lambda *_: released.wait(60) and PASSED)
     worker = slots.Slots(20, api, runner, Outbox(tmp_path, api), lambda: None)

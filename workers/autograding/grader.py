@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-from callboard.client.transport import Json
+from callboard.client.jobs import Recipe
 from callboard.common.errors import Invalid, TooLarge
 from callboard.formats.autograders.scoring import scored
 from callboard.formats.autograders.spec import SOURCE, Autograder
@@ -28,17 +28,17 @@ class Grader:
 
     def grade(
         self,
-        job: Json,
+        job: Recipe,
         bundle: Path,
         submission: IO[bytes],
         *,
         stop: threading.Event,
         on_output: OnOutput | None = None,
     ) -> Report:
-        """`job` is as a worker claims it, `bundle` unpacked, and `submission` its zip."""
+        """`bundle` is the unpacked autograder, and `submission` the student's zip."""
         autograder = Autograder.from_json(job["autograder"]["spec"])
         source = bundle / autograder.root
-        stages = [Stage.from_config(stage) for stage in job["stages"]]
+        stages = [Stage.from_sent(stage) for stage in job["stages"]]
         with ExitStack() as stack:
             workspace = stack.enter_context(self._sandbox.workspace())
             if autograder.has_requirements:

@@ -7,8 +7,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO
 
-from callboard.client.transport import Json
+from callboard.client.jobs import Recipe
 from callboard.common import archives, limits
+from callboard.common.documents import Json
 from callboard.common.errors import TooLarge
 from callboard.formats.autograders.spec import (
     AUTOLAB_MAKEFILE,
@@ -25,7 +26,7 @@ _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")  # make takes the first tha
 
 
 def lay_out(
-    workspace: Workspace, autograder: Autograder, source: Path, submission: IO[bytes], job: Json
+    workspace: Workspace, autograder: Autograder, source: Path, submission: IO[bytes], job: Recipe
 ) -> list[str]:
     """Fill the workspace. Gives the expected files that the submission lacks."""
     is_gradescope = autograder.kind is Kind.GRADESCOPE
@@ -61,7 +62,7 @@ def _results_among(names: list[str], autograder: Autograder) -> list[str]:
     return [name for name in names if fnmatchcase(name, pattern)]
 
 
-def _gradescope(workspace: Workspace, autograder: Autograder, source: Path, job: Json) -> Path:
+def _gradescope(workspace: Workspace, autograder: Autograder, source: Path, job: Recipe) -> Path:
     workspace.working_directory = HOME
     if autograder.has_setup:  # the image has the bundle, and `setups.in_image` copies /job to it
         home = workspace.path
@@ -75,7 +76,8 @@ def _gradescope(workspace: Workspace, autograder: Autograder, source: Path, job:
     return home / "submission"
 
 
-def _metadata(autograder: Autograder, job: Json) -> Json:
+def _metadata(autograder: Autograder, job: Recipe) -> Json:
+    """In Gradescope's format."""
     submission = job["submission"]
     students = submission["students"]
     created_at = submission["submitted_at"] or submission["received_at"]

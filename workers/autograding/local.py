@@ -1,8 +1,8 @@
 """Grading on the caller's own machine, with no server."""
 
-import dataclasses
 import hashlib
 import logging
+import os
 import shutil
 import tempfile
 import threading
@@ -10,19 +10,21 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
-from callboard.client.transport import Json
+from callboard.client.jobs import Recipe
 from callboard.common import limits
 from callboard.common.clock import utcnow
+from callboard.common.documents import to_document
 from callboard.common.errors import Unavailable
 from callboard.common.ids import random_id
 from callboard.formats.autograders.spec import Autograder
-from callboard.formats.submissions.records import ungraded
+from callboard.formats.submissions.records import Submission, ungraded
 from callboard.processes import programs
-from callboard.protocol.job_reports import Report
+from callboard.protocol.file_refs import FileRef
+from callboard.protocol.job_reports import Report, ReportFields
 from callboard.protocol.job_states import Status
-from callboard.protocol.stages import BUBBLEWRAP, Stage
+from callboard.protocol.stages import BUBBLEWRAP, Stage, StageConfig
 from workers.autograding.environments import Environments
 from workers.autograding.grader import Grader
 from workers.autograding.unpacking import unpack_bundle
@@ -31,9 +33,9 @@ from workers.sandbox import Sandbox
 log = logging.getLogger(__name__)
 
 
-def local_sandbox(stages: Iterable[Json]) -> Sandbox:
+def local_sandbox(stages: Iterable[StageConfig]) -> Sandbox:
     """Raises `Unavailable`, with advice, if this machine can't run the stages."""
-    runners = {Stage.from_config(stage).runner for stage in stages}
+    runners = {Stage.from_sent(stage).runner for stage in stages}
     folder = programs.cache_folder()
     bwrap = programs.find("bwrap") if BUBBLEWRAP in runners else None
     # The caller is the operator here, so a stage that asks for the network gets it.
@@ -50,32 +52,41 @@ def local_grader(sandbox: Sandbox) -> Grader:
     return Grader(sandbox, Environments(folder, sandbox, networking=True))
 
 
-def kept(zipped: IO[bytes]) -> IO[bytes]:
-    """A submission's `file` for `LocalRun`, which closes it."""
-    copy = tempfile.SpooledTemporaryFile(limits.MIB)  # noqa: SIM115
-    shutil.copyfileobj(zipped, copy)
-    return copy
+def _file_ref(content: IO[bytes]) -> FileRef:
+    content.seek(0)
+    sha256 = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
+    return {"id": random_id(), "sha256": sha256, "size": content.seek(0, os.SEEK_END)}
 
 
 class LocalRun:
-    def __init__(self, name: str, autograder: Autograder, bundle: Path, sha256: str) -> None:
+    def __init__(self, name: str, autograder: Autograder, bundle: Path, file: FileRef) -> None:
         self.stop = threading.Event()  # once set, what is left ends as cancelled
         self._grader = local_grader(local_sandbox(autograder.stages))
         self._bundle = bundle
-        self._job: Json = {
+        self._zips: dict[str, IO[bytes]] = {}  # by id, until they are graded
+        self._job: Recipe = {
+            "id": "",
             "course": "local",
             "assignment": name,
             "stages": autograder.stages,
-            "autograder": {"spec": dataclasses.asdict(autograder), "file": {"sha256": sha256}},
+            "autograder": {"spec": to_document(autograder), "file": file},
         }
 
-    def grade(self, submission: Json) -> Json:
+    def keep(self, zipped: IO[bytes]) -> FileRef:
+        """Hold a submission's zip for `grade`."""
+        copy = tempfile.SpooledTemporaryFile(limits.MIB)  # noqa: SIM115
+        shutil.copyfileobj(zipped, copy)
+        file = _file_ref(copy)
+        self._zips[file["id"]] = copy
+        return file
+
+    def grade(self, submission: Submission) -> ReportFields:
         """The report on one submission. Never raises."""
         if submission["file"] is None:
             return ungraded(submission)
-        received = {**submission, "received_at": utcnow().isoformat()}
-        job = {**self._job, "id": random_id(), "submission": received}
-        with submission["file"] as zipped:
+        received = submission | {"received_at": utcnow().isoformat()}
+        job = self._job | {"id": random_id(), "submission": received}
+        with self._zips.pop(submission["file"]["id"]) as zipped:
             report = Report(Status.CANCELLED)
             if not self.stop.is_set():
                 try:
@@ -83,11 +94,13 @@ class LocalRun:
                 except Exception as error:
                     log.debug("job.crashed", exc_info=True)
                     report = Report(Status.HOST_ERROR, detail=f"{type(error).__name__}: {error}")
-        return vars(report)
+        return cast(ReportFields, vars(report))
 
-    def grade_all(self, submissions: Iterable[Json], slots: int) -> Iterator[tuple[Json, Json]]:
+    def grade_all(
+        self, submissions: Iterable[Submission], slots: int
+    ) -> Iterator[tuple[Submission, ReportFields]]:
         """Each submission with its report, as they end. Only a few are held at a time."""
-        waiting: dict[Future[Json], Json] = {}
+        waiting: dict[Future[ReportFields], Submission] = {}
         with ThreadPoolExecutor(slots) as pool, self._stopping_on_error():
             for submission in submissions:
                 waiting[pool.submit(self.grade, submission)] = submission
@@ -108,8 +121,7 @@ class LocalRun:
 
 @contextmanager
 def local_run(name: str, autograder: Autograder, bundle: IO[bytes]) -> Iterator[LocalRun]:
-    bundle.seek(0)
-    sha256 = hashlib.file_digest(bundle, "sha256").hexdigest()  # type: ignore[call-overload]
+    file = _file_ref(bundle)
     with tempfile.TemporaryDirectory(prefix="callboard-") as scratch:
         unpack_bundle(bundle, Path(scratch, "bundle"))
-        yield LocalRun(name, autograder, Path(scratch, "bundle"), sha256)
+        yield LocalRun(name, autograder, Path(scratch, "bundle"), file)

@@ -70,7 +70,7 @@ class DockerRunner:
     @contextlib.contextmanager
     def container(
         self, stage: Stage, workspace: Workspace, watch: Watch, user: str | None = None
-    ) -> Iterator[tuple[str, dict[str, Any]]]:
+    ) -> Iterator[tuple[str, daemon.Image]]:
         """A new container's id, and its image. It is removed on leaving."""
         api = self.daemon.api
         with daemon.faults():

@@ -8,8 +8,9 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NotRequired, TypedDict, TypeVar, cast
 
+from callboard.common.documents import Json
 from callboard.common.text import quoted
 from workers.sandbox.endings import GraderFault, HostFault, Stopped, one_line
 from workers.sandbox.watch import TICK_SECONDS
@@ -36,6 +37,21 @@ _NO_SUCH_IMAGE = (
 )
 
 
+class ImageConfig(TypedDict, total=False):
+    Entrypoint: list[str] | None
+    Cmd: list[str] | None
+    WorkingDir: str
+    User: str
+
+
+class Image(TypedDict):
+    """What is used here of the daemon's description of an image."""
+
+    Id: str
+    RepoDigests: NotRequired[list[str] | None]
+    Config: ImageConfig
+
+
 class Daemon:
     def __init__(self) -> None:
         self._pulls: dict[str, Future[None]] = {}
@@ -52,20 +68,20 @@ class Daemon:
         return _connect(_PULL_SECONDS)
 
     @functools.cached_property
-    def info(self) -> dict[str, Any]:
+    def info(self) -> Json:
         return dict(self.api.info())
 
-    def find(self, name: str) -> dict[str, Any] | None:
+    def find(self, name: str) -> Image | None:
         from docker.errors import APIError
 
         try:
-            return dict(self.api.inspect_image(name))
+            return cast(Image, self.api.inspect_image(name))
         except APIError as error:
             if error.is_client_error() or _means_no_such_image(error):
                 return None
             raise
 
-    def image(self, name: str, stop: threading.Event) -> dict[str, Any]:
+    def image(self, name: str, stop: threading.Event) -> Image:
         """The image's description. It is pulled only if the daemon lacks it."""
         if found := self.find(name):
             return found
@@ -77,7 +93,7 @@ class Daemon:
         for _ in range(int(_PULL_SECONDS / TICK_SECONDS)):
             if wait([pull], TICK_SECONDS).done:
                 pull.result()
-                return dict(self.api.inspect_image(name))
+                return cast(Image, self.api.inspect_image(name))
             if stop.is_set():
                 raise Stopped
         raise HostFault(f"pulling {quoted(name)} took more than {_PULL_SECONDS} s")
@@ -88,7 +104,7 @@ class Daemon:
             if wanted in (image["Id"], digest(image)):
                 return str(image["Id"])
         repository = re.sub(r"(:[^:/@]+)?(@.*)?\Z", "", name)
-        return str(self.image(f"{repository}@{wanted}", stop)["Id"])
+        return self.image(f"{repository}@{wanted}", stop)["Id"]
 
     def _pull(self, name: str) -> None:
         from docker.errors import APIError, InvalidRepository
@@ -106,9 +122,9 @@ class Daemon:
             raise HostFault(f"can't pull {quoted(name)}: {problem}")
 
 
-def digest(image: dict[str, Any]) -> str:
+def digest(image: Image) -> str:
     """What a registry knows the image by, or else its local id."""
-    return str((image.get("RepoDigests") or [image["Id"]])[0].rpartition("@")[2])
+    return (image.get("RepoDigests") or [image["Id"]])[0].rpartition("@")[2]
 
 
 @contextlib.contextmanager

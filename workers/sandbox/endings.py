@@ -2,8 +2,9 @@
 
 import enum
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
+from callboard.protocol.job_reports import StageEnding
 from callboard.protocol.job_states import Status
 
 
@@ -35,7 +36,7 @@ class StageResult:
     def success(self) -> bool:
         return self.ending is Ending.EXITED and self.exit_code == 0
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> StageEnding:
         return {
             "ending": self.ending.value,
             "success": self.success,

@@ -83,7 +83,7 @@ class ImageBuild:
                 )
         return result
 
-    def _key(self, stage: Stage, base: dict[str, Any]) -> str:
+    def _key(self, stage: Stage, base: daemon.Image) -> str:
         recipe: list[object] = [base["Id"], stage.entrypoint, sorted(stage.variables), self._at]
         for path in sorted(self._folder.rglob("*")):
             recipe += [str(path.relative_to(self._folder)), path.lstat().st_mode & 0o170100]
@@ -131,7 +131,7 @@ def _then_giving(stage: Stage, folder: PurePosixPath, user: str) -> Stage:
     return dataclasses.replace(stage, entrypoint=entrypoint)
 
 
-def _restoring(base: dict[str, Any]) -> list[str]:
+def _restoring(base: daemon.ImageConfig) -> list[str]:
     """A commit would keep the set-up command as the image's entrypoint."""
     return [
         f"ENTRYPOINT {json.dumps(base.get('Entrypoint') or [])}",

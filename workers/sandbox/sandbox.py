@@ -10,11 +10,10 @@ import math
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from callboard.common import limits
 from callboard.common.text import quoted
-from callboard.protocol.job_reports import Report
+from callboard.protocol.job_reports import Report, StageEnding
 from callboard.protocol.job_states import Status
 from callboard.protocol.stages import (
     BUBBLEWRAP,
@@ -145,7 +144,7 @@ class Sandbox:
         build: ImageBuild | None = None,
     ) -> Report:
         output = Output(on_output)
-        ran: list[dict[str, Any]] = []
+        ran: list[StageEnding] = []
         status, detail, number = Status.GRADED, "", 1
         try:
             given_bytes = _given_bytes(workspace)

@@ -17,7 +17,7 @@ from callboard.formats.submissions.downloads import open_download, open_uploads
 from callboard.formats.submissions.layouts import Handin, find_handins
 from callboard.formats.submissions.matching import Fit, Match, match
 from callboard.formats.submissions.packing import usual_names, write_zip
-from callboard.formats.submissions.records import Submission
+from callboard.formats.submissions.records import Author, Submission
 from callboard.protocol.file_refs import FileRef
 
 Keep = Callable[[IO[bytes]], FileRef]  # stores a submission's zip
@@ -48,14 +48,11 @@ class Class:
         """
         handin = it.handin
         when = handin.submitted_at if handin else None
-        record: Submission = {
-            "students": [to_document(student) for student in it.students],
+        record = blank_submission(it.students) | {
             "source": handin.source if handin else "",
             "late": bool((handin and handin.late) or (when and self._due and when > self._due)),
             "submitted_at": when.isoformat() if when else None,
             "notes": [it.note] if it.note else [],
-            "problem": "",
-            "file": None,
         }
         if handin is None or not handin.files:
             return record
@@ -77,6 +74,14 @@ class Class:
             "late": record["late"],
             "notes": [*filter(None, [record["problem"]]), *record["notes"]],
         }
+
+
+def blank_submission(students: list[Student]) -> Submission:
+    """Of students who handed nothing in."""
+    authors: list[Author] = to_document(students)
+    return Submission(
+        students=authors, source="", late=False, submitted_at=None, notes=[], problem="", file=None
+    )
 
 
 @contextmanager

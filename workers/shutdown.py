@@ -3,7 +3,7 @@
 import time
 
 
-class Leaving:
+class Shutdown:
     def __init__(self) -> None:
         self._signalled_by: float | None = None
         self._ordered_by: float | None = None

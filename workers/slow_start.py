@@ -14,7 +14,7 @@ _RECHECK_SECONDS = 0.05
 _MOST_DOUBLINGS = 20
 
 
-class Ramp:
+class SlowStart:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._changed = threading.Condition()

@@ -18,7 +18,7 @@ from workers.sandbox import Sandbox
 log = logging.getLogger(__name__)
 
 
-class Equipment:
+class Components:
     def __init__(self, settings: Settings, host: Host, api: Api) -> None:
         self.sandbox = _sandbox_for(host)
         self.files = FileCache(host.directory / "cache", api.transport)

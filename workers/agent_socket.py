@@ -33,7 +33,7 @@ def serving(commands: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
     _SOCKET.unlink(missing_ok=True)
     with _Server(str(_SOCKET), Handler) as server:
         _SOCKET.chmod(0o600)
-        threading.Thread(target=server.serve_forever, name="link", daemon=True).start()
+        threading.Thread(target=server.serve_forever, name="agent-socket", daemon=True).start()
         try:
             yield
         finally:
