@@ -14,11 +14,9 @@ from callboard.processes import ports
 from callboard.processes.supervisor import dying_with_parent
 from callboard.settings import Settings
 from callboard.store import Store
-from web import replies
 
 
 def create_app() -> Flask:
-    replies.join_heads_to_bodies()
     app = Flask(__name__)
     counters = Store.connect(Settings.from_env()).db["bare"]
 

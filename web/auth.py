@@ -8,6 +8,7 @@ from flask import g, request
 
 from callboard.access import tokens
 from callboard.access.tokens import Caller
+from callboard.access.viewers import Viewer
 from callboard.common.errors import Forbidden, Unauthorized
 from callboard.protocol.scopes import COURSE_SCOPES, Scope
 from web.context import View, store
@@ -53,12 +54,17 @@ def needs(scope: Scope) -> Callable[[View], View]:
     return decorate
 
 
-def courses_with(scope: Scope, only: str | None = None) -> list[str] | None:
-    """The courses in which the caller has `scope`, or `None` for all. Refused if there is none."""
+def viewer(scope: Scope, only: str | None = None) -> Viewer:
+    """Finds the courses in which the caller has `scope`, or `only` one. Refused if it has none."""
     if only is not None:
         caller().require(scope, only)
-        return [only]
-    courses = caller().courses(scope)
-    if courses == []:
+    found = caller().viewer(scope, only)
+    if found.finds_nothing:
         raise Forbidden(f"this needs a course's token with the scope '{scope}'")
-    return courses
+    return found
+
+
+def viewer_of(course: str) -> Viewer:
+    """For a route that has checked the caller's scope in the course of its path."""
+    is_staff = caller().may(Scope.ADMIN, course)
+    return Viewer(frozenset([course]), frozenset([course] if is_staff else []))

@@ -16,7 +16,8 @@ from callboard.common.messages import JobChanged
 from callboard.jobs import positions, progress
 from callboard.jobs.progress import Progress
 from callboard.protocol.job_states import JobState
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.jobs import Job
 from web.hub import Hub
 
 log = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ class Following:
         self._untold: dict[Follower, Progress] = {}
         self._rested_at = self._recheck_at = self._next_batch_at = 0.0
 
-    def follow(self, job: Doc) -> Follower:
+    def follow(self, job: Job) -> Follower:
         """Start from the job as it was read. The caller must `unfollow`."""
         if self._count >= limits.OPEN_STREAMS:
             raise Overloaded(f"this server process has its limit of {limits.OPEN_STREAMS} streams")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from flask import Response, request
 
+from callboard.access.viewers import OPERATOR
 from callboard.common import limits
 from callboard.common.errors import Overloaded
 from callboard.jobs import jobs, live_logs
@@ -34,7 +35,7 @@ def _frames(of: Services, job_id: str, place: Place) -> Iterator[str]:
     with of.hub.bell(job=job_id) as changed:
         while True:
             changed.clear()
-            job = jobs.get(of.store, job_id, None)
+            job = jobs.get(of.store, job_id, OPERATOR)
             of.dispatcher.send(live_logs.follow(of.store, job))
             for event in live_logs.events_after(of.store, job, place):
                 place = event.place

@@ -13,7 +13,6 @@ from callboard.fleet import liveness
 from callboard.settings import Settings, logs
 from callboard.store import Store, schema
 from tasks.dispatch import Dispatcher
-from web import replies
 from web.app import create_app
 from web.context import Services
 
@@ -27,7 +26,6 @@ def load() -> Flask:
     store = Store.connect(settings)
     app = create_app(Services(store, Dispatcher.connect(settings.broker)))
     threading.Thread(target=_keep_stamping, args=[store], daemon=True).start()
-    replies.join_heads_to_bodies()
     # Open streams are many long-lived objects, which each full collection would walk again.
     gc.freeze()
     gc.set_threshold(20_000)

@@ -11,6 +11,7 @@ from callboard.common.ids import time_ordered_id
 from callboard.common.text import cut_middle
 from callboard.store import Store
 from callboard.store.paging import Cursor, Page, page
+from callboard.store.records.access import AuditEntry
 
 
 @contextmanager
@@ -18,7 +19,7 @@ def recording(
     store: Store, by: Caller, action: str, target: str, *, now: datetime
 ) -> Iterator[None]:
     """Written before the action, so that no crash hides one, and struck out if it is refused."""
-    entry = {
+    entry: AuditEntry = {
         "_id": time_ordered_id(now),
         "at": now,
         "who": by.name,
@@ -36,5 +37,5 @@ def recording(
         raise
 
 
-def listing(store: Store, cursor: Cursor, *, target: str | None = None) -> Page:
+def listing(store: Store, cursor: Cursor, *, target: str | None = None) -> Page[AuditEntry]:
     return page(store.audit, {"target": target} if target else {}, cursor, newest_first=True)

@@ -5,17 +5,19 @@ from datetime import datetime
 from pymongo.errors import DuplicateKeyError
 
 from callboard.access import tokens
+from callboard.access.viewers import Viewer
 from callboard.common.errors import Conflict, NotFound
 from callboard.common.ids import new_token
 from callboard.common.text import checked_name, quoted
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc, Store
+from callboard.store import Store
 from callboard.store.paging import Cursor, Page, page
+from callboard.store.records.courses import Course
 
 
-def create(store: Store, name: str, *, now: datetime) -> tuple[Doc, str]:
+def create(store: Store, name: str, *, now: datetime) -> tuple[Course, str]:
     """A new course, and its first admin token, which can't be read again."""
-    course = {"_id": checked_name("course", name), "created_at": now}
+    course: Course = {"_id": checked_name("course", name), "created_at": now}
     try:
         store.courses.insert_one(course)
     except DuplicateKeyError:
@@ -25,12 +27,12 @@ def create(store: Store, name: str, *, now: datetime) -> tuple[Doc, str]:
     return course, secret
 
 
-def get(store: Store, name: str) -> Doc:
+def get(store: Store, name: str) -> Course:
     course = store.courses.find_one({"_id": name})
     if course is None:
         raise NotFound(f"there is no course {quoted(name)}")
     return course
 
 
-def listing(store: Store, names: list[str] | None, cursor: Cursor) -> Page:
-    return page(store.courses, {} if names is None else {"_id": {"$in": names}}, cursor)
+def listing(store: Store, viewer: Viewer, cursor: Cursor) -> Page[Course]:
+    return page(store.courses, viewer.filter("_id"), cursor)

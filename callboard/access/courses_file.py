@@ -10,11 +10,12 @@ from marshmallow import Schema, fields
 from callboard.access import tokens
 from callboard.common import limits, schemas
 from callboard.common.decoding import decode
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid, TooLarge
 from callboard.common.text import checked_name, quoted
 from callboard.protocol.scopes import BROADWAY_SCOPES
 from callboard.settings import TOKEN_FORM
-from callboard.store import Doc, Store
+from callboard.store import Store
 
 Courses = dict[str, dict[str, list[str]]]
 
@@ -62,8 +63,8 @@ def apply(store: Store, courses: Courses, *, now: datetime) -> Applied:
     return Applied(len(courses), len(listed), dropped.deleted_count)
 
 
-def _without_repeats(pairs: list[tuple[str, object]]) -> Doc:
-    found: Doc = {}
+def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
+    found: Json = {}
     for key, value in pairs:
         if key in found:  # JSON would keep the last, and so revoke the first one's tokens
             raise Invalid(f"{quoted(key)} is given twice")

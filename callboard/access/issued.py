@@ -4,17 +4,19 @@ from datetime import datetime
 
 from callboard.access import courses, tokens
 from callboard.access.tokens import Caller
+from callboard.access.viewers import Viewer
 from callboard.common.errors import Invalid, NotFound
 from callboard.common.ids import new_token
 from callboard.common.text import quoted
 from callboard.protocol.scopes import COURSE_SCOPES, Scope
-from callboard.store import Doc, Store, within
+from callboard.store import Store
 from callboard.store.paging import Cursor, Page, page
+from callboard.store.records.access import Token
 
 
 def create(
     store: Store, by: Caller, scope: Scope, course: str | None, name: str | None, *, now: datetime
-) -> tuple[Doc, str]:
+) -> tuple[Token, str]:
     """A new token's record, and its secret. A course's admin makes that course's tokens."""
     if course is None:
         by.require(Scope.OPERATOR)
@@ -29,10 +31,10 @@ def create(
     return tokens.grant(store, secret, scope, course, name=name, now=now), secret
 
 
-def listing(store: Store, of_courses: list[str] | None, cursor: Cursor) -> Page:
-    return page(store.tokens, within(of_courses), cursor, projection={"hash": False})
+def listing(store: Store, viewer: Viewer, cursor: Cursor) -> Page[Token]:
+    return page(store.tokens, viewer.filter(), cursor, projection={"hash": False})
 
 
-def revoke(store: Store, token_id: str, of_courses: list[str] | None) -> None:
-    if not store.tokens.delete_one({"_id": token_id, **within(of_courses)}).deleted_count:
+def revoke(store: Store, token_id: str, viewer: Viewer) -> None:
+    if not store.tokens.delete_one({"_id": token_id, **viewer.filter()}).deleted_count:
         raise NotFound(f"there is no token {quoted(token_id)}")

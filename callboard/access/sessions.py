@@ -44,6 +44,6 @@ def sweep(store: Store, *, now: datetime) -> list[Message]:
 
 
 def _staff(caller: Caller) -> Caller:
-    if caller.courses(Scope.ADMIN) == []:
+    if caller.viewer(Scope.ADMIN).finds_nothing:
         raise Forbidden("the dashboard needs the operator's token, or a course's admin token")
     return caller

@@ -5,11 +5,13 @@ import hmac
 from dataclasses import dataclass
 from datetime import datetime
 
+from callboard.access.viewers import OPERATOR, Viewer
 from callboard.common.errors import Forbidden, Unauthorized
 from callboard.common.ids import digest
 from callboard.common.text import quoted
 from callboard.protocol.scopes import COURSE_SCOPES, Scope
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.access import Token
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,13 @@ class Caller:
     def is_operator(self) -> bool:
         return (Scope.OPERATOR, None) in self.grants
 
-    def courses(self, scope: Scope) -> list[str] | None:
-        """The courses in which the caller has `scope`; `None` stands for all of them."""
-        if self.is_operator:
-            return None
-        return sorted({course for _, course in self.grants if course and self.may(scope, course)})
+    def viewer(self, scope: Scope, only: str | None = None) -> Viewer:
+        """It finds the records of the courses in which the caller has `scope`, or of `only` one."""
+        if self.is_operator and only is None:
+            return OPERATOR
+        named = {course for _, course in self.grants if course} if only is None else {only}
+        courses = frozenset(course for course in named if self.may(scope, course))
+        return Viewer(courses, frozenset(each for each in courses if self.may(Scope.ADMIN, each)))
 
 
 def identify(store: Store, secret: str) -> Caller:
@@ -80,11 +84,12 @@ def grant(
     *,
     name: str | None = None,
     now: datetime,
-) -> Doc:
+) -> Token:
     """Store a token's hash. Granting the same again changes nothing."""
     hashed = digest(secret)
     token_id = digest(f"{hashed}/{scope}/{course}")[:24]
-    token = {
+    token: Token = {
+        "_id": token_id,
         "hash": hashed,
         "scope": scope,
         "course": course,
@@ -92,4 +97,4 @@ def grant(
         "created_at": now,
     }
     store.tokens.update_one({"_id": token_id}, {"$setOnInsert": token}, upsert=True)
-    return {"_id": token_id, **token}
+    return token

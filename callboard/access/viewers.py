@@ -1,6 +1,5 @@
 """Whose eyes a read is for. The viewer decides what is found, and what of it is shown."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from callboard.store import Query
@@ -17,6 +16,10 @@ class Viewer:
     staff_of: frozenset[str] = frozenset()  # those of them in which nothing is hidden from it
     is_operator: bool = False  # finds and sees everything
 
+    @property
+    def finds_nothing(self) -> bool:
+        return not (self.is_operator or self.courses)
+
     def finds(self, course: str) -> bool:
         return self.is_operator or course in self.courses
 
@@ -30,8 +33,3 @@ class Viewer:
 
 # Also for the server's own reads, such as that of a job which a worker reports on.
 OPERATOR = Viewer(is_operator=True)
-
-
-def staff_of(courses: Iterable[str]) -> Viewer:
-    names = frozenset(courses)
-    return Viewer(names, names)

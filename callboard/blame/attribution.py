@@ -14,19 +14,20 @@ from callboard.fleet import health_updates, workers
 from callboard.fleet.health import Failure, Health
 from callboard.protocol import abilities
 from callboard.protocol.job_states import RAN_WELL, JobState
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.jobs import Job
 
 _NEVER = datetime.min.replace(tzinfo=UTC)
 _MOST_WORKERS = 1000
 
 
-def work_of(jobs: list[Doc]) -> list[str]:
+def work_of(jobs: list[Job]) -> list[str]:
     jobs = jobs[: limits.FAILURE_JOBS]
     assignments = {f"assignment {job['course']}/{job['assignment']}" for job in jobs}
     return [*sorted(assignments), *(f"job {job['_id']}" for job in jobs)]
 
 
-def jobs_of(work: str) -> Doc | None:
+def jobs_of(work: str) -> Query | None:
     """Matches the jobs of one entry of a failure's `work`; `None` if it is a model's."""
     kind, _, name = work.partition(" ")
     course, _, assignment = name.partition("/")
@@ -98,8 +99,7 @@ class Case:
     def _last_went_well(self) -> datetime:
         well = {**self._jobs, "state": JobState.FINISHED, "result.status": {"$in": list(RAN_WELL)}}
         job = self._store.jobs.find_one(well, ["finished_at"], sort=[("finished_at", -1)])
-        last: datetime = job["finished_at"] if job else _NEVER
-        return last
+        return job["finished_at"] if job else _NEVER
 
     def _only_runs_on(self, worker_id: str) -> bool:
         latest = max((failure for _, failure in self._failures), key=lambda failure: failure.at)

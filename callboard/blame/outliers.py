@@ -10,7 +10,8 @@ from callboard.fleet import health_updates
 from callboard.fleet.health import Health
 from callboard.protocol.job_states import JobState, Status
 from callboard.protocol.worker_states import Event
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.jobs import Job, Result
 
 _FINISHED = {"state": JobState.FINISHED}
 _NEWEST_FIRST = [("finished_at", -1)]
@@ -58,7 +59,7 @@ def flag_for(compared: list[Comparison]) -> str | None:
     return f"it passed {passed} of its last {attempts} jobs, where others pass {expected:.0f}"
 
 
-def review_due(store: Store, now: datetime) -> Doc:
+def review_due(store: Store, now: datetime) -> Query:
     """The part of a claim's update that has `review` look at the worker soon."""
     return {"$min": {"review_at": now + _REVIEWED_EVERY * store.settings.interval}}
 
@@ -91,11 +92,11 @@ def _set_flag(flag: str | None, now: datetime, health: Health) -> None:
     health.flag = flag
 
 
-def _latest(store: Store, query: Doc, limit: int) -> list[Doc]:
+def _latest(store: Store, query: Query, limit: int) -> list[Job]:
     return list(store.jobs.find({**_FINISHED, **query}, _FIELDS, sort=_NEWEST_FIRST, limit=limit))
 
 
-def _beside_fleet(store: Store, worker_id: str, own: list[Doc]) -> list[Comparison]:
+def _beside_fleet(store: Store, worker_id: str, own: list[Job]) -> list[Comparison]:
     compared = []
     for course, assignment in dict.fromkeys((job["course"], job["assignment"]) for job in own):
         here = (job for job in own if (job["course"], job["assignment"]) == (course, assignment))
@@ -108,7 +109,7 @@ def _beside_fleet(store: Store, worker_id: str, own: list[Doc]) -> list[Comparis
     return compared
 
 
-def _tally(jobs: Iterable[Doc], worker_id: str, *, on_it: bool) -> Tally:
+def _tally(jobs: Iterable[Job], worker_id: str, *, on_it: bool) -> Tally:
     attempts = passed = host_errors = 0
     for job in jobs:
         for attempt in job["attempts"]:
@@ -121,7 +122,9 @@ def _tally(jobs: Iterable[Doc], worker_id: str, *, on_it: bool) -> Tally:
     return Tally(attempts, passed, host_errors)
 
 
-def _is_pass(result: Doc) -> bool:
+def _is_pass(result: Result | None) -> bool:
     """An autograder exits 0 whatever it finds, so where there is a score, that decides."""
+    if result is None:
+        return False
     score = result.get("score")
-    return bool(result["success"] if score is None else score > 0)
+    return result["success"] if score is None else score > 0

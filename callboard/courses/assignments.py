@@ -1,29 +1,34 @@
 """Assignments: the pipelines that a course's runs are made from."""
 
 from datetime import datetime
+from typing import Literal
 
 from marshmallow import Schema, fields
 from marshmallow.validate import Length
 
 from callboard.access import courses
 from callboard.common import limits
-from callboard.common.documents import pack
+from callboard.common.documents import pack, unpack
 from callboard.common.errors import NotFound
 from callboard.common.text import checked_name, quoted
 from callboard.protocol.abilities import labels_field
 from callboard.protocol.job_states import Phase
-from callboard.protocol.stages import StageSchema
-from callboard.store import Doc, Store
+from callboard.protocol.stages import StageConfig, StageSchema
+from callboard.store import Store
 from callboard.store.paging import Cursor, Page, page
+from callboard.store.records.courses import Assignment, Config
+from callboard.store.records.runs import Run
 
-PIPELINES = {
+PIPELINES: dict[
+    Phase, Literal["pre_processing_pipeline", "student_pipeline", "post_processing_pipeline"]
+] = {
     Phase.PRE: "pre_processing_pipeline",
     Phase.STUDENT: "student_pipeline",
     Phase.POST: "post_processing_pipeline",
 }
 
 
-def _pipeline(*, required: bool) -> fields.List[Doc]:
+def _pipeline(*, required: bool) -> fields.List[StageConfig]:
     return fields.List(
         fields.Nested(StageSchema),
         required=required,
@@ -40,11 +45,21 @@ class ConfigSchema(Schema):
     labels = labels_field(metadata={"description": "Only workers with these labels grade it."})
 
 
+def pipeline_of(config: Config, phase: Phase) -> list[StageConfig]:
+    """Empty if the assignment has no such phase."""
+    return config.get(PIPELINES[phase]) or []
+
+
+def config_of(record: Assignment | Run) -> Config:
+    config: Config = unpack(record["config"])
+    return config
+
+
 def key(course: str, name: str) -> str:
     return f"{course}/{name}"
 
 
-def record(course: str, name: str, config: Doc, *, now: datetime) -> Doc:
+def record(course: str, name: str, config: Config, *, now: datetime) -> Assignment:
     return {
         "_id": key(course, checked_name("assignment", name)),
         "course": course,
@@ -54,7 +69,7 @@ def record(course: str, name: str, config: Doc, *, now: datetime) -> Doc:
     }
 
 
-def put(store: Store, course: str, name: str, config: Doc, *, now: datetime) -> Doc:
+def put(store: Store, course: str, name: str, config: Config, *, now: datetime) -> Assignment:
     """Create or replace an assignment. Runs that have started keep the configuration they had."""
     assignment = record(course, name, config, now=now)
     courses.get(store, course)
@@ -62,7 +77,7 @@ def put(store: Store, course: str, name: str, config: Doc, *, now: datetime) -> 
     return assignment
 
 
-def get(store: Store, course: str, name: str) -> Doc:
+def get(store: Store, course: str, name: str) -> Assignment:
     assignment = store.assignments.find_one({"_id": key(course, name)})
     if assignment is None:
         courses.get(store, course)
@@ -70,6 +85,6 @@ def get(store: Store, course: str, name: str) -> Doc:
     return assignment
 
 
-def listing(store: Store, course: str, cursor: Cursor) -> Page:
+def listing(store: Store, course: str, cursor: Cursor) -> Page[Assignment]:
     courses.get(store, course)
     return page(store.assignments, {"course": course}, cursor)

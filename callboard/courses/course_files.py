@@ -8,22 +8,23 @@ from callboard.access import courses
 from callboard.common.errors import NotFound
 from callboard.common.messages import Message
 from callboard.common.text import quoted
-from callboard.store import Doc, Store, files
+from callboard.protocol.file_refs import FileRef
+from callboard.store import Store, files
 
 
 def put(
     store: Store, course: str, chunks: Iterable[bytes], max_bytes: int, *, now: datetime
-) -> Doc:
+) -> FileRef:
     courses.get(store, course)
     return files.put(store, files.course_owner(course), chunks, max_bytes=max_bytes, now=now)
 
 
-def get(store: Store, course: str, file_id: str) -> Doc:
+def get(store: Store, course: str, file_id: str) -> FileRef:
     """Another course's file is as unknown as one that never was."""
     file = files.get(store, file_id)
-    if file.pop("owner") != files.course_owner(course):
+    if file["owner"] != files.course_owner(course):
         raise NotFound(f"there is no file {quoted(file_id)}")
-    return file
+    return {"id": file_id, "sha256": file["sha256"], "size": file["size"]}
 
 
 def open_file(store: Store, course: str, file_id: str) -> IO[bytes]:
@@ -36,9 +37,9 @@ def remove_unused(store: Store, *, now: datetime) -> list[Message]:
     return []
 
 
-def _is_referenced(store: Store, file: Doc) -> bool:
-    is_submission = store.jobs.find_one({"submission.file.id": file["id"]}, ["_id"]) is not None
-    return is_submission or is_autograder(store, file["id"], file["owner"])
+def _is_referenced(store: Store, file_id: str, owner: str) -> bool:
+    is_submission = store.jobs.find_one({"submission.file.id": file_id}, ["_id"]) is not None
+    return is_submission or is_autograder(store, file_id, owner)
 
 
 def is_autograder(store: Store, file_id: str, owner: str) -> bool:

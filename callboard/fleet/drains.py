@@ -8,12 +8,13 @@ from callboard.common.text import quoted
 from callboard.fleet import health_updates
 from callboard.fleet.health import Drain, Health
 from callboard.protocol.worker_states import Event
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.workers import Worker
 
 
 def begin(
-    store: Store, worker: Doc, seconds: float, *, own_wish: bool, now: datetime
-) -> Outcome[Doc]:
+    store: Store, worker: Worker, seconds: float, *, own_wish: bool, now: datetime
+) -> Outcome[Worker]:
     """An operator may move the deadline either way. A worker's own is set once."""
     if not worker["alive"]:
         raise Conflict(f"worker {quoted(worker['_id'])} is not alive, so there is nothing to drain")
@@ -36,7 +37,7 @@ def begin(
     return health_updates.change(store, worker, edit, now=now)
 
 
-def resume(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc]:
+def resume(store: Store, worker: Worker, *, now: datetime) -> Outcome[Worker]:
     """End a cooldown, an operator's drain and the discovery script's hold. The count stays."""
 
     def edit(health: Health) -> None:
@@ -51,7 +52,7 @@ def resume(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc]:
     return health_updates.change(store, worker, edit, now=now)
 
 
-def seconds_left(worker: Doc, now: datetime) -> float | None:
+def seconds_left(worker: Worker, now: datetime) -> float | None:
     """Until the worker must have signed off, if it must."""
-    drain = worker["health"]["drain"]
-    return max(0.0, (drain["deadline"] - now).total_seconds()) if drain else None
+    drain = Health.of(worker).drain
+    return max(0.0, (drain.deadline - now).total_seconds()) if drain else None

@@ -7,13 +7,14 @@ Healthy time then forgives the failures one by one.
 import dataclasses
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Self
+from typing import Self
 
 from callboard.common import limits
-from callboard.common.documents import plain
+from callboard.common.documents import Json, from_document, to_document
 from callboard.fleet import cooldown
 from callboard.protocol.worker_states import DISK, Departure, Event, WorkerStatus
 from callboard.settings import CooldownRange
+from callboard.store.records.workers import HistoryLine, Worker
 
 UNLISTED = "the discovery script no longer lists its host"
 
@@ -24,7 +25,7 @@ class Failure:
     at: datetime
     why: str
     work: list[str]  # what the worker was doing, any of which may prove to be the cause
-    counted: bool = False
+    counted: bool = False  # it lengthens the next cooldown
     answered: bool = False  # a job has gone well on the worker since
     struck_for: str | None = None  # the work that was found to be the cause
 
@@ -38,7 +39,9 @@ class Drain:
 
 @dataclass
 class Health:
-    failures: list[Failure] = field(default_factory=list)
+    """It is stored as the `health` of a worker's record."""
+
+    failures: list[Failure] = field(default_factory=list)  # oldest first
     cooling_until: datetime | None = None
     probation: bool = False  # one job at a time
     healthy_since: datetime | None = None  # set while there are failures to forgive
@@ -47,21 +50,16 @@ class Health:
     listed_slots: int | None = None
     hand_back_at: datetime | None = None  # when a draining worker loses its jobs
     problems: dict[str, str] = field(default_factory=dict)  # by self-check
-    flag: str | None = None
+    flag: str | None = None  # why its outcomes look wrong beside the fleet's
     # What happened since it was read; saving appends these to the stored history.
-    events: list[dict[str, Any]] = field(default_factory=list)
+    events: list[HistoryLine] = field(default_factory=list)
 
     @classmethod
-    def of(cls, worker: dict[str, Any]) -> Self:
-        stored = worker["health"]
-        nested: dict[str, Any] = {
-            "failures": [Failure(**failure) for failure in stored["failures"]],
-            "drain": stored["drain"] and Drain(**stored["drain"]),
-        }
-        return cls(**stored | nested)
+    def of(cls, worker: Worker) -> Self:
+        return from_document(worker["health"], cls)
 
-    def to_doc(self) -> dict[str, Any]:
-        doc: dict[str, Any] = plain(self)
+    def stored(self) -> Json:
+        doc: Json = to_document(self)
         del doc["events"]
         return doc
 
@@ -143,7 +141,7 @@ class Health:
         if self.hand_back_at == deadline:
             self.hand_back_at = None
 
-    def catch_up(self, worker: dict[str, Any], bounds: CooldownRange, now: datetime) -> None:
+    def catch_up(self, worker: Worker, bounds: CooldownRange, now: datetime) -> None:
         """Apply what follows from time, and from the worker's coming and going."""
         if self.drain and not (worker["alive"] and worker["incarnation"] == self.drain.incarnation):
             self.drain = None
@@ -170,5 +168,5 @@ class Health:
         self.healthy_since = since if self.counted else None
 
 
-def history_line(event: Event | Departure, why: str, now: datetime) -> dict[str, Any]:
+def history_line(event: Event | Departure, why: str, now: datetime) -> HistoryLine:
     return {"at": now, "event": event, "why": why}

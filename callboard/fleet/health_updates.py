@@ -14,7 +14,8 @@ from callboard.common.text import quoted
 from callboard.fleet import workers
 from callboard.fleet.health import Health
 from callboard.protocol.worker_states import Kind
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.workers import HistoryLine, Worker
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +23,12 @@ _MOST_TRIES = 200
 
 
 def change(
-    store: Store, worker: Doc, edit: Callable[[Health], object] = lambda _: None, *, now: datetime
-) -> Outcome[Doc]:
+    store: Store,
+    worker: Worker,
+    edit: Callable[[Health], object] = lambda _: None,
+    *,
+    now: datetime,
+) -> Outcome[Worker]:
     """Gives the worker as it then is. If nothing changes, it costs no database operation."""
     bounds = store.settings.cooldown_range
     for _ in range(_MOST_TRIES):
@@ -31,25 +36,23 @@ def change(
         health.catch_up(worker, bounds, now)
         edit(health)
         health.catch_up(worker, bounds, now)
-        new = {
-            "health": health.to_doc(),
-            "status": health.status,
-            "check_at": health.next_check(bounds),
-        }
-        if all(worker[name] == value for name, value in new.items()):
+        new = worker.copy()
+        new["health"], new["status"] = health.stored(), health.status
+        new["check_at"] = health.next_check(bounds)
+        if new == worker:
             return Outcome(worker, [])
-        if _save(store, worker, new, health.events, now):
-            saved = {**worker, **new, "revision": worker["revision"] + 1, "revised_at": now}
-            return Outcome(saved, nudge(saved) if _orders(saved) != _orders(worker) else [])
+        if _save(store, new, health.events, now):
+            new["revision"], new["revised_at"] = worker["revision"] + 1, now
+            return Outcome(new, nudge(new) if _orders(new) != _orders(worker) else [])
         worker = workers.get(store, worker["_id"])
     raise Overloaded(f"worker {quoted(worker['_id'])} is changing too fast; try again")
 
 
-def nudge(worker: Doc) -> list[Message]:
+def nudge(worker: Worker) -> list[Message]:
     return [Nudge(worker["_id"])] if worker["alive"] and worker["kind"] == Kind.CALLBOARD else []
 
 
-def revised(events: list[Doc], now: datetime) -> Doc:
+def revised(events: list[HistoryLine], now: datetime) -> Query:
     """The part of an update that adds to the history, and makes a racing `change` read again."""
     return {
         "$inc": {"revision": 1},
@@ -58,8 +61,9 @@ def revised(events: list[Doc], now: datetime) -> Doc:
     }
 
 
-def _save(store: Store, worker: Doc, new: Doc, events: list[Doc], now: datetime) -> bool:
+def _save(store: Store, worker: Worker, events: list[HistoryLine], now: datetime) -> bool:
     unchanged = {"_id": worker["_id"], "revision": worker["revision"]}
+    new = {name: worker[name] for name in ("health", "status", "check_at")}
     if not store.workers.update_one(unchanged, {"$set": new, **revised(events, now)}).matched_count:
         return False
     for event in events:
@@ -67,7 +71,7 @@ def _save(store: Store, worker: Doc, new: Doc, events: list[Doc], now: datetime)
     return True
 
 
-def _orders(worker: Doc) -> list[object]:
+def _orders(worker: Worker) -> list[object]:
     """What the worker would want to hear of before its next heartbeat."""
-    health = worker["health"]
-    return [worker["status"], health["probation"], health["drain"], health["listed_slots"]]
+    health = Health.of(worker)
+    return [worker["status"], health.probation, health.drain, health.listed_slots]

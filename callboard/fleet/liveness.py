@@ -9,27 +9,28 @@ from datetime import datetime, timedelta
 from pymongo import ReturnDocument
 
 from callboard.fleet import workers
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.status import Meta
+from callboard.store.records.workers import Worker
 
 SILENT_INTERVALS = 2
 _LISTENING = {"_id": "listening"}
 _BATCH = 500
 
 
-def seen(interval: float, now: datetime) -> Doc:
-    return {"last_seen": now, "expires_at": now + _patience(interval)}
-
-
-def _patience(interval: float) -> timedelta:
+def patience(interval: float) -> timedelta:
     return timedelta(seconds=SILENT_INTERVALS * interval)
 
 
-def touch(store: Store, worker_id: str, incarnation: str, interval: float, *, now: datetime) -> Doc:
+def touch(
+    store: Store, worker_id: str, incarnation: str, interval: float, *, now: datetime
+) -> Worker:
     """Note a heartbeat, and give the worker's record."""
+    seen = {"last_seen": now, "expires_at": now + patience(interval)}
     worker = store.workers.find_one_and_update(
         workers.live(worker_id, incarnation),
         # `$max`, since a heartbeat that was slow to be stored must not undo a later one.
-        {"$max": seen(interval, now), "$set": {"interval": interval}},
+        {"$max": seen, "$set": {"interval": interval}},
         projection=workers.BRIEF,
         return_document=ReturnDocument.AFTER,
     )
@@ -46,7 +47,7 @@ def stamp(store: Store, *, now: datetime) -> None:
         store.meta.update_one(_LISTENING, restart, upsert=True)
 
 
-def _listening(store: Store, now: datetime) -> Doc | None:
+def _listening(store: Store, now: datetime) -> Meta | None:
     return store.meta.find_one(
         {**_LISTENING, "stamped_at": {"$gte": now - store.settings.interval}}
     )
@@ -59,11 +60,11 @@ def is_listening(store: Store, *, now: datetime) -> bool:
 def has_been_listening(store: Store, *, now: datetime) -> bool:
     """Whether every live worker has had its chance to speak since the last outage."""
     stretch = _listening(store, now)
-    grace = _patience(store.settings.heartbeat_interval)
+    grace = patience(store.settings.heartbeat_interval)
     return stretch is not None and stretch["stamped_at"] - stretch["since"] >= grace
 
 
-def overdue(store: Store, *, now: datetime) -> list[Doc]:
+def overdue(store: Store, *, now: datetime) -> list[Worker]:
     """Live workers that were silent for two intervals in which the API listened."""
     stretch = _listening(store, now)
     if stretch is None:
@@ -78,15 +79,15 @@ def overdue(store: Store, *, now: datetime) -> list[Doc]:
     return list(store.workers.find(silent, workers.BRIEF, limit=_BATCH))
 
 
-def lost_in_outage(store: Store, worker: Doc, *, now: datetime) -> bool:
+def lost_in_outage(store: Store, worker: Worker, *, now: datetime) -> bool:
     """Whether the worker was last heard before an outage of ours, which may be what ended it."""
     stretch = _listening(store, now)
-    return stretch is None or bool(worker["last_seen"] < stretch["since"])
+    return stretch is None or worker["last_seen"] < stretch["since"]
 
 
 def was_out_since(store: Store, moment: datetime, *, now: datetime) -> bool:
     """Whether the API is known to have been down at some time after `moment`."""
     stretch = store.meta.find_one(_LISTENING)
-    return stretch is not None and bool(
+    return stretch is not None and (
         stretch["since"] > moment or stretch["stamped_at"] < now - store.settings.interval
     )

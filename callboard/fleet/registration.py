@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
+from typing import cast
 
 from pymongo import ReturnDocument
 from pymongo.errors import DuplicateKeyError
@@ -15,7 +16,8 @@ from callboard.fleet import health_updates, liveness, workers
 from callboard.fleet.health import Health, history_line
 from callboard.protocol.abilities import from_labels, join
 from callboard.protocol.worker_states import WHY_GONE, Departure, Event, Kind, WorkerStatus
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.workers import Incarnation, LastDeparture, Worker
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ class Offer:
     least_interval: float = 0  # for a worker whose pace of heartbeats we can't set
 
 
-def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Doc:
+def register(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Worker:
     """An unknown id is created, a dead one comes alive again, and a live one is refused."""
     checked_name("worker id", worker_id)
     same = _with_key(store, worker_id, offer)
@@ -68,13 +70,13 @@ def _refusal(
     return DuplicateWorker(f"worker {quoted(worker_id)} is already alive")
 
 
-def _with_key(store: Store, worker_id: str, offer: Offer) -> Doc | None:
+def _with_key(store: Store, worker_id: str, offer: Offer) -> Worker | None:
     if not offer.key:
         return None
     return store.workers.find_one({"_id": worker_id, "key_hash": digest(offer.key)}, workers.BRIEF)
 
 
-def _begin(store: Store, worker_id: str, offer: Offer, now: datetime) -> Doc | None:
+def _begin(store: Store, worker_id: str, offer: Offer, now: datetime) -> Worker | None:
     """A new incarnation, or `None` if one is alive."""
     joined = health_updates.revised(
         [history_line(Event.JOINED, f"from {offer.hostname}", now)], now
@@ -92,13 +94,13 @@ def _begin(store: Store, worker_id: str, offer: Offer, now: datetime) -> Doc | N
         return None
 
 
-def departed(store: Store, worker_id: str, offer: Offer, *, last_seen: datetime) -> Doc:
+def departed(store: Store, worker_id: str, offer: Offer, *, last_seen: datetime) -> Worker:
     """The record of a worker that lived elsewhere, and is dead until it registers here."""
     dead = {"_id": worker_id, "alive": False, "revision": 0, "history": []}
-    return _first_time() | _incarnation(store, offer, last_seen) | dead
+    return cast(Worker, {**_first_time(), **_incarnation(store, offer, last_seen), **dead})
 
 
-def _incarnation(store: Store, offer: Offer, now: datetime) -> Doc:
+def _incarnation(store: Store, offer: Offer, now: datetime) -> Incarnation:
     labels = from_labels(offer.labels)
     interval = max(store.settings.heartbeat_interval, offer.least_interval)
     return {
@@ -114,14 +116,15 @@ def _incarnation(store: Store, offer: Offer, now: datetime) -> Doc:
         "limits": offer.limits,
         "key_hash": digest(offer.key) if offer.key else None,
         "interval": interval,
-        **liveness.seen(interval, now),
+        "last_seen": now,
+        "expires_at": now + liveness.patience(interval),
     }
 
 
-def _first_time() -> Doc:
+def _first_time() -> Query:
     return {
         "status": WorkerStatus.ACTIVE,
-        "health": Health().to_doc(),
+        "health": Health().stored(),
         "check_at": None,
         "jobs_handed": 0,
         "departure": None,
@@ -130,23 +133,24 @@ def _first_time() -> Doc:
 
 def revise_offer(
     store: Store,
-    worker: Doc,
+    worker: Worker,
     abilities: list[str],
     limits: dict[str, dict[str, str]],
     problems: dict[str, str],
     *,
     now: datetime,
-) -> Doc:
+) -> Worker:
     """Follow the worker's self-checks: a runner that breaks or mends moves it to another pool."""
-    offered = {"pool": join([*abilities, *worker["labels"]]), "limits": limits}
-    if any(worker[name] != value for name, value in offered.items()):
+    pool = join([*abilities, *worker["labels"]])
+    if (worker["pool"], worker["limits"]) != (pool, limits):
         still = workers.live(worker["_id"], worker["incarnation"])
-        store.workers.update_one(still, {"$set": offered})
+        store.workers.update_one(still, {"$set": {"pool": pool, "limits": limits}})
+        worker = {**worker, "pool": pool, "limits": limits}
     edit = partial(Health.set_problems, problems=problems, now=now)
-    return health_updates.change(store, worker | offered, edit, now=now).value
+    return health_updates.change(store, worker, edit, now=now).value
 
 
-def end(store: Store, worker: Doc, cause: Departure, *, now: datetime) -> bool:
+def end(store: Store, worker: Worker, cause: Departure, *, now: datetime) -> bool:
     """End the incarnation that `worker` was read in. False if it had ended or spoken since."""
     still = workers.live(worker["_id"], worker["incarnation"])
     if cause is Departure.EXPIRED:
@@ -155,7 +159,7 @@ def end(store: Store, worker: Doc, cause: Departure, *, now: datetime) -> bool:
     if cause is not Departure.SIGNED_OFF and worker["status"] != WorkerStatus.DRAINING:
         excused = liveness.lost_in_outage(store, worker, now=now)
         why += ", while Callboard itself was down" if excused else ""
-    departure = {
+    departure: LastDeparture = {
         "incarnation": worker["incarnation"],
         "cause": cause,
         "excused": excused,

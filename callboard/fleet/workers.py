@@ -2,10 +2,12 @@
 
 from callboard.common.errors import NotFound, StaleIncarnation
 from callboard.common.text import quoted
+from callboard.fleet.health import Health
 from callboard.protocol import abilities
 from callboard.protocol.worker_states import WHY_GONE, Departure, WorkerStatus
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
 from callboard.store.paging import Cursor, Page, page
+from callboard.store.records.workers import Worker
 
 # Matches the workers that may be given work.
 AVAILABLE = {"alive": True, "status": WorkerStatus.ACTIVE}
@@ -16,14 +18,14 @@ DEAD = "dead"  # in place of a status, which tells nothing of a worker that is n
 BRIEF = {"history": False}
 
 
-def get(store: Store, worker_id: str, *, with_history: bool = False) -> Doc:
+def get(store: Store, worker_id: str, *, with_history: bool = False) -> Worker:
     worker = store.workers.find_one({"_id": worker_id}, None if with_history else BRIEF)
     if worker is None:
         raise NotFound(f"there is no worker {quoted(worker_id)}")
     return worker
 
 
-def current(store: Store, worker_id: str, incarnation: str) -> Doc:
+def current(store: Store, worker_id: str, incarnation: str) -> Worker:
     """The worker, if this incarnation of it is the live one."""
     worker = store.workers.find_one(live(worker_id, incarnation), BRIEF)
     if worker is None:
@@ -31,7 +33,7 @@ def current(store: Store, worker_id: str, incarnation: str) -> Doc:
     return worker
 
 
-def live(worker_id: str, incarnation: str) -> Doc:
+def live(worker_id: str, incarnation: str) -> Query:
     """Matches a worker only while this incarnation lasts."""
     return {"_id": worker_id, "incarnation": incarnation, "alive": True}
 
@@ -40,7 +42,7 @@ def stale(worker_id: str) -> StaleIncarnation:
     return StaleIncarnation(f"this registration of worker {quoted(worker_id)} has ended")
 
 
-def how_ended(worker: Doc, incarnation: str) -> tuple[str, bool]:
+def how_ended(worker: Worker, incarnation: str) -> tuple[str, bool]:
     """Why an incarnation that is over ended, and whether that is excused."""
     left = worker["departure"]
     if left and left["incarnation"] == incarnation:
@@ -49,14 +51,13 @@ def how_ended(worker: Doc, incarnation: str) -> tuple[str, bool]:
     return WHY_GONE[Departure.RESTARTED], True
 
 
-def is_available(worker: Doc) -> bool:
-    return all(worker[key] == value for key, value in AVAILABLE.items())
+def is_available(worker: Worker) -> bool:
+    return worker["alive"] and worker["status"] == WorkerStatus.ACTIVE
 
 
-def usable_slots(worker: Doc) -> int | None:
+def usable_slots(worker: Worker) -> int | None:
     """Its own slots, or fewer if the discovery script says so. `None` if it states no limit."""
-    listed: int | None = worker["health"]["listed_slots"]
-    own: int | None = worker["slots"]
+    listed, own = Health.of(worker).listed_slots, worker["slots"]
     return own if own is None or listed is None else min(own, listed)
 
 
@@ -66,7 +67,7 @@ def pools_for(store: Store, needs: str) -> list[str]:
     return [pool for pool in pools if abilities.cover(pool, needs)]
 
 
-def everyone(store: Store, *fields: str) -> list[Doc]:
+def everyone(store: Store, *fields: str) -> list[Worker]:
     """These fields of every worker, dead or alive."""
     return list(store.workers.find({}, fields))
 
@@ -79,7 +80,7 @@ def count_by_status(store: Store) -> dict[str, int]:
 
 def listing(
     store: Store, cursor: Cursor, *, alive: bool | None = None, status: WorkerStatus | None = None
-) -> Page:
+) -> Page[Worker]:
     filters = {"alive": alive, "status": status}
     query = {name: value for name, value in filters.items() if value is not None}
     return page(store.workers, query, cursor, projection=BRIEF)

@@ -5,10 +5,9 @@ from datetime import datetime
 from callboard.common.errors import Conflict, NotFound
 from callboard.common.ids import time_ordered_id
 from callboard.common.text import quoted
-from callboard.common.wording import spell_points
 from callboard.courses import assignments
-from callboard.protocol.job_states import Status
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.courses import Override
 
 
 def decide(
@@ -21,7 +20,7 @@ def decide(
     reason: str,
     by: str,
     now: datetime,
-) -> Doc:
+) -> Override:
     """Set a student's score or, with `None`, go back to the autograder's."""
     earlier = history(store, course, assignment, student)
     work = {"course": course, "assignment": assignment}
@@ -29,13 +28,23 @@ def decide(
         raise NotFound(f"assignment {quoted(assignment)} has no student {quoted(student)}")
     if score is None and (not earlier or earlier[0]["score"] is None):
         raise Conflict(f"the score of {quoted(student)} is not overridden")
-    decision = {"student": student, "score": score, "reason": reason, "by": by, "at": now}
-    override = {"_id": time_ordered_id(now), **work, **decision}
+    override: Override = {
+        "_id": time_ordered_id(now),
+        "course": course,
+        "assignment": assignment,
+        "student": student,
+        "score": score,
+        "reason": reason,
+        "by": by,
+        "at": now,
+    }
     store.overrides.insert_one(override)
     return override
 
 
-def history(store: Store, course: str, assignment: str, student: str | Doc | None) -> list[Doc]:
+def history(
+    store: Store, course: str, assignment: str, student: str | Query | None
+) -> list[Override]:
     """Newest first. `student` is an id, a condition on ids, or `None` for everyone."""
     assignments.get(store, course, assignment)
     query = {
@@ -46,15 +55,10 @@ def history(store: Store, course: str, assignment: str, student: str | Doc | Non
     return list(store.overrides.find(query, sort=[("_id", -1)]))
 
 
-def in_force(store: Store, course: str, assignment: str, student: str | Doc) -> dict[str, Doc]:
+def in_force(
+    store: Store, course: str, assignment: str, student: str | Query
+) -> dict[str, Override]:
     """By student."""
     decisions = history(store, course, assignment, student)
     newest = {each["student"]: each for each in reversed(decisions)}
     return {whose: each for whose, each in newest.items() if each["score"] is not None}
-
-
-def applied(override: Doc, line: Doc) -> Doc:
-    """A student's line in the gradebook, with the score that staff gave."""
-    was = line["status"] if line["score"] is None else spell_points(line["score"])
-    detail = f"overridden by {override['by']} (was {was}): {override['reason']}"
-    return {**line, "status": Status.GRADED, "score": override["score"], "detail": detail}

@@ -4,16 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from callboard.protocol.job_states import RAN_WELL
-from callboard.store import Doc
+from callboard.store.records.jobs import Job
 
 
-def first_job(job: Doc) -> str:
+def first_job(job: Job) -> str:
     """The id of the job that first graded the same work."""
-    first: str = job["regrade"]["first_job"] if "regrade" in job else job["_id"]
-    return first
+    return job["regrade"]["first_job"] if "regrade" in job else job["_id"]
 
 
-def by_work(jobs: Iterable[Doc]) -> list[list[Doc]]:
+def by_work(jobs: Iterable[Job]) -> list[list[Job]]:
     """Each work's jobs in the order that they were asked for, whenever they finished."""
     grouped = defaultdict(list)
     for job in jobs:
@@ -23,14 +22,14 @@ def by_work(jobs: Iterable[Doc]) -> list[list[Doc]]:
     ]
 
 
-def standing(gradings: list[Doc]) -> Doc:
+def counted(gradings: list[Job]) -> Job:
     """The one that counts: the last that ran well, since an error never replaces a score."""
     return next(filter(ran_well, reversed(gradings)), gradings[-1])
 
 
-def ran_well(job: Doc) -> bool:
-    return (job.get("result") or {}).get("status") in RAN_WELL
+def ran_well(job: Job) -> bool:
+    return (result := job.get("result")) is not None and result["status"] in RAN_WELL
 
 
-def round_of(job: Doc) -> int:
-    return int(job["regrade"]["round"]) if "regrade" in job else 0
+def round_of(job: Job) -> int:
+    return job["regrade"]["round"] if "regrade" in job else 0

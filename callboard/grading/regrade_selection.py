@@ -5,13 +5,16 @@ from functools import cache
 from typing import NamedTuple
 
 from callboard.access import courses as course_records
-from callboard.common.documents import unpack
+from callboard.access.viewers import Viewer
 from callboard.common.errors import Invalid, NotFound
 from callboard.common.text import listed
 from callboard.courses import assignments
 from callboard.grading import regrade_history
+from callboard.jobs import phases
 from callboard.protocol.job_states import JobState, Phase, Status
-from callboard.store import Doc, Store, within
+from callboard.store import Store
+from callboard.store.records.jobs import Job
+from callboard.store.records.runs import RosterEntry, Run
 
 _FIELDS = [
     *("run", "index", "regrade", "attempts.worker", "submission.students", "submission.file"),
@@ -32,8 +35,8 @@ class Selection:
 
 
 class Work(NamedTuple):
-    gradings: list[Doc]  # its finished jobs
-    matched: Doc  # the one of them that was selected
+    gradings: list[Job]  # its finished jobs
+    matched: Job  # the one of them that was selected
 
 
 class Selected(NamedTuple):
@@ -42,9 +45,9 @@ class Selected(NamedTuple):
     works: list[Work]
 
 
-def select(store: Store, wanted: Selection, courses: list[str] | None) -> Selected:
-    """`courses` are those that the caller reaches. Raises `NotFound` with every unknown name."""
-    named = {"_id": {"$in": wanted.runs}, **within(courses)}
+def select(store: Store, wanted: Selection, viewer: Viewer) -> Selected:
+    """Raises `NotFound` with every unknown name."""
+    named = {"_id": {"$in": wanted.runs}, **viewer.filter()}
     runs = list(store.runs.find(named, ["course", "assignment"]))
     workers = store.workers.distinct("_id", {"_id": {"$in": wanted.workers}})
     unknown = {
@@ -53,7 +56,7 @@ def select(store: Store, wanted: Selection, courses: list[str] | None) -> Select
     }
     if any(unknown.values()) and not (runs or (wanted.course and wanted.assignment)):
         raise _unknown(unknown)
-    course, assignment = _one_assignment(store, wanted, runs, courses)
+    course, assignment = _one_assignment(store, wanted, runs, viewer)
     works = _finished_work(store, course, assignment, wanted.runs)
     if wanted.students:
         works, unknown["student"] = _of_students(store, works, set(wanted.students))
@@ -64,7 +67,7 @@ def select(store: Store, wanted: Selection, courses: list[str] | None) -> Select
 
 
 def _one_assignment(
-    store: Store, wanted: Selection, runs: list[Doc], courses: list[str] | None
+    store: Store, wanted: Selection, runs: list[Run], viewer: Viewer
 ) -> tuple[str, str]:
     """A regrade is one run, so that it is stored whole or not at all."""
     if not runs and wanted.course and wanted.assignment:
@@ -76,7 +79,7 @@ def _one_assignment(
     if not runs:
         if wanted.course:
             course_records.get(store, wanted.course)
-        found = _touched(store, wanted, courses)
+        found = _touched(store, wanted, viewer)
     elif strays := [run["_id"] for run in runs if _is_elsewhere(run, wanted)]:
         raise Invalid(f"run {strays[0]} is not of the course and assignment that were named")
     if not found:
@@ -87,19 +90,19 @@ def _one_assignment(
     return found.pop()
 
 
-def _is_elsewhere(record: Doc, wanted: Selection) -> bool:
+def _is_elsewhere(record: Job | Run, wanted: Selection) -> bool:
     return any(
         getattr(wanted, part) not in (None, record[part]) for part in ("course", "assignment")
     )
 
 
-def _touched(store: Store, wanted: Selection, courses: list[str] | None) -> set[tuple[str, str]]:
+def _touched(store: Store, wanted: Selection, viewer: Viewer) -> set[tuple[str, str]]:
     on_them = {"state": JobState.FINISHED, "attempts.worker": {"$in": wanted.workers}}
-    jobs = store.jobs.find({**on_them, **within(courses)}, ["course", "assignment"])
+    jobs = store.jobs.find({**on_them, **viewer.filter()}, ["course", "assignment"])
     return {(job["course"], job["assignment"]) for job in jobs if not _is_elsewhere(job, wanted)}
 
 
-def _finished_work(store: Store, course: str, assignment: str, runs: list[str]) -> list[list[Doc]]:
+def _finished_work(store: Store, course: str, assignment: str, runs: list[str]) -> list[list[Job]]:
     """A run stands for its work, however often that has been regraded since."""
     finished = {"state": JobState.FINISHED, "phase": Phase.STUDENT}
     jobs = store.jobs.find({**finished, "course": course, "assignment": assignment}, _FIELDS)
@@ -113,17 +116,16 @@ def _finished_work(store: Store, course: str, assignment: str, runs: list[str]) 
 
 
 def _of_students(
-    store: Store, works: list[list[Doc]], students: set[str]
-) -> tuple[list[list[Doc]], set[str]]:
+    store: Store, works: list[list[Job]], students: set[str]
+) -> tuple[list[list[Job]], set[str]]:
     """These students' work, and those of them who have none."""
 
     @cache
-    def roster(run_id: str) -> list[Doc]:
+    def roster(run_id: str) -> list[RosterEntry]:
         (run,) = store.runs.find({"_id": run_id}, ["roster"])
-        entries: list[Doc] = unpack(run["roster"])[Phase.STUDENT]
-        return entries
+        return phases.roster_of(run)[Phase.STUDENT]
 
-    def names(job: Doc) -> set[str]:
+    def names(job: Job) -> set[str]:
         if "submission" in job:
             return {student["id"] for student in job["submission"]["students"]}
         return {
@@ -134,13 +136,13 @@ def _of_students(
     return theirs, students.difference(*(names(work[0]) for work in theirs))
 
 
-def _matching(jobs: list[Doc], wanted: Selection) -> Doc | None:
+def _matching(jobs: list[Job], wanted: Selection) -> Job | None:
     """A result that a regrade has replaced matches no more. A regrade that failed does."""
     if "submission" in jobs[0] and jobs[0]["submission"]["file"] is None:
         return None
-    for job in (regrade_history.standing(jobs), jobs[-1]):
+    for job in (regrade_history.counted(jobs), jobs[-1]):
         touched = any(attempt["worker"] in wanted.workers for attempt in job["attempts"])
-        has_status = job["result"]["status"] in wanted.statuses
+        has_status = job["result"] is not None and job["result"]["status"] in wanted.statuses
         if (touched or not wanted.workers) and (has_status or not wanted.statuses):
             return job
     return None

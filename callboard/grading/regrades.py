@@ -5,11 +5,12 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import cache, partial
 from itertools import groupby
+from typing import TypedDict
 
+from callboard.access.viewers import Viewer
 from callboard.common import limits
 from callboard.common.documents import pack, unpack
 from callboard.common.errors import Conflict, Invalid, TooLarge
-from callboard.common.ids import digest
 from callboard.common.messages import Outcome
 from callboard.common.text import quoted
 from callboard.courses import assignments
@@ -17,8 +18,11 @@ from callboard.grading import regrade_history, regrade_selection
 from callboard.grading.regrade_selection import Selected, Selection, Work
 from callboard.jobs import jobs, phases, runs
 from callboard.protocol.job_states import JobState, Phase, Version
-from callboard.store import Doc, Store, within
+from callboard.store import Store
 from callboard.store.paging import Cursor, Page, page
+from callboard.store.records.courses import Config
+from callboard.store.records.jobs import Job, Regrade, Verdict
+from callboard.store.records.runs import RosterEntry, Run, RunRoster
 
 _AROUND = (Phase.PRE, Phase.POST)
 
@@ -30,42 +34,46 @@ class RegradeRequest:
     idempotency_key: str | None = None
 
 
-def start(
-    store: Store, request: RegradeRequest, courses: list[str] | None, *, now: datetime
-) -> Outcome[str]:
+class SelectedWork(TypedDict):
+    students: list[str]
+    before: Verdict  # the result that counts until a regrade replaces it
+
+
+class Change(SelectedWork):
+    after: Verdict | None  # once its job has finished
+    changed: bool  # `after` differs from `before`, and replaces it
+
+
+def start(store: Store, request: RegradeRequest, viewer: Viewer, *, now: datetime) -> Outcome[str]:
     """Gives the new run's id."""
     fingerprint = pack(asdict(request))
     # Sent again later, the request would select other work: its own results have come in.
-    if run_id := _started_before(store, request.idempotency_key, fingerprint, courses):
+    if run_id := _started_before(store, request.idempotency_key, fingerprint, viewer):
         return Outcome(run_id, phases.advance(store, run_id, now=now))
-    selected = regrade_selection.select(store, request.selection, courses)
+    selected = regrade_selection.select(store, request.selection, viewer)
     if not selected.works:
         raise Conflict("no finished job matches the selection, so there is nothing to regrade")
     if len(selected.works) > limits.RUN_STUDENTS:
         raise TooLarge(f"a regrade takes at most {limits.RUN_STUDENTS} jobs; select fewer")
     config, roster = _plan(store, selected, request)
-    assignment = {"course": selected.course, "name": selected.assignment, "config": config}
-    run = runs.new_run(assignment, roster, now)
-    run |= {
-        "idempotency_key": request.idempotency_key or run["_id"],
-        "request_hash": digest(f"{assignment['name']}/{fingerprint}"),
-        "regrade": True,
-    }
+    named = selected.course, selected.assignment
+    run = runs.new_run(*named, config, roster, request.idempotency_key, fingerprint, now)
+    run["regrade"] = True
     return runs.start(store, run, now=now)
 
 
-def preview(store: Store, selection: Selection, courses: list[str] | None) -> list[Doc]:
+def preview(store: Store, selection: Selection, viewer: Viewer) -> list[SelectedWork]:
     """What a regrade would grade again, each with the result that stands now."""
     return [
         {
             "students": jobs.student_ids(work.matched),
-            "before": _verdict(regrade_history.standing(work.gradings)),
+            "before": _verdict(regrade_history.counted(work.gradings)),
         }
-        for work in regrade_selection.select(store, selection, courses).works
+        for work in regrade_selection.select(store, selection, viewer).works
     ]
 
 
-def changes(store: Store, run: Doc, cursor: Cursor) -> Page:
+def changes(store: Store, run: Run, cursor: Cursor) -> Page[Change]:
     """Each of a regrade's jobs, with the result that stood before it."""
     if not run.get("regrade"):
         raise Conflict(f"run {run['_id']} is not a regrade")
@@ -74,25 +82,23 @@ def changes(store: Store, run: Doc, cursor: Cursor) -> Page:
     return Page(list(map(_change, found.items)), found.next)
 
 
-def _started_before(
-    store: Store, key: str | None, fingerprint: str, courses: list[str] | None
-) -> str | None:
+def _started_before(store: Store, key: str | None, fingerprint: str, viewer: Viewer) -> str | None:
     if key is None:
         return None
-    reached = within(store.courses.distinct("_id") if courses is None else courses)
+    # Naming the courses lets the index serve the operator too.
+    reached = {"course": {"$in": store.courses.distinct("_id", viewer.filter("_id"))}}
     for run in store.runs.find({**reached, "idempotency_key": key}, phases.WITHOUT_ROSTER):
-        if run["request_hash"] == digest(f"{run['assignment']}/{fingerprint}"):
-            return str(run["_id"])
+        if run["request_hash"] == runs.request_hash(run["assignment"], fingerprint):
+            return run["_id"]
     return None
 
 
-def _plan(
-    store: Store, selected: Selected, request: RegradeRequest
-) -> tuple[str, dict[Phase, list[Doc]]]:
+def _plan(store: Store, selected: Selected, request: RegradeRequest) -> tuple[str, RunRoster]:
     """The new run's configuration and roster."""
     config_of = cache(partial(phases.packed_config, store))
     holders: dict[str, str] = {}  # one run for each distinct configuration
-    entries, around = [], set()
+    entries: list[RosterEntry] = []
+    around = set()
     for work, entry, source in _with_entries(store, selected.works):
         around.add(pack({phase: source[phase] for phase in _AROUND}))
         holder = entry.pop("config_of", work.matched["run"])
@@ -107,46 +113,46 @@ def _plan(
     return config, {Phase.STUDENT: entries, **_around(unpack(config), around)}
 
 
-def _with_entries(store: Store, works: list[Work]) -> Iterator[tuple[Work, Doc, Doc]]:
+def _with_entries(store: Store, works: list[Work]) -> Iterator[tuple[Work, RosterEntry, RunRoster]]:
     """Each work with its entry in its job's roster, and that roster. One is held at a time."""
     in_order = sorted(works, key=lambda work: work.matched["run"])
     for run_id, of_run in groupby(in_order, key=lambda work: work.matched["run"]):
         (run,) = store.runs.find({"_id": run_id}, ["roster"])
-        roster = unpack(run["roster"])
+        roster = phases.roster_of(run)
         for work in of_run:
             yield work, roster[Phase.STUDENT][work.matched["index"]], roster
 
 
-def _current_config(store: Store, selected: Selected, entries: list[Doc]) -> str:
+def _current_config(store: Store, selected: Selected, entries: list[RosterEntry]) -> str:
     assignment = assignments.get(store, selected.course, selected.assignment)
-    takes_files = "autograder" in unpack(assignment["config"])
+    takes_files = "autograder" in assignments.config_of(assignment)
     if any(("submission" in entry) != takes_files for entry in entries):
         now_is = "an autograder" if takes_files else "a pipeline"
         raise Conflict(
             f"assignment {quoted(assignment['name'])} is {now_is} now, which can't grade this "
             "work; regrade it with the same autograder"
         )
-    return str(assignment["config"])
+    return assignment["config"]
 
 
-def _around(config: Doc, packed_sources: set[str]) -> dict[Phase, list[Doc]]:
+def _around(config: Config, packed_sources: set[str]) -> RunRoster:
     """Pre and post jobs run again as they did: they fetch what is graded, and publish it."""
-    needed = [phase for phase in _AROUND if config.get(assignments.PIPELINES[phase])]
+    needed = [phase for phase in _AROUND if assignments.pipeline_of(config, phase)]
     if len(packed_sources) > 1:
         raise Invalid("the selected runs differ in their pre or post jobs; regrade one at a time")
     (source,) = map(unpack, packed_sources)
     return {phase: (source[phase] or [{"env": {}}]) if phase in needed else [] for phase in _AROUND}
 
 
-def _link(work: Work) -> Doc:
+def _link(work: Work) -> Regrade:
     return {
         "first_job": regrade_history.first_job(work.matched),
         "round": regrade_history.round_of(work.gradings[-1]) + 1,
-        "before": _verdict(regrade_history.standing(work.gradings)),
+        "before": _verdict(regrade_history.counted(work.gradings)),
     }
 
 
-def _change(job: Doc) -> Doc:
+def _change(job: Job) -> Change:
     before = job["regrade"]["before"]
     after = _verdict(job) if job["state"] == JobState.FINISHED else None
     differs = after is not None and {**before, "job": job["_id"]} != after
@@ -154,6 +160,11 @@ def _change(job: Doc) -> Doc:
     return {"students": jobs.student_ids(job), "before": before, "after": after, "changed": changed}
 
 
-def _verdict(job: Doc) -> Doc:
-    result = job["result"]
-    return {"job": job["_id"], **{key: result.get(key) for key in ("status", "success", "score")}}
+def _verdict(job: Job) -> Verdict:
+    result = jobs.result(job)
+    return Verdict(
+        job=job["_id"],
+        status=result["status"],
+        success=result["success"],
+        score=result.get("score"),
+    )

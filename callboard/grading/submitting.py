@@ -1,25 +1,28 @@
 """Assignments that have an autograder, and the submissions that they grade."""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from datetime import datetime
-from typing import IO, Any
+from typing import IO
 
 from callboard.common import limits
-from callboard.common.documents import unpack
+from callboard.common.documents import to_document, unpack
 from callboard.common.errors import Conflict, Invalid
 from callboard.common.messages import Outcome
 from callboard.common.text import checked_name, quoted
 from callboard.courses import assignments, course_files
 from callboard.formats.autograders.bundles import read_bundle
-from callboard.formats.autograders.spec import Autograder
+from callboard.formats.autograders.spec import Autograder, Overrides
 from callboard.formats.gradebooks.rosters import Student, read_roster
-from callboard.formats.submissions.classes import Keep, one_submission, open_class
+from callboard.formats.submissions.classes import Class, Keep, Preview, one_submission, open_class
+from callboard.formats.submissions.records import Submission
 from callboard.grading import grades
 from callboard.jobs import phases, priorities, runs
 from callboard.jobs.runs import RunRequest
-from callboard.store import Doc, Store, files
+from callboard.protocol.file_refs import FileRef
+from callboard.store import Store, files
+from callboard.store.records.courses import Assignment, Config
 
 
 def put_autograder(
@@ -27,10 +30,10 @@ def put_autograder(
     course: str,
     name: str,
     chunks: Iterable[bytes],
-    overrides: Mapping[str, Any],
+    overrides: Overrides,
     *,
     now: datetime,
-) -> Doc:
+) -> Assignment:
     """Create or replace an assignment from a bundle. Runs that have started keep what they had."""
     checked_name("assignment", name)
     file = course_files.put(store, course, chunks, limits.AUTOGRADER_BYTES, now=now)
@@ -42,15 +45,15 @@ def put_autograder(
     if present := _same_as_present(store, course, name, file):
         files.remove(store, file["id"])
         file = present
-    config = {
+    config: Config = {
         "student_pipeline": spec.stages,
         "labels": spec.labels,
-        "autograder": {"file": file, "spec": dataclasses.asdict(spec)},
+        "autograder": {"file": file, "spec": to_document(spec)},
     }
     return assignments.put(store, course, name, config, now=now)
 
 
-def _same_as_present(store: Store, course: str, name: str, file: Doc) -> Doc | None:
+def _same_as_present(store: Store, course: str, name: str, file: FileRef) -> FileRef | None:
     """Sent again, it is the same autograder: a straggler's maximum is then still the class's."""
     found = store.assignments.find_one({"_id": assignments.key(course, name)})
     present = unpack(found["config"]).get("autograder", {}).get("file") if found else None
@@ -58,7 +61,7 @@ def _same_as_present(store: Store, course: str, name: str, file: Doc) -> Doc | N
 
 
 def autograder_of(store: Store, course: str, name: str) -> Autograder:
-    config = unpack(assignments.get(store, course, name)["config"])
+    config = assignments.config_of(assignments.get(store, course, name))
     if "autograder" not in config:
         raise Conflict(f"assignment {quoted(name)} has no autograder, so it takes no submissions")
     return Autograder.from_json(config["autograder"]["spec"])
@@ -84,32 +87,36 @@ def submit_one(
 
 
 def read_download(
-    store: Store,
-    course: str,
-    name: str,
-    download_id: str,
-    roster_id: str | None,
-    *,
-    dry_run: bool,
-    now: datetime,
-) -> list[Doc]:
-    """The submissions in a stored LMS download, or with `dry_run` only how they match."""
+    store: Store, course: str, name: str, download_id: str, roster_id: str | None, *, now: datetime
+) -> list[Submission]:
+    """Store each submission of a stored LMS download as a file of its own."""
+    with _open_download(store, course, name, download_id, roster_id) as found:
+        return [found.submission(it, _keeper(store, course, now)) for it in found.matches]
+
+
+def preview_download(
+    store: Store, course: str, name: str, download_id: str, roster_id: str | None
+) -> list[Preview]:
+    with _open_download(store, course, name, download_id, roster_id) as found:
+        return list(map(found.preview, found.matches))
+
+
+def _open_download(
+    store: Store, course: str, name: str, download_id: str, roster_id: str | None
+) -> AbstractContextManager[Class]:
     autograder, roster = autograder_of(store, course, name), None
     if roster_id is not None:
         roster_file = course_files.open_file(store, course, roster_id)
         roster = read_roster(roster_file.read(limits.ROSTER_BYTES + 1))
     download = course_files.open_file(store, course, download_id)
-    with open_class(download, "the download", roster, autograder) as found:
-        if dry_run:
-            return list(map(found.preview, found.matches))
-        return [found.submission(it, _keeper(store, course, now)) for it in found.matches]
+    return open_class(download, "the download", roster, autograder)
 
 
 def submit_class(
     store: Store,
     course: str,
     name: str,
-    submissions: list[Doc],
+    submissions: list[Submission],
     idempotency_key: str | None,
     *,
     now: datetime,
@@ -120,10 +127,10 @@ def submit_class(
     if repeated := [student for student, times in listed.items() if times > 1]:
         raise Invalid(f"student {quoted(repeated[0])} has more than one submission in the request")
     received_at = now.isoformat(timespec="milliseconds")
-    received = []
+    received: list[Submission] = []
     for submission in submissions:
         file = submission["file"] and course_files.get(store, course, submission["file"]["id"])
-        received.append(submission | {"received_at": received_at, "file": file})
+        received.append({**submission, "received_at": received_at, "file": file})
     priority = priorities.usual(len(received))
     request = RunRequest(
         [], idempotency_key=idempotency_key, priority=priority, submissions=received
@@ -134,7 +141,7 @@ def submit_class(
 
 
 def _keeper(store: Store, course: str, now: datetime) -> Keep:
-    def keep(zipped: IO[bytes]) -> Doc:
+    def keep(zipped: IO[bytes]) -> FileRef:
         return course_files.put(
             store, course, files.chunks_of(zipped), limits.DOWNLOAD_BYTES, now=now
         )

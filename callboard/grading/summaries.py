@@ -11,8 +11,11 @@ from callboard.common import limits
 from callboard.common.documents import unpack
 from callboard.grading import grades
 from callboard.grading.histograms import Bin, histogram
+from callboard.jobs import jobs
+from callboard.jobs.runs import RunWithProgress
 from callboard.protocol.job_states import JobState, Phase
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.jobs import Result
 
 _RUNS_KEPT = 32
 _FIELDS = {"_id": False, "result.status": True, "result.score": True, "result.grade": True}
@@ -39,15 +42,14 @@ class Summary:
         return self.statuses.total() == limits.SUMMARISED_RESULTS
 
 
-def of_run(store: Store, run: Doc) -> Summary:
-    """`run` is as `runs.with_progress` gives it."""
+def of_run(store: Store, run: RunWithProgress) -> Summary:
     statuses, scores, tests = _results(store, run["_id"], run["jobs"][JobState.FINISHED])
     fields = ["autograder.max_score", "autograder.file"]
-    sample = store.jobs.find_one(_finished(run["_id"]), fields) or {}
-    autograded = "autograder" in sample
+    sample = store.jobs.find_one(_finished(run["_id"]), fields)
+    autograded = sample is not None and "autograder" in sample
     if not scores:
         return Summary(statuses, autograded)
-    max_score = grades.max_score(store, sample) if autograded else None
+    max_score = grades.max_score(store, sample) if sample and autograded else None
     spread = fmean(scores), median(scores), max_score, histogram(scores, max_score)
     return Summary(statuses, autograded, *spread, tests)
 
@@ -61,19 +63,19 @@ def _results(
     verdicts: Counter[tuple[str, bool]] = Counter()
     scores = []
     for job in store.jobs.find(_finished(run_id), _FIELDS, limit=limits.SUMMARISED_RESULTS):
-        result = job["result"]
+        result = jobs.result(job)
         statuses[result["status"]] += 1
-        if result.get("score") is not None:
-            scores.append(result["score"])
+        if (score := result.get("score")) is not None:
+            scores.append(score)
             verdicts.update(_verdicts(result))
     return statuses, scores, _pass_rates(verdicts)
 
 
-def _finished(run_id: str) -> Doc:
+def _finished(run_id: str) -> Query:
     return {"run": run_id, "state": JobState.FINISHED, "phase": Phase.STUDENT}
 
 
-def _verdicts(result: Doc) -> list[tuple[str, bool]]:
+def _verdicts(result: Result) -> list[tuple[str, bool]]:
     tests = unpack(result.get("grade") or "{}").get("tests", [])
     return [(test["name"], test["passed"]) for test in tests if test["passed"] is not None]
 

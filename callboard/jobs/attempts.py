@@ -1,9 +1,7 @@
 """An attempt begins with a claim and ends once. Only the holder of its lease can finish it."""
 
 import contextlib
-import functools
 import logging
-from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from pymongo import ReturnDocument
@@ -17,15 +15,19 @@ from callboard.common.ids import random_id
 from callboard.common.messages import JobChanged, Message, Outcome
 from callboard.common.text import cut_middle
 from callboard.fleet import liveness, workers
-from callboard.jobs import crash_isolation, phases, priorities, probation, queue
-from callboard.protocol.job_reports import Report
+from callboard.fleet.health import Health
+from callboard.jobs import crash_isolation, jobs, phases, priorities, probation, queue
+from callboard.jobs.queue import Take
+from callboard.protocol.job_reports import Report, ReportedGrade
 from callboard.protocol.job_states import RAN_WELL, JobState, Status
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.jobs import Attempt, AttemptEnding, Ending, Job, Lease, Log, Result
+from callboard.store.records.workers import Worker
 
 log = logging.getLogger(__name__)
 
 
-def claim(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc | None]:
+def claim(store: Store, worker: Worker, *, now: datetime) -> Outcome[Job | None]:
     """Hand the worker the best job that it can run, if it may be given one."""
     claimable = queue.claimable_by(store, worker)
     job = _take(store, worker, claimable, now) if claimable else None
@@ -36,13 +38,13 @@ def claim(store: Store, worker: Doc, *, now: datetime) -> Outcome[Doc | None]:
 
 
 def claim_again(
-    store: Store, worker: Doc, runnable: list[str], *, now: datetime
-) -> Outcome[Doc | None]:
+    store: Store, worker: Worker, runnable: list[str], *, now: datetime
+) -> Outcome[Job | None]:
     """A claim with no read, for a worker as an earlier claim found it, and all that it can run.
 
-    If the worker's standing has changed since, the job goes back. On `None`, ask `claim`.
+    If the worker's health has changed since, the job goes back. On `None`, ask `claim`.
     """
-    if worker["health"]["probation"]:
+    if Health.of(worker).probation:
         return Outcome(None, [])
     job = _take(store, worker, queue.open_to(worker, runnable), now)
     if job is None:
@@ -54,9 +56,9 @@ def claim_again(
     return Outcome(None, queue.announce(store, job))
 
 
-def _take(store: Store, worker: Doc, claimable: Doc, now: datetime) -> Doc | None:
+def _take(store: Store, worker: Worker, claimable: Query, now: datetime) -> Job | None:
     take = _taker(store, worker, now)
-    if worker["health"]["probation"]:
+    if Health.of(worker).probation:
         return probation.claim_trial(store, worker, claimable, take, now=now)
     starved = priorities.starved(store, worker, claimable, now=now)
     return (take(starved) if starved else None) or crash_isolation.take_apart(
@@ -64,18 +66,17 @@ def _take(store: Store, worker: Doc, claimable: Doc, now: datetime) -> Doc | Non
     )
 
 
-def _handed(store: Store, worker: Doc, job: Doc, now: datetime) -> Doc:
+def _handed(store: Store, worker: Worker, job: Job, now: datetime) -> Query:
     passed_over = {"bulk_passed_over": priorities.passed_over_after(worker, job)}
     return {"$inc": {"jobs_handed": 1}, "$set": passed_over, **outliers.review_due(store, now)}
 
 
-def _started(job: Doc) -> Outcome[Doc | None]:
+def _started(job: Job) -> Outcome[Job | None]:
     return Outcome(job, [JobChanged(job["course"], job["_id"], JobState.RUNNING)])
 
 
-def _taker(store: Store, worker: Doc, now: datetime) -> Callable[[Doc], Doc | None]:
-    """A function that leases to the worker the best job that matches a query."""
-    lease = {
+def _taker(store: Store, worker: Worker, now: datetime) -> Take:
+    lease: Lease = {
         "id": random_id(),
         "worker": worker["_id"],
         "incarnation": worker["incarnation"],
@@ -84,26 +85,24 @@ def _taker(store: Store, worker: Doc, now: datetime) -> Callable[[Doc], Doc | No
         "expires_at": now + timedelta(seconds=store.settings.pull_allowance),
         "omitted": False,
     }
-    attempt = {"lease": lease["id"], "worker": worker["_id"], "started_at": now}
-    if worker["health"]["probation"]:
+    attempt: Attempt = {"lease": lease["id"], "worker": worker["_id"], "started_at": now}
+    if Health.of(worker).probation:
         attempt["trial"] = True
-    return functools.partial(
-        store.jobs.find_one_and_update,
-        update={
-            "$set": {"state": JobState.RUNNING, "lease": lease},
-            "$unset": {"avoid": True},
-            "$push": {"attempts": attempt},
-        },
-        sort=queue.ORDER,
-        return_document=ReturnDocument.AFTER,
+    update = {
+        "$set": {"state": JobState.RUNNING, "lease": lease},
+        "$unset": {"avoid": True},
+        "$push": {"attempts": attempt},
+    }
+    return lambda query: store.jobs.find_one_and_update(
+        query, update, sort=queue.ORDER, return_document=ReturnDocument.AFTER
     )
 
 
 def finish(
-    store: Store, job: Doc, lease_id: str, report: Report, *, now: datetime
+    store: Store, job: Job, lease_id: str, report: Report, *, now: datetime
 ) -> list[Message]:
     """Take a worker's report. Sending one again is harmless: its first reply may have been lost."""
-    held = job["state"] == JobState.RUNNING and job["lease"]["id"] == lease_id
+    held = job["state"] == JobState.RUNNING and jobs.lease(job)["id"] == lease_id
     if held and (messages := finish_once(store, job, report, now=now)) is not None:
         return messages
     reported = {
@@ -112,17 +111,17 @@ def finish(
     }
     if store.jobs.find_one(reported, ["_id"]) is None:
         raise LeaseLost(f"job {job['_id']} is no longer held under this lease")
-    return phases.close(store, job["run"], now=now)
+    return phases.advance(store, job["run"], now=now)
 
 
-def finish_once(store: Store, job: Doc, report: Report, *, now: datetime) -> list[Message] | None:
+def finish_once(store: Store, job: Job, report: Report, *, now: datetime) -> list[Message] | None:
     """End the attempt that `job` was read in with its report. `None` if it has ended already."""
-    log_id = _write_log(store, job, job["lease"]["id"], report, now)
-    ending: Doc = {"reported": True, "log": log_id}
+    log_id = _write_log(store, job, jobs.lease(job)["id"], report, now)
+    ending: AttemptEnding = {"reported": True, "log": log_id}
     charged: list[Message] = []
     if report.status is Status.HOST_ERROR:
         # It may have failed for want of a file that we could not serve.
-        ending["excused"] = liveness.was_out_since(store, job["lease"]["started_at"], now=now)
+        ending["excused"] = liveness.was_out_since(store, jobs.lease(job)["started_at"], now=now)
         if not ending["excused"]:
             charged = charge_worker(store, job, report.detail, now=now)
     messages = _end(store, job, report, ending, now)
@@ -130,35 +129,35 @@ def finish_once(store: Store, job: Doc, report: Report, *, now: datetime) -> lis
 
 
 def take_back(
-    store: Store, job: Doc, why: str, *, excused: bool, death: str | None = None, now: datetime
+    store: Store, job: Job, why: str, *, excused: bool, death: str | None = None, now: datetime
 ) -> list[Message]:
     """End a running attempt that will bring no report. An excused one costs the job no attempt.
 
     `death` is the incarnation that went down with it.
     """
-    ending = {"excused": excused, **({"death": death} if death else {})}
+    ending: AttemptEnding = {"excused": excused, "death": death} if death else {"excused": excused}
     return _end(store, job, Report(Status.HOST_ERROR, detail=why), ending, now) or []
 
 
-def charge_worker(store: Store, job: Doc, why: str, *, now: datetime) -> list[Message]:
+def charge_worker(store: Store, job: Job, why: str, *, now: datetime) -> list[Message]:
     """Count the running attempt against its worker."""
-    lease, why = job["lease"], cut_middle(why, limits.TEXT_LENGTH) or "it reported a host error"
+    lease, why = jobs.lease(job), cut_middle(why, limits.TEXT_LENGTH) or "it reported a host error"
     return attribution.charge(
         store, lease["worker"], lease["id"], attribution.work_of([job]), why, now=now
     )
 
 
-def cut_off(store: Store, job: Doc, report: Report, now: datetime) -> list[Message]:
+def cut_off(store: Store, job: Job, report: Report, now: datetime) -> list[Message]:
     """End a running job with the server's own verdict, unless its attempt has ended meanwhile."""
     return _end(store, job, report, {}, now) or []
 
 
-def without_attempt(report: Report, now: datetime) -> Doc:
+def without_attempt(report: Report, now: datetime) -> Ending:
     """The fields that finish a job which no worker holds."""
-    return _finished(report, {"detail": report.detail, "worker": None, "finished_at": now})
+    return _finished(report, None, None, now)
 
 
-def keep_log(store: Store, job: Doc, lease_id: str, report: Report, *, now: datetime) -> None:
+def keep_log(store: Store, job: Job, lease_id: str, report: Report, *, now: datetime) -> None:
     """Store what an attempt had printed when it was stopped. That changes no result."""
     ended = {each["lease"]: n for n, each in enumerate(job["attempts"]) if "finished_at" in each}
     if (index := ended.get(lease_id)) is None:
@@ -170,39 +169,40 @@ def keep_log(store: Store, job: Doc, lease_id: str, report: Report, *, now: date
         store.jobs.update_one({"_id": job["_id"]}, {"$set": named})
 
 
-def _write_log(store: Store, job: Doc, lease_id: str, report: Report, now: datetime) -> str | None:
+def _write_log(store: Store, job: Job, lease_id: str, report: Report, now: datetime) -> str | None:
     """Under the lease, so that a worker presumed dead can't overwrite its successor's."""
     if not report.stdout and not report.stderr:
         return None
-    entry = {
+    entry: Log = {
+        "_id": lease_id,
         "job": job["_id"],
         "stdout": cut_middle(report.stdout, limits.LOG_BYTES),
         "stderr": cut_middle(report.stderr, limits.LOG_BYTES),
         "written_at": now,
     }
     with contextlib.suppress(DuplicateKeyError):  # a repeat leaves the log that may have counted
-        store.logs.insert_one({"_id": lease_id, **entry})
+        store.logs.insert_one(entry)
     return lease_id
 
 
 def _end(
-    store: Store, job: Doc, report: Report, ending: Doc, now: datetime
+    store: Store, job: Job, report: Report, ending: AttemptEnding, now: datetime
 ) -> list[Message] | None:
     """Close the attempt that `job` was read in. `None` if someone else closed it first."""
     detail = cut_middle(report.detail, limits.TEXT_LENGTH)
-    attempt = {**job["attempts"][-1], **ending}
+    attempt: Attempt = {**job["attempts"][-1], **ending}
     attempt |= {"status": report.status, "detail": detail, "finished_at": now}
     attempts = [*job["attempts"][:-1], attempt]
     retry = report.status is Status.HOST_ERROR and _may_retry(store, attempts)
-    change = _requeued(store, job, attempts) if retry else _finished(report, attempt)
+    change = (
+        _requeued(store, job, attempts)
+        if retry
+        else _finished(report, attempt["worker"], attempt.get("log"), now)
+    )
 
     held = {"_id": job["_id"], "lease.id": attempt["lease"]}
     update = {"$set": {"lease": None, "attempts": attempts, **change}}
-    # It may have been made the closer since it was read.
-    ended_midway = not job.get("closer", True) and (
-        store.jobs.update_one(held | phases.NOT_CLOSER, update).matched_count
-    )
-    if not ended_midway and not store.jobs.update_one(held, update).matched_count:
+    if not store.jobs.update_one(held, update).matched_count:
         return None
     tried = _end_trial(store, attempt, now) if attempt.get("trial") else []
     fields = {"job": job["_id"], "worker": attempt["worker"], "status": report.status}
@@ -211,11 +211,10 @@ def _end(
         return queue.announce(store, job)
     log.debug("job.finished", extra=fields)
     changed = JobChanged(job["course"], job["_id"], JobState.FINISHED)
-    advanced = [] if ended_midway else phases.close(store, job["run"], now=now)
-    return [changed, *tried, *advanced]
+    return [changed, *tried, *phases.advance(store, job["run"], now=now)]
 
 
-def _end_trial(store: Store, attempt: Doc, now: datetime) -> list[Message]:
+def _end_trial(store: Store, attempt: Attempt, now: datetime) -> list[Message]:
     worker_id, started_at = attempt["worker"], attempt["started_at"]
     went_well = attempt["status"] in RAN_WELL
     messages = attribution.credit(store, worker_id, started_at, now=now) if went_well else []
@@ -223,12 +222,12 @@ def _end_trial(store: Store, attempt: Doc, now: datetime) -> list[Message]:
     return messages
 
 
-def _may_retry(store: Store, attempts: list[Doc]) -> bool:
+def _may_retry(store: Store, attempts: list[Attempt]) -> bool:
     spent = sum(not attempt.get("excused") for attempt in attempts)
     return spent < store.settings.max_attempts or bool(attempts[-1].get("excused"))
 
 
-def _requeued(store: Store, job: Doc, attempts: list[Doc]) -> Doc:
+def _requeued(store: Store, job: Job, attempts: list[Attempt]) -> Query:
     """It keeps its rank, so it is next in line, for another worker where there is one."""
     failed_on = sorted({attempt["worker"] for attempt in attempts if not attempt.get("excused")})
     if failed_on and queue.has_other_worker(store, job, failed_on):
@@ -236,25 +235,25 @@ def _requeued(store: Store, job: Doc, attempts: list[Doc]) -> Doc:
     return dict(queue.QUEUED)
 
 
-def _finished(report: Report, attempt: Doc) -> Doc:
-    result = {
+def _finished(report: Report, worker: str | None, log_id: str | None, now: datetime) -> Ending:
+    grade = _grade(report)
+    result: Result = {
         "status": report.status,
         "success": report.success and report.status is Status.GRADED,
-        "detail": attempt["detail"],
-        "worker": attempt["worker"],
-        "log": attempt.get("log"),
+        "detail": cut_middle(report.detail, limits.TEXT_LENGTH),
+        "worker": worker,
+        "log": log_id,
         "stages": _packed_stages(report),
-        **_score(report),
+        "score": grade["score"] if grade else None,
+        "possible": grade["possible"] if grade else None,
+        "grade": pack(grade) if grade else None,
     }
-    return {"state": JobState.FINISHED, "result": result, "finished_at": attempt["finished_at"]}
+    return {"state": JobState.FINISHED, "result": result, "finished_at": now}
 
 
-def _score(report: Report) -> Doc:
+def _grade(report: Report) -> ReportedGrade | None:
     """Whatever a worker says, only the student's own doing has a score."""
-    if report.grade is None or report.status not in RAN_WELL:
-        return {"score": None, "possible": None, "grade": None}
-    grade = report.grade
-    return {"score": grade["score"], "possible": grade["possible"], "grade": pack(grade)}
+    return report.grade if report.status in RAN_WELL else None
 
 
 def _packed_stages(report: Report) -> str:

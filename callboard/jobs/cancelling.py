@@ -5,24 +5,26 @@ from datetime import datetime
 
 from callboard.common.errors import Conflict
 from callboard.common.messages import JobChanged, Message, Nudge
-from callboard.jobs import attempts, phases, queue
+from callboard.jobs import attempts, jobs, phases, queue
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import UNFINISHED, JobState, RunState, Status
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.jobs import Job
+from callboard.store.records.runs import Run
 
 log = logging.getLogger(__name__)
 
 _BATCH = 20
 
 
-def cancel_job(store: Store, job: Doc, by: str, *, now: datetime) -> list[Message]:
+def cancel_job(store: Store, job: Job, by: str, *, now: datetime) -> list[Message]:
     """Cancelling it again is harmless. One that has a result keeps it, and the call is refused."""
     messages = _stop_all(store, {"_id": job["_id"]}, by, now)
     (ended,) = store.jobs.find({"_id": job["_id"]}, ["result.status"])
-    if (status := ended["result"]["status"]) != Status.CANCELLED:
+    if (status := jobs.result(ended)["status"]) != Status.CANCELLED:
         raise Conflict(f"job {job['_id']} has already finished as {status}")
     log.info("job.cancelled", extra={"job": job["_id"], "by": by})
-    return [*messages, *phases.close(store, job["run"], now=now)]
+    return [*messages, *phases.advance(store, job["run"], now=now)]
 
 
 def cancel_run(store: Store, run_id: str, by: str, *, now: datetime) -> list[Message]:
@@ -48,7 +50,7 @@ def sweep(store: Store, *, now: datetime) -> list[Message]:
     return [message for run in cut_short for message in _empty(store, run, now)]
 
 
-def _empty(store: Store, run: Doc, now: datetime) -> list[Message]:
+def _empty(store: Store, run: Run, now: datetime) -> list[Message]:
     phase = {"run": run["_id"], "phase": run["phase"]}
     if store.jobs.count_documents(phase) < run["sizes"][run["phase"]]:
         # Someone may be queueing the phase right now. Once its jobs exist, that adds none.
@@ -58,7 +60,7 @@ def _empty(store: Store, run: Doc, now: datetime) -> list[Message]:
     return messages
 
 
-def _stop_all(store: Store, which: Doc, by: str, now: datetime) -> list[Message]:
+def _stop_all(store: Store, which: Query, by: str, now: datetime) -> list[Message]:
     """Goes round again for a job that was claimed or requeued between two of the steps."""
     report = Report(Status.CANCELLED, detail=f"cancelled by {by}")
     messages: list[Message] = []
@@ -69,5 +71,8 @@ def _stop_all(store: Store, which: Doc, by: str, now: datetime) -> list[Message]
         )
         messages.append(JobChanged(first["course"], first["_id"], JobState.FINISHED))
         for job in list(store.jobs.find({**which, "state": JobState.RUNNING})):
-            messages += [Nudge(job["lease"]["worker"]), *attempts.cut_off(store, job, report, now)]
+            messages += [
+                Nudge(jobs.lease(job)["worker"]),
+                *attempts.cut_off(store, job, report, now),
+            ]
     return list(dict.fromkeys(messages))

@@ -3,12 +3,17 @@
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from typing import NotRequired
 
+from callboard.access.viewers import Viewer
+from callboard.common.documents import unpack
 from callboard.common.errors import Conflict, Invalid, NotFound
 from callboard.common.text import quoted
 from callboard.protocol.job_states import JobState, Status
-from callboard.store import Doc, Store, within
+from callboard.protocol.stages import StageConfig
+from callboard.store import Query, Store
 from callboard.store.paging import Cursor, Page, page
+from callboard.store.records.jobs import Job, Lease, Output, Result
 
 WITHOUT_BULK = dict.fromkeys(
     ("stages", "autograder.spec", "submission.previous", "result.grade"), False
@@ -18,39 +23,74 @@ _MILLISECOND = timedelta(milliseconds=1)
 _REMOVED = "[this log was removed by retention]\n"
 
 
-def get(store: Store, job_id: str, courses: list[str] | None) -> Doc:
+class ShownLog(Output):
+    removed: NotRequired[bool]  # by retention
+
+
+def get(store: Store, job_id: str, viewer: Viewer) -> Job:
     """A job of another course is as unknown as one that never was."""
-    job = store.jobs.find_one({"_id": job_id, **within(courses)})
+    return as_seen_by(viewer, get_whole(store, job_id, viewer))
+
+
+def get_whole(store: Store, job_id: str, viewer: Viewer) -> Job:
+    """With nothing hidden, for a rule that works out by itself what the viewer may see of it."""
+    job = store.jobs.find_one({"_id": job_id, **viewer.filter()})
     if job is None:
         raise NotFound(f"there is no job {quoted(job_id)}")
     return job
 
 
+def as_seen_by(viewer: Viewer, job: Job) -> Job:
+    """The score includes hidden tests, so it is for staff alone."""
+    if (whole := job.get("result")) is None or viewer.is_staff_of(job["course"]):
+        return job
+    return {**job, "result": {**whole, "score": None, "possible": None, "grade": None}}
+
+
+def lease(job: Job) -> Lease:
+    """Of a job that was read as running."""
+    assert job["lease"] is not None
+    return job["lease"]
+
+
+def result(job: Job) -> Result:
+    """Of a job that was read as finished."""
+    assert job["result"] is not None
+    return job["result"]
+
+
+def stages_of(job: Job) -> list[StageConfig]:
+    stages: list[StageConfig] = unpack(job["stages"])
+    return stages
+
+
 def listing(
     store: Store,
     run_id: str,
+    viewer: Viewer,
     cursor: Cursor,
     *,
     state: JobState | None = None,
     status: Status | None = None,
     worker: str | None = None,
     student: str | None = None,
-) -> Page:
+) -> Page[Job]:
     """`student` is any part of an id or a name, in either case."""
     filters = {"run": run_id, "state": state, "result.status": status, "attempts.worker": worker}
-    query: Doc = {name: value for name, value in filters.items() if value}
+    query = viewer.filter() | {name: value for name, value in filters.items() if value}
     if student:
         part = {"$regex": re.escape(student).replace("\0", r"\x00"), "$options": "i"}
         query["$or"] = [{f"submission.students.{field}": part} for field in ("id", "name")]
-    return page(store.jobs, query, cursor, projection=WITHOUT_BULK)
+    found = page(store.jobs, query, cursor, projection=WITHOUT_BULK)
+    return Page([as_seen_by(viewer, job) for job in found.items], found.next)
 
 
-def finished_on(store: Store, worker_id: str, courses: list[str] | None, cursor: Cursor) -> Page:
+def finished_on(store: Store, worker_id: str, viewer: Viewer, cursor: Cursor) -> Page[Job]:
     """The finished jobs that had an attempt on the worker, the latest first.
 
     `after` is a time in milliseconds, and how many jobs that ended just then were listed already.
     """
-    query: Doc = {"state": JobState.FINISHED, "attempts.worker": worker_id, **within(courses)}
+    query: Query = {"state": JobState.FINISHED, "attempts.worker": worker_id, **viewer.filter()}
     until, listed = None, 0
     if cursor.after is not None:
         if not re.fullmatch(r"[0-9]{1,14}-[0-9]{1,6}", cursor.after):
@@ -60,7 +100,7 @@ def finished_on(store: Store, worker_id: str, courses: list[str] | None, cursor:
         query["finished_at"] = {"$lte": until}
     latest = store.jobs.find(query, WITHOUT_BULK, sort=[("finished_at", -1)])
     found = list(latest.skip(listed).limit(cursor.limit + 1))
-    items = found[: cursor.limit]
+    items = [as_seen_by(viewer, job) for job in found[: cursor.limit]]
     if len(found) == len(items):
         return Page(items, None)
     last = items[-1]["finished_at"]
@@ -68,27 +108,32 @@ def finished_on(store: Store, worker_id: str, courses: list[str] | None, cursor:
     return Page(items, f"{(last - _EPOCH) // _MILLISECOND}-{ties}")
 
 
-def of_run(store: Store, run_id: str, *fields: str) -> Iterator[Doc]:
+def of_run(store: Store, run_id: str, *fields: str) -> Iterator[Job]:
     """These fields of all the run's jobs, in the order of its phases and roster."""
     return store.jobs.find({"run": run_id}, fields, sort=[("_id", 1)])
 
 
-def student_ids(job: Doc) -> list[str]:
+def student_ids(job: Job) -> list[str]:
     """Whose submission it grades. A pipeline's job has none."""
-    return [student["id"] for student in job.get("submission", {}).get("students", [])]
+    return (
+        [student["id"] for student in job["submission"]["students"]] if "submission" in job else []
+    )
 
 
-def log_of(store: Store, job: Doc, attempt: int | None = None) -> Doc:
+def log_of(store: Store, job: Job, attempt: int | None = None) -> ShownLog:
     """What an attempt printed, counted from 1. By default, the one that gave the result."""
     if attempt is not None:
         if attempt > len(job["attempts"]):
             raise NotFound(f"job {job['_id']} has had no attempt {attempt}")
         log_id = job["attempts"][attempt - 1].get("log")
     elif job["state"] == JobState.FINISHED:
-        log_id = job["result"]["log"]
+        log_id = result(job)["log"]
     else:
         raise Conflict(f"job {job['_id']} has not finished")
-    entry = store.logs.find_one({"_id": log_id}) if log_id else {}
-    if entry is None:  # a log is written before anything names it
+    if not log_id:
+        return {"stdout": "", "stderr": ""}
+    if (
+        entry := store.logs.find_one({"_id": log_id})
+    ) is None:  # it was written before it was named
         return {"stdout": _REMOVED, "stderr": "", "removed": True}
-    return {"stdout": entry.get("stdout", ""), "stderr": entry.get("stderr", "")}
+    return {"stdout": entry["stdout"], "stderr": entry["stderr"]}

@@ -4,19 +4,21 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from callboard.blame import attribution
-from callboard.common.documents import unpack
 from callboard.common.messages import Message, Outcome
 from callboard.fleet import liveness, workers
-from callboard.jobs import attempts
+from callboard.jobs import attempts, jobs
 from callboard.protocol.job_states import JobState
 from callboard.protocol.stages import Stage
-from callboard.store import Doc, Store
+from callboard.protocol.worker_messages import LeaseNews
+from callboard.store import Store
+from callboard.store.records.jobs import Job
+from callboard.store.records.workers import Worker
 
 RUNNING = {"state": JobState.RUNNING}
 _BATCH = 200
 
 
-def held_by(store: Store, worker_id: str) -> list[Doc]:
+def held_by(store: Store, worker_id: str) -> list[Job]:
     return list(store.jobs.find({**RUNNING, "lease.worker": worker_id}, {"stages": False}))
 
 
@@ -27,15 +29,17 @@ def holders(store: Store) -> set[str]:
 
 def count_by_worker(store: Store, worker_ids: list[str]) -> Counter[str]:
     held = store.jobs.find({**RUNNING, "lease.worker": {"$in": worker_ids}}, ["lease.worker"])
-    return Counter(job["lease"]["worker"] for job in held)
+    return Counter(jobs.lease(job)["worker"] for job in held)
 
 
-def reconcile(store: Store, worker: Doc, listed: list[str], *, now: datetime) -> Outcome[Doc]:
-    """Compare a heartbeat's leases with the record. Gives the `revoked` and `followed` ones."""
+def reconcile(
+    store: Store, worker: Worker, listed: list[str], *, now: datetime
+) -> Outcome[LeaseNews]:
+    """Compare a heartbeat's leases with the record."""
     messages: list[Message] = []
     valid = {}
     for job in held_by(store, worker["_id"]):
-        lease = job["lease"]
+        lease = jobs.lease(job)
         if lease["incarnation"] != worker["incarnation"]:
             continue
         valid[lease["id"]] = lease
@@ -55,15 +59,15 @@ def reconcile(store: Store, worker: Doc, listed: list[str], *, now: datetime) ->
 def free_orphans(store: Store, worker_id: str, *, now: datetime) -> list[Message]:
     """Take back the jobs held by incarnations of this worker that have ended."""
     # Jobs first: read after them, the worker can't be older than any of their leases.
-    jobs = held_by(store, worker_id)
-    if not jobs:
+    held = held_by(store, worker_id)
+    if not held:
         return []
     worker = workers.get(store, worker_id)
     messages: list[Message] = []
-    for incarnation in sorted({job["lease"]["incarnation"] for job in jobs}):
+    for incarnation in sorted({jobs.lease(job)["incarnation"] for job in held}):
         if worker["alive"] and worker["incarnation"] == incarnation:
             continue
-        lost = [job for job in jobs if job["lease"]["incarnation"] == incarnation]
+        lost = [job for job in held if jobs.lease(job)["incarnation"] == incarnation]
         why, excused = workers.how_ended(worker, incarnation)
         death = None if excused else incarnation
         if death:
@@ -88,7 +92,7 @@ def hand_back(store: Store, worker_id: str, *, now: datetime) -> list[Message]:
 def sweep_orphans(store: Store, *, now: datetime) -> list[Message]:
     """For a claim that crossed its worker's end, or a crash just after that end was stored."""
     holders = {
-        (job["lease"]["worker"], job["lease"]["incarnation"])
+        (jobs.lease(job)["worker"], jobs.lease(job)["incarnation"])
         for job in store.jobs.find(RUNNING, ["lease.worker", "lease.incarnation"])
     }
     alive = {"_id": {"$in": list({worker for worker, _ in holders})}, "alive": True}
@@ -110,14 +114,14 @@ def sweep_overdue(store: Store, *, now: datetime) -> list[Message]:
     messages: list[Message] = []
     for job in due:
         allowed = store.settings.pull_allowance + sum(
-            stage.get("timeout", Stage.timeout) for stage in unpack(job["stages"])
+            stage.get("timeout", Stage.timeout) for stage in jobs.stages_of(job)
         )
-        deadline = job["lease"]["started_at"] + timedelta(seconds=allowed)
+        deadline = jobs.lease(job)["started_at"] + timedelta(seconds=allowed)
         if deadline <= now:
             why = f"the worker sent no result within {allowed:g} s"
             messages += attempts.charge_worker(store, job, why, now=now)
             messages += attempts.take_back(store, job, why, excused=False, now=now)
         else:
-            held = {"_id": job["_id"], "lease.id": job["lease"]["id"]}
+            held = {"_id": job["_id"], "lease.id": jobs.lease(job)["id"]}
             store.jobs.update_one(held, {"$set": {"lease.expires_at": deadline}})
     return messages

@@ -5,10 +5,10 @@ stream. The job's final log starts with the same text, so a follower's place hol
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import astuple, dataclass, replace
 from datetime import datetime, timedelta
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from callboard.common import limits
 from callboard.common.errors import Invalid, LeaseLost, TooLarge
@@ -16,10 +16,11 @@ from callboard.common.messages import JobChanged, Message, Nudge
 from callboard.common.text import quoted, storable
 from callboard.jobs import jobs
 from callboard.protocol.job_states import JobState
-from callboard.store import Doc, Store, insert_missing
+from callboard.store import Store, insert_missing
+from callboard.store.records.jobs import Job, LiveLogPiece, Output
 
-_STREAMS = ("stdout", "stderr")
-_NOTHING = dict.fromkeys(_STREAMS, "")
+_STREAMS: tuple[Literal["stdout", "stderr"], ...] = ("stdout", "stderr")
+_NOTHING: dict[str, str] = dict.fromkeys(_STREAMS, "")
 _EVENT_CHARACTERS = 65_536
 _CHECK_EVERY = timedelta(hours=1)
 _BATCH = 1000
@@ -46,11 +47,11 @@ class Place:
 
 class Event(NamedTuple):
     kind: str
-    data: Doc
+    data: Mapping[str, object]
     place: Place  # once it has been had
 
 
-def follow(store: Store, job: Doc) -> list[Message]:
+def follow(store: Store, job: Job) -> list[Message]:
     """Have the job's worker send its output, if it is not doing so yet."""
     lease = job["lease"]
     if lease is None or lease.get("followed"):
@@ -61,23 +62,24 @@ def follow(store: Store, job: Doc) -> list[Message]:
 
 
 def append(
-    store: Store, job: Doc, lease_id: str, number: int, texts: Doc, *, now: datetime
+    store: Store, job: Job, lease_id: str, number: int, texts: Mapping[str, str], *, now: datetime
 ) -> list[Message]:
     """Store an attempt's next piece, counted from 0. Sending one again is harmless."""
     if job["lease"] is None or job["lease"]["id"] != lease_id:
         raise LeaseLost(f"job {job['_id']} is no longer held under this lease")
-    before: Doc | None = {"ends": dict.fromkeys(_STREAMS, 0)}
+    before: dict[str, int] = dict.fromkeys(_STREAMS, 0)
     if number:
-        before = store.live_logs.find_one({"_id": f"{lease_id}/{number - 1}"}, ["ends"])
-    if before is None:
-        raise Invalid(f"piece {number} came before piece {number - 1}")
-    ends = {name: before["ends"][name] + len(texts[name]) for name in _STREAMS}
+        last = store.live_logs.find_one({"_id": f"{lease_id}/{number - 1}"}, ["ends"])
+        if last is None:
+            raise Invalid(f"piece {number} came before piece {number - 1}")
+        before = last["ends"]
+    ends: dict[str, int] = {name: before[name] + len(texts[name]) for name in _STREAMS}
     if number >= limits.LIVE_LOG_PIECES or max(ends.values()) > limits.LIVE_LOG_CHARACTERS:
         raise TooLarge(
             f"a live log holds {limits.LIVE_LOG_CHARACTERS} characters of each stream, "
             f"in {limits.LIVE_LOG_PIECES} pieces"
         )
-    piece = {
+    piece: LiveLogPiece = {
         "_id": f"{lease_id}/{number}",
         "job": job["_id"],
         "lease": lease_id,
@@ -90,7 +92,7 @@ def append(
     return [JobChanged(job["course"], job["_id"], JobState.RUNNING)]
 
 
-def events_after(store: Store, job: Doc, place: Place) -> Iterator[Event]:
+def events_after(store: Store, job: Job, place: Place) -> Iterator[Event]:
     """What is new for a follower, as of when `job` was read."""
     if attempts := job["attempts"]:
         if place.attempt != len(attempts):
@@ -105,7 +107,7 @@ def events_after(store: Store, job: Doc, place: Place) -> Iterator[Event]:
         for event in _rest_of(jobs.log_of(store, job), place):
             yield event
             place = event.place
-        yield Event("end", {name: job["result"][name] for name in ("status", "detail")}, place)
+        yield Event("end", {name: jobs.result(job)[name] for name in ("status", "detail")}, place)
 
 
 def _pieces_after(store: Store, lease_id: str, place: Place) -> Iterator[Event]:
@@ -119,7 +121,7 @@ def _pieces_after(store: Store, lease_id: str, place: Place) -> Iterator[Event]:
                 yield Event("paused", {"stream": name}, place)
 
 
-def _rest_of(log: Doc, place: Place) -> Iterator[Event]:
+def _rest_of(log: Output, place: Place) -> Iterator[Event]:
     for name in _STREAMS:
         for start in range(getattr(place, name), len(log[name]), _EVENT_CHARACTERS):
             text = log[name][start : start + _EVENT_CHARACTERS]

@@ -1,8 +1,4 @@
-"""Moves a run through its phases. Every step may be repeated, by anyone, at any time.
-
-Most jobs end without asking whether their phase is over. Its last job is queued as the closer,
-which does ask, and if it ends before the others it makes one of them the closer.
-"""
+"""Moves a run through its phases. Every step may be repeated, by anyone, at any time."""
 
 import logging
 from collections import defaultdict
@@ -11,18 +7,20 @@ from datetime import datetime
 from callboard.common.documents import pack, unpack
 from callboard.common.ids import digest
 from callboard.common.messages import Message
-from callboard.courses.assignments import PIPELINES
-from callboard.formats.submissions.records import ungraded
+from callboard.courses.assignments import pipeline_of
+from callboard.formats.submissions.records import Submission, ungraded
 from callboard.jobs import queue
 from callboard.protocol import abilities, stages
 from callboard.protocol.job_states import UNFINISHED, JobState, Phase, RunState
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.courses import Config
+from callboard.store.records.jobs import JobExtras, NewJob
+from callboard.store.records.runs import RosterEntry, Run, RunRoster
 from callboard.webhooks import hooks
 
 log = logging.getLogger(__name__)
 
 WITHOUT_ROSTER = {"roster": False, "config": False}
-NOT_CLOSER = {"closer": False}  # a job that lacks the field is one
 _ORDER = list(Phase)
 _BATCH = 200
 
@@ -36,14 +34,6 @@ def advance(store: Store, run_id: str, *, now: datetime) -> list[Message]:
     """Do whatever the run's jobs call for: nothing, the next phase, or the end."""
     is_busy = store.jobs.find_one({"run": run_id, **UNFINISHED}, ["_id"])
     return [] if is_busy else _move_on(store, run_id, now)
-
-
-def close(store: Store, run_id: str, *, now: datetime) -> list[Message]:
-    """As `advance`, when a job has ended that may have been the closer.
-
-    Not at other times: the next in line would become one, and each would then hand it on.
-    """
-    return [] if _leave_to_a_closer(store, run_id) else _move_on(store, run_id, now)
 
 
 def _move_on(store: Store, run_id: str, now: datetime) -> list[Message]:
@@ -64,25 +54,14 @@ def _move_on(store: Store, run_id: str, now: datetime) -> list[Message]:
     return fill(store, {**run, "phase": later[0]}, now=now)
 
 
-def _leave_to_a_closer(store: Store, run_id: str) -> bool:
-    """Whether an unfinished job is left, which will `close` when it ends."""
-    while job := store.jobs.find_one({"run": run_id, **UNFINISHED}, ["closer"]):
-        if job.get("closer", True):
-            return True
-        still = {"_id": job["_id"], **UNFINISHED}
-        if store.jobs.update_one(still, {"$unset": {"closer": True}}).matched_count:
-            return True
-    return False
-
-
-def fill(store: Store, run: Doc, *, now: datetime) -> list[Message]:
+def fill(store: Store, run: Run, *, now: datetime) -> list[Message]:
     """Queue the jobs of the run's present phase."""
     phase = Phase(run["phase"])
     if not run["sizes"][phase]:
         return advance(store, run["_id"], now=now)
     # A regrade's entries may each name the run whose configuration they keep.
     by_holder = defaultdict(list)
-    for index, entry in enumerate(unpack(run["roster"])[phase]):
+    for index, entry in enumerate(roster_of(run)[phase]):
         by_holder[entry.get("config_of")].append((index, entry))
     messages: list[Message] = []
     for holder, entries in by_holder.items():
@@ -91,82 +70,91 @@ def fill(store: Store, run: Doc, *, now: datetime) -> list[Message]:
     return messages
 
 
+def roster_of(run: Run) -> RunRoster:
+    roster: RunRoster = unpack(run["roster"])
+    return roster
+
+
 def packed_config(store: Store, run_id: str) -> str:
     (run,) = store.runs.find({"_id": run_id}, ["config"])
-    return str(run["config"])
+    return run["config"]
 
 
 def _enqueue(
-    store: Store, run: Doc, config: Doc, entries: list[tuple[int, Doc]], now: datetime
+    store: Store, run: Run, config: Config, entries: list[tuple[int, RosterEntry]], now: datetime
 ) -> list[Message]:
-    phase = Phase(run["phase"])
-    pipeline = config[PIPELINES[phase]]
     needs = abilities.join(
         [
-            *stages.needs(pipeline),
+            *stages.needs(pipeline_of(config, run["phase"])),
             *abilities.from_labels(config.get("labels", {})),
             *([abilities.FILES] if "autograder" in config else []),
         ]
     )
     mark = hooks.job_mark(store, run["course"])
-    closer = max((index for index, entry in entries if not _is_born_finished(entry)), default=0)
-    jobs = (
-        _new_job(run, config, phase, index, entry)
-        | _submitted(config, entry, now)
-        | (NOT_CLOSER if index < closer else {})
-        | mark
-        for index, entry in entries
-    )
+    jobs = (_new_job(run, config, index, entry, mark, now) for index, entry in entries)
     messages = queue.enqueue(store, jobs, run["course"], needs, run["priority"], now=now)
     if not mark:
         hooks.mark_missed(store, [run])
     return messages
 
 
-def _new_job(run: Doc, config: Doc, phase: Phase, index: int, entry: Doc) -> Doc:
+def _new_job(
+    run: Run, config: Config, index: int, entry: RosterEntry, mark: JobExtras, now: datetime
+) -> NewJob:
+    phase = Phase(run["phase"])
     new_id = job_id(run["_id"], phase, index)
     below = {**(config.get("env") or {}), "GRADING_RUN_ID": run["_id"]}
     above = {**entry["env"], "GRADING_JOB_ID": new_id}
     merged = [
         {**stage, "env": {**below, **(stage.get("env") or {}), **above}}
-        for stage in config[PIPELINES[phase]]
+        for stage in pipeline_of(config, phase)
     ]
-    return {
+    job: NewJob = {
+        **mark,
         "_id": new_id,
         "assignment": run["assignment"],
         "run": run["_id"],
         "phase": phase,
         "index": index,
         "stages": pack(merged),
-        **{name: entry[name] for name in ("regrade", "barred") if entry.get(name)},
+        "state": JobState.QUEUED,
+        "attempts": [],
+        "result": None,
     }
+    if "regrade" in entry:
+        job["regrade"] = entry["regrade"]
+    if entry.get("barred"):
+        job["barred"] = entry["barred"]
+    return _with_submission(job, config, entry["submission"], now) if "submission" in entry else job
 
 
-def _is_born_finished(entry: Doc) -> bool:
-    """So it is with a submission that has no file to grade."""
-    submission = entry.get("submission")
-    return submission is not None and submission["file"] is None
-
-
-def _submitted(config: Doc, entry: Doc, now: datetime) -> Doc:
-    """A submission's part of its job."""
-    if (submission := entry.get("submission")) is None:
-        return {}
+def _with_submission(job: NewJob, config: Config, submission: Submission, now: datetime) -> NewJob:
+    """One that has no file to grade is finished from the start."""
     file, spec = config["autograder"]["file"], config["autograder"]["spec"]
-    autograder = {"file": file, "spec": pack(spec), "max_score": spec["max_score"]}
-    part = {"submission": submission, "autograder": autograder}
-    if not _is_born_finished(entry):
-        return part
-    nothing = dict.fromkeys(("worker", "log", "score", "possible", "grade"))
-    result = {**nothing, **ungraded(submission), "success": False, "stages": pack([])}
-    return part | {"state": JobState.FINISHED, "result": result, "finished_at": now}
+    job["submission"] = submission
+    job["autograder"] = {"file": file, "spec": pack(spec), "max_score": spec["max_score"]}
+    if submission["file"] is None:
+        why = ungraded(submission)
+        job["state"], job["finished_at"] = JobState.FINISHED, now
+        job["result"] = {
+            "status": why["status"],
+            "detail": why["detail"],
+            "success": False,
+            "stages": pack([]),
+            "worker": None,
+            "log": None,
+            "score": None,
+            "possible": None,
+            "grade": None,
+        }
+    return job
 
 
-def _still(run: Doc) -> Doc:
+def _still(run: Run) -> Query:
     return {"_id": run["_id"], "state": RunState.RUNNING, "phase": run["phase"]}
 
 
-def _end(store: Store, run: Doc, state: RunState, now: datetime) -> list[Message]:
+def _end(store: Store, run: Run, state: RunState, now: datetime) -> list[Message]:
     ended = {"state": state, "finished_at": now, "checked_at": None}
     if store.runs.update_one(_still(run), {"$set": ended}).matched_count:
         log.info("run.ended", extra={"run": run["_id"], "state": state})

@@ -3,11 +3,12 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from datetime import datetime
 
 from callboard.jobs.queue import ORDER, QUEUED
 from callboard.protocol.job_states import JobState
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.jobs import Job
 
 ORDER_FIELDS = [name for name, _ in ORDER]
 _BATCH = 5000  # decoding one holds up the whole process
@@ -18,14 +19,14 @@ def length(store: Store, course: str) -> int:
     return store.jobs.count_documents({**QUEUED, "course": course})
 
 
-def position(store: Store, job: Doc) -> int | None:
+def position(store: Store, job: Job) -> int | None:
     """How many of its course's waiting jobs go before it; `None` if it is not waiting."""
     if job["state"] != JobState.QUEUED:
         return None
     return store.jobs.count_documents(ahead_of(job, {"course": job["course"]}))
 
 
-def positions(store: Store, jobs: Iterable[Doc]) -> dict[str, int]:
+def positions(store: Store, jobs: Iterable[Job]) -> dict[str, int]:
     """The position of each of these jobs that waits, by id."""
     lines = defaultdict(list)
     for job in jobs:
@@ -37,7 +38,7 @@ def positions(store: Store, jobs: Iterable[Doc]) -> dict[str, int]:
     return found
 
 
-def _in_one_line(store: Store, jobs: list[Doc]) -> dict[str, int]:
+def _in_one_line(store: Store, jobs: list[Job]) -> dict[str, int]:
     """The database counts up to the first job; only the stretch from there to the last is read."""
     first, last = min(jobs, key=_place), max(jobs, key=_place)
     stretch = {
@@ -52,15 +53,15 @@ def _in_one_line(store: Store, jobs: list[Doc]) -> dict[str, int]:
     return {job["_id"]: start + bisect_left(places, _place(job)) for job in jobs}
 
 
-def _place(job: Doc) -> tuple[Any, ...]:
-    return tuple(job[name] for name in ORDER_FIELDS)
+def _place(job: Job) -> tuple[int, int, datetime]:
+    return job["priority"], job["rank"], job["queued_at"]
 
 
-def ahead_of(job: Doc, among: Doc) -> Doc:
+def ahead_of(job: Job, among: Query) -> Query:
     """Matches those of the waiting jobs `among` that go before this one."""
-    equal: Doc = {**QUEUED, **among}
+    equal: Query = {**QUEUED, **among}
     ranges = []
-    for name in ORDER_FIELDS:
-        ranges.append({**equal, name: {"$lt": job[name]}})
-        equal[name] = job[name]
+    for name, value in zip(ORDER_FIELDS, _place(job), strict=True):
+        ranges.append({**equal, name: {"$lt": value}})
+        equal[name] = value
     return {"$or": ranges}

@@ -6,7 +6,9 @@ from callboard.common import limits
 from callboard.common.errors import Invalid
 from callboard.jobs import queue
 from callboard.protocol.job_states import Priority
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.jobs import Job
+from callboard.store.records.workers import Worker
 
 # Once the first bulk job in line has waited this long, bulk gets one claim in `SHARE`.
 PATIENCE = timedelta(minutes=1)
@@ -32,7 +34,7 @@ def level(priority: Priority, students: int) -> int:
     return LEVELS[priority]
 
 
-def starved(store: Store, worker: Doc, claimable: Doc, *, now: datetime) -> Doc | None:
+def starved(store: Store, worker: Worker, claimable: Query, *, now: datetime) -> Query | None:
     """Matches the bulk jobs that this claim is owed to, if it is. Most claims read nothing here."""
     if worker.get("bulk_passed_over", 0) % SHARE != SHARE - 1:
         return None
@@ -41,8 +43,8 @@ def starved(store: Store, worker: Doc, claimable: Doc, *, now: datetime) -> Doc 
     return bulk if first and now - first["queued_at"] >= PATIENCE else None
 
 
-def passed_over_after(worker: Doc, job: Doc) -> int:
+def passed_over_after(worker: Worker, job: Job) -> int:
     """The worker's `bulk_passed_over` once it has this job: its students' jobs in a row."""
     if job["priority"] == LEVELS[Priority.BULK]:
         return 0
-    return int(worker.get("bulk_passed_over", 0)) + 1
+    return worker.get("bulk_passed_over", 0) + 1

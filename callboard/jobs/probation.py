@@ -4,7 +4,6 @@ The trial is unlike the work that it failed, where there is a choice. That is wh
 host from a broken assignment.
 """
 
-from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cache
 
@@ -13,18 +12,20 @@ from callboard.common.messages import Message
 from callboard.fleet import workers
 from callboard.fleet.health import Health
 from callboard.jobs import queue
+from callboard.jobs.queue import Take
 from callboard.protocol import abilities
 from callboard.protocol.job_states import JobState
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.jobs import Job
+from callboard.store.records.workers import Worker
 
 # How long a claim may take. After that, only a running job keeps the next trial back.
 _CLAIM_TIME = timedelta(seconds=10)
 
 
 def claim_trial(
-    store: Store, worker: Doc, claimable: Doc, take: Callable[[Doc], Doc | None], *, now: datetime
-) -> Doc | None:
-    """`take` claims the best job that matches its argument."""
+    store: Store, worker: Worker, claimable: Query, take: Take, *, now: datetime
+) -> Job | None:
     if store.jobs.find_one({"state": JobState.RUNNING, "lease.worker": worker["_id"]}, ["_id"]):
         return None
     # The worker's slots all ask at once, and one of them wins this.
@@ -85,6 +86,6 @@ def _unanswered_work(health: Health) -> list[str]:
     return sorted({work for each in health.failures if not each.answered for work in each.work})
 
 
-def _without(query: Doc, shunned: list[str]) -> Doc:
+def _without(query: Query, shunned: list[str]) -> Query:
     matches = [match for work in shunned if (match := attribution.jobs_of(work))]
     return {"$and": [query, {"$nor": matches}]} if matches else query

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 
 from callboard.jobs.positions import ORDER_FIELDS
 from callboard.protocol.job_states import JobState
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.jobs import Job
 
 _FIELDS = ["course", "state", "attempts.worker", "result.success", *ORDER_FIELDS]
 
@@ -17,11 +18,11 @@ class Progress(NamedTuple):
     position: int | None
 
     @classmethod
-    def of(cls, job: Doc, position: int | None) -> Self:
-        success = bool((job.get("result") or {}).get("success"))
+    def of(cls, job: Job, position: int | None) -> Self:
+        success = bool((result := job.get("result")) and result["success"])
         return cls(JobState(job["state"]), len(job.get("attempts", ())), success, position)
 
 
-def read(store: Store, job_ids: Iterable[str]) -> list[Doc]:
+def read(store: Store, job_ids: Iterable[str]) -> list[Job]:
     """Enough of these jobs for their `Progress` and their positions."""
     return list(store.jobs.find({"_id": {"$in": list(job_ids)}}, _FIELDS))

@@ -4,19 +4,25 @@ Ranks make courses take turns: a course's jobs count up one by one, so each rank
 one job of each course.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
-from itertools import count, islice
+from itertools import islice
 
 from callboard.common.messages import JobChanged, Message, Tickets
 from callboard.fleet import workers
+from callboard.jobs import jobs
 from callboard.protocol import abilities
 from callboard.protocol.job_states import JobState
 from callboard.protocol.worker_states import Kind
-from callboard.store import Doc, Store, insert_missing
+from callboard.store import Query, Store, insert_missing
+from callboard.store.records.jobs import Job, NewJob
+from callboard.store.records.workers import Worker
 
 QUEUED = {"state": JobState.QUEUED}
 ORDER = [("priority", 1), ("rank", 1), ("queued_at", 1)]
+
+# Leases to one worker the best job that matches a query, if there is one.
+Take = Callable[[Query], Job | None]
 
 _INSERT_BATCH = 2000
 # Each ticket's handler claims until it is refused, so a pool needs one for each slot at most.
@@ -25,21 +31,21 @@ _BATCH = 200
 
 
 def enqueue(
-    store: Store, jobs: Iterable[Doc], course: str, needs: str, priority: int, *, now: datetime
+    store: Store, new: Iterable[NewJob], course: str, needs: str, priority: int, *, now: datetime
 ) -> list[Message]:
     """Queue one course's jobs. Any that exist already stay as they are."""
-    waiting: Doc = {
-        **QUEUED,
-        "course": course,
-        "needs": needs,
-        "priority": priority,
-        "queued_at": now,
-        "lease": None,
-        "attempts": [],
-        "result": None,
-    }
-    ranks = count(_first_rank(store, course, needs, priority))
-    ranked = ({**waiting, **job, "rank": next(ranks)} for job in jobs)
+    ranked = (
+        Job(
+            **job,
+            course=course,
+            needs=needs,
+            priority=priority,
+            rank=rank,
+            queued_at=now,
+            lease=None,
+        )
+        for rank, job in enumerate(new, _first_rank(store, course, needs, priority))
+    )
     total, last = 0, None
     while batch := list(islice(ranked, _INSERT_BATCH)):
         insert_missing(store.jobs, batch)
@@ -51,14 +57,14 @@ def _first_rank(store: Store, course: str, needs: str, priority: int) -> int:
     """One above the course's last waiting job, or else level with the head of the queue."""
     level = {**QUEUED, "priority": priority}
     if last := store.jobs.find_one({**level, "course": course}, ["rank"], sort=[("rank", -1)]):
-        return int(last["rank"]) + 1
+        return last["rank"] + 1
     # Jobs that wait for a worker nobody has are at the head for ever, so prefer the same needs.
     present = waiting_needs(store)
     if not present:
         return 0
     rivals = {**level, "needs": {"$in": [needs] if needs in present else present}}
     head = store.jobs.find_one(rivals, ["rank"], sort=[("rank", 1)])
-    return int(head["rank"]) if head else 0
+    return head["rank"] if head else 0
 
 
 def waiting_needs(store: Store) -> list[str]:
@@ -71,7 +77,7 @@ def stranded_needs(store: Store) -> list[str]:
     return [needs for needs in waiting_needs(store) if not workers.pools_for(store, needs)]
 
 
-def claimable_by(store: Store, worker: Doc) -> Doc | None:
+def claimable_by(store: Store, worker: Worker) -> Query | None:
     """Matches the waiting jobs that the worker can run; `None` if there is none."""
     if not workers.is_available(worker):
         return None
@@ -79,32 +85,32 @@ def claimable_by(store: Store, worker: Doc) -> Doc | None:
     return open_to(worker, runnable) if runnable else None
 
 
-def open_to(worker: Doc, runnable: list[str]) -> Doc:
+def open_to(worker: Worker, runnable: list[str]) -> Query:
     """Matches the waiting jobs with these needs that may go to the worker."""
     # A job would rather `avoid` a worker that failed it. It never goes to one that is `barred`.
     others = {"$ne": worker["_id"]}
     return {**QUEUED, "needs": {"$in": runnable}, "avoid": others, "barred": others}
 
 
-def put_back(store: Store, job: Doc) -> None:
+def put_back(store: Store, job: Job) -> None:
     """Undo a claim that its worker has not been told of."""
     undo = {"$set": {**QUEUED, "lease": None}, "$pop": {"attempts": 1}}
-    store.jobs.update_one({"_id": job["_id"], "lease.id": job["lease"]["id"]}, undo)
+    store.jobs.update_one({"_id": job["_id"], "lease.id": jobs.lease(job)["id"]}, undo)
 
 
-def announce(store: Store, job: Doc, how_many: int = 1) -> list[Message]:
+def announce(store: Store, job: Job, how_many: int = 1) -> list[Message]:
     """The messages for `how_many` newly waiting jobs like this one."""
     changed = JobChanged(job["course"], job["_id"], JobState.QUEUED)
     return [*_tickets(store, job["needs"], how_many), changed]
 
 
-def _tickets(store: Store, needs: str, jobs: int) -> list[Message]:
-    wanted = min(jobs, _MOST_TICKETS)
+def _tickets(store: Store, needs: str, waiting: int) -> list[Message]:
+    wanted = min(waiting, _MOST_TICKETS)
     tickets: list[Message] = []
     for pool in workers.pools_for(store, needs):
         consuming = {**workers.AVAILABLE, "pool": pool, "kind": Kind.CALLBOARD}
         slots = sum(
-            each["slots"] for each in store.workers.find(consuming, ["slots"], limit=wanted)
+            each["slots"] or 0 for each in store.workers.find(consuming, ["slots"], limit=wanted)
         )
         if slots:
             tickets.append(Tickets(pool, min(wanted, slots)))
@@ -115,12 +121,12 @@ def resend_tickets(store: Store, *, now: datetime) -> list[Message]:
     """Make up for tickets that were lost, or never sent."""
     messages: list[Message] = []
     for needs in waiting_needs(store):
-        jobs = store.jobs.count_documents({**QUEUED, "needs": needs}, limit=_MOST_TICKETS)
-        messages += _tickets(store, needs, jobs)
+        waiting = store.jobs.count_documents({**QUEUED, "needs": needs}, limit=_MOST_TICKETS)
+        messages += _tickets(store, needs, waiting)
     return messages
 
 
-def has_other_worker(store: Store, job: Doc, avoided: list[str]) -> bool:
+def has_other_worker(store: Store, job: Job, avoided: list[str]) -> bool:
     pools = workers.pools_for(store, job["needs"])
     ruled_out = [*avoided, *job.get("barred", [])]
     others = {**workers.AVAILABLE, "pool": {"$in": pools}, "_id": {"$nin": ruled_out}}
@@ -136,7 +142,7 @@ def stop_avoiding(store: Store, *, now: datetime) -> list[Message]:
     return []
 
 
-def waiting_for(store: Store, job: Doc) -> str | None:
+def waiting_for(store: Store, job: Job) -> str | None:
     """Why no worker will take this job as things are, if that is so."""
     if job["state"] != JobState.QUEUED or has_other_worker(store, job, []):
         return None

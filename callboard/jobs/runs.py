@@ -10,32 +10,34 @@ from marshmallow import Schema, fields, post_load
 from marshmallow.validate import Length
 from pymongo.errors import DuplicateKeyError
 
+from callboard.access.viewers import Viewer
 from callboard.common import limits
-from callboard.common.documents import pack, unpack
+from callboard.common.documents import Json, pack
 from callboard.common.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
 from callboard.common.ids import digest, time_ordered_id
 from callboard.common.messages import Outcome
 from callboard.common.schemas import Text
 from callboard.common.text import quoted
 from callboard.courses import assignments
-from callboard.formats.submissions.records import identity
+from callboard.formats.submissions.records import Submission, identity
 from callboard.jobs import phases, priorities
 from callboard.protocol.job_states import JobState, Phase, Priority, RunState
-from callboard.store import Doc, Store, count_by, within
+from callboard.store import Store, count_by
 from callboard.store.paging import Cursor, Page, page
-from callboard.webhooks.hooks import UNANNOUNCED
+from callboard.store.records.courses import Config
+from callboard.store.records.runs import RosterEntry, Run, RunRoster
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class RunRequest:
-    students_env: list[dict[str, Any]]
-    pre_processing_env: dict[str, Any] | None = None
-    post_processing_env: dict[str, Any] | None = None
+    students_env: list[Json]
+    pre_processing_env: Json | None = None
+    post_processing_env: Json | None = None
     idempotency_key: str | None = None
     priority: Priority = Priority.BULK
-    submissions: list[Doc] | None = None  # for an autograder, in place of `students_env`
+    submissions: list[Submission] | None = None  # for an autograder, in place of `students_env`
 
     def fingerprint(self) -> str:
         return pack({**vars(self), "submissions": list(map(identity, self.submissions or []))})
@@ -63,9 +65,13 @@ class RunRequestSchema(Schema):
     )
 
     @post_load
-    def _as_request(self, data: dict[str, Any], **_: Any) -> RunRequest:
+    def _as_request(self, data: Json, **_: Any) -> RunRequest:
         priority = data.pop("priority", None) or priorities.usual(len(data["students_env"]))
         return RunRequest(**data, priority=priority)
+
+
+class RunWithProgress(Run):
+    jobs: dict[str, int]  # by state, and their `total`
 
 
 class EnvWithoutPipeline(Invalid):
@@ -82,14 +88,15 @@ def submit(
 ) -> Outcome[str]:
     """Store a run and queue its first phase. Gives the run's id."""
     found = assignments.get(store, course, assignment)
-    run = new_run(found, _roster(unpack(found["config"]), request), now, request.priority)
-    run["idempotency_key"] = request.idempotency_key or run["_id"]
-    run["request_hash"] = digest(f"{assignment}/{request.fingerprint()}")
+    roster = _roster(assignments.config_of(found), request)
+    key, fingerprint = request.idempotency_key, request.fingerprint()
+    run = new_run(
+        course, assignment, found["config"], roster, key, fingerprint, now, request.priority
+    )
     return start(store, run, now=now)
 
 
-def start(store: Store, run: Doc, *, now: datetime) -> Outcome[str]:
-    """Store a `new_run` that has been given its `idempotency_key` and `request_hash`."""
+def start(store: Store, run: Run, *, now: datetime) -> Outcome[str]:
     try:
         store.runs.insert_one(run)
     except DuplicateKeyError:
@@ -100,18 +107,25 @@ def start(store: Store, run: Doc, *, now: datetime) -> Outcome[str]:
 
 
 def new_run(
-    assignment: Doc,
-    roster: dict[Phase, list[Doc]],
+    course: str,
+    assignment: str,
+    packed_config: str,
+    roster: RunRoster,
+    idempotency_key: str | None,
+    fingerprint: str,
     now: datetime,
     priority: Priority = Priority.BULK,
-) -> Doc:
+) -> Run:
     packed_roster = pack(roster, "the roster", limits.ROSTER_BYTES)
-    _check_total_size(assignment["config"], len(roster[Phase.STUDENT]))
+    _check_total_size(packed_config, len(roster[Phase.STUDENT]))
+    run_id = time_ordered_id(now)
     return {
-        "_id": time_ordered_id(now),
-        "course": assignment["course"],
-        "assignment": assignment["name"],
-        "config": assignment["config"],
+        "_id": run_id,
+        "course": course,
+        "assignment": assignment,
+        "idempotency_key": idempotency_key or run_id,
+        "request_hash": request_hash(assignment, fingerprint),
+        "config": packed_config,
         "roster": packed_roster,
         "sizes": {phase.value: len(entries) for phase, entries in roster.items()},
         "priority": priorities.level(priority, len(roster[Phase.STUDENT])),
@@ -120,20 +134,24 @@ def new_run(
         "created_at": now,
         "finished_at": None,
         "checked_at": now,
-        **UNANNOUNCED,
+        "unannounced": True,
     }
 
 
-def _roster(config: Doc, request: RunRequest) -> dict[Phase, list[Doc]]:
+def request_hash(assignment: str, fingerprint: str) -> str:
+    return digest(f"{assignment}/{fingerprint}")
+
+
+def _roster(config: Config, request: RunRequest) -> RunRoster:
     """One entry for each job of each phase."""
     if "autograder" in config and request.submissions is None:
         raise Invalid("the assignment has an autograder, so it takes submissions, not students_env")
-    students = [{"env": env} for env in request.students_env]
+    students: list[RosterEntry] = [{"env": env} for env in request.students_env]
     students += [{"env": {}, "submission": each} for each in request.submissions or []]
     roster = {Phase.STUDENT: students}
     around = {Phase.PRE: request.pre_processing_env, Phase.POST: request.post_processing_env}
     for phase, env in around.items():
-        has_pipeline = bool(config.get(assignments.PIPELINES[phase]))
+        has_pipeline = bool(assignments.pipeline_of(config, phase))
         if env is not None and not has_pipeline:
             raise EnvWithoutPipeline(phase)
         roster[phase] = [{"env": env or {}}] if has_pipeline else []
@@ -149,7 +167,7 @@ def _check_total_size(packed_config: str, students: int) -> None:
         )
 
 
-def _submitted_before(store: Store, repeat: Doc) -> str:
+def _submitted_before(store: Store, repeat: Run) -> str:
     same_key = {"course": repeat["course"], "idempotency_key": repeat["idempotency_key"]}
     first = store.runs.find_one(same_key, {"request_hash": True})
     if first is None:  # never acknowledged, and rolled back by a failover since the insert
@@ -159,18 +177,18 @@ def _submitted_before(store: Store, repeat: Doc) -> str:
             f"idempotency key {quoted(repeat['idempotency_key'])} was used for run "
             f"{first['_id']}, with a different request"
         )
-    return str(first["_id"])
+    return first["_id"]
 
 
-def get(store: Store, run_id: str, courses: list[str] | None) -> Doc:
+def get(store: Store, run_id: str, viewer: Viewer) -> Run:
     """A run without its roster. One of another course is as unknown as one that never was."""
-    run = store.runs.find_one({"_id": run_id, **within(courses)}, phases.WITHOUT_ROSTER)
+    run = store.runs.find_one({"_id": run_id, **viewer.filter()}, phases.WITHOUT_ROSTER)
     if run is None:
         raise NotFound(f"there is no run {quoted(run_id)}")
     return run
 
 
-def with_progress(store: Store, run: Doc) -> Doc:
+def with_progress(store: Store, run: Run) -> RunWithProgress:
     """The run, with how many of its jobs are in each state."""
     counts = {
         state.value: store.jobs.count_documents({"run": run["_id"], "state": state})
@@ -187,12 +205,12 @@ def finished_jobs(store: Store, run_ids: list[str]) -> Counter[str]:
 
 def listing(
     store: Store,
-    courses: list[str] | None,
+    viewer: Viewer,
     cursor: Cursor,
     *,
     assignment: str | None = None,
     state: RunState | None = None,
-) -> Page:
+) -> Page[Run]:
     filters = {"assignment": assignment, "state": state}
-    query = within(courses) | {name: value for name, value in filters.items() if value}
+    query = viewer.filter() | {name: value for name, value in filters.items() if value}
     return page(store.runs, query, cursor, projection=phases.WITHOUT_ROSTER, newest_first=True)

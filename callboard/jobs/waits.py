@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import TypedDict
 
 from callboard.fleet import workers
-from callboard.jobs import positions, queue
+from callboard.jobs import jobs, positions, queue
 from callboard.jobs.leases import RUNNING
 from callboard.protocol import abilities
 from callboard.protocol.job_states import JobState, Status
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.jobs import Job
+from callboard.store.records.workers import Worker
 
 _SAMPLE_RUNS = 20
 _SAMPLE_JOBS = 100
@@ -27,6 +30,13 @@ class Pool:
     runs: list[str] = field(default_factory=list)  # some of those whose jobs are running
 
 
+class Outlook(TypedDict):
+    """Both are None for a job that is not waiting."""
+
+    position: int | None  # among all waiting jobs that its workers can run
+    expected_wait: float | None  # in seconds, if that can be told
+
+
 def count_pools(store: Store) -> list[Pool]:
     """Reads every active worker and running job."""
     pools: dict[str, Pool] = {}
@@ -36,18 +46,15 @@ def count_pools(store: Store) -> list[Pool]:
         pool.workers += 1
         pool.slots += _slots_of(worker)
     for job in store.jobs.find(RUNNING, ["run", "lease.worker"]):
-        if holder := by_worker.get(job["lease"]["worker"]):
+        if holder := by_worker.get(jobs.lease(job)["worker"]):
             holder.running += 1
             if len(holder.runs) < _SAMPLE_RUNS and job["run"] not in holder.runs:
                 holder.runs.append(job["run"])
     return list(pools.values())
 
 
-def outlook(store: Store, job: Doc, pools: list[Pool], limit: int | None = None) -> Doc:
-    """A waiting job's `position` among all that its workers can run, and its `expected_wait`.
-
-    With a `limit`, the position is counted no further.
-    """
+def outlook(store: Store, job: Job, pools: list[Pool], limit: int | None = None) -> Outlook:
+    """Of a waiting job. With a `limit`, the position is counted no further."""
     able = [pool for pool in pools if abilities.cover(pool.name, job["needs"])]
     ahead = _position(store, job, able, limit)
     can_start = queue.has_other_worker(store, job, [])
@@ -67,14 +74,14 @@ def run_waiting_for(store: Store, run_id: str) -> str | None:
     return queue.waiting_for(store, job) if job else None
 
 
-def _position(store: Store, job: Doc, able: list[Pool], limit: int | None) -> int:
+def _position(store: Store, job: Job, able: list[Pool], limit: int | None) -> int:
     shared = [
         needs
         for needs in queue.waiting_needs(store)
         if any(abilities.cover(pool.name, needs) for pool in able)
     ]
     rivals = {"needs": {"$in": shared or [job["needs"]]}}
-    counting: Doc = {"limit": limit} if limit else {}
+    counting: Query = {"limit": limit} if limit else {}
     return store.jobs.count_documents(positions.ahead_of(job, rivals), **counting)
 
 
@@ -92,16 +99,16 @@ def _seconds_until_start(store: Store, able: list[Pool], ahead: int) -> float | 
     return None if seconds is None else round(ends_needed * seconds / slots, 1)
 
 
-def _slots_of(worker: Doc) -> int:
+def _slots_of(worker: Worker) -> int:
     """Broadway's graders state none, and take one job at a time."""
     slots = workers.usable_slots(worker)
     return 1 if slots is None else slots
 
 
 def _mean_seconds(
-    store: Store, jobs: Doc, order: list[tuple[str, int]] | None = None
+    store: Store, which: Query, order: list[tuple[str, int]] | None = None
 ) -> float | None:
-    finished = {**jobs, "state": JobState.FINISHED}
+    finished = {**which, "state": JobState.FINISHED}
     taken = [
         (attempt["finished_at"] - attempt["started_at"]).total_seconds()
         for job in store.jobs.find(finished, ["attempts"], sort=order, limit=_SAMPLE_JOBS)

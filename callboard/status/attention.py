@@ -5,19 +5,23 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 from itertools import islice
+from typing import Any
 
+from callboard.access.viewers import Viewer
 from callboard.common import limits
 from callboard.common.wording import counted, spell_seconds, spell_wait
 from callboard.fleet import liveness, workers
 from callboard.fleet.health import Health
 from callboard.jobs import queue
+from callboard.models import catalog
 from callboard.models.records import ModelState
 from callboard.protocol.job_states import Status
 from callboard.protocol.worker_states import WHY_GONE, Departure, WorkerStatus
 from callboard.status import worker_privacy
 from callboard.status.minutes import HOUR, MINUTE, finished_between
 from callboard.status.readings import Reading
-from callboard.store import Doc, Store, within
+from callboard.store import Query, Store
+from callboard.store.records.workers import Worker
 
 LONG_WAIT_SECONDS = 600
 _SWEEPS_LATE_AFTER = timedelta(seconds=30)  # beyond two intervals
@@ -54,7 +58,7 @@ class Concern:
 
 def concerns(
     store: Store,
-    courses: list[str] | None,
+    viewer: Viewer,
     reading: Reading,
     swept_at: datetime | None,
     *,
@@ -63,11 +67,11 @@ def concerns(
     """The worst first. Models are the operator's alone."""
     found = [
         *_late_sweeps(store, swept_at, now),
-        *islice(_stranded_jobs(store, courses), limits.CONCERNS_OF_A_KIND),
-        *(_models(store) if courses is None else ()),
+        *islice(_stranded_jobs(store, viewer), limits.CONCERNS_OF_A_KIND),
+        *(_models(store) if viewer.is_operator else ()),
         *_long_wait(reading),
-        *_jobs_without_score(store, courses, now),
-        *_workers(store, courses, now),
+        *_jobs_without_score(store, viewer, now),
+        *_workers(store, viewer, now),
     ]
     return sorted(found, key=lambda concern: concern.severity is not Severity.PROBLEM)
 
@@ -83,9 +87,9 @@ def _late_sweeps(store: Store, swept_at: datetime | None, now: datetime) -> Iter
         )
 
 
-def _stranded_jobs(store: Store, courses: list[str] | None) -> Iterator[Concern]:
+def _stranded_jobs(store: Store, viewer: Viewer) -> Iterator[Concern]:
     for needs in queue.stranded_needs(store):
-        alike = {**queue.QUEUED, "needs": needs, **within(courses)}
+        alike = {**queue.QUEUED, "needs": needs, **viewer.filter()}
         job = store.jobs.find_one(alike, ["state", "needs", "course", "assignment", "run"])
         if job and (why := queue.waiting_for(store, job)):
             text = f"Jobs of {job['course']}/{job['assignment']} can't start: {why}."
@@ -99,13 +103,11 @@ def _long_wait(reading: Reading) -> Iterator[Concern]:
         yield Concern(Severity.WARNING, text)
 
 
-def _jobs_without_score(
-    store: Store, courses: list[str] | None, now: datetime
-) -> Iterator[Concern]:
+def _jobs_without_score(store: Store, viewer: Viewer, now: datetime) -> Iterator[Concern]:
     for status, cause in _FAULTS.items():
-        recent = finished_between([status], now - HOUR, now + MINUTE) | within(courses)
+        recent = finished_between([status], now - HOUR, now + MINUTE) | viewer.filter()
         same = {"course": "$course", "assignment": "$assignment"}
-        groups = list(
+        groups: list[Any] = list(
             store.jobs.aggregate(
                 [
                     {"$match": recent},
@@ -125,16 +127,18 @@ def _jobs_without_score(
             yield Concern(Severity.WARNING, text, Subject.RUN, group["run"])
 
 
-def _workers(store: Store, courses: list[str] | None, now: datetime) -> Iterator[Concern]:
-    def lost(worker: Doc) -> str:
-        ago = spell_seconds((now - worker["departure"]["at"]).total_seconds())
-        return f"was lost {ago} ago: {WHY_GONE[worker['departure']['cause']]}"
+def _workers(store: Store, viewer: Viewer, now: datetime) -> Iterator[Concern]:
+    def lost(worker: Worker) -> str:
+        left = worker["departure"]
+        assert left is not None
+        ago = spell_seconds((now - left["at"]).total_seconds())
+        return f"was lost {ago} ago: {WHY_GONE[left['cause']]}"
 
-    def cooling(worker: Doc) -> str:
-        return f"is cooling down: {Health.of(worker_privacy.as_told_to(courses, worker)).reason}"
+    def cooling(worker: Worker) -> str:
+        return f"is cooling down: {Health.of(worker_privacy.as_seen_by(viewer, worker)).reason}"
 
-    def flagged(worker: Doc) -> str:
-        return f"may be faulty: {worker['health']['flag']}"
+    def flagged(worker: Worker) -> str:
+        return f"may be faulty: {Health.of(worker).flag}"
 
     just_died = {"alive": False, "expires_at": {"$gte": now - HOUR}}
     unplanned = {"departure.cause": {"$ne": Departure.SIGNED_OFF}}
@@ -145,7 +149,7 @@ def _workers(store: Store, courses: list[str] | None, now: datetime) -> Iterator
 
 
 def _each_worker(
-    store: Store, query: Doc, describe: Callable[[Doc], str], in_short: str
+    store: Store, query: Query, describe: Callable[[Worker], str], in_short: str
 ) -> Iterator[Concern]:
     found = list(
         store.workers.find(query, ["health", "departure"], limit=limits.CONCERNS_OF_A_KIND)
@@ -163,8 +167,7 @@ def _each_worker(
 def _models(store: Store) -> Iterator[Concern]:
     for state, trouble in _TROUBLED_MODELS.items():
         severity = Severity.PROBLEM if state is ModelState.DEPLOY_FAILED else Severity.WARNING
-        fields = ["name", "reason", "wanted.error"]
-        for model in store.models.find({"state": state}, fields, limit=limits.CONCERNS_OF_A_KIND):
-            why = model["reason"] or (model.get("wanted") or {}).get("error") or ""
-            text = f"Model {model['name']} {trouble}: {why}".rstrip(":. ") + "."
-            yield Concern(severity, text, Subject.MODEL, model["name"])
+        for model in catalog.matching(store, {"state": state}, limit=limits.CONCERNS_OF_A_KIND):
+            why = model.reason or (model.wanted and model.wanted.error) or ""
+            text = f"Model {model.name} {trouble}: {why}".rstrip(":. ") + "."
+            yield Concern(severity, text, Subject.MODEL, model.name)

@@ -6,11 +6,13 @@ There is a document for each minute and course, and one for the whole fleet, who
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import TypedDict
 
+from callboard.access.viewers import Viewer
 from callboard.common.messages import Message
 from callboard.protocol.job_states import JobState, Status
 from callboard.status import readings
-from callboard.store import Doc, Store, count_by
+from callboard.store import Query, Store, count_by
 
 MINUTE = timedelta(minutes=1)
 HOUR = 60 * MINUTE
@@ -18,7 +20,13 @@ HOUR = 60 * MINUTE
 _WORKED_ON = [status for status in Status if status not in (Status.CANCELLED, Status.MISSING)]
 
 
-def finished_between(statuses: Sequence[Status], start: datetime, end: datetime) -> Doc:
+class Point(TypedDict):
+    at: datetime
+    queued: int | None  # the most seen in the minute, or None if no reading was taken
+    finished: int
+
+
+def finished_between(statuses: Sequence[Status], start: datetime, end: datetime) -> Query:
     """Matches the jobs that ended so, from `start` until just before `end`."""
     when = {"$gte": start, "$lt": end}
     return {"state": JobState.FINISHED, "result.status": {"$in": statuses}, "finished_at": when}
@@ -39,20 +47,19 @@ def sweep(store: Store, *, now: datetime) -> list[Message]:
     return []
 
 
-def last_hour(store: Store, courses: list[str] | None, *, now: datetime) -> list[Doc]:
-    """Oldest first. `queued` is the most seen in the minute, or `None` if no reading was taken."""
-    hour: dict[datetime, Doc] = {
+def last_hour(store: Store, viewer: Viewer, *, now: datetime) -> list[Point]:
+    """Oldest first."""
+    hour: dict[datetime, Point] = {
         minute: {"at": minute, "queued": None, "finished": 0} for minute in _minutes(now)
     }
-    wanted = {"course": {"$in": [None, *(courses or [])]}, "minute": {"$in": list(hour)}}
+    wanted = {"course": {"$in": [None, *sorted(viewer.courses)]}, "minute": {"$in": list(hour)}}
     for doc in store.minutes.find(wanted, {"_id": False}):
         point = hour[doc["minute"]]
-        if "queued" in doc and point["queued"] is None:
-            point["queued"] = 0
         # To a course, the whole fleet's document says only that a reading was taken.
-        if courses is None or doc["course"] is not None:
-            for figure in doc.keys() & {"queued", "finished"}:
-                point[figure] += doc[figure]
+        counts = viewer.is_operator or doc["course"] is not None
+        if "queued" in doc:
+            point["queued"] = (point["queued"] or 0) + (doc["queued"] if counts else 0)
+        point["finished"] += doc.get("finished", 0) if counts else 0
     return list(hour.values())
 
 

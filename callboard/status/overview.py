@@ -2,32 +2,44 @@
 
 from collections import Counter
 from datetime import datetime
+from typing import TypedDict
 
+from callboard.access.viewers import Viewer
 from callboard.fleet import workers
 from callboard.status import attention, minutes, readings
-from callboard.store import Doc, Store
+from callboard.store import Store
 
 
-def overview(store: Store, courses: list[str] | None, *, now: datetime) -> Doc:
+class Overview(TypedDict):
+    at: datetime  # when the jobs were counted
+    workers: dict[str, int]  # by status
+    slots: int  # of the active workers
+    queued: int
+    running: int
+    finished_last_hour: int
+    expected_wait: float | None  # seconds until the last job in the queue starts
+    minutes: list[minutes.Point]
+    attention: list[attention.Concern]
+
+
+def overview(store: Store, viewer: Viewer, *, now: datetime) -> Overview:
     last = readings.kept(store)
     reading = readings.current(store, last, now=now)
-    queued = _total(reading.queued, courses)
-    hour = minutes.last_hour(store, courses, now=now)
+    queued = _total(reading.queued, viewer)
+    hour = minutes.last_hour(store, viewer, now=now)
     hour[-1]["queued"] = max(queued, hour[-1]["queued"] or 0)
     return {
         "at": reading.at,
         "workers": workers.count_by_status(store),
         "slots": reading.slots,
         "queued": queued,
-        "running": _total(reading.running, courses),
+        "running": _total(reading.running, viewer),
         "finished_last_hour": sum(minute["finished"] for minute in hour),
         "expected_wait": reading.expected_wait,
         "minutes": hour,
-        "attention": attention.concerns(
-            store, courses, reading, last.at if last else None, now=now
-        ),
+        "attention": attention.concerns(store, viewer, reading, last.at if last else None, now=now),
     }
 
 
-def _total(by_course: Counter[str], courses: list[str] | None) -> int:
-    return sum(by_course[course] for course in (by_course if courses is None else courses))
+def _total(by_course: Counter[str], viewer: Viewer) -> int:
+    return sum(count for course, count in by_course.items() if viewer.finds(course))

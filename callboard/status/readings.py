@@ -8,20 +8,27 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Self
 
 from callboard.common import limits
+from callboard.common.documents import from_document, to_document
 from callboard.jobs import queue, waits
 from callboard.jobs.leases import RUNNING
-from callboard.jobs.waits import Pool
+from callboard.jobs.waits import Outlook, Pool
 from callboard.protocol.job_states import JobState
-from callboard.store import Doc, Store, count_by
+from callboard.store import Store, count_by
+from callboard.store.records.jobs import Job
 
 _KEPT = {"_id": "reading"}
 # Apart, so that a release which knows no pools can still open the reading.
 _KEPT_POOLS = {"_id": "pools"}
 _FRESH_INTERVALS = 2
 _LAST_FIRST = [(name, -order) for name, order in queue.ORDER]
+
+
+class Tail(Outlook):
+    """The outlook of the last waiting job with these needs."""
+
+    needs: str
 
 
 @dataclass(frozen=True)
@@ -31,18 +38,8 @@ class Reading:
     running: Counter[str]
     workers: int  # those that may be given work
     slots: int  # of those
-    tails: list[Doc]  # for each of the waiting jobs' `needs`, the outlook of the last such job
+    tails: list[Tail]
     pools: list[Pool] = field(default_factory=list)  # left empty by `kept`
-
-    @classmethod
-    def from_doc(cls, doc: Doc) -> Self:
-        counts: Doc = {name: Counter(dict(doc[name])) for name in ("queued", "running")}
-        return cls(**doc | counts)
-
-    def to_doc(self) -> Doc:
-        """Pairs, since a course's name may hold a dot."""
-        counts = {name: [*vars(self)[name].items()] for name in ("queued", "running")}
-        return {name: value for name, value in vars(self).items() if name != "pools"} | counts
 
     @property
     def expected_wait(self) -> float | None:
@@ -59,14 +56,20 @@ def take(store: Store, *, now: datetime) -> Reading:
 
 
 def keep(store: Store, reading: Reading) -> None:
-    pools = {"at": reading.at, "pools": list(map(vars, reading.pools))}
-    store.meta.replace_one(_KEPT_POOLS, pools, upsert=True)
-    store.meta.replace_one(_KEPT, reading.to_doc(), upsert=True)
+    stored = to_document(reading)
+    store.meta.replace_one(
+        _KEPT_POOLS, {"at": reading.at, "pools": stored.pop("pools")}, upsert=True
+    )
+    pairs = {"queued": [*reading.queued.items()], "running": [*reading.running.items()]}
+    store.meta.replace_one(_KEPT, stored | pairs, upsert=True)
 
 
 def kept(store: Store) -> Reading | None:
-    doc = store.meta.find_one(_KEPT, {"_id": False})
-    return Reading.from_doc(doc) if doc else None
+    if (stored := store.meta.find_one(_KEPT)) is None:
+        return None
+    queued, running = Counter(dict(stored["queued"])), Counter(dict(stored["running"]))
+    tails = from_document(stored["tails"], list[Tail])
+    return Reading(stored["at"], queued, running, stored["workers"], stored["slots"], tails)
 
 
 def current(store: Store, last: Reading | None, *, now: datetime) -> Reading:
@@ -74,14 +77,14 @@ def current(store: Store, last: Reading | None, *, now: datetime) -> Reading:
     return last if last and _is_shared(store, last, now) else take(store, now=now)
 
 
-def outlook(store: Store, job: Doc, *, limit: int | None = None, now: datetime) -> Doc:
+def outlook(store: Store, job: Job, *, limit: int | None = None, now: datetime) -> Outlook:
     """As `waits.outlook`, for a job in any state. A large fleet is not counted for it."""
     if job["state"] != JobState.QUEUED:
         return {"position": None, "expected_wait": None}
     last, shared = kept(store), None
     if last and _is_shared(store, last, now):
         shared = store.meta.find_one({**_KEPT_POOLS, "at": {"$gte": last.at}})
-    pools = [Pool(**pool) for pool in shared["pools"]] if shared else waits.count_pools(store)
+    pools = from_document(shared["pools"], list[Pool]) if shared else waits.count_pools(store)
     return waits.outlook(store, job, pools, limit)
 
 
@@ -91,7 +94,7 @@ def _is_shared(store: Store, reading: Reading, now: datetime) -> bool:
     return is_fresh and size >= limits.COUNTED_LIVE
 
 
-def _tails(store: Store, pools: list[Pool]) -> Iterator[Doc]:
+def _tails(store: Store, pools: list[Pool]) -> Iterator[Tail]:
     for needs in queue.waiting_needs(store):
         alike = {**queue.QUEUED, "needs": needs}
         if job := store.jobs.find_one(alike, {"stages": False}, sort=_LAST_FIRST):

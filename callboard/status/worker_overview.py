@@ -2,50 +2,70 @@
 
 from datetime import datetime
 
+from callboard.access.viewers import Viewer
 from callboard.blame import outliers
 from callboard.fleet import workers
 from callboard.fleet.health import Health
 from callboard.jobs import leases
 from callboard.protocol.worker_states import DISK
 from callboard.status import worker_privacy
-from callboard.store import Doc, Store
+from callboard.store import Store
 from callboard.store.paging import Cursor, Page
+from callboard.store.records.workers import Worker
+
+
+class Row(Worker):
+    """Its `slots` are those that it may use."""
+
+    reason: str | None  # why it is given no work
+    slots_in_use: int
+    failures: int  # those that still count
+    cooldown_left: float  # in seconds
+    probation: bool
+    problems: dict[str, str]  # by self-check
+    flag: str | None
+
+
+class Detail(Row):
+    outcomes: list[outliers.Comparison]
 
 
 def listing(
     store: Store,
-    courses: list[str] | None,
+    viewer: Viewer,
     cursor: Cursor,
     *,
     alive: bool | None = None,
     now: datetime,
-) -> Page:
+) -> Page[Row]:
     found = workers.listing(store, cursor, alive=alive)
-    return Page(rows(store, found.items, courses, now=now), found.next)
+    return Page(rows(store, found.items, viewer, now=now), found.next)
 
 
-def rows(store: Store, found: list[Doc], courses: list[str] | None, *, now: datetime) -> list[Doc]:
+def rows(store: Store, found: list[Worker], viewer: Viewer, *, now: datetime) -> list[Row]:
     running = leases.count_by_worker(store, [worker["_id"] for worker in found])
     return [
-        _row(worker_privacy.as_told_to(courses, worker), running[worker["_id"]], now)
+        _row(worker_privacy.as_seen_by(viewer, worker), running[worker["_id"]], now)
         for worker in found
     ]
 
 
-def detail(store: Store, worker_id: str, courses: list[str] | None, *, now: datetime) -> Doc:
+def detail(store: Store, worker_id: str, viewer: Viewer, *, now: datetime) -> Detail:
     """A row with the history, and the recent outcomes on these courses' assignments."""
-    (row,) = rows(store, [workers.get(store, worker_id, with_history=True)], courses, now=now)
+    (row,) = rows(store, [workers.get(store, worker_id, with_history=True)], viewer, now=now)
     compared = outliers.compare(store, worker_id)
-    return row | {
+    return {
+        **row,
         "flag": outliers.flag_for(compared),
-        "outcomes": [each for each in compared if courses is None or each.course in courses],
+        "outcomes": [each for each in compared if viewer.finds(each.course)],
     }
 
 
-def _row(worker: Doc, running: int, now: datetime) -> Doc:
+def _row(worker: Worker, running: int, now: datetime) -> Row:
     health = Health.of(worker)
     cooldown_left = ((health.cooling_until or now) - now).total_seconds()
-    return worker | {
+    return {
+        **worker,
         "reason": health.reason or _why_no_runner(worker, health),
         "slots": workers.usable_slots(worker),
         "slots_in_use": running,
@@ -57,7 +77,7 @@ def _row(worker: Doc, running: int, now: datetime) -> Doc:
     }
 
 
-def _why_no_runner(worker: Doc, health: Health) -> str | None:
+def _why_no_runner(worker: Worker, health: Health) -> str | None:
     broken = [f"{check}: {why}" for check, why in health.problems.items() if check != DISK]
     if broken and not worker["limits"]:
         return "no runner works; " + "; ".join(broken)

@@ -6,42 +6,40 @@ those of their own jobs, and no name of another course's assignment or of a mode
 
 import re
 
+from callboard.access.viewers import Viewer
 from callboard.blame import attribution
+from callboard.fleet.health import Failure, Health
 from callboard.protocol.worker_states import WHY_GONE, Event
-from callboard.store import Doc
+from callboard.store.records.workers import HistoryLine, Worker
 
 _WITHHELD = "an error that only the operator can read"
 _NAMED_WORK = re.compile(r"(?:assignment (?P<course>[^/ ]+)|version [^/ ]+)/\S+")
 
 
-def as_told_to(courses: list[str] | None, worker: Doc) -> Doc:
-    """The worker's record, with or without its history. `None` stands for the operator."""
-    if courses is None:
+def as_seen_by(viewer: Viewer, worker: Worker) -> Worker:
+    """The worker's record, with or without its history."""
+    if viewer.is_operator:
         return worker
-    failures = worker["health"]["failures"]
-    known = {*WHY_GONE.values(), *(each["why"] for each in failures if _is_of(courses, each))}
-    failures = [each if each["why"] in known else each | {"why": _WITHHELD} for each in failures]
-    return worker | {
-        "health": worker["health"] | {"failures": failures},
-        "history": [
-            line | {"why": _why(line, courses, known)} for line in worker.get("history", [])
-        ],
-    }
+    health = Health.of(worker)
+    known = {*WHY_GONE.values(), *(each.why for each in health.failures if _is_own(viewer, each))}
+    for failure in health.failures:
+        failure.why = failure.why if failure.why in known else _WITHHELD
+    history = [line | {"why": _why(line, viewer, known)} for line in worker.get("history", [])]
+    return {**worker, "health": health.stored(), "history": history}
 
 
-def _is_of(courses: list[str], failure: Doc) -> bool:
-    return any(
-        (attribution.jobs_of(work) or {}).get("course") in courses for work in failure["work"]
-    )
+def _is_own(viewer: Viewer, failure: Failure) -> bool:
+    courses = ((attribution.jobs_of(work) or {}).get("course") for work in failure.work)
+    return not viewer.courses.isdisjoint(courses)
 
 
-def _why(line: Doc, courses: list[str], known: set[str]) -> str:
+def _why(line: HistoryLine, viewer: Viewer, known: set[str]) -> str:
     """A line does not say whose failure it quotes, so that of a forgiven one is withheld too."""
-    why: str = line["why"]
+    why = line["why"]
     if line["event"] == Event.COOLED:
         cooldown, _, error = why.partition(": ")
         return why if error in known else f"{cooldown}: {_WITHHELD}"
     named = _NAMED_WORK.match(why)
-    if named is None or named["course"] in courses:
+    if named is None or named["course"] in viewer.courses:
         return why
     return ("another course's assignment" if named["course"] else "a model") + why[named.end() :]

@@ -16,6 +16,7 @@ from callboard.store.records.access import AuditEntry, Session, Token
 from callboard.store.records.courses import Assignment, Course, Override
 from callboard.store.records.files import FileChunk, StoredFile
 from callboard.store.records.jobs import Job, LiveLogPiece, Log
+from callboard.store.records.models import Arrival, ModelDocument, ModelGroup, Operation
 from callboard.store.records.runs import Run
 from callboard.store.records.status import Meta, Minute
 from callboard.store.records.webhooks import Delivery, Webhook
@@ -26,11 +27,6 @@ Query: TypeAlias = dict[str, Any]  # a filter, an update or a projection, in Mon
 Record = TypeVar("Record", bound=Mapping[str, Any])
 
 DUPLICATE_KEY = 11000  # MongoDB's error code
-
-
-def within(courses: list[str] | None) -> Doc:
-    """Matches the records of these courses; `None` stands for all of them."""
-    return {} if courses is None else {"course": {"$in": courses}}
 
 
 def insert_missing(collection: Collection[Record], documents: Iterable[Record]) -> None:
@@ -82,10 +78,10 @@ class Store:
         self.webhooks: Collection[Webhook] = db["webhooks"]
         self.deliveries: Collection[Delivery] = db["deliveries"]
 
-        self.models: Collection[Doc] = db["models"]
-        self.arrivals: Collection[Doc] = db["arrivals"]
-        self.operations: Collection[Doc] = db["operations"]
-        self.model_groups: Collection[Doc] = db["model_groups"]
+        self.models: Collection[ModelDocument] = db["models"]
+        self.arrivals: Collection[Arrival] = db["arrivals"]
+        self.operations: Collection[Operation] = db["operations"]
+        self.model_groups: Collection[ModelGroup] = db["model_groups"]
 
     @classmethod
     def connect(cls, settings: Settings, *, patient: bool = False) -> Self:

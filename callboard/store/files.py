@@ -15,7 +15,8 @@ from callboard.common.errors import Conflict, Invalid, NotFound, Removed, TooLar
 from callboard.common.ids import random_id
 from callboard.common.messages import Message
 from callboard.common.text import quoted
-from callboard.store import Doc, Store
+from callboard.protocol.file_refs import FileRef
+from callboard.store import Store
 
 CHUNK_BYTES = 1 * limits.MIB
 UNREFERENCED_GRACE = timedelta(hours=24)
@@ -26,6 +27,10 @@ _STRAY_CHUNKS = {"_id": "stray_chunks"}  # how far their sweep has come
 COURSE_OWNER = "course:"
 MODEL_OWNER = "model:"
 WITH_CONTENT = {"check_at": {"$exists": True}}
+
+
+class OwnedFile(FileRef):
+    owner: str
 
 
 def course_owner(course: str) -> str:
@@ -44,8 +49,8 @@ def put(
     max_bytes: int,
     sha256: str | None = None,
     now: datetime,
-) -> Doc:
-    """Store a stream, and give its `id`, `sha256` and `size`. A refused one leaves nothing."""
+) -> FileRef:
+    """Store a stream. A refused one leaves nothing."""
     file_id = random_id()
     store.files.insert_one(
         {"_id": file_id, "owner": owner, "uploadDate": now, "check_at": now + UNREFERENCED_GRACE}
@@ -90,8 +95,8 @@ def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: stream.read(CHUNK_BYTES), b"")
 
 
-def get(store: Store, file_id: str) -> Doc:
-    """A whole file's `id`, `sha256`, `size` and `owner`."""
+def get(store: Store, file_id: str) -> OwnedFile:
+    """A file that is whole."""
     file = store.files.find_one({"_id": file_id, "length": {"$exists": True}})
     if file is None:
         raise _missing(file_id)
@@ -127,16 +132,16 @@ def remove_owned(store: Store, owner: str) -> None:
 
 
 def remove_unreferenced(
-    store: Store, kind: str, is_referenced: Callable[[Store, Doc], bool], *, now: datetime
+    store: Store, kind: str, is_referenced: Callable[[Store, str, str], bool], *, now: datetime
 ) -> int:
     """Remove old files that nothing refers to, and count them.
 
-    `kind` is `COURSE_OWNER` or `MODEL_OWNER`. `is_referenced` gets a file's `id` and `owner`.
+    `kind` is `COURSE_OWNER` or `MODEL_OWNER`. `is_referenced` gets a file's id and owner.
     """
     due = {"check_at": {"$lte": now}, "owner": {"$regex": f"^{kind}"}}
     removed = 0
     for file in list(store.files.find(due, limit=_SWEEP_BATCH)):
-        if is_referenced(store, {"id": file["_id"], "owner": file["owner"]}):
+        if is_referenced(store, file["_id"], file["owner"]):
             later = {"check_at": now + UNREFERENCED_GRACE}
             store.files.update_one({"_id": file["_id"]}, {"$set": later})
         else:
@@ -169,10 +174,10 @@ def _missing(file_id: str) -> NotFound:
 
 
 class _Reader(io.RawIOBase):
-    def __init__(self, store: Store, file: Doc) -> None:
+    def __init__(self, store: Store, file: FileRef) -> None:
         self._store = store
-        self._id: str = file["id"]
-        self._size: int = file["size"]
+        self._id = file["id"]
+        self._size = file["size"]
         self._position = 0
         self._number, self._data = -1, b""
 

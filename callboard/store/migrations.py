@@ -34,7 +34,7 @@ def check(store: Store) -> int:
     check_readable(stored["version"], "the database")
     if stored.get("restoring"):
         raise Conflict("the database is half restored; run `callboard restore` again")
-    return int(stored["version"])
+    return stored["version"]
 
 
 def bring_up_to_date(store: Store) -> None:

@@ -7,14 +7,14 @@ from pymongo import IndexModel
 from pymongo.errors import ConnectionFailure, OperationFailure
 
 from callboard.settings import Settings
-from callboard.store import Doc, Store, migrations, unusable
+from callboard.store import Query, Store, migrations, unusable
 from callboard.store.outages import is_outage, log_outage
 
 _RETRY_SECONDS = 0.5
 
 
-def _index(*keys: str, where: Doc | None = None, unique: bool = False) -> IndexModel:
-    options: Doc = {"partialFilterExpression": where} if where else {}
+def _index(*keys: str, where: Query | None = None, unique: bool = False) -> IndexModel:
+    options: Query = {"partialFilterExpression": where} if where else {}
     return IndexModel([(key, 1) for key in keys], unique=unique, **options)
 
 

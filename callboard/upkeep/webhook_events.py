@@ -4,8 +4,8 @@ A record loses its mark only after its deliveries are stored, and their ids are 
 crash at any point, or two passes at once, neither loses an event nor doubles it.
 """
 
-from collections.abc import Callable
 from datetime import datetime
+from typing import NamedTuple
 
 from pymongo.collection import Collection
 
@@ -14,7 +14,9 @@ from callboard.common.messages import Message
 from callboard.jobs import jobs
 from callboard.jobs.phases import WITHOUT_ROSTER
 from callboard.protocol.webhook_states import Event
-from callboard.store import Doc, Store, insert_missing
+from callboard.store import Store, insert_missing
+from callboard.store.records.jobs import Job
+from callboard.store.records.runs import Run
 from callboard.webhooks import deliveries, hooks
 from callboard.webhooks.hooks import ANNOUNCED, UNANNOUNCED
 
@@ -26,50 +28,59 @@ def sweep(store: Store, *, now: datetime) -> list[Message]:
     runs = list(store.runs.find({**due, "cancelling": {"$ne": True}}, WITHOUT_ROSTER, limit=_BATCH))
     hooks.mark_missed(store, runs)  # in case whoever queued them crashed before doing so
     ended = store.jobs.find(due, {**jobs.WITHOUT_BULK, "result.stages": False}, limit=_BATCH)
-    _announce(store, store.jobs, list(ended), Event.JOB_FINISHED, _of_job, now)
-    _announce(store, store.runs, runs, Event.RUN_FINISHED, _of_run, now)
+    _announce(store, store.jobs, list(map(_of_job, ended)), Event.JOB_FINISHED, now)
+    _announce(store, store.runs, list(map(_of_run, runs)), Event.RUN_FINISHED, now)
     return []
+
+
+class _Finished(NamedTuple):
+    id: str
+    course: str
+    at: datetime
+    details: dict[str, object]
 
 
 def _announce(
     store: Store,
-    collection: Collection[Doc],
-    finished: list[Doc],
+    collection: Collection[Job] | Collection[Run],
+    finished: list[_Finished],
     event: Event,
-    describe: Callable[[Doc], Doc],
     now: datetime,
 ) -> None:
     if not finished:
         return
-    listening = {"course": {"$in": list({each["course"] for each in finished})}, "events": event}
+    listening = {"course": {"$in": list({each.course for each in finished})}, "events": event}
     new = [
-        deliveries.new(hook, event, each, _body(event, each, describe(each)), now)
+        deliveries.new(hook, event, each.id, each.at, _body(event, each), now)
         for hook in store.webhooks.find(listening)
         for each in finished
-        if each["course"] == hook["course"] and each["finished_at"] >= hook["created_at"]
+        if each.course == hook["course"] and each.at >= hook["created_at"]
     ]
     if new:
         insert_missing(store.deliveries, new)
-    announced = {"_id": {"$in": [each["_id"] for each in finished]}}
-    collection.update_many(announced, {"$set": ANNOUNCED})
+    collection.update_many({"_id": {"$in": [each.id for each in finished]}}, {"$set": ANNOUNCED})
 
 
-def _body(event: Event, record: Doc, details: Doc) -> str:
-    data = {"id": record["_id"], **_pick(record, "course", "assignment"), **details}
-    return pack({"type": event, "timestamp": record["finished_at"].isoformat(), "data": data})
+def _body(event: Event, finished: _Finished) -> str:
+    data = {"id": finished.id, "course": finished.course, **finished.details}
+    return pack({"type": event, "timestamp": finished.at.isoformat(), "data": data})
 
 
-def _of_job(job: Doc) -> Doc:
-    return {
-        **_pick(job, "run", "phase", "index"),
-        **_pick(job["result"], "status", "success", "score", "worker"),
+def _of_job(job: Job) -> _Finished:
+    details = {
+        **{name: job.get(name) for name in ("assignment", "run", "phase", "index")},
+        **{name: jobs.result(job).get(name) for name in ("status", "success", "score", "worker")},
         "students": jobs.student_ids(job),
     }
+    return _Finished(job["_id"], job["course"], job["finished_at"], details)
 
 
-def _of_run(run: Doc) -> Doc:
-    return {"state": run["state"], "students": run["sizes"]["student"]}
-
-
-def _pick(record: Doc, *names: str) -> Doc:
-    return {name: record.get(name) for name in names}
+def _of_run(run: Run) -> _Finished:
+    assert run["finished_at"] is not None
+    details = {"assignment": run["assignment"], "state": run["state"]}
+    return _Finished(
+        run["_id"],
+        run["course"],
+        run["finished_at"],
+        details | {"students": run["sizes"]["student"]},
+    )

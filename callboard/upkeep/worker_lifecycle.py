@@ -12,8 +12,10 @@ from callboard.jobs import leases, queue
 from callboard.models.rollout import replica_sync
 from callboard.models.rollout.sweeps import follow_fleet
 from callboard.protocol.replica_reports import Held
+from callboard.protocol.worker_messages import Checks, HeartbeatReply
 from callboard.protocol.worker_states import Departure
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.workers import Worker
 
 _BATCH = 200
 
@@ -24,24 +26,26 @@ class Heartbeat:
 
     incarnation: str
     leases: list[str] = field(default_factory=list)  # of running jobs and of unsent results
-    checks: Doc | None = None  # its `abilities`, `limits` and `problems`, as they are now
+    checks: Checks | None = None
     leaving_within: float | None = None  # seconds, once it has been told to stop
     replicas: list[Held] = field(default_factory=list)
     model_files: list[str] = field(default_factory=list)  # cached, and used by no replica
 
 
-def join(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Outcome[Doc]:
+def join(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Outcome[Worker]:
     worker = registration.register(store, worker_id, offer, now=now)
     return Outcome(worker, _settle(store, worker_id, now))
 
 
-def leave(store: Store, worker: Doc, cause: Departure, *, now: datetime) -> list[Message]:
+def leave(store: Store, worker: Worker, cause: Departure, *, now: datetime) -> list[Message]:
     if not registration.end(store, worker, cause, now=now):
         return []
     return _settle(store, worker["_id"], now)
 
 
-def heartbeat(store: Store, worker_id: str, beat: Heartbeat, *, now: datetime) -> Outcome[Doc]:
+def heartbeat(
+    store: Store, worker_id: str, beat: Heartbeat, *, now: datetime
+) -> Outcome[HeartbeatReply]:
     """Answer with what the worker should hold. This exchange repairs every lost message."""
     interval = store.settings.heartbeat_interval
     worker = liveness.touch(store, worker_id, beat.incarnation, interval, now=now)
@@ -51,7 +55,7 @@ def heartbeat(store: Store, worker_id: str, beat: Heartbeat, *, now: datetime) -
     of_leases, requeued = leases.reconcile(store, worker, beat.leases, now=now)
     messages += requeued
     orders, steps = replica_sync.exchange(store, worker, beat.replicas, now=now)
-    reply = {
+    reply: HeartbeatReply = {
         "interval": interval,
         "status": worker["status"],
         "pool": worker["pool"],
@@ -65,7 +69,7 @@ def heartbeat(store: Store, worker_id: str, beat: Heartbeat, *, now: datetime) -
     return Outcome(reply, messages + steps)
 
 
-def drain(store: Store, worker_id: str, seconds: float | None, *, now: datetime) -> Outcome[Doc]:
+def drain(store: Store, worker_id: str, seconds: float | None, *, now: datetime) -> Outcome[Worker]:
     """Have the worker finish its jobs within `seconds`, give up its replicas, and sign off."""
     seconds = store.settings.drain_deadline if seconds is None else seconds
     worker = workers.get(store, worker_id)
@@ -73,7 +77,7 @@ def drain(store: Store, worker_id: str, seconds: float | None, *, now: datetime)
     return Outcome(worker, messages + _settle(store, worker_id, now))
 
 
-def resume(store: Store, worker_id: str, *, now: datetime) -> Outcome[Doc]:
+def resume(store: Store, worker_id: str, *, now: datetime) -> Outcome[Worker]:
     worker, messages = drains.resume(store, workers.get(store, worker_id), now=now)
     return Outcome(worker, messages + _settle(store, worker_id, now))
 
@@ -85,7 +89,7 @@ def sweep_health(store: Store, *, now: datetime) -> list[Message]:
         store.workers.find({"check_at": {"$lte": now}}, workers.BRIEF, limit=_BATCH)
     ):
         worker, nudges = health_updates.change(store, worker, now=now)
-        deadline = worker["health"]["hand_back_at"]
+        deadline = Health.of(worker).hand_back_at
         if deadline and deadline <= now:
             messages += leases.hand_back(store, worker["_id"], now=now)
             health_updates.change(
@@ -104,7 +108,7 @@ def expire_silent(store: Store, *, now: datetime) -> list[Message]:
     ]
 
 
-def _hear_health(store: Store, worker: Doc, beat: Heartbeat, now: datetime) -> Outcome[Doc]:
+def _hear_health(store: Store, worker: Worker, beat: Heartbeat, now: datetime) -> Outcome[Worker]:
     """Writes only what is news. The reply carries the outcome, so no nudge is due."""
     status = worker["status"]
     if beat.checks is not None:
@@ -116,5 +120,5 @@ def _hear_health(store: Store, worker: Doc, beat: Heartbeat, now: datetime) -> O
 
 
 def _settle(store: Store, worker_id: str, now: datetime) -> list[Message]:
-    """Act at once on a change in a worker's standing. If this is cut short, sweeps do the same."""
+    """Act at once on a change in a worker's health. If this is cut short, sweeps do the same."""
     return leases.free_orphans(store, worker_id, now=now) + follow_fleet(store, now=now)

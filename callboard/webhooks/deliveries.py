@@ -10,8 +10,9 @@ from callboard.common.ids import digest
 from callboard.common.messages import DeliveriesDue, Message
 from callboard.common.text import cut_middle
 from callboard.protocol.webhook_states import DeliveryState, Event
-from callboard.store import Doc, Store
+from callboard.store import Store
 from callboard.store.paging import Cursor, Page, page
+from callboard.store.records.webhooks import Delivery, Webhook
 
 log = logging.getLogger(__name__)
 
@@ -21,16 +22,18 @@ _LONGEST_PAUSE_SECONDS = 3600
 _TRY_ALLOWANCE = timedelta(seconds=limits.WEBHOOK_SECONDS + 5)
 
 
-def new(hook: Doc, event: Event, subject: Doc, body: str, now: datetime) -> Doc:
+def new(
+    hook: Webhook, event: Event, subject: str, at: datetime, body: str, now: datetime
+) -> Delivery:
     """Its id is the `webhook-id` header, and sorts by the time of the event."""
-    moment = int(subject["finished_at"].timestamp() * 1000)
-    unique = digest(f"{hook['_id']}/{event}/{subject['_id']}")[:20]
+    moment = int(at.timestamp() * 1000)
+    unique = digest(f"{hook['_id']}/{event}/{subject}")[:20]
     return {
-        **_PENDING,
+        "state": DeliveryState.PENDING,
         "_id": f"msg_{moment:012x}{unique}",
         "webhook": hook["_id"],
         "event": event,
-        "subject": subject["_id"],
+        "subject": subject,
         "body": body,
         "created_at": now,
         "due_at": now,
@@ -44,7 +47,7 @@ def sweep_due(store: Store, *, now: datetime) -> list[Message]:
     return [DeliveriesDue(hook_id) for hook_id in store.deliveries.distinct("webhook", due)]
 
 
-def take(store: Store, hook_id: str, *, now: datetime) -> Doc | None:
+def take(store: Store, hook_id: str, *, now: datetime) -> Delivery | None:
     """The webhook's longest-due delivery, kept from other senders while it is tried."""
     return store.deliveries.find_one_and_update(
         {**_PENDING, "webhook": hook_id, "due_at": {"$lte": now}},
@@ -54,7 +57,7 @@ def take(store: Store, hook_id: str, *, now: datetime) -> Doc | None:
     )
 
 
-def record(store: Store, delivery: Doc, error: str | None, *, now: datetime) -> None:
+def record(store: Store, delivery: Delivery, error: str | None, *, now: datetime) -> None:
     """Store how a try went. `error` is `None` if the receiver accepted it."""
     if error is None:
         accepted = {"state": DeliveryState.DELIVERED, "due_at": None, "error": None}
@@ -84,6 +87,8 @@ def sweep_old(store: Store, *, now: datetime) -> list[Message]:
     return []
 
 
-def listing(store: Store, hook_id: str, cursor: Cursor, state: DeliveryState | None = None) -> Page:
+def listing(
+    store: Store, hook_id: str, cursor: Cursor, state: DeliveryState | None = None
+) -> Page[Delivery]:
     query = {"webhook": hook_id, **({"state": state} if state else {})}
     return page(store.deliveries, query, cursor, newest_first=True)

@@ -5,6 +5,7 @@ import secrets
 from datetime import datetime
 
 from callboard.access import courses
+from callboard.access.viewers import Viewer
 from callboard.common import limits
 from callboard.common.errors import Conflict, NotFound
 from callboard.common.ids import random_id
@@ -12,8 +13,11 @@ from callboard.common.text import quoted
 from callboard.protocol.job_states import UNFINISHED, RunState
 from callboard.protocol.webhook_states import Event
 from callboard.settings import webhook_addresses
-from callboard.store import Doc, Store, within
+from callboard.store import Store
 from callboard.store.paging import Cursor, Page, page
+from callboard.store.records.jobs import JobExtras
+from callboard.store.records.runs import Run
+from callboard.store.records.webhooks import Webhook
 
 SECRET_PREFIX = "whsec_"
 
@@ -22,14 +26,14 @@ UNANNOUNCED = {"unannounced": True}
 ANNOUNCED = {"unannounced": False}
 
 
-def add(store: Store, course: str, url: str, events: list[Event], *, now: datetime) -> Doc:
+def add(store: Store, course: str, url: str, events: list[Event], *, now: datetime) -> Webhook:
     courses.get(store, course)
     webhook_addresses.allowed(url, store.settings.webhook_hosts)
     if store.webhooks.count_documents({"course": course}) >= limits.COURSE_WEBHOOKS:
         raise Conflict(
             f"course {quoted(course)} has {limits.COURSE_WEBHOOKS} webhooks, which is the limit"
         )
-    hook = {
+    hook: Webhook = {
         "_id": random_id(),
         "course": course,
         "url": url,
@@ -44,13 +48,13 @@ def add(store: Store, course: str, url: str, events: list[Event], *, now: dateti
     return hook
 
 
-def job_mark(store: Store, course: str) -> Doc:
+def job_mark(store: Store, course: str) -> JobExtras:
     """What the course's new jobs carry. Nothing, and so they cost nothing, if nobody listens."""
     listener = store.webhooks.find_one({"course": course, "events": Event.JOB_FINISHED}, ["_id"])
-    return UNANNOUNCED if listener else {}
+    return {"unannounced": True} if listener else {}
 
 
-def mark_missed(store: Store, runs: list[Doc]) -> None:
+def mark_missed(store: Store, runs: list[Run]) -> None:
     """Mark the jobs that were being queued just as their course got its webhook."""
     listening = {"course": {"$in": [run["course"] for run in runs]}, "events": Event.JOB_FINISHED}
     heard = store.webhooks.distinct("course", listening) if runs else []
@@ -59,15 +63,15 @@ def mark_missed(store: Store, runs: list[Doc]) -> None:
         store.jobs.update_many(never_marked, {"$set": UNANNOUNCED})
 
 
-def get(store: Store, hook_id: str, courses: list[str] | None) -> Doc:
-    hook = store.webhooks.find_one({"_id": hook_id, **within(courses)})
+def get(store: Store, hook_id: str, viewer: Viewer) -> Webhook:
+    hook = store.webhooks.find_one({"_id": hook_id, **viewer.filter()})
     if hook is None:
         raise NotFound(f"there is no webhook {quoted(hook_id)}")
     return hook
 
 
-def listing(store: Store, courses: list[str] | None, cursor: Cursor) -> Page:
-    return page(store.webhooks, within(courses), cursor)
+def listing(store: Store, viewer: Viewer, cursor: Cursor) -> Page[Webhook]:
+    return page(store.webhooks, viewer.filter(), cursor)
 
 
 def remove(store: Store, hook_id: str) -> None:

@@ -15,7 +15,8 @@ from callboard.common import limits
 from callboard.common.errors import CallboardError
 from callboard.settings import webhook_addresses
 from callboard.settings.webhook_addresses import Address
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.webhooks import Delivery, Webhook
 from callboard.webhooks import deliveries, hooks
 
 
@@ -29,7 +30,7 @@ def send_due(store: Store, hook_id: str, clock: Callable[[], datetime]) -> None:
         deliveries.record(store, delivery, _try(store, hook, delivery, clock()), now=clock())
 
 
-def _try(store: Store, hook: Doc, delivery: Doc, now: datetime) -> str | None:
+def _try(store: Store, hook: Webhook, delivery: Delivery, now: datetime) -> str | None:
     """Why the receiver did not accept it, if it did not."""
     try:
         # Checked each time, since the operator may have withdrawn the host.
@@ -48,7 +49,7 @@ def _try(store: Store, hook: Doc, delivery: Doc, now: datetime) -> str | None:
     return None if 200 <= status < 300 else f"answered {status}"
 
 
-def _headers(secret: str, delivery: Doc, now: datetime) -> dict[str, str]:
+def _headers(secret: str, delivery: Delivery, now: datetime) -> dict[str, str]:
     key = base64.b64decode(secret.removeprefix(hooks.SECRET_PREFIX))
     timestamp = str(int(now.timestamp()))
     signed = f"{delivery['_id']}.{timestamp}.{delivery['body']}".encode()

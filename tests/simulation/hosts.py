@@ -1,5 +1,6 @@
 """Make-believe workers. They keep to the protocol as the agent and Broadway's grader do."""
 
+from callboard.access.viewers import OPERATOR
 from callboard.common.documents import unpack
 from callboard.common.errors import CallboardError, DuplicateWorker, StaleIncarnation
 from callboard.common.messages import Outcome
@@ -240,7 +241,7 @@ class Host(Machine):
         job_id, report = self.outbox[lease]
 
         def route(now):
-            job = jobs.get(self.store, job_id, None)
+            job = jobs.get(self.store, job_id, OPERATOR)
             messages = attempts.finish(self.store, job, lease, report, now=now)
             self.promises.took_report(job_id, lease, report)
             return Outcome(None, messages)

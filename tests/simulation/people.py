@@ -3,6 +3,7 @@
 import io
 import zipfile
 
+from callboard.access.viewers import OPERATOR
 from callboard.common.messages import Outcome
 from callboard.grading import regrades
 from callboard.grading.regrade_selection import Selection
@@ -91,14 +92,14 @@ class People:
             request = RegradeRequest(selection, self.random.choice(list(Version)), self._key())
 
             def route(now):
-                outcome = regrades.start(self.store, request, None, now=now)
+                outcome = regrades.start(self.store, request, OPERATOR, now=now)
                 return self.promises.started_run(request.idempotency_key, outcome)
 
             self._ask_until_answered("regrade", route)
 
     def cancel_job(self):
         def route(now):
-            job = jobs.get(self.store, job_id, None)
+            job = jobs.get(self.store, job_id, OPERATOR)
             messages = cancelling.cancel_job(self.store, job, "staff", now=now)
             self.promises.cancelled_job(job_id)
             return Outcome(None, messages)

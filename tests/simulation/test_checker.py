@@ -60,7 +60,7 @@ def test_it_catches_a_reply_sent_before_its_write(monkeypatch):
 
 
 def test_it_catches_a_score_for_a_machines_fault(monkeypatch):
-    monkeypatch.setattr(attempts, "_score", lambda report: {"score": 0})
+    monkeypatch.setattr(attempts, "_grade", lambda report: {"score": 0, "possible": None})
     assert "promise 5" in first_failure()
 
 

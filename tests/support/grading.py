@@ -1,6 +1,7 @@
 """Drives the fleet's and the grading rules under a fake clock, as web and control would."""
 
 from callboard.access import courses
+from callboard.access.viewers import OPERATOR
 from callboard.courses import assignments
 from callboard.fleet import liveness, workers
 from callboard.fleet.registration import Offer
@@ -64,10 +65,10 @@ class Board:
         self.messages += attempts.finish(self.store, job, lease, report, now=self.clock())
 
     def job(self, job_id):
-        return jobs.get(self.store, job_id, None)
+        return jobs.get(self.store, job_id, OPERATOR)
 
     def run(self, run_id):
-        return runs.get(self.store, run_id, None)
+        return runs.get(self.store, run_id, OPERATOR)
 
     def sweep(self):
         for sweep in SWEEPS[Pace.TICK] + SWEEPS[Pace.INTERVAL]:

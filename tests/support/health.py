@@ -1,5 +1,6 @@
 """Failing and mending workers on a `Board`."""
 
+from callboard.access.viewers import OPERATOR
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Status
 from callboard.status import worker_overview
@@ -10,7 +11,7 @@ BROKE = Report(Status.HOST_ERROR, detail="the sandbox is broken")
 
 
 def row(board, worker_id):
-    return worker_overview.detail(board.store, worker_id, None, now=board.clock())
+    return worker_overview.detail(board.store, worker_id, OPERATOR, now=board.clock())
 
 
 def standing(board, worker_id):

@@ -1,13 +1,17 @@
+from typing import Literal
+
 from flask import Blueprint, Response
 from werkzeug.wrappers import Response as Reply
 
 from callboard.common import limits
 from callboard.common.text import cut_middle
+from callboard.formats.autograders.feedback import StaffView
 from callboard.grading import grades, overrides
 from callboard.jobs import cancelling, jobs, queue
 from callboard.protocol.job_states import JobState
 from callboard.status import readings
-from callboard.store import Doc
+from callboard.store.records.courses import Override
+from callboard.store.records.jobs import Job, Output
 from web.audit import recorded
 from web.auth import caller
 from web.context import now, send, store
@@ -19,14 +23,13 @@ blueprint = Blueprint("jobs", __name__, url_prefix="/jobs")
 
 @blueprint.get("/<job_id>")
 def show(job_id: str) -> str:
-    job = jobs.get(store(), job_id, pages.courses())
-    graded, log = None, {}
+    job = jobs.get(store(), job_id, pages.staff())
+    graded: StaffView | None = None
+    log: Output = {"stdout": "", "stderr": ""}
     if job["state"] == JobState.FINISHED:
         graded = grades.result_of(store(), job) if "submission" in job else None
         log = graded or jobs.log_of(store(), job)
-    shown = {
-        name: cut_middle(log.get(name, ""), limits.SHOWN_LOG_BYTES) for name in ("stdout", "stderr")
-    }
+    shown = {name: cut_middle(log[name], limits.SHOWN_LOG_BYTES) for name in ("stdout", "stderr")}
     return pages.render(
         "job.html",
         job=job,
@@ -41,26 +44,26 @@ def show(job_id: str) -> str:
 
 
 @blueprint.get("/<job_id>/<any(stdout, stderr):stream>.txt")
-def whole_log(job_id: str, stream: str) -> Response:
-    log = jobs.log_of(store(), jobs.get(store(), job_id, pages.courses()))
+def whole_log(job_id: str, stream: Literal["stdout", "stderr"]) -> Response:
+    log = jobs.log_of(store(), jobs.get(store(), job_id, pages.staff()))
     return Response(log[stream], mimetype="text/plain")
 
 
 @blueprint.get("/<job_id>/stream")
 def live_log(job_id: str) -> Response:
-    jobs.get(store(), job_id, pages.courses())
+    jobs.get(store(), job_id, pages.staff())
     return log_stream(job_id)
 
 
 @blueprint.post("/<job_id>/cancel")
 @recorded("job.cancel")
 def cancel(job_id: str) -> Reply:
-    job = jobs.get(store(), job_id, pages.courses())
+    job = jobs.get(store(), job_id, pages.staff())
     send(cancelling.cancel_job(store(), job, caller().name, now=now()))
     return pages.see(".show", job_id=job_id)
 
 
-def _overrides(job: Doc) -> list[Doc]:
+def _overrides(job: Job) -> list[Override]:
     work = job["course"], job["assignment"]
     by_student = (overrides.in_force(store(), *work, each) for each in jobs.student_ids(job))
     return [override for found in by_student for override in found.values()]

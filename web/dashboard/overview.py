@@ -9,4 +9,4 @@ blueprint = Blueprint("overview", __name__)
 
 @blueprint.get("/")
 def show() -> str:
-    return pages.render("overview.html", status=overview(store(), pages.courses(), now=now()))
+    return pages.render("overview.html", status=overview(store(), pages.staff(), now=now()))

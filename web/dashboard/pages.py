@@ -7,16 +7,18 @@ from flask import g, redirect, request, url_for
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from werkzeug.wrappers import Response
 
+from callboard.access.viewers import Viewer
 from callboard.common import limits
 from callboard.common.errors import Invalid
 from callboard.common.text import quoted
 from callboard.protocol.scopes import Scope
 from callboard.store.paging import Cursor, Page
-from web.auth import courses_with
+from web.auth import viewer
 from web.context import now
 from web.dashboard import display
 
 ROWS = 25
+T = TypeVar("T")
 W = TypeVar("W", bound=StrEnum)
 
 # Not the app's, which the API's docs use too.
@@ -36,15 +38,15 @@ def render(template: str, **values: Any) -> str:
     return _templates.get_template(template).render(viewer=g.get("caller"), now=now(), **values)
 
 
-def courses() -> list[str] | None:
-    return courses_with(Scope.ADMIN)
+def staff() -> Viewer:
+    return viewer(Scope.ADMIN)
 
 
 def cursor() -> Cursor:
     return Cursor(text("after"), ROWS)
 
 
-def page_of(items: list[Any], name: str) -> Page:
+def page_of(items: list[T], name: str) -> Page[T]:
     """By place, so that a live page outlasts the item that it started after."""
     after = text(name) or "0"
     if not after.isdecimal():

@@ -27,7 +27,7 @@ class _Form(Schema):
 @blueprint.post("/runs/<run_id>/regrade")
 @recorded("run.regrade")
 def start(run_id: str) -> Response:
-    runs.get(store(), run_id, pages.courses())
+    runs.get(store(), run_id, pages.staff())
     form = schemas.load(_Form(unknown=EXCLUDE), request.form.to_dict())
     selection = Selection(
         runs=[run_id],
@@ -35,5 +35,5 @@ def start(run_id: str) -> Response:
         statuses=_WITHOUT_SCORE if form["unscored"] else [],
     )
     asked = RegradeRequest(selection, form["autograder"], form["key"])
-    new_run = sent(regrades.start(store(), asked, pages.courses(), now=now()))
+    new_run = sent(regrades.start(store(), asked, pages.staff(), now=now()))
     return pages.see("dashboard.runs.show", run_id=new_run)

@@ -8,6 +8,7 @@ from callboard.grading import grades, summaries
 from callboard.jobs import cancelling, jobs, runs, waits
 from callboard.protocol.job_states import JobState, RunState, Status
 from callboard.store.paging import Page
+from callboard.store.records.jobs import Job
 from web.audit import recorded
 from web.auth import caller
 from web.context import now, send, store
@@ -22,7 +23,7 @@ _UNFINISHED = [JobState.QUEUED, JobState.RUNNING]
 def listing() -> str:
     state = pages.word("state", RunState)
     found = runs.listing(
-        store(), pages.courses(), pages.cursor(), assignment=pages.text("assignment"), state=state
+        store(), pages.staff(), pages.cursor(), assignment=pages.text("assignment"), state=state
     )
     under_way = [run["_id"] for run in found.items if run["state"] == RunState.RUNNING]
     finished = runs.finished_jobs(store(), under_way)
@@ -31,7 +32,7 @@ def listing() -> str:
 
 @blueprint.get("/<run_id>")
 def show(run_id: str) -> str:
-    run = runs.with_progress(store(), runs.get(store(), run_id, pages.courses()))
+    run = runs.with_progress(store(), runs.get(store(), run_id, pages.staff()))
     return pages.render(
         "run.html",
         run=run,
@@ -42,12 +43,13 @@ def show(run_id: str) -> str:
     )
 
 
-def _chosen_jobs(run_id: str) -> Page:
+def _chosen_jobs(run_id: str) -> Page[Job]:
     """One menu holds the states of unfinished jobs and the statuses of finished ones."""
     is_state = pages.text("status") in _UNFINISHED
     return jobs.listing(
         store(),
         run_id,
+        pages.staff(),
         pages.cursor(),
         state=pages.word("status", JobState) if is_state else None,
         status=None if is_state else pages.word("status", Status),
@@ -58,7 +60,7 @@ def _chosen_jobs(run_id: str) -> Page:
 
 @blueprint.get("/<run_id>/grades.csv")
 def export(run_id: str) -> Response:
-    run = runs.get(store(), run_id, pages.courses())
+    run = runs.get(store(), run_id, pages.staff())
     lines = grades.current(store(), run["course"], run["assignment"], run_id)
     name = f"{run['course']}-{run['assignment']}.csv"
     table = io.BytesIO(plain_csv(lines).encode())
@@ -70,6 +72,6 @@ def export(run_id: str) -> Response:
 @blueprint.post("/<run_id>/cancel")
 @recorded("run.cancel")
 def cancel(run_id: str) -> Response:
-    runs.get(store(), run_id, pages.courses())
+    runs.get(store(), run_id, pages.staff())
     send(cancelling.cancel_run(store(), run_id, caller().name, now=now()))
     return pages.see(".show", run_id=run_id)

@@ -26,7 +26,7 @@ def listing() -> str:
         found = workers.listing(store(), pages.cursor(), alive=alive, status=status)
     return pages.render(
         "workers.html",
-        workers=worker_overview.rows(store(), found.items, pages.courses(), now=now()),
+        workers=worker_overview.rows(store(), found.items, pages.staff(), now=now()),
         after=found.next,
         why_gone=WHY_GONE,
         counts=workers.count_by_status(store()),
@@ -35,16 +35,16 @@ def listing() -> str:
 
 @blueprint.get("/<worker_id>")
 def show(worker_id: str) -> str:
-    worker = worker_overview.detail(store(), worker_id, pages.courses(), now=now())
+    worker = worker_overview.detail(store(), worker_id, pages.staff(), now=now())
     held = leases.held_by(store(), worker_id)
     hosted = {"replicas.worker": worker_id}
     models = catalog.matching(store(), hosted) if caller().is_operator else []
-    own = [job for job in held if caller().may(Scope.ADMIN, job["course"])]
+    own = [job for job in held if pages.staff().finds(job["course"])]
     return pages.render(
         "worker.html",
         worker=worker,
         running=pages.page_of(sorted(own, key=lambda job: job["_id"]), "running"),
-        finished=jobs.finished_on(store(), worker_id, pages.courses(), pages.cursor()),
+        finished=jobs.finished_on(store(), worker_id, pages.staff(), pages.cursor()),
         replicas=[(m.name, r) for m in models for r in m.replicas if r.worker == worker_id],
     )
 

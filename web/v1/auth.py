@@ -7,7 +7,7 @@ from callboard.access.tokens import Caller
 from callboard.common.errors import NotFound, Unauthorized
 from callboard.compat.broadway import graders
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc
+from callboard.store.records.workers import Worker
 from web.context import store
 
 _NOBODY = Caller("nobody", frozenset())
@@ -27,7 +27,7 @@ def require(scope: Scope, course: str | None = None) -> None:
     g.caller = caller
 
 
-def known_grader(worker_id: str) -> Doc:
+def known_grader(worker_id: str) -> Worker:
     try:
         return graders.get(store(), worker_id)
     except NotFound:

@@ -86,7 +86,7 @@ def envelope(refusal: Refusal) -> Response:
     return fail(status, refusal.message)
 
 
-def _json(body: dict[str, Any], status: int) -> Response:
+def _json(body: object, status: int) -> Response:
     return reply(json.dumps(body), status)
 
 

@@ -6,13 +6,15 @@ from flask import Response, request
 from marshmallow import Schema
 
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.common.errors import DuplicateWorker, LeaseLost, NotFound
 from callboard.common.schemas import Text
 from callboard.compat.broadway import graders
-from callboard.compat.broadway.results import ResultSchema
+from callboard.compat.broadway.results import GraderResult, ResultSchema
 from callboard.protocol.scopes import Scope
 from callboard.protocol.worker_states import Kind
-from callboard.store import Doc
+from callboard.store.records.jobs import Job
+from callboard.store.records.workers import Worker
 from web.context import now, send, sent, services, store
 from web.v1.auth import known_grader, require
 from web.v1.base import Blueprint, body, fail, reply, success, worded
@@ -67,7 +69,7 @@ def post_result(worker_id: str) -> Response:
     return success()
 
 
-def join(worker_id: str, hostname: str, kind: Kind) -> Doc:
+def join(worker_id: str, hostname: str, kind: Kind) -> Worker:
     with worded(DuplicateWorker, taken(worker_id)):
         return sent(graders.join(store(), worker_id, hostname, kind, now=now()))
 
@@ -76,11 +78,11 @@ def taken(worker_id: str) -> str:
     return f"worker id '{worker_id}' already exists"
 
 
-def handed(grader: Doc, job: Doc) -> Doc:
+def handed(grader: Worker, job: Job) -> Json:
     return {"grading_job_id": job["_id"], "stages": graders.stages_for(grader, job)}
 
 
-def finish(worker_id: str, result: Doc) -> None:
+def finish(worker_id: str, result: GraderResult) -> None:
     with (
         worded(NotFound, "job with the given ID not found"),
         worded(LeaseLost, "cannot update job that is not in STARTED state"),

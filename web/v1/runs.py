@@ -7,7 +7,7 @@ from typing import Any
 
 from flask import Response
 
-from callboard.common.documents import unpack
+from callboard.common.documents import Json, unpack
 from callboard.common.errors import Conflict, NotFound
 from callboard.compat.broadway import state_names
 from callboard.courses import assignments
@@ -16,8 +16,10 @@ from callboard.jobs import jobs, runs
 from callboard.jobs.runs import EnvWithoutPipeline, RunRequestSchema
 from callboard.protocol.job_states import Phase, Priority
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc
+from callboard.store.records.jobs import Job
+from callboard.store.records.runs import Run
 from web.audit import recording
+from web.auth import viewer_of
 from web.context import now, sent, store
 from web.v1.auth import require
 from web.v1.base import Blueprint, Refused, body, success, worded
@@ -98,26 +100,28 @@ def get_env(course: str, run_id: str) -> Response:
 def get_log(course: str, job_id: str) -> Response:
     require(Scope.ADMIN, course)
     with worded(NotFound, _NO_LOG), worded(Conflict, _NO_LOG):
-        log = jobs.log_of(store(), jobs.get(store(), job_id, [course]))
+        log = jobs.log_of(store(), jobs.get(store(), job_id, viewer_of(course)))
     return success({"stdout": log["stdout"], "stderr": log["stderr"]})
 
 
-def _run(course: str, run_id: str) -> Doc:
+def _run(course: str, run_id: str) -> Run:
     with worded(NotFound, "grading run with the given ID not found"):
-        return runs.get(store(), run_id, [course])
+        return runs.get(store(), run_id, viewer_of(course))
 
 
-def _by_phase(run_id: str, describe: Callable[[Doc], Any], *fields: str) -> dict[Phase, Doc]:
-    described: dict[Phase, Doc] = {phase: {} for phase in Phase}
+def _by_phase(
+    run_id: str, describe: Callable[[Job], object], *fields: str
+) -> dict[Phase, dict[str, object]]:
+    described: dict[Phase, dict[str, object]] = {phase: {} for phase in Phase}
     for job in jobs.of_run(store(), run_id, "phase", *fields):
         described[job["phase"]][job["_id"]] = describe(job)
     return described
 
 
-def _distinct_values(job: Doc) -> dict[str, list[Any]]:
+def _distinct_values(job: Job) -> dict[str, list[Any]]:
     """Each variable's values over the job's stages. Compared as JSON: a value may be an array."""
-    values: dict[str, Doc] = {}
-    for stage in unpack(job["stages"]):
+    values: dict[str, Json] = {}
+    for stage in jobs.stages_of(job):
         for name, value in stage.get("env", {}).items():
             values.setdefault(name, {})[json.dumps(value, sort_keys=True)] = value
     return {name: list(distinct.values()) for name, distinct in values.items()}

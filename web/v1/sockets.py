@@ -15,13 +15,14 @@ from callboard.common import limits, schemas
 from callboard.common.errors import DuplicateWorker, StaleIncarnation, Unauthorized
 from callboard.common.strict_json import parse_json
 from callboard.compat.broadway import graders
+from callboard.compat.broadway.results import GraderResult
 from callboard.fleet import liveness, workers
 from callboard.jobs import attempts
 from callboard.protocol.job_states import JobState
 from callboard.protocol.scopes import Scope
 from callboard.protocol.worker_states import Departure, Kind
-from callboard.store import Doc
 from callboard.store.outages import despite_outage
+from callboard.store.records.workers import Worker
 from callboard.upkeep import worker_lifecycle
 from web.context import now, send, sent, services, store
 from web.v1.auth import require
@@ -70,10 +71,12 @@ class _Session:
     def __init__(self, socket: WebSocket, worker_id: str) -> None:
         self._socket = socket
         self._id = worker_id
-        self._grader: Doc | None = None
+        self._grader: Worker | None = None
         self._busy = False
         self._open = True
-        self._unstored: Doc | None = None  # a result that met an outage; each ping tries it again
+        self._unstored: GraderResult | None = (
+            None  # a result that met an outage; each ping tries it again
+        )
         self._bell = threading.Event()
         self._claiming = threading.Lock()
 
@@ -117,7 +120,7 @@ class _Session:
                 beat = graders.heartbeat(store(), self._grader, Kind.BROADWAY_SOCKET, now=now())
             self._grader = sent(beat)
 
-    def _store_result(self, result: Doc) -> None:
+    def _store_result(self, result: GraderResult) -> None:
         self._unstored = result
         with despite_outage():
             finish(self._id, result)

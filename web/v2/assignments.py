@@ -1,12 +1,11 @@
-from typing import Any
-
 from marshmallow import Schema, fields
 
+from callboard.common.documents import Json
 from callboard.courses import assignments
 from callboard.courses.assignments import ConfigSchema
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc
 from callboard.store.paging import Page
+from callboard.store.records.courses import Assignment, Config
 from web.audit import recorded
 from web.auth import needs
 from web.context import now, store
@@ -27,7 +26,7 @@ class AssignmentSchema(Schema):
 @blueprint.arguments(ConfigSchema)
 @blueprint.response(200, AssignmentSchema)
 @recorded("assignment.put")
-def put_assignment(config: Doc, course: str, assignment: str) -> Doc:
+def put_assignment(config: Config, course: str, assignment: str) -> Assignment:
     """Create or replace an assignment. Runs that have started keep what they had."""
     return assignments.put(store(), course, assignment, config, now=now())
 
@@ -35,7 +34,7 @@ def put_assignment(config: Doc, course: str, assignment: str) -> Doc:
 @blueprint.route("/courses/<course>/assignments/<assignment>")
 @needs(Scope.ADMIN)
 @blueprint.response(200, AssignmentSchema)
-def get_assignment(course: str, assignment: str) -> Doc:
+def get_assignment(course: str, assignment: str) -> Assignment:
     """Read an assignment."""
     return assignments.get(store(), course, assignment)
 
@@ -44,6 +43,6 @@ def get_assignment(course: str, assignment: str) -> Doc:
 @needs(Scope.ADMIN)
 @blueprint.arguments(PageQuery, location="query")
 @blueprint.response(200, page_of(AssignmentSchema))
-def list_assignments(query: dict[str, Any], course: str) -> Page:
+def list_assignments(query: Json, course: str) -> Page[Assignment]:
     """List a course's assignments."""
     return assignments.listing(store(), course, query["cursor"])

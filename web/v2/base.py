@@ -12,7 +12,7 @@ from marshmallow.validate import OneOf, Range
 from webargs.flaskparser import FlaskParser
 
 from callboard.common import limits, schemas
-from callboard.common.documents import unpack
+from callboard.common.documents import Json, unpack
 from callboard.common.errors import Invalid
 from callboard.common.strict_json import parse_json
 from callboard.store.paging import Cursor
@@ -92,7 +92,7 @@ class PageQuery(Schema):
     limit = fields.Integer(load_default=Cursor.limit, validate=Range(1, limits.PAGE_ITEMS))
 
     @post_load
-    def _gather_cursor(self, query: dict[str, Any], **_: Any) -> dict[str, Any]:
+    def _gather_cursor(self, query: Json, **_: Any) -> dict[str, Any]:
         cursor = Cursor(query.pop("after"), query.pop("limit"))
         return {"cursor": cursor, **query}
 

@@ -1,17 +1,20 @@
-from typing import Any
-
 from marshmallow import Schema, fields
 
 from callboard.access import courses
+from callboard.common.documents import Json
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc
 from callboard.store.paging import Page
+from callboard.store.records.courses import Course
 from web.audit import recording
 from web.auth import caller, needs
 from web.context import now, store
 from web.v2.base import Blueprint, PageQuery, page_of
 
 blueprint = Blueprint("courses", "Courses, which own assignments, runs and tokens.")
+
+
+class CreatedCourse(Course):
+    token: str
 
 
 class CourseSchema(Schema):
@@ -31,7 +34,7 @@ class CreatedCourseSchema(CourseSchema):
 @needs(Scope.OPERATOR)
 @blueprint.arguments(NewCourseSchema)
 @blueprint.response(201, CreatedCourseSchema)
-def create_course(body: dict[str, Any]) -> Doc:
+def create_course(body: Json) -> CreatedCourse:
     """Create a course, with its first admin token."""
     with recording("course.create", body["name"]):
         course, secret = courses.create(store(), body["name"], now=now())
@@ -41,6 +44,6 @@ def create_course(body: dict[str, Any]) -> Doc:
 @blueprint.route("/courses")
 @blueprint.arguments(PageQuery, location="query")
 @blueprint.response(200, page_of(CourseSchema))
-def list_courses(query: dict[str, Any]) -> Page:
+def list_courses(query: Json) -> Page[Course]:
     """List the courses that the token reaches."""
-    return courses.listing(store(), caller().courses(Scope.QUERY), query["cursor"])
+    return courses.listing(store(), caller().viewer(Scope.QUERY), query["cursor"])

@@ -1,17 +1,17 @@
-from typing import Any
-
 from marshmallow import Schema, fields
 from marshmallow.validate import Range, Regexp
 
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.common.schemas import Number, Text
 from callboard.grading import evidence, overrides
 from callboard.jobs import jobs
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc
 from callboard.store.paging import Page, page_of_list
+from callboard.store.records.courses import Override
+from callboard.store.records.jobs import Job
 from web.audit import recording
-from web.auth import caller, courses_with, needs
+from web.auth import caller, needs, viewer
 from web.context import now, store
 from web.v2.base import Blueprint, PageQuery, page_of
 from web.v2.hosts import RecipeSchema
@@ -65,23 +65,23 @@ class OverrideQuery(PageQuery):
 
 @blueprint.route("/jobs/<job_id>/evidence")
 @blueprint.response(200, EvidenceSchema)
-def get_evidence(job_id: str) -> Doc:
+def get_evidence(job_id: str) -> evidence.Evidence:
     """The hashes of what a job graded and graded with, its tests and its log."""
-    return evidence.of(store(), jobs.get(store(), job_id, courses_with(Scope.ADMIN)))
+    return evidence.of(store(), jobs.get(store(), job_id, viewer(Scope.ADMIN)))
 
 
 @blueprint.route("/jobs/<job_id>/recipe")
 @blueprint.response(200, RecipeSchema)
-def get_recipe(job_id: str) -> Doc:
+def get_recipe(job_id: str) -> Job:
     """The job exactly as its worker was given it, to run again elsewhere."""
-    return evidence.replayable(jobs.get(store(), job_id, courses_with(Scope.ADMIN)))
+    return evidence.replayable(jobs.get(store(), job_id, viewer(Scope.ADMIN)))
 
 
 @blueprint.route(f"{ASSIGNMENT}/overrides", methods=["POST"])
 @needs(Scope.ADMIN)
 @blueprint.arguments(NewOverrideSchema)
 @blueprint.response(201, OverrideSchema)
-def override_score(body: dict[str, Any], course: str, assignment: str) -> Doc:
+def override_score(body: Json, course: str, assignment: str) -> Override:
     """Set a student's score by hand. It stands over later results, until it is withdrawn."""
     with recording("score.override", f"{course}/{assignment}/{body['student']}"):
         return overrides.decide(store(), course, assignment, **body, by=caller().name, now=now())
@@ -91,7 +91,7 @@ def override_score(body: dict[str, Any], course: str, assignment: str) -> Doc:
 @needs(Scope.ADMIN)
 @blueprint.arguments(OverrideQuery, location="query")
 @blueprint.response(200, page_of(OverrideSchema))
-def list_overrides(query: dict[str, Any], course: str, assignment: str) -> Page:
+def list_overrides(query: Json, course: str, assignment: str) -> Page[Override]:
     """List every override and withdrawal, newest first."""
     decisions = overrides.history(store(), course, assignment, query["student"])
     return page_of_list(decisions, "_id", query["cursor"])

@@ -18,17 +18,14 @@ def download_file(file_id: str) -> Response:
     """Download a file. Workers, the operator and the admin of the course that owns it may."""
     who = caller()
     file = files.get(store(), file_id)
-    courses = who.courses(Scope.ADMIN)
-    if not (
-        courses is None
-        or who.may(Scope.CLUSTER)
-        or file["owner"] in map(files.course_owner, courses)
-    ):
+    staff = who.viewer(Scope.ADMIN)
+    is_own = staff.is_operator or file["owner"] in map(files.course_owner, staff.courses)
+    if not (is_own or who.may(Scope.CLUSTER)):
         raise Forbidden("this needs the operator's token, or an admin's of the file's course")
     chunks = files.chunks_of(files.open_file(store(), file_id))
     first = next(chunks, b"")  # an error before any byte is sent must come here, to be explained
     return Response(
         chain([first], chunks),
         content_type="application/octet-stream",
-        headers={"Content-Length": file["size"], "ETag": f'"{file["sha256"]}"'},
+        headers={"Content-Length": str(file["size"]), "ETag": f'"{file["sha256"]}"'},
     )

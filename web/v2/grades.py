@@ -1,13 +1,15 @@
 from flask import Response
 
+from callboard.common.documents import Json
+from callboard.formats.autograders.feedback import StaffView, StudentView
 from callboard.formats.gradebooks.exports import Gradebook, plain_csv
 from callboard.formats.gradebooks.rosters import read_roster
 from callboard.grading import grades
+from callboard.grading.grades import GradeLine
 from callboard.jobs import jobs
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc
 from callboard.store.paging import Page
-from web.auth import courses_with, needs
+from web.auth import needs, viewer
 from web.bodies import read_body
 from web.context import now, store
 from web.v2 import submission_shapes as shapes
@@ -23,7 +25,7 @@ _TEXT = {"type": "string"}
 @needs(Scope.ADMIN)
 @blueprint.arguments(shapes.GradePageQuery, location="query")
 @blueprint.response(200, page_of(shapes.GradeSchema))
-def list_grades(query: Doc, course: str, assignment: str) -> Page:
+def list_grades(query: Json, course: str, assignment: str) -> Page[GradeLine]:
     """List every student's grade."""
     return grades.listing(
         store(), course, assignment, query["cursor"], run_id=query["run"], student=query["student"]
@@ -34,7 +36,7 @@ def list_grades(query: Doc, course: str, assignment: str) -> Page:
 @needs(Scope.ADMIN)
 @blueprint.arguments(shapes.GradesQuery, location="query")
 @blueprint.response(200, _TEXT, content_type="text/csv")
-def export_grades(query: Doc, course: str, assignment: str) -> Response:
+def export_grades(query: Json, course: str, assignment: str) -> Response:
     """Every student's grade, as plain CSV."""
     lines = grades.current(store(), course, assignment, query["run"])
     return Response(plain_csv(lines), mimetype="text/csv")
@@ -45,7 +47,7 @@ def export_grades(query: Doc, course: str, assignment: str) -> Response:
 @blueprint.doc(requestBody={"required": True, "content": {"text/csv": {"schema": _TEXT}}})
 @blueprint.arguments(shapes.GradebookQuery, location="query")
 @blueprint.response(200, _TEXT, content_type="text/csv")
-def fill_gradebook(query: Doc, course: str, assignment: str) -> Response:
+def fill_gradebook(query: Json, course: str, assignment: str) -> Response:
     """Fill in the body, a Canvas gradebook export or a Moodle worksheet. Nothing is stored."""
     gradebook = Gradebook(read_roster(read_body(), "the gradebook"), query["column"], assignment)
     lines = grades.current(store(), course, assignment, query["run"])
@@ -54,15 +56,15 @@ def fill_gradebook(query: Doc, course: str, assignment: str) -> Response:
 
 @blueprint.route("/jobs/<job_id>/result")
 @blueprint.response(200, shapes.StaffViewSchema)
-def get_result(job_id: str) -> Doc:
+def get_result(job_id: str) -> StaffView:
     """A graded submission's whole result, with hidden tests and the log."""
-    return grades.result_of(store(), jobs.get(store(), job_id, courses_with(Scope.ADMIN)))
+    return grades.result_of(store(), jobs.get(store(), job_id, viewer(Scope.ADMIN)))
 
 
 @blueprint.route("/jobs/<job_id>/feedback")
 @blueprint.arguments(shapes.FeedbackQuery, location="query")
 @blueprint.response(200, shapes.StudentViewSchema)
-def get_feedback(query: Doc, job_id: str) -> Doc:
+def get_feedback(query: Json, job_id: str) -> StudentView:
     """The result as its student may see it."""
-    reached = courses_with(Scope.ADMIN if query["published"] else Scope.QUERY)
-    return grades.feedback_of(store(), jobs.get(store(), job_id, reached), **query, now=now())
+    reached = viewer(Scope.ADMIN if query["published"] else Scope.QUERY)
+    return grades.feedback_of(store(), job_id, reached, **query, now=now())

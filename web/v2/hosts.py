@@ -3,7 +3,9 @@ from typing import Any
 from marshmallow import EXCLUDE, Schema, fields
 from marshmallow.validate import Length, Range
 
+from callboard.access.viewers import OPERATOR
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.common.schemas import Flag, Number, Text
 from callboard.fleet import workers
 from callboard.fleet.registration import Offer
@@ -13,8 +15,9 @@ from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Status
 from callboard.protocol.replica_reports import Fault, HeldState
 from callboard.protocol.scopes import Scope
+from callboard.protocol.worker_messages import HeartbeatReply, Welcome
 from callboard.protocol.worker_states import Departure, WorkerStatus
-from callboard.store import Doc
+from callboard.store.records.jobs import Job
 from callboard.upkeep import worker_lifecycle
 from callboard.upkeep.worker_lifecycle import Heartbeat
 from web.auth import needs
@@ -149,18 +152,23 @@ class ReportSchema(AttemptLogSchema):
 @needs(Scope.CLUSTER)
 @blueprint.arguments(OfferSchema)
 @blueprint.response(200, WelcomeSchema)
-def register(offer: dict[str, Any], worker_id: str) -> Doc:
+def register(offer: Json, worker_id: str) -> Welcome:
     """Join the fleet. A live id is refused."""
     worker = sent(worker_lifecycle.join(store(), worker_id, Offer(**offer), now=now()))
     settings = store().settings
-    return {**worker, "broker_url": settings.worker_broker_url or settings.broker_url}
+    return {
+        "incarnation": worker["incarnation"],
+        "interval": worker["interval"],
+        "pool": worker["pool"],
+        "broker_url": settings.worker_broker_url or settings.require("broker_url"),
+    }
 
 
 @blueprint.route("/workers/<worker_id>/heartbeat", methods=["POST"])
 @needs(Scope.CLUSTER)
 @blueprint.arguments(HeartbeatSchema)
 @blueprint.response(200, HeartbeatReplySchema)
-def heartbeat(beat: dict[str, Any], worker_id: str) -> Doc:
+def heartbeat(beat: Json, worker_id: str) -> HeartbeatReply:
     """Say what the worker holds, and learn what it should hold."""
     return sent(worker_lifecycle.heartbeat(store(), worker_id, Heartbeat(**beat), now=now()))
 
@@ -169,7 +177,7 @@ def heartbeat(beat: dict[str, Any], worker_id: str) -> Doc:
 @needs(Scope.CLUSTER)
 @blueprint.arguments(IncarnationSchema)
 @blueprint.response(200, ClaimSchema)
-def claim(body: dict[str, Any], worker_id: str) -> Doc:
+def claim(body: Json, worker_id: str) -> dict[str, Job | None]:
     """Take the best job that the worker can run, if there is one."""
     worker = workers.current(store(), worker_id, body["incarnation"])
     return {"job": sent(attempts.claim(store(), worker, now=now()))}
@@ -180,11 +188,13 @@ def claim(body: dict[str, Any], worker_id: str) -> Doc:
 @takes_up_to(limits.REPORT_BODY_BYTES)
 @blueprint.arguments(ReportSchema)
 @blueprint.response(204)
-def report(body: dict[str, Any], job_id: str) -> None:
+def report(body: Json, job_id: str) -> None:
     """End an attempt. The same report may be sent again."""
     lease = body.pop("lease")
     send(
-        attempts.finish(store(), jobs.get(store(), job_id, None), lease, Report(**body), now=now())
+        attempts.finish(
+            store(), jobs.get(store(), job_id, OPERATOR), lease, Report(**body), now=now()
+        )
     )
 
 
@@ -193,9 +203,9 @@ def report(body: dict[str, Any], job_id: str) -> None:
 @takes_up_to(limits.REPORT_BODY_BYTES)
 @blueprint.arguments(AttemptLogSchema)
 @blueprint.response(204)
-def keep_log(body: dict[str, Any], job_id: str) -> None:
+def keep_log(body: Json, job_id: str) -> None:
     """Keep what an attempt had printed when its lease was revoked."""
-    lease, job = body.pop("lease"), jobs.get(store(), job_id, None)
+    lease, job = body.pop("lease"), jobs.get(store(), job_id, OPERATOR)
     attempts.keep_log(store(), job, lease, Report(Status.CANCELLED, **body), now=now())
 
 
@@ -203,7 +213,7 @@ def keep_log(body: dict[str, Any], job_id: str) -> None:
 @needs(Scope.CLUSTER)
 @blueprint.arguments(IncarnationSchema)
 @blueprint.response(204)
-def sign_off(body: dict[str, Any], worker_id: str) -> None:
+def sign_off(body: Json, worker_id: str) -> None:
     """Leave the fleet. Jobs still held go back to the queue, at no cost to them or the worker."""
     worker = workers.current(store(), worker_id, body["incarnation"])
     send(worker_lifecycle.leave(store(), worker, Departure.SIGNED_OFF, now=now()))

@@ -1,22 +1,27 @@
-from typing import Any
-
-from marshmallow import Schema, fields, pre_dump
+from marshmallow import Schema, fields
 from marshmallow.validate import Range
 
+from callboard.access.viewers import OPERATOR
+from callboard.common.documents import Json
 from callboard.common.schemas import Text
 from callboard.jobs import cancelling, jobs, queue, runs
+from callboard.jobs.waits import Outlook
 from callboard.protocol.job_states import JobState, Phase, Status
 from callboard.protocol.scopes import Scope
 from callboard.status import readings
-from callboard.store import Doc
 from callboard.store.paging import Page
+from callboard.store.records.jobs import Job
 from web.audit import recorded
-from web.auth import caller, courses_with
+from web.auth import caller, viewer
 from web.context import now, send, store
 from web.v2.base import Blueprint, Packed, PageQuery, Word, page_of
 from web.v2.submission_shapes import SubmissionSchema
 
 blueprint = Blueprint("jobs", "A run's jobs, with their attempts, results and logs.")
+
+
+class JobWithOutlook(Job, Outlook):
+    waiting_for: str | None
 
 
 class AttemptSchema(Schema):
@@ -58,12 +63,6 @@ class JobSummarySchema(Schema):
     submission = fields.Nested(SubmissionSchema)
     result = fields.Nested(ResultSchema, dump_default=None, required=True, allow_none=True)
 
-    @pre_dump
-    def _keep_the_score_for_staff(self, job: Doc, **_: Any) -> Doc:
-        if not job.get("result") or caller().may(Scope.ADMIN, job["course"]):
-            return job
-        return {**job, "result": {**job["result"], "score": None}}
-
 
 class JobSchema(JobSummarySchema):
     waiting_for = fields.String(
@@ -96,17 +95,17 @@ class JobQuery(PageQuery):
 @blueprint.route("/runs/<run_id>/jobs")
 @blueprint.arguments(JobQuery, location="query")
 @blueprint.response(200, page_of(JobSummarySchema))
-def list_jobs(query: dict[str, Any], run_id: str) -> Page:
+def list_jobs(query: Json, run_id: str) -> Page[Job]:
     """List a run's jobs, in the order of its phases and roster."""
-    runs.get(store(), run_id, courses_with(Scope.QUERY))
-    return jobs.listing(store(), run_id, **query)
+    runs.get(store(), run_id, viewer(Scope.QUERY))
+    return jobs.listing(store(), run_id, viewer(Scope.QUERY), **query)
 
 
 @blueprint.route("/jobs/<job_id>")
 @blueprint.response(200, JobSchema)
-def get_job(job_id: str) -> Doc:
+def get_job(job_id: str) -> JobWithOutlook:
     """Read a job."""
-    job = jobs.get(store(), job_id, courses_with(Scope.QUERY))
+    job = jobs.get(store(), job_id, viewer(Scope.QUERY))
     outlook = readings.outlook(store(), job, now=now())
     return {**job, "waiting_for": queue.waiting_for(store(), job), **outlook}
 
@@ -114,16 +113,16 @@ def get_job(job_id: str) -> Doc:
 @blueprint.route("/jobs/<job_id>/log")
 @blueprint.arguments(LogQuery, location="query")
 @blueprint.response(200, LogSchema)
-def get_log(query: dict[str, Any], job_id: str) -> Doc:
+def get_log(query: Json, job_id: str) -> jobs.ShownLog:
     """Read what a finished job printed."""
-    return jobs.log_of(store(), jobs.get(store(), job_id, courses_with(Scope.ADMIN)), **query)
+    return jobs.log_of(store(), jobs.get(store(), job_id, viewer(Scope.ADMIN)), **query)
 
 
 @blueprint.route("/jobs/<job_id>/cancel", methods=["POST"])
 @blueprint.response(200, JobSummarySchema)
 @recorded("job.cancel")
-def cancel_job(job_id: str) -> Doc:
+def cancel_job(job_id: str) -> Job:
     """End a job, and kill it if it is running. One that has a result already is refused."""
-    job = jobs.get(store(), job_id, courses_with(Scope.ADMIN))
+    job = jobs.get(store(), job_id, viewer(Scope.ADMIN))
     send(cancelling.cancel_job(store(), job, caller().name, now=now()))
-    return jobs.get(store(), job_id, None)
+    return jobs.get(store(), job_id, OPERATOR)

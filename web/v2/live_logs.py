@@ -1,15 +1,15 @@
-from typing import Any
-
 from flask import Response
 from marshmallow import Schema, fields
 from marshmallow.validate import Range
 
+from callboard.access.viewers import OPERATOR
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.common.schemas import Text
 from callboard.jobs import jobs, live_logs
 from callboard.protocol.scopes import Scope
 from web import event_streams
-from web.auth import courses_with, needs
+from web.auth import needs, viewer
 from web.context import now, send, store
 from web.log_streams import log_stream
 from web.v2.base import Blueprint
@@ -33,9 +33,9 @@ class OutputSchema(Schema):
 @needs(Scope.CLUSTER)
 @blueprint.arguments(OutputSchema)
 @blueprint.response(204)
-def append_output(piece: dict[str, Any], job_id: str) -> None:
+def append_output(piece: Json, job_id: str) -> None:
     """For workers: the next piece of a followed job's output. It may be sent again."""
-    job = jobs.get(store(), job_id, None)
+    job = jobs.get(store(), job_id, OPERATOR)
     send(live_logs.append(store(), job, piece["lease"], piece["number"], piece, now=now()))
 
 
@@ -43,5 +43,5 @@ def append_output(piece: dict[str, Any], job_id: str) -> None:
 @blueprint.response(200, _EVENT, content_type=event_streams.MEDIA_TYPE)
 def stream_log(job_id: str) -> Response:
     """Follow a job's output to its end. The header `Last-Event-ID` resumes after that event."""
-    jobs.get(store(), job_id, courses_with(Scope.ADMIN))
+    jobs.get(store(), job_id, viewer(Scope.ADMIN))
     return log_stream(job_id)

@@ -1,21 +1,20 @@
-from typing import Any
-
 from marshmallow import Schema, fields
 from marshmallow.validate import Length
 
+from callboard.access.viewers import OPERATOR
 from callboard.common import limits
-from callboard.common.documents import pack
+from callboard.common.documents import Json, pack
 from callboard.common.schemas import Text
 from callboard.grading import regrades
 from callboard.grading.regrade_selection import Selection
-from callboard.grading.regrades import RegradeRequest
+from callboard.grading.regrades import Change, RegradeRequest, SelectedWork
 from callboard.jobs import runs
+from callboard.jobs.runs import RunWithProgress
 from callboard.protocol.job_states import Status, Version
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc
 from callboard.store.paging import Page
 from web.audit import recording
-from web.auth import courses_with
+from web.auth import viewer
 from web.context import now, sent, store
 from web.v2.base import Blueprint, PageQuery, Word, page_of
 from web.v2.runs import RunSchema
@@ -64,29 +63,29 @@ class ChangeSchema(SelectedWorkSchema):
 @blueprint.route("/regrades", methods=["POST"])
 @blueprint.arguments(RegradeSchema)
 @blueprint.response(201, RunSchema)
-def start_regrade(body: dict[str, Any]) -> Doc:
+def start_regrade(body: Json) -> RunWithProgress:
     """Grade the selected work of one assignment again, in a new run."""
-    courses = courses_with(Scope.ADMIN, body.get("course"))
+    staff = viewer(Scope.ADMIN, body.get("course"))
     key, autograder = body.pop("idempotency_key"), body.pop("autograder")
     request = RegradeRequest(Selection(**body), autograder, key)
     with recording("run.regrade", pack({name: each for name, each in body.items() if each})):
-        run_id = sent(regrades.start(store(), request, courses, now=now()))
-    return runs.with_progress(store(), runs.get(store(), run_id, None))
+        run_id = sent(regrades.start(store(), request, staff, now=now()))
+    return runs.with_progress(store(), runs.get(store(), run_id, OPERATOR))
 
 
 @blueprint.route("/regrades/preview", methods=["POST"])
 @blueprint.arguments(SelectionSchema)
 @blueprint.response(200, page_of(SelectedWorkSchema))
-def preview_regrade(body: dict[str, Any]) -> Page:
+def preview_regrade(body: Json) -> Page[SelectedWork]:
     """Show what a regrade would grade again, on one page. Nothing is graded."""
-    courses = courses_with(Scope.ADMIN, body.get("course"))
-    return Page(regrades.preview(store(), Selection(**body), courses), None)
+    staff = viewer(Scope.ADMIN, body.get("course"))
+    return Page(regrades.preview(store(), Selection(**body), staff), None)
 
 
 @blueprint.route("/runs/<run_id>/changes")
 @blueprint.arguments(PageQuery, location="query")
 @blueprint.response(200, page_of(ChangeSchema))
-def list_changes(query: dict[str, Any], run_id: str) -> Page:
+def list_changes(query: Json, run_id: str) -> Page[Change]:
     """List a regrade's results beside those that stood before."""
-    run = runs.get(store(), run_id, courses_with(Scope.ADMIN))
+    run = runs.get(store(), run_id, viewer(Scope.ADMIN))
     return regrades.changes(store(), run, query["cursor"])

@@ -2,15 +2,17 @@ from typing import Any
 
 from marshmallow import Schema, fields
 
+from callboard.access.viewers import OPERATOR
+from callboard.common.documents import Json
 from callboard.common.schemas import Text
 from callboard.jobs import cancelling, priorities, runs
-from callboard.jobs.runs import RunRequest, RunRequestSchema
+from callboard.jobs.runs import RunRequest, RunRequestSchema, RunWithProgress
 from callboard.protocol.job_states import Phase, Priority, RunState
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc
 from callboard.store.paging import Page
+from callboard.store.records.runs import Run
 from web.audit import recorded
-from web.auth import caller, courses_with, needs
+from web.auth import caller, needs, viewer, viewer_of
 from web.context import now, send, sent, store
 from web.v2.base import Blueprint, PageQuery, Word, page_of
 
@@ -58,32 +60,32 @@ class RunQuery(PageQuery):
 @needs(Scope.SUBMIT)
 @blueprint.arguments(RunRequestSchema)
 @blueprint.response(201, RunSchema)
-def submit_run(request: RunRequest, course: str, assignment: str) -> Doc:
+def submit_run(request: RunRequest, course: str, assignment: str) -> RunWithProgress:
     """Start a run."""
     run_id = sent(runs.submit(store(), course, assignment, request, now=now()))
-    return runs.with_progress(store(), runs.get(store(), run_id, [course]))
+    return runs.with_progress(store(), runs.get(store(), run_id, viewer_of(course)))
 
 
 @blueprint.route("/runs")
 @blueprint.arguments(RunQuery, location="query")
 @blueprint.response(200, page_of(RunSummarySchema))
-def list_runs(query: dict[str, Any]) -> Page:
+def list_runs(query: Json) -> Page[Run]:
     """List runs, newest first."""
-    return runs.listing(store(), courses_with(Scope.QUERY, query.pop("course", None)), **query)
+    return runs.listing(store(), viewer(Scope.QUERY, query.pop("course", None)), **query)
 
 
 @blueprint.route("/runs/<run_id>")
 @blueprint.response(200, RunSchema)
-def get_run(run_id: str) -> Doc:
+def get_run(run_id: str) -> RunWithProgress:
     """Read a run's state and progress."""
-    return runs.with_progress(store(), runs.get(store(), run_id, courses_with(Scope.QUERY)))
+    return runs.with_progress(store(), runs.get(store(), run_id, viewer(Scope.QUERY)))
 
 
 @blueprint.route("/runs/<run_id>/cancel", methods=["POST"])
 @blueprint.response(200, RunSchema)
 @recorded("run.cancel")
-def cancel_run(run_id: str) -> Doc:
+def cancel_run(run_id: str) -> RunWithProgress:
     """End a run: its waiting jobs at once, and its running ones by killing them."""
-    runs.get(store(), run_id, courses_with(Scope.ADMIN))
+    runs.get(store(), run_id, viewer(Scope.ADMIN))
     send(cancelling.cancel_run(store(), run_id, caller().name, now=now()))
-    return runs.with_progress(store(), runs.get(store(), run_id, None))
+    return runs.with_progress(store(), runs.get(store(), run_id, OPERATOR))

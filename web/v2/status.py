@@ -2,9 +2,8 @@ from marshmallow import Schema, fields
 
 from callboard.protocol.scopes import Scope
 from callboard.status.attention import Severity, Subject
-from callboard.status.overview import overview
-from callboard.store import Doc
-from web.auth import courses_with
+from callboard.status.overview import Overview, overview
+from web.auth import viewer
 from web.context import now, store
 from web.v2.base import Blueprint, Word
 
@@ -53,6 +52,6 @@ class StatusSchema(Schema):
 
 @blueprint.route("/status")
 @blueprint.response(200, StatusSchema)
-def get_status() -> Doc:
+def get_status() -> Overview:
     """Workers by status, the queue now and over the last hour, and what needs attention."""
-    return overview(store(), courses_with(Scope.ADMIN), now=now())
+    return overview(store(), viewer(Scope.ADMIN), now=now())

@@ -6,6 +6,7 @@ from marshmallow import EXCLUDE, Schema, ValidationError, fields, validates_sche
 from marshmallow.validate import Length, Range
 
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.common.schemas import Flag, Text, about
 from callboard.formats.autograders.grades import Visibility
 from callboard.formats.submissions.matching import Fit
@@ -81,7 +82,7 @@ class ClassSchema(DownloadSchema):
     idempotency_key = _key()
 
     @validates_schema
-    def _check_one_source(self, body: dict[str, Any], **_: Any) -> None:
+    def _check_one_source(self, body: Json, **_: Any) -> None:
         if ("download" in body) == ("submissions" in body):
             raise ValidationError("Give either download or submissions.")
         if body["roster"] and "submissions" in body:

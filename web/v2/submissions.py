@@ -7,18 +7,25 @@ from typing import IO
 from flask import request
 
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid, TooLarge
 from callboard.courses import course_files
 from callboard.formats.autograders.manifest import OverridesSchema
+from callboard.formats.autograders.spec import Overrides
 from callboard.formats.gradebooks.rosters import Student
+from callboard.formats.submissions.classes import Preview
 from callboard.grading import grades, submitting
 from callboard.jobs import jobs, phases, runs
+from callboard.jobs.runs import RunWithProgress
+from callboard.protocol.file_refs import FileRef
 from callboard.protocol.job_states import Phase
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc, files
+from callboard.store import files
 from callboard.store.paging import Page, page_of_list
+from callboard.store.records.courses import Assignment
+from callboard.store.records.jobs import Job
 from web.audit import recorded
-from web.auth import needs
+from web.auth import needs, viewer_of
 from web.context import now, sent, store
 from web.v2 import submission_shapes as shapes
 from web.v2.assignments import AssignmentSchema
@@ -50,7 +57,7 @@ def _body(max_bytes: int) -> Iterator[bytes]:
 @needs(Scope.ADMIN)
 @blueprint.doc(requestBody=_BYTES)
 @blueprint.response(201, shapes.FileSchema)
-def upload_file(course: str) -> Doc:
+def upload_file(course: str) -> FileRef:
     """Store a submission, a download or a roster. It goes after a day unless a job refers to it."""
     most = limits.DOWNLOAD_BYTES
     return course_files.put(store(), course, _body(most), most, now=now())
@@ -62,7 +69,7 @@ def upload_file(course: str) -> Doc:
 @blueprint.arguments(OverridesSchema, location="query")
 @blueprint.response(200, AssignmentSchema)
 @recorded("assignment.put")
-def put_autograder(overrides: Doc, course: str, assignment: str) -> Doc:
+def put_autograder(overrides: Overrides, course: str, assignment: str) -> Assignment:
     """Create or replace an assignment from the body, an autograder's zip."""
     chunks = _body(limits.AUTOGRADER_BYTES)
     return submitting.put_autograder(store(), course, assignment, chunks, overrides, now=now())
@@ -73,14 +80,14 @@ def put_autograder(overrides: Doc, course: str, assignment: str) -> Doc:
 @blueprint.doc(requestBody=_UPLOAD)
 @blueprint.arguments(shapes.UploadQuery, location="query")
 @blueprint.response(201, JobSummarySchema)
-def submit_one(query: Doc, course: str, assignment: str) -> Doc:
+def submit_one(query: Json, course: str, assignment: str) -> Job:
     """Grade one student's upload: a zip, one file, or a form with any number of files."""
     student = Student(query["student"], query["name"], query["email"])
     with _received(query["filename"]) as uploads:
         outcome = submitting.submit_one(
             store(), course, assignment, student, uploads, query["idempotency_key"], now=now()
         )
-    return jobs.get(store(), phases.job_id(sent(outcome), Phase.STUDENT, 0), [course])
+    return jobs.get(store(), phases.job_id(sent(outcome), Phase.STUDENT, 0), viewer_of(course))
 
 
 @contextmanager
@@ -108,7 +115,7 @@ def _form_files() -> dict[str, IO[bytes]]:
 @needs(Scope.ADMIN)
 @blueprint.arguments(shapes.HistoryQuery, location="query")
 @blueprint.response(200, page_of(JobSummarySchema))
-def list_submissions(query: Doc, course: str, assignment: str) -> Page:
+def list_submissions(query: Json, course: str, assignment: str) -> Page[Job]:
     """List the jobs of one student's submissions, newest first."""
     history = grades.history(store(), course, assignment, query["student"])
     return page_of_list(history, "_id", query["cursor"])
@@ -118,25 +125,21 @@ def list_submissions(query: Doc, course: str, assignment: str) -> Page:
 @needs(Scope.ADMIN)
 @blueprint.arguments(shapes.DownloadSchema)
 @blueprint.response(200, page_of(shapes.MatchSchema))
-def match_class(body: Doc, course: str, assignment: str) -> Doc:
+def match_class(body: Json, course: str, assignment: str) -> Page[Preview]:
     """Show how a download matches the roster, on one page. Nothing is graded."""
-    return {"items": _read_download(body, course, assignment, dry_run=True), "next": None}
+    stored = body["download"], body["roster"]
+    return Page(submitting.preview_download(store(), course, assignment, *stored), None)
 
 
 @blueprint.route(f"{ASSIGNMENT}/classes", methods=["POST"])
 @needs(Scope.ADMIN)
 @blueprint.arguments(shapes.ClassSchema)
 @blueprint.response(201, RunSchema)
-def submit_class(body: Doc, course: str, assignment: str) -> Doc:
+def submit_class(body: Json, course: str, assignment: str) -> RunWithProgress:
     """Grade a class, from a stored download or from a list of stored submissions."""
-    submissions = body.get("submissions") or _read_download(body, course, assignment, dry_run=False)
+    submissions = body.get("submissions") or submitting.read_download(
+        store(), course, assignment, body["download"], body["roster"], now=now()
+    )
     key = body["idempotency_key"]
     run_id = sent(submitting.submit_class(store(), course, assignment, submissions, key, now=now()))
-    return runs.with_progress(store(), runs.get(store(), run_id, [course]))
-
-
-def _read_download(body: Doc, course: str, assignment: str, *, dry_run: bool) -> list[Doc]:
-    stored = (body["download"], body["roster"])
-    return submitting.read_download(
-        store(), course, assignment, *stored, dry_run=dry_run, now=now()
-    )
+    return runs.with_progress(store(), runs.get(store(), run_id, viewer_of(course)))

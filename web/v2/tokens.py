@@ -1,19 +1,22 @@
-from typing import Any
-
 from marshmallow import Schema, fields
 
 from callboard.access import audit, issued
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.common.schemas import Text
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc
 from callboard.store.paging import Page
+from callboard.store.records.access import AuditEntry, Token
 from web.audit import recorded, recording
-from web.auth import caller, courses_with, needs
+from web.auth import caller, needs, viewer
 from web.context import now, store
 from web.v2.base import Blueprint, PageQuery, Word, page_of
 
 blueprint = Blueprint("tokens", "Tokens, and the record of what was done with them.")
+
+
+class CreatedToken(Token):
+    token: str
 
 
 class NewTokenSchema(Schema):
@@ -63,7 +66,7 @@ def _identify() -> None:
 @blueprint.route("/tokens", methods=["POST"])
 @blueprint.arguments(NewTokenSchema)
 @blueprint.response(201, CreatedTokenSchema)
-def create_token(body: dict[str, Any]) -> Doc:
+def create_token(body: Json) -> CreatedToken:
     """Create a token. A course's admin may create that course's."""
     with recording("token.create", "/".join(filter(None, [body["course"], body["scope"]]))):
         token, secret = issued.create(store(), caller(), **body, now=now())
@@ -73,9 +76,9 @@ def create_token(body: dict[str, Any]) -> Doc:
 @blueprint.route("/tokens")
 @blueprint.arguments(TokenQuery, location="query")
 @blueprint.response(200, page_of(TokenSchema))
-def list_tokens(query: dict[str, Any]) -> Page:
+def list_tokens(query: Json) -> Page[Token]:
     """List tokens, without their secrets. The two that are settings are not among them."""
-    return issued.listing(store(), courses_with(Scope.ADMIN, query.get("course")), query["cursor"])
+    return issued.listing(store(), viewer(Scope.ADMIN, query.get("course")), query["cursor"])
 
 
 @blueprint.route("/tokens/<token_id>", methods=["DELETE"])
@@ -83,13 +86,13 @@ def list_tokens(query: dict[str, Any]) -> Page:
 @recorded("token.revoke")
 def revoke_token(token_id: str) -> None:
     """Revoke a token."""
-    issued.revoke(store(), token_id, courses_with(Scope.ADMIN))
+    issued.revoke(store(), token_id, viewer(Scope.ADMIN))
 
 
 @blueprint.route("/audit")
 @needs(Scope.OPERATOR)
 @blueprint.arguments(AuditQuery, location="query")
 @blueprint.response(200, page_of(AuditEntrySchema))
-def list_audit(query: dict[str, Any]) -> Page:
+def list_audit(query: Json) -> Page[AuditEntry]:
     """List who drained, cancelled, regraded, deployed or deleted what, newest first."""
     return audit.listing(store(), **query)

@@ -1,17 +1,16 @@
-from typing import Any
-
 from marshmallow import Schema, fields
 from marshmallow.validate import Length
 
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.common.schemas import Text
 from callboard.protocol.scopes import Scope
 from callboard.protocol.webhook_states import DeliveryState, Event
-from callboard.store import Doc
 from callboard.store.paging import Page
+from callboard.store.records.webhooks import Delivery, Webhook
 from callboard.webhooks import deliveries, hooks
 from web.audit import recorded
-from web.auth import courses_with, needs
+from web.auth import needs, viewer
 from web.context import now, store
 from web.v2.base import Blueprint, Packed, PageQuery, Word, page_of
 
@@ -60,7 +59,7 @@ class DeliveryQuery(PageQuery):
 @blueprint.arguments(NewWebhookSchema)
 @blueprint.response(201, AddedWebhookSchema)
 @recorded("webhook.add")
-def add_webhook(body: dict[str, Any], course: str) -> Doc:
+def add_webhook(body: Json, course: str) -> Webhook:
     """Add a webhook, at an address that the operator allows."""
     return hooks.add(store(), course, body["url"], body["events"], now=now())
 
@@ -68,9 +67,9 @@ def add_webhook(body: dict[str, Any], course: str) -> Doc:
 @blueprint.route("/webhooks")
 @blueprint.arguments(WebhookQuery, location="query")
 @blueprint.response(200, page_of(WebhookSchema))
-def list_webhooks(query: dict[str, Any]) -> Page:
+def list_webhooks(query: Json) -> Page[Webhook]:
     """List webhooks."""
-    return hooks.listing(store(), courses_with(Scope.ADMIN, query.get("course")), query["cursor"])
+    return hooks.listing(store(), viewer(Scope.ADMIN, query.get("course")), query["cursor"])
 
 
 @blueprint.route("/webhooks/<webhook_id>", methods=["DELETE"])
@@ -78,14 +77,14 @@ def list_webhooks(query: dict[str, Any]) -> Page:
 @recorded("webhook.remove")
 def remove_webhook(webhook_id: str) -> None:
     """Remove a webhook, with the events that it has not yet been sent."""
-    hooks.get(store(), webhook_id, courses_with(Scope.ADMIN))
+    hooks.get(store(), webhook_id, viewer(Scope.ADMIN))
     hooks.remove(store(), webhook_id)
 
 
 @blueprint.route("/webhooks/<webhook_id>/deliveries")
 @blueprint.arguments(DeliveryQuery, location="query")
 @blueprint.response(200, page_of(DeliverySchema))
-def list_deliveries(query: dict[str, Any], webhook_id: str) -> Page:
+def list_deliveries(query: Json, webhook_id: str) -> Page[Delivery]:
     """List a webhook's events and how sending them went, newest first."""
-    hooks.get(store(), webhook_id, courses_with(Scope.ADMIN))
+    hooks.get(store(), webhook_id, viewer(Scope.ADMIN))
     return deliveries.listing(store(), webhook_id, **query)

@@ -1,19 +1,20 @@
-from typing import Any
-
 from marshmallow import Schema, fields
 from marshmallow.validate import Range
 
+from callboard.access.viewers import OPERATOR
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.common.schemas import Number
 from callboard.protocol import abilities
 from callboard.protocol.scopes import Scope
 from callboard.protocol.worker_states import Departure, Event, Kind, WorkerStatus
 from callboard.status import worker_overview
-from callboard.store import Doc
+from callboard.status.worker_overview import Detail, Row
 from callboard.store.paging import Page
+from callboard.store.records.workers import Worker
 from callboard.upkeep import worker_lifecycle
 from web.audit import recorded
-from web.auth import courses_with, needs
+from web.auth import needs, viewer
 from web.context import now, sent, store
 from web.v2.base import Blueprint, PageQuery, Word, page_of
 
@@ -101,16 +102,16 @@ class DrainSchema(Schema):
 @blueprint.route("/workers")
 @blueprint.arguments(WorkerQuery, location="query")
 @blueprint.response(200, page_of(WorkerSchema))
-def list_workers(query: dict[str, Any]) -> Page:
+def list_workers(query: Json) -> Page[Row]:
     """List workers: one row for each id, dead ones included."""
-    return worker_overview.listing(store(), courses_with(Scope.ADMIN), **query, now=now())
+    return worker_overview.listing(store(), viewer(Scope.ADMIN), **query, now=now())
 
 
 @blueprint.route("/workers/<worker_id>")
 @blueprint.response(200, WorkerDetailSchema)
-def get_worker(worker_id: str) -> Doc:
+def get_worker(worker_id: str) -> Detail:
     """Read a worker, with its history and its recent outcomes beside the fleet's."""
-    return worker_overview.detail(store(), worker_id, courses_with(Scope.ADMIN), now=now())
+    return worker_overview.detail(store(), worker_id, viewer(Scope.ADMIN), now=now())
 
 
 @blueprint.route("/workers/<worker_id>/drain", methods=["POST"])
@@ -118,7 +119,7 @@ def get_worker(worker_id: str) -> Doc:
 @blueprint.arguments(DrainSchema)
 @blueprint.response(200, WorkerSchema)
 @recorded("worker.drain")
-def drain_worker(body: dict[str, Any], worker_id: str) -> Doc:
+def drain_worker(body: Json, worker_id: str) -> Row:
     """Have a worker finish its jobs, give up its replicas and sign off."""
     return _row(sent(worker_lifecycle.drain(store(), worker_id, body["deadline"], now=now())))
 
@@ -127,10 +128,10 @@ def drain_worker(body: dict[str, Any], worker_id: str) -> Doc:
 @needs(Scope.OPERATOR)
 @blueprint.response(200, WorkerSchema)
 @recorded("worker.resume")
-def resume_worker(worker_id: str) -> Doc:
+def resume_worker(worker_id: str) -> Row:
     """End a worker's cooldown or drain."""
     return _row(sent(worker_lifecycle.resume(store(), worker_id, now=now())))
 
 
-def _row(worker: Doc) -> Doc:
-    return worker_overview.rows(store(), [worker], None, now=now())[0]
+def _row(worker: Worker) -> Row:
+    return worker_overview.rows(store(), [worker], OPERATOR, now=now())[0]

@@ -2,19 +2,22 @@
 
 from datetime import datetime
 
-from callboard.common.documents import unpack
+from callboard.access.viewers import OPERATOR
 from callboard.common.errors import LeaseLost, NotFound, StaleIncarnation
 from callboard.common.messages import Message, Outcome
 from callboard.common.text import quoted
 from callboard.compat.broadway import results
+from callboard.compat.broadway.results import GraderResult
 from callboard.fleet import liveness
 from callboard.fleet.registration import Offer
 from callboard.fleet.workers import BRIEF
 from callboard.jobs import attempts, jobs
 from callboard.protocol.job_states import JobState, Status
-from callboard.protocol.stages import DOCKER, PRIVILEGED
+from callboard.protocol.stages import DOCKER, PRIVILEGED, StageConfig
 from callboard.protocol.worker_states import Kind
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.jobs import Job
+from callboard.store.records.workers import Worker
 from callboard.upkeep import worker_lifecycle
 
 ABILITIES = [DOCKER, PRIVILEGED]
@@ -28,11 +31,13 @@ def offer(hostname: str, kind: Kind) -> Offer:
     return Offer(hostname, kind, ABILITIES, least_interval=pace)
 
 
-def join(store: Store, worker_id: str, hostname: str, kind: Kind, *, now: datetime) -> Outcome[Doc]:
+def join(
+    store: Store, worker_id: str, hostname: str, kind: Kind, *, now: datetime
+) -> Outcome[Worker]:
     return worker_lifecycle.join(store, worker_id, offer(hostname, kind), now=now)
 
 
-def get(store: Store, worker_id: str) -> Doc:
+def get(store: Store, worker_id: str) -> Worker:
     """Alive or not. Nobody may act for one of Callboard's own workers by its id alone."""
     grader = store.workers.find_one({"_id": worker_id, "kind": {"$ne": Kind.CALLBOARD}}, BRIEF)
     if grader is None:
@@ -40,7 +45,7 @@ def get(store: Store, worker_id: str) -> Doc:
     return grader
 
 
-def heartbeat(store: Store, grader: Doc, kind: Kind, *, now: datetime) -> Outcome[Doc]:
+def heartbeat(store: Store, grader: Worker, kind: Kind, *, now: datetime) -> Outcome[Worker]:
     """Note that the grader lives, and revive it if it had been given up.
 
     Raises `DuplicateWorker` if its id has been registered again since `grader` was read.
@@ -51,7 +56,7 @@ def heartbeat(store: Store, grader: Doc, kind: Kind, *, now: datetime) -> Outcom
         return join(store, grader["_id"], grader["hostname"], kind, now=now)
 
 
-def poll(store: Store, grader: Doc, *, now: datetime) -> Outcome[Doc | None]:
+def poll(store: Store, grader: Worker, *, now: datetime) -> Outcome[Job | None]:
     """A poll revives nobody: a grader that has stopped its heartbeats would lose each long job."""
     if grader["alive"] and not seen_lately(grader, now):
         try:
@@ -61,18 +66,17 @@ def poll(store: Store, grader: Doc, *, now: datetime) -> Outcome[Doc | None]:
     return attempts.claim(store, grader, now=now)
 
 
-def seen_lately(grader: Doc, now: datetime) -> bool:
-    return bool((now - grader["last_seen"]).total_seconds() < grader["interval"] / _NOTED_POLLS)
+def seen_lately(grader: Worker, now: datetime) -> bool:
+    return (now - grader["last_seen"]).total_seconds() < grader["interval"] / _NOTED_POLLS
 
 
-def finish(store: Store, worker_id: str, result: Doc, *, now: datetime) -> list[Message]:
-    """Take a result, loaded by `ResultSchema`, from the grader whose id is on the running job."""
-    job = jobs.get(store, result["grading_job_id"], None)
-    last = job["attempts"][-1] if job["attempts"] else {}
-    if last.get("worker") == worker_id:
+def finish(store: Store, worker_id: str, result: GraderResult, *, now: datetime) -> list[Message]:
+    """Take a result from the grader whose id is on the running job."""
+    job = jobs.get(store, result["grading_job_id"], OPERATOR)
+    if job["attempts"] and (last := job["attempts"][-1])["worker"] == worker_id:
         get(store, worker_id)  # refuses an id that has passed to one of Callboard's own workers
         if job["state"] == JobState.RUNNING:
-            report = results.as_report(result, unpack(job["stages"]))
+            report = results.as_report(result, jobs.stages_of(job))
             if (messages := attempts.finish_once(store, job, report, now=now)) is not None:
                 return messages
             return finish(store, worker_id, result, now=now)  # to see what ended it first
@@ -81,15 +85,15 @@ def finish(store: Store, worker_id: str, result: Doc, *, now: datetime) -> list[
     raise LeaseLost(f"job {job['_id']} is not running on worker {quoted(worker_id)}")
 
 
-def stages_for(grader: Doc, job: Doc) -> list[Doc]:
+def stages_for(grader: Worker, job: Job) -> list[StageConfig]:
     """The job's stages, less what would crash the grader: `logs`, which over HTTP may be true."""
-    stages: list[Doc] = unpack(job["stages"])
+    stages = jobs.stages_of(job)
     for stage in stages:
         if grader["kind"] == Kind.BROADWAY_SOCKET or not stage.get("logs"):
             stage.pop("logs", None)
     return stages
 
 
-def _touch(store: Store, grader: Doc, now: datetime) -> Doc:
+def _touch(store: Store, grader: Worker, now: datetime) -> Worker:
     """It keeps the interval that it was told on registering, whatever ours is by now."""
     return liveness.touch(store, grader["_id"], grader["incarnation"], grader["interval"], now=now)

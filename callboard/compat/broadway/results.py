@@ -2,16 +2,25 @@
 
 import json
 from dataclasses import replace
+from typing import TypedDict, cast
 
 from marshmallow import Schema, fields
 
+from callboard.common.documents import Json
 from callboard.common.schemas import Flag, Text
-from callboard.protocol.job_reports import Report
+from callboard.protocol.job_reports import Report, StageEnding
 from callboard.protocol.job_states import Status
-from callboard.store import Doc
+from callboard.protocol.stages import StageConfig
 
 _CRASHED = "the container crashed"
 _WITHHELD = "[callboard kept no output: a stage has logs: false, and this grader joins them all]\n"
+
+
+class GraderResult(TypedDict):
+    grading_job_id: str
+    success: bool
+    results: list[Json]  # one for each stage that ran
+    logs: Json
 
 
 class ResultSchema(Schema):
@@ -21,25 +30,26 @@ class ResultSchema(Schema):
     logs = fields.Dict(required=True)
 
 
-def as_report(result: Doc, stages: list[Doc]) -> Report:
+def as_report(result: GraderResult, stages: list[StageConfig]) -> Report:
     stdout, stderr = output(result["logs"]).values()
-    report = Report(Status.GRADED, result["success"], "", result["results"], stdout, stderr)
-    if _crashed(report):
+    endings = cast(list[StageEnding], result["results"])  # only stored, whatever they hold
+    report = Report(Status.GRADED, result["success"], "", endings, stdout, stderr)
+    if _crashed(result, stdout):
         cause = stderr.strip().rpartition("\n")[2]
         return replace(report, status=Status.HOST_ERROR, detail=f"{_CRASHED}: {cause}".rstrip(": "))
     if not report.success:
-        status, detail = _failure(report.stages)
+        status, detail = _failure(result["results"])
         report = replace(report, status=status, detail=detail)
     if not all(stage.get("logs", True) for stage in stages):
         report = replace(report, stdout=_WITHHELD, stderr="")
     return report
 
 
-def output(logs: Doc) -> dict[str, str]:
+def output(logs: Json) -> dict[str, str]:
     return {name: _text(logs.get(name)) for name in ("stdout", "stderr")}
 
 
-def _failure(entries: list[Doc]) -> tuple[Status, str]:
+def _failure(entries: list[Json]) -> tuple[Status, str]:
     """How a job failed, by the entry of its last stage, which holds Docker's `State`."""
     last = entries[-1] if entries else {}
     state = last["data"] if isinstance(last.get("data"), dict) else {}
@@ -53,10 +63,10 @@ def _failure(entries: list[Doc]) -> tuple[Status, str]:
     return Status.GRADED, "the grader reported a failure"
 
 
-def _crashed(report: Report) -> bool:
+def _crashed(result: GraderResult, stdout: str) -> bool:
     """A student can print the words, but a stage that ran never has so bare an entry."""
-    bare = not report.success and report.stages == [{"success": False}]
-    return bare and report.stdout.strip().lower() == _CRASHED
+    bare = not result["success"] and result["results"] == [{"success": False}]
+    return bare and stdout.strip().lower() == _CRASHED
 
 
 def _text(log: object) -> str:

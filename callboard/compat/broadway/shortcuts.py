@@ -8,14 +8,16 @@ from datetime import datetime
 from typing import NamedTuple
 
 from callboard.common import limits
-from callboard.common.documents import unpack
 from callboard.common.messages import Outcome
 from callboard.compat.broadway import graders, results
-from callboard.jobs import attempts, priorities
+from callboard.compat.broadway.results import GraderResult
+from callboard.jobs import attempts, jobs, priorities
 from callboard.protocol import abilities
 from callboard.protocol.job_states import Status
 from callboard.protocol.stages import DOCKER
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.jobs import Job
+from callboard.store.records.workers import Worker
 
 _RUNNABLE = [DOCKER, abilities.join(graders.ABILITIES)]
 _MOST_GRADERS = 1000
@@ -23,8 +25,8 @@ _LARGEST_STAGES = 16 * limits.KIB
 
 
 class HandOut(NamedTuple):
-    grader: Doc
-    job: Doc
+    grader: Worker
+    job: Job
 
 
 class Shortcuts:
@@ -35,7 +37,7 @@ class Shortcuts:
     def knows(self, worker_id: str) -> bool:
         return worker_id in self._last
 
-    def remember(self, grader: Doc, job: Doc) -> HandOut:
+    def remember(self, grader: Worker, job: Job) -> HandOut:
         grader = {**grader, "bulk_passed_over": priorities.passed_over_after(grader, job)}
         if len(self._last) >= _MOST_GRADERS:
             self._last.clear()
@@ -50,12 +52,12 @@ class Shortcuts:
         job, messages = attempts.claim_again(self._store, last.grader, _RUNNABLE, now=now)
         return Outcome(self.remember(last.grader, job) if job else None, messages)
 
-    def finish(self, worker_id: str, result: Doc, *, now: datetime) -> Outcome[bool]:
+    def finish(self, worker_id: str, result: GraderResult, *, now: datetime) -> Outcome[bool]:
         """Whether the result was taken."""
         last = self._last.get(worker_id)
         if last is None or last.job["_id"] != result["grading_job_id"]:
             return Outcome(False, [])
-        report = results.as_report(result, unpack(last.job["stages"]))
+        report = results.as_report(result, jobs.stages_of(last.job))
         if report.status is Status.HOST_ERROR:  # it is charged before the lease is checked
             return Outcome(False, [])
         messages = attempts.finish_once(self._store, last.job, report, now=now)

@@ -93,24 +93,37 @@ class JobExtras(TypedDict, total=False):
     stranded: bool  # Broadway left it unfinished, and an import closed it
 
 
-class Job(JobExtras):
-    """One student's part of a run, or the run's pre or post job."""
+class NewJob(JobExtras):
+    """What a job has before it is queued."""
 
     _id: str  # derived from the run, the phase and the index
-    course: str
     assignment: str
     run: str
     phase: Phase
     index: int  # its place in the phase's roster
     stages: str  # packed: the stages to run, each with all its variables
+    state: JobState
+    attempts: list[Attempt]  # oldest first
+    result: Result | None  # once it has finished
+
+
+class Job(NewJob):
+    """One student's part of a run, or the run's pre or post job."""
+
+    course: str
     needs: str  # the abilities that its worker must have, as `abilities.join` gives them
     priority: int  # lower goes first
     rank: int  # its turn within the priority, so that courses alternate
     queued_at: datetime
-    state: JobState
     lease: Lease | None  # while it is running
-    attempts: list[Attempt]  # oldest first
-    result: Result | None  # once it has finished
+
+
+class Ending(TypedDict):
+    """The fields that finish a job."""
+
+    state: JobState
+    result: Result
+    finished_at: datetime
 
 
 class Output(TypedDict):

@@ -37,6 +37,13 @@ class Meta(TypedDict, total=False):
     # "stray_chunks"
     after: str  # the id of the file that their sweep has come to
 
-    # "pools". "reading" is a `status.readings.Reading`.
+    # "reading": how much work there was, and room for it. See `status.readings`.
     at: datetime
+    queued: list[tuple[str, int]]  # by course; pairs, since a course's name may hold a dot
+    running: list[tuple[str, int]]
+    workers: int
+    slots: int
+    tails: list[Json]
+
+    # "pools", which has `at` too
     pools: list[Json]  # each a `jobs.waits.Pool`

@@ -4,12 +4,12 @@ from datetime import datetime
 from typing import NotRequired, TypedDict
 
 from callboard.common.documents import Json
-from callboard.protocol.worker_states import Departure, Event, Kind, WorkerStatus
+from callboard.protocol.worker_states import Departure, Kind, WorkerStatus
 
 
 class HistoryLine(TypedDict):
     at: datetime
-    event: Event | Departure
+    event: str  # an `Event` or a `Departure`
     why: str
 
 

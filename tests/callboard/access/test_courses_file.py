@@ -26,7 +26,7 @@ def test_a_file_is_read_as_editors_save_it(store, load, encoding):
 
 def test_courses_may_share_a_token(store, load):
     load({"cs1": {"tokens": ["both"]}, "cs2": {"tokens": ["both"]}})
-    assert tokens.identify(store, "both").courses(Scope.ADMIN) == ["cs1", "cs2"]
+    assert tokens.identify(store, "both").viewer(Scope.ADMIN).staff_of == {"cs1", "cs2"}
 
 
 def test_a_token_that_left_the_file_is_revoked_and_nothing_else_is_lost(store, load, clock):

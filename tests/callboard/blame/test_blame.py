@@ -2,6 +2,7 @@ import mongomock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from callboard.access.viewers import OPERATOR, Viewer
 from callboard.protocol.job_states import Status
 from callboard.settings import Settings
 from callboard.status import worker_overview
@@ -111,16 +112,20 @@ def test_an_assignment_that_is_mended_shields_no_host_any_more(board):
     assert standing(board, "b") == ("cooling", 1)
 
 
+def staff_of(course):
+    return Viewer(frozenset([course]), staff_of=frozenset([course]))
+
+
 def test_a_workers_history_names_an_assignment_only_to_its_own_course(board):
     prove_an_assignment_broken(board)
 
-    def told(courses):
-        history = worker_overview.detail(board.store, "a", courses, now=board.clock())["history"]
+    def told(viewer):
+        history = worker_overview.detail(board.store, "a", viewer, now=board.clock())["history"]
         return " ".join(line["why"] for line in history)
 
-    assert "assignment cs1/broken fails" in told(["cs1"]) == told(None)
-    assert "another course's assignment fails" in told(["cs2"])
-    assert "cs1" not in told(["cs2"])
+    assert "assignment cs1/broken fails" in told(staff_of("cs1")) == told(OPERATOR)
+    assert "another course's assignment fails" in told(staff_of("cs2"))
+    assert "cs1" not in told(staff_of("cs2"))
 
 
 def test_nobody_is_recalled_while_a_sound_worker_can_do_the_work(board):

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+from callboard.access.viewers import OPERATOR
 from callboard.fleet import discovery, liveness
 from callboard.settings.sweep_schedule import Pace
 from callboard.status import worker_overview
@@ -67,8 +68,8 @@ def test_blame_trials_flags_discovery_and_listings_all_use_an_index(real_store, 
         for worker in "ab":
             assert work(board, worker)
         discovery.follow(real_store, {"host": 2}, now=clock())
-        worker_overview.listing(real_store, None, Cursor(), now=clock())
-        assert worker_overview.detail(real_store, "a", None, now=clock())["failures"] == 0
+        worker_overview.listing(real_store, OPERATOR, Cursor(), now=clock())
+        assert worker_overview.detail(real_store, "a", OPERATOR, now=clock())["failures"] == 0
 
     assert [each["command"] for each in operations if "COLLSCAN" in each["planSummary"]] == []
     latest = [each for each in operations if "finished_at" in each["command"].get("sort", {})]

@@ -1,5 +1,6 @@
 import pytest
 
+from callboard.access.viewers import OPERATOR
 from callboard.grading import summaries
 from callboard.grading.histograms import histogram
 from callboard.jobs import runs
@@ -30,7 +31,7 @@ def test_a_runs_summary_follows_each_result(board, store):
     run_id = board.submit(2)
 
     def summary():
-        return summaries.of_run(store, runs.with_progress(store, runs.get(store, run_id, None)))
+        return summaries.of_run(store, runs.with_progress(store, runs.get(store, run_id, OPERATOR)))
 
     means = [summary().mean]
     for score in (4, 8):

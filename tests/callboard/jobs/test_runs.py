@@ -162,7 +162,7 @@ def test_a_phase_is_not_over_while_some_of_its_jobs_were_never_inserted(board):
 def test_the_sweep_ends_a_run_whose_last_result_was_stored_just_before_a_crash(board, monkeypatch):
     run = board.submit()
     with monkeypatch.context() as patch, pytest.raises(Crash):  # noqa: PT012
-        patch.setattr(phases, "close", crash)
+        patch.setattr(phases, "advance", crash)
         board.finish(board.claim("w1"))
 
     board.wait(10, beating=["w1"])

@@ -1,6 +1,7 @@
 import pytest
 
 from callboard.access import tokens
+from callboard.access.viewers import Viewer
 from callboard.blame import attribution
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Status
@@ -60,4 +61,4 @@ def test_every_course_is_told_that_a_worker_died(board):
     worker = board.store.workers.find_one()
 
     assert worker["health"]["failures"]
-    assert worker_privacy.as_told_to(["cs2"], worker) == worker
+    assert worker_privacy.as_seen_by(Viewer(frozenset(["cs2"])), worker) == worker

@@ -58,7 +58,7 @@ def test_the_sweep_removes_only_old_files_of_its_kind_that_nothing_refers_to(sto
     young = put(store, clock)
 
     removed = files.remove_unreferenced(
-        store, files.COURSE_OWNER, lambda _, file: file["id"] == used["id"], now=clock()
+        store, files.COURSE_OWNER, lambda _, file_id, __: file_id == used["id"], now=clock()
     )
 
     assert removed == 1

@@ -12,7 +12,7 @@ from pymongo.errors import (
 from callboard.settings.sweep_schedule import Pace
 from callboard.store.outages import is_outage
 from callboard.upkeep.sweeps import SWEEPS
-from tasks import control, transfers
+from tasks import control
 from tasks.app import make_app
 from tasks.names import RECEIVE_MODEL
 from tests.support.waiting import wait_until
@@ -46,9 +46,9 @@ def test_an_outage_during_a_models_arrival_is_no_crash(store, dispatcher, monkey
     def interrupted(*_):
         raise NotPrimaryError("not primary")
 
-    monkeypatch.setattr(transfers.arrivals, "receive", interrupted)
+    monkeypatch.setattr(control.transfers, "receive", interrupted)
     app = make_app("memory://")
-    transfers.start(app, store, dispatcher)
+    control.register_tasks(app, store, dispatcher)
 
     app.tasks[RECEIVE_MODEL]("version")
 

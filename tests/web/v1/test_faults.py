@@ -188,7 +188,7 @@ class TestOnARealDatabase:
             operations = list(store.db["system.profile"].find())
             store.db["system.profile"].drop()
             assert not any(each["ns"].endswith(".runs") for each in operations)
-            assert len([each for each in operations if "profile" not in each["command"]]) == 4
+            assert len([each for each in operations if "profile" not in each["command"]]) == 5
             return sum(op.get("docsExamined", 0) + op.get("keysExamined", 0) for op in operations)
 
         v1.cs1.start(5)

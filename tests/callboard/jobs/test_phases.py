@@ -1,4 +1,4 @@
-"""A run ends with its last result and no sweep, though most jobs never ask whether it is over."""
+"""A run ends with its last result and no sweep."""
 
 from itertools import permutations
 
@@ -17,7 +17,6 @@ def _a_worker(board):
 
 
 def finish_as_claimed(board, job):
-    """From the record as the claim gave it, which does not show a change of closer."""
     attempts.finish(board.store, job, job["lease"]["id"], PASSED, now=board.clock())
 
 
@@ -32,33 +31,20 @@ def test_jobs_may_end_in_any_order(board):
         assert states == ["running", "running", "running", "complete"], order
 
 
-def test_only_the_last_job_in_line_asks_whoever_has_looked_at_the_run_meanwhile(board):
-    run = board.submit(5)
-    board.wait(30, beating=["w1"])
-    phases.advance(board.store, run, now=board.clock())  # as the submission of a class does
-
-    closers = []
-    while job := board.claim("w1"):
-        closers.append(job.get("closer", True))
-        board.finish(job)
-
-    assert closers == [False, False, False, False, True]
-    assert board.run(run)["state"] == "complete"
-
-
-def test_a_closers_result_that_is_sent_again_makes_up_for_a_lost_hand_over(board):
-    run = board.submit(2)
-    first, last = board.claim("w1"), board.claim("w1")
-    board.finish(last)
-    board.store.jobs.update_one({"_id": first["_id"]}, {"$set": phases.NOT_CLOSER})
+def test_a_result_that_is_sent_again_ends_a_run_that_a_crash_left_open(board, monkeypatch):
+    run = board.submit(1)
+    last = board.claim("w1")
+    with monkeypatch.context() as crashing:
+        crashing.setattr(phases, "advance", lambda *_, **__: [])
+        board.finish(last)
+    assert board.run(run)["state"] == "running"
 
     board.finish(last)
-    board.finish(first)
 
     assert board.run(run)["state"] == "complete"
 
 
-def test_a_closer_that_is_cancelled_while_it_waits_makes_another(board):
+def test_the_last_job_in_line_may_be_cancelled_while_it_waits(board):
     run = board.submit(2)
     first = board.claim("w1")
     last = board.store.jobs.find_one({"state": "queued"})
@@ -69,7 +55,7 @@ def test_a_closer_that_is_cancelled_while_it_waits_makes_another(board):
     assert board.run(run)["state"] == "complete"
 
 
-def test_a_closer_that_is_requeued_stays_one(board):
+def test_the_last_job_in_line_may_be_requeued(board):
     run = board.submit(2)
     first, last = board.claim("w1"), board.claim("w1")
     board.finish(last, Report(Status.HOST_ERROR, detail="it broke"))
@@ -81,9 +67,9 @@ def test_a_closer_that_is_requeued_stays_one(board):
     assert board.run(run)["state"] == "complete"
 
 
-def test_jobs_stored_without_the_field_all_ask(board):
+def test_jobs_that_format_1_marked_as_not_ending_their_run_still_do(board):
     run = board.submit(2)
-    board.store.jobs.update_many({}, {"$unset": {"closer": True}})
+    board.store.jobs.update_many({}, {"$set": {"closer": False}})
     first, last = board.claim("w1"), board.claim("w1")
 
     board.finish(last)
