@@ -31,7 +31,7 @@ class KeptReplica:
         on_change: Callable[[], None],
     ) -> None:
         self.model_id = order["model"]
-        self.file_id: str = order["file"]["id"]
+        self.file_id = order["file"]["id"]
         self._order = order
         self._worker = worker
         self._broker_url = broker_url

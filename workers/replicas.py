@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from callboard.protocol.file_refs import FileRef
 from callboard.protocol.replica_reports import STOP_GRACE, Held, HeldState, Order
-from workers.cache import File, FileCache
+from workers.cache import FileCache
 from workers.kept_replica import KeptReplica
 
 _MOST_WAITERS = 16  # each holds a thread of the private consumer, which nudges need too
@@ -23,7 +24,7 @@ class Replicas:
         self._beat_now = beat_now
         self.broker_url = ""  # learnt on registering
         self._kept: dict[str, KeptReplica] = {}
-        self._files: dict[str, File] = {}  # of every version that it has been told to load
+        self._files: dict[str, FileRef] = {}  # of every version that it has been told to load
         self._closed = False
         self._changed = threading.Condition()
         self._waiters = threading.Semaphore(_MOST_WAITERS)

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
-from typing import Any, Self
 
 from callboard.common.errors import Invalid
 from callboard.common.text import quoted
@@ -33,8 +32,8 @@ class Placement:
 class RolloutPace:
     """Each is a count, or a percentage of the target such as `25%`."""
 
-    max_unavailable: str | None = None
-    max_surge: str | None = None
+    max_unavailable: str | None = None  # replicas below the target during an update
+    max_surge: str | None = None  # replicas above it
 
     def __post_init__(self) -> None:
         amounts = vars(self)
@@ -72,12 +71,14 @@ class RolloutPhase(StrEnum):
 
 
 @dataclass
-class Wanted:
-    version: int
+class DesiredState:
+    """What the last deploy, scale or rollback asked for, and how its rollout stands."""
+
+    version: int  # its number
     placement: Placement = field(default_factory=Placement)
     pace: RolloutPace = field(default_factory=RolloutPace)
-    timeout: float = DEFAULT_TIMEOUT_SECONDS  # for one replica to load
-    rollback: bool = True
+    timeout: int | float = DEFAULT_TIMEOUT_SECONDS  # seconds for one replica to load, as given
+    rollback: bool = True  # to the last deployed version, if this one fails its trial
     phase: RolloutPhase = RolloutPhase.ON_TRIAL
     # Replicas of the last deployed version to keep up while this one can't be started.
     stand_ins: int = 0
@@ -87,12 +88,3 @@ class Wanted:
     def load_time(self) -> timedelta:
         """How long the API waits to hear that a replica has loaded."""
         return timedelta(seconds=self.timeout) + REPORT_GRACE
-
-    @classmethod
-    def from_doc(cls, doc: dict[str, Any]) -> Self:
-        nested: dict[str, Any] = {
-            "placement": Placement(**doc["placement"]),
-            "pace": RolloutPace(**doc["pace"]),
-            "phase": RolloutPhase(doc["phase"]),
-        }
-        return cls(**doc | nested)

@@ -4,27 +4,23 @@ It decides nothing: its ending is read from the model and its history, and then 
 """
 
 from datetime import datetime, timedelta
-from enum import StrEnum
 
 from callboard.common.errors import Conflict, NotFound
 from callboard.common.ids import time_ordered_id
 from callboard.common.messages import Message
 from callboard.common.text import quoted
 from callboard.models.records import Model, ModelState
-from callboard.store import Doc, Store
+from callboard.store import Query, Store
+from callboard.store.records.models import (
+    Ending,
+    ModelEvent,
+    Operation,
+    OperationKind,
+    OperationNotes,
+    OperationResult,
+)
 
 KEPT_FOR = timedelta(days=7)
-
-
-class Kind(StrEnum):
-    REGISTER = "register"
-    DEPLOY = "deploy"
-
-
-class Ending(StrEnum):
-    DONE = "done"
-    PARTLY_DONE = "partly_done"
-    FAILED = "failed"
 
 
 _ENDINGS: dict[str, Ending] = {
@@ -36,9 +32,11 @@ _ENDINGS: dict[str, Ending] = {
 }
 
 
-def begin(store: Store, kind: Kind, model: Model, notes: Doc, *, now: datetime) -> Doc:
-    """`model` is as the register or the deploy stored it. `notes` are the protocol's own."""
-    operation = {
+def begin(
+    store: Store, kind: OperationKind, model: Model, notes: OperationNotes, *, now: datetime
+) -> Operation:
+    """`model` is as the register or the deploy stored it."""
+    operation: Operation = {
         "_id": time_ordered_id(now),
         "kind": kind,
         "model": model.id,
@@ -49,24 +47,24 @@ def begin(store: Store, kind: Kind, model: Model, notes: Doc, *, now: datetime) 
         "ended_at": None,
         "ending": None,
     }
-    operation |= _ending(operation, model, [], now)
+    operation = {**operation, **_result(operation, model, [], now)}
     store.operations.insert_one(operation)
     return operation
 
 
-def get(store: Store, operation_id: str, *, now: datetime) -> Doc:
+def get(store: Store, operation_id: str, *, now: datetime) -> Operation:
     if not (found := matching(store, {"_id": operation_id}, now=now)):
         raise NotFound(f"there is no task {quoted(operation_id)}")
     return found[0]
 
 
-def matching(store: Store, query: Doc, *, now: datetime) -> list[Doc]:
+def matching(store: Store, query: Query, *, now: datetime) -> list[Operation]:
     """Oldest first, and brought up to date."""
     found = store.operations.find(query, sort=[("_id", 1)])
     return [_settled(store, each, now) for each in list(found)]
 
 
-def under_way(store: Store, *, now: datetime) -> list[Doc]:
+def under_way(store: Store, *, now: datetime) -> list[Operation]:
     return [each for each in matching(store, {"ending": None}, now=now) if not each["ending"]]
 
 
@@ -86,38 +84,41 @@ def sweep(store: Store, *, now: datetime) -> list[Message]:
     return []
 
 
-def _settled(store: Store, operation: Doc, now: datetime) -> Doc:
+def _settled(store: Store, operation: Operation, now: datetime) -> Operation:
     if operation["ending"]:
         return operation
     if doc := store.models.find_one({"_id": operation["model"]}):
-        ending = _ending(operation, Model.from_doc(doc), doc["history"], now)
+        result = _result(operation, Model.from_doc(doc), doc["history"], now)
     else:
-        ending = _ended(Ending.FAILED, "the model was deleted", now)
-    if ending:
-        store.operations.update_one({"_id": operation["_id"], "ending": None}, {"$set": ending})
-    return operation | ending
+        result = _ended(Ending.FAILED, "the model was deleted", now)
+    if result:
+        store.operations.update_one({"_id": operation["_id"], "ending": None}, {"$set": result})
+    return {**operation, **result}
 
 
-def _ending(operation: Doc, model: Model, history: list[Doc], now: datetime) -> Doc:
+def _result(
+    operation: Operation, model: Model, history: list[ModelEvent], now: datetime
+) -> OperationResult:
     """Empty while it is under way."""
-    if operation["kind"] == Kind.REGISTER:
+    if operation["kind"] == OperationKind.REGISTER:
         version = model.versions[0]
         ending = Ending.FAILED if version.error else Ending.DONE
         return {} if version.expires_at else _ended(ending, version.error, now)
     # A repeated deploy starts a new generation, whose ending is the first one's too.
     since = [line for line in history if line["generation"] >= operation["generation"]]
-    present = {"event": model.state, "cause": model.reason, "at": now}
-    line = next((line for line in [*since, present] if line["event"] in _ENDINGS), None)
-    if line is None:
+    events = [(line["event"], line["cause"], line["at"]) for line in since]
+    present = model.state, model.reason, now
+    end = next((each for each in (*events, present) if each[0] in _ENDINGS), None)
+    if end is None:
         return {}
-    ending = _ENDINGS[line["event"]]
-    if ending is Ending.DONE:
-        return _ended(ending, None, line["at"])
-    if line["event"] == ModelState.UNDEPLOYED:
-        return _ended(ending, "the model was undeployed first", line["at"])
+    event, cause, at = end
+    if (ending := _ENDINGS[event]) is Ending.DONE:
+        return _ended(ending, None, at)
+    if event == ModelState.UNDEPLOYED:
+        return _ended(ending, "the model was undeployed first", at)
     failures = [[failure.worker, failure.reason] for failure in model.failures]
-    return _ended(ending, line["cause"], line["at"]) | {"failures": failures}
+    return _ended(ending, cause, at) | {"failures": failures}
 
 
-def _ended(ending: Ending, error: str | None, at: datetime) -> Doc:
+def _ended(ending: Ending, error: str | None, at: datetime) -> OperationResult:
     return {"ending": ending, "error": error, "ended_at": at}

@@ -3,13 +3,16 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Self
+from typing import Self, TypedDict, cast
 
-from callboard.common.documents import plain, unpack
+from callboard.common.documents import from_document, to_document, unpack
 from callboard.common.errors import NotFound
 from callboard.common.text import quoted
-from callboard.models.desired_state import Wanted
+from callboard.models.desired_state import DesiredState
+from callboard.protocol.file_refs import FileRef
+from callboard.protocol.model_specs import ModelSpec
 from callboard.protocol.replica_reports import Fault
+from callboard.store.records.models import ModelDocument, ModelEvent
 
 
 class ModelState(StrEnum):
@@ -33,27 +36,29 @@ class Version:
     """One zip and its spec. Without a `file`, it is still arriving or has an `error`."""
 
     id: str
-    number: int
+    number: int  # counted from 1 in its model, and never given out again
     created_at: datetime
-    file: dict[str, Any] | None = None  # id, sha256, size
-    packed_spec: str = "{}"
-    memory_bytes: int = 0
+    file: FileRef | None = None  # the zip
+    packed_spec: str = "{}"  # read it as `spec`
+    memory_bytes: int = 0  # what one replica needs
     expires_at: datetime | None = None  # set while its file is awaited
-    error: str | None = None
+    error: str | None = None  # why its file never came
 
     @property
-    def spec(self) -> dict[str, Any]:
-        spec: dict[str, Any] = unpack(self.packed_spec)
+    def spec(self) -> ModelSpec:
+        spec: ModelSpec = unpack(self.packed_spec)
         return spec
 
 
 @dataclass
 class Replica:
+    """One process of one version on one worker."""
+
     id: str
     worker: str
-    incarnation: str
-    version: int
-    memory_bytes: int
+    incarnation: str  # the worker's; the replica is lost when that ends
+    version: int  # its number
+    memory_bytes: int  # reserved on its worker
     state: ReplicaState
     since: datetime  # when it entered this state
     deadline: datetime | None = None  # for starting or stopping
@@ -65,60 +70,61 @@ class Replica:
 class Failure:
     """The latest failure of the model on one worker."""
 
-    replica: str
+    replica: str  # its id
     worker: str
     version: int
     fault: Fault
     reason: str
     at: datetime
     count: int  # in a row
-    retry_at: datetime
+    retry_at: datetime  # until then, this worker gets no new replica of this version
 
     def describe(self) -> str:
         return f"worker {self.worker}: {self.reason}"
 
 
+class Extra(TypedDict, total=False):
+    """What ML Commons keeps about a model."""
+
+    ml_commons: str  # packed: the caller's description, which is only shown
+    group: str | None  # the id of its `ModelGroup`
+    registration: str  # a digest of the call that made it; an index keeps these unique
+
+
 @dataclass
 class Model:
+    """A document of `models`. Only `rollout.finalize.change` changes a stored one."""
+
     id: str
-    name: str
+    name: str  # unique
     created_at: datetime
-    revision: int = 0
+    revision: int = 0  # raised by each write, so that racing changes read again
     state: ModelState = ModelState.REGISTERING
     reason: str | None = None  # why it is not as wanted
-    versions: list[Version] = field(default_factory=list)
-    last_number: int = 0
-    generation: int = 0
-    wanted: Wanted | None = None
+    versions: list[Version] = field(default_factory=list)  # oldest first
+    last_number: int = 0  # of the newest version that it ever had
+    generation: int = 0  # raised by each change of what is wanted
+    wanted: DesiredState | None = None  # `None` unless it is to be deployed
     deadline: datetime | None = None  # set while a deploy is under way
     target: int = 0  # how many replicas the placement calls for
     replicas: list[Replica] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)  # since the last deploy, oldest first
     deployed_versions: list[int] = field(default_factory=list)  # the latest is last
     check_at: datetime | None = None  # when a sweep must look again
     fleet: str | None = None  # a digest of the workers that it was last planned for
-    extra: dict[str, Any] = field(default_factory=dict)  # a protocol's own notes, by protocol
+    extra: Extra = field(default_factory=Extra)
     # What happened since it was read; saving appends these to the stored history.
-    events: list[dict[str, Any]] = field(default_factory=list)
+    events: list[ModelEvent] = field(default_factory=list)
 
     @classmethod
-    def from_doc(cls, doc: dict[str, Any]) -> Self:
-        stored = {name: value for name, value in doc.items() if name not in ("_id", "history")}
-        nested: dict[str, Any] = {
-            "state": ModelState(doc["state"]),
-            "wanted": doc["wanted"] and Wanted.from_doc(doc["wanted"]),
-            "versions": [Version(**version) for version in doc["versions"]],
-            "replicas": [
-                Replica(**r | {"state": ReplicaState(r["state"])}) for r in doc["replicas"]
-            ],
-            "failures": [Failure(**f | {"fault": Fault(f["fault"])}) for f in doc["failures"]],
-        }
-        return cls(id=doc["_id"], **stored | nested)
+    def from_doc(cls, doc: ModelDocument) -> Self:
+        return from_document({**doc, "id": doc["_id"], "events": []}, cls)
 
-    def to_doc(self) -> dict[str, Any]:
-        doc = plain(self)
-        del doc["events"]
-        return {"_id": doc.pop("id"), **doc}
+    def to_doc(self) -> ModelDocument:
+        """Without its history."""
+        fields = to_document(self)
+        del fields["events"]
+        return cast(ModelDocument, {"_id": fields.pop("id"), **fields})
 
     def version(self, number: int) -> Version:
         for version in self.versions:
@@ -161,5 +167,8 @@ class Model:
         """Add a line to the history."""
         if version is None and self.wanted:
             version = self.wanted.version
-        line = {"at": now, "event": event, "version": version, "generation": self.generation}
-        self.events.append(line | {"cause": cause})
+        self.events.append(
+            ModelEvent(
+                at=now, event=event, version=version, generation=self.generation, cause=cause
+            )
+        )

@@ -20,7 +20,7 @@ from redis import Redis, RedisError, ResponseError
 from callboard.common import limits
 from callboard.protocol import prediction_wire as wire
 from callboard.protocol.prediction_wire import Answer, Command, Request, Source
-from callboard.protocol.redis_connection import Link
+from callboard.protocol.redis_connection import RedisConnection
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Pending:
     inbox: SimpleQueue[tuple[Source | None, Answer]] = field(default_factory=SimpleQueue)
     order: int | None = None  # of its latest push, once that has been tried
     position: int = 0  # in the queue, at its first push
-    misses: int = 0  # audits in a row that found it nowhere
+    misses: int = 0  # searches in a row that found it nowhere
 
     def tell(self, outcome: str) -> None:
         self.inbox.put((None, Answer(self.request.id, outcome)))
@@ -93,7 +93,7 @@ class Exchange:
         self.pending.pop(pending.request.id, None)
 
     def _keep_pushing(self) -> None:
-        link = Link(self._redis)
+        connection = RedisConnection(self._redis)
         while not self.closed.is_set():
             gathered = [self._outbox.get()]
             gathered += [self._outbox.get() for _ in range(self._outbox.qsize())]
@@ -101,20 +101,20 @@ class Exchange:
             for pending in filter(None, gathered):
                 by_queue[pending.queue].append(pending)
             if by_queue:
-                self._push_all(link, by_queue)
-        link.close()
+                self._push_all(connection, by_queue)
+        connection.close()
 
-    def _push_all(self, link: Link, by_queue: dict[str, list[Pending]]) -> None:
+    def _push_all(self, connection: RedisConnection, by_queue: dict[str, list[Pending]]) -> None:
         commands: list[Command] = []
         for queue, batch in by_queue.items():
             commands.append(("RPUSH", queue, *(pending.request.encode() for pending in batch)))
             commands.append(("EXPIRE", queue, limits.PREDICT_SECONDS))
         try:
             try:
-                lengths = link.call(commands)[::2]
-            except RedisConnectionError:  # Redis may have restarted while the link was idle
-                lengths = link.call(commands)[::2]
-        except RedisError:  # the audit finds them missing once Redis is back
+                lengths = connection.call(commands)[::2]
+            except RedisConnectionError:  # Redis may have restarted while the connection was idle
+                lengths = connection.call(commands)[::2]
+        except RedisError:  # `lost_requests` finds them missing once Redis is back
             lengths = [0] * len(by_queue)
         for batch, length in zip(by_queue.values(), lengths, strict=True):
             for position, pending in enumerate(batch, length - len(batch) + 1):
@@ -125,13 +125,13 @@ class Exchange:
                         pending.tell(FULL)
 
     def _keep_reading(self) -> None:
-        link, key = Link(self._redis), wire.answers_key(self.sender)
+        connection, key = RedisConnection(self._redis), wire.answers_key(self.sender)
         what = (1, key, "LEFT", "COUNT", _REPLIES_AT_ONCE)
         while not self.closed.is_set():
             try:
                 # During an outage it does not block, so that the end is known at once.
                 pop = ("LMPOP", *what) if self.outage else ("BLMPOP", _WAIT_SECONDS, *what)
-                (popped,) = link.call([pop])
+                (popped,) = connection.call([pop])
                 self.outage = None
             except RedisError as error:
                 if self.outage is None:
@@ -141,7 +141,7 @@ class Exchange:
                 continue
             for reply in popped[1] if popped else ():
                 self._deliver(reply)
-        link.close()
+        connection.close()
 
     def _deliver(self, reply: bytes) -> None:
         try:

@@ -24,7 +24,7 @@ end
 _MISSES_TO_BE_LOST = 3
 
 
-def audit(redis: Redis, exchange: Exchange) -> None:
+def find(redis: Redis, exchange: Exchange) -> None:
     by_queue = defaultdict(list)
     for pending in list(exchange.pending.values()):
         if pending.order is not None:
@@ -46,7 +46,7 @@ def _no_longer_queued(redis: Redis, exchange: Exchange, waiting: list[Pending]) 
         return waiting
     oldest = exchange.pending.get(oldest_id.decode("ascii", "replace"))
     if oldest is None or oldest.order is None:
-        return []  # the next audit can tell
+        return []  # the next search can tell
     return [p for p in waiting if p.order is not None and p.order < oldest.order]
 
 

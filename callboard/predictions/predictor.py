@@ -23,15 +23,15 @@ from callboard.common.errors import (
 )
 from callboard.common.text import quoted
 from callboard.models import catalog
-from callboard.predictions import stats
+from callboard.predictions import lost_requests, stats
 from callboard.predictions.exchange import FULL, Exchange, Pending
-from callboard.predictions.lost_requests import audit
 from callboard.predictions.recent import Recent
 from callboard.predictions.routes import Route
 from callboard.protocol import prediction_wire as wire
+from callboard.protocol.model_specs import ModelSpec
 from callboard.protocol.prediction_wire import Answer, Form, Request, Source
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc, Store
+from callboard.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ class Predictor:
                 raise route.refusal(version)
         return route
 
-    def spec(self, name: str, runtimes: Collection[str], version: int | None = None) -> Doc:
+    def spec(self, name: str, runtimes: Collection[str], version: int | None = None) -> ModelSpec:
         """Also refuses a model of another runtime, which the caller's protocol can't speak to."""
         route = self.route(name, version)
         try:
@@ -219,6 +219,6 @@ class Predictor:
             with suppress(RedisError):  # the exchange's reader logs an outage
                 self._recorder.flush(self._redis)
             with suppress(RedisError):
-                audit(self._redis, self._exchange)
+                lost_requests.find(self._redis, self._exchange)
             if len(self._paces) > _MOST_PACES_KEPT:
                 self._paces.clear()

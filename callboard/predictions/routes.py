@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from callboard.common.errors import Invalid, NotFound, NotServing
 from callboard.common.text import quoted
 from callboard.models.records import Model, Version
+from callboard.protocol.model_specs import ModelSpec
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Route:
     def ready_count(self, version: int | None) -> int:
         return len(self.ready) if version is None else self.ready.count(version)
 
-    def spec(self, version: int | None, runtimes: Collection[str]) -> dict[str, Any]:
+    def spec(self, version: int | None, runtimes: Collection[str]) -> ModelSpec:
         """Of the newest version that may answer. All that may must be of one of the runtimes."""
         answering = [version] if version else sorted(set(self.ready) or self.serving)
         specs = [self.versions[number].spec for number in answering]

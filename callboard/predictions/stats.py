@@ -11,7 +11,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from redis import Redis
 
@@ -20,7 +20,7 @@ from callboard.protocol.prediction_wire import OK
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, math.inf)
 RECENT = 200
 _KEPT_SECONDS = 7 * 24 * 3600
-_UNREADABLE = (ValueError, TypeError, IndexError, OverflowError, RecursionError)
+_UNREADABLE = (ValueError, TypeError, LookupError, OverflowError, RecursionError)
 
 
 class Sample(NamedTuple):
@@ -101,12 +101,12 @@ def _keys(model_id: str) -> tuple[str, str]:
     return f"predict.{model_id}.counts", f"predict.{model_id}.recent"
 
 
-def _stats(counts: dict[bytes, Any], recent: list[bytes]) -> Stats:
+def _stats(counts: dict[bytes, bytes], recent: list[bytes]) -> Stats:
     """Workers can write to these keys, so what no web process wrote is passed over."""
     stats = Stats()
     for entry in recent:
         with suppress(*_UNREADABLE):
-            outcome, worker, *seconds = json.loads(entry)
+            outcome, worker, *seconds = json.loads(entry)[: len(Sample._fields)]
             stats.recent.append(Sample(str(outcome), str(worker), *map(_amount, seconds)))
     for name, value in counts.items():
         with suppress(*_UNREADABLE):
@@ -125,7 +125,7 @@ def _add_count(stats: Stats, name: str, amount: float) -> None:
             stats.seconds = amount
 
 
-def _amount(value: Any) -> float:
+def _amount(value: float | bytes) -> float:
     if not 0 <= (amount := float(value)) < 2**53:
         raise ValueError(f"{amount} is no count or time")
     return amount

@@ -15,9 +15,9 @@ Every key expires. A request's id begins with its sender's, which tells where to
 import json
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 import orjson
 
@@ -59,6 +59,24 @@ class Form(IntEnum):
     JSON = 0  # the model's JSON input, answered with its JSON output
     TENSORS = 1  # named tensors, described in JSON and joined to their bytes
     DESCRIBE = 2  # asks for the names, types and shapes of those tensors
+
+
+class Tensor(TypedDict):
+    """How the form `TENSORS` describes one. It has either `data` or `size`."""
+
+    name: str
+    datatype: str  # as the Open Inference Protocol spells it
+    shape: Sequence[int]
+    data: NotRequired[object]  # its elements, flat or nested
+    size: NotRequired[int]  # of its bytes, which follow the JSON in the order of the tensors
+
+
+class TensorsHead(TypedDict):
+    """The JSON of a request in the form `TENSORS`. The answer's is a list of `Tensor`."""
+
+    inputs: list[Tensor]
+    outputs: dict[str, bool]  # whether each is wanted as bytes; none named: all
+    binary: bool  # the same for all, if none is named
 
 
 class Request(NamedTuple):

@@ -11,7 +11,7 @@ from redis import Redis
 from callboard.protocol.prediction_wire import Command
 
 
-class Link:
+class RedisConnection:
     """For one thread. It connects when first used, and again after a `RedisError`."""
 
     def __init__(self, redis: Redis) -> None:

@@ -2,7 +2,10 @@
 
 from datetime import timedelta
 from enum import StrEnum
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
+
+from callboard.protocol.file_refs import FileRef
+from callboard.protocol.model_specs import ModelSpec
 
 STOP_GRACE = timedelta(seconds=30)  # to finish its requests, before a replica is killed
 REPORT_GRACE = timedelta(seconds=2)  # between a worker's deadline and the API's own
@@ -36,9 +39,9 @@ class Order(TypedDict):
     """A replica that a worker should have. It stops any that it has no order for."""
 
     id: str
-    model: str
-    name: str
-    version: int
-    file: dict[str, Any]
-    spec: dict[str, Any]
+    model: str  # its id
+    name: str  # the model's
+    version: int  # its number
+    file: FileRef  # the version's zip
+    spec: ModelSpec
     load_seconds: float  # what is left of its time to load

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from callboard.common.ids import random_id
-from callboard.models.desired_state import Placement, RolloutPace, Wanted
+from callboard.models.desired_state import DesiredState, Placement, RolloutPace
 from callboard.models.records import Model, ReplicaState, Version
 from callboard.models.rollout import deploys
 from callboard.models.rollout.placement import Host
@@ -53,8 +53,8 @@ class Rollout:
 
     def deploy(self, version, replicas=None, *, workers=(), labels=(), pace=None, rollback=True):
         placement = Placement(replicas, [*workers], [*labels])
-        wanted = Wanted(version, placement, pace or RolloutPace(), rollback=rollback)
-        deploys.want(self.model, wanted, self.clock())
+        wanted = DesiredState(version, placement, pace or RolloutPace(), rollback=rollback)
+        deploys.set_desired(self.model, wanted, self.clock())
         self.reconcile()
         return self
 

@@ -10,13 +10,17 @@ from callboard.models.records import Model
 from callboard.models.rollout import deploys, undeploys
 from callboard.predictions import stats
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc
+from callboard.store.records.models import ModelEvent
 from web.audit import recorded
 from web.auth import caller
 from web.context import now, sent, services, store
 from web.dashboard import pages
 
 blueprint = Blueprint("models", __name__, url_prefix="/models")
+
+
+class _Line(ModelEvent):
+    number: int  # its place in the history
 
 
 class _Traffic(NamedTuple):
@@ -31,8 +35,10 @@ def _operator_only() -> None:
 
 @blueprint.get("")
 def listing() -> str:
-    models, after = catalog.listing(store(), pages.cursor())
-    return pages.render("models.html", models=models, after=after, traffic=_traffic(models))
+    page = catalog.listing(store(), pages.cursor())
+    return pages.render(
+        "models.html", models=page.items, after=page.next, traffic=_traffic(page.items)
+    )
 
 
 @blueprint.get("/<name>")
@@ -68,9 +74,9 @@ def undeploy(name: str) -> Response:
     return pages.see(".show", name=name)
 
 
-def _latest_first(name: str) -> list[Doc]:
+def _latest_first(name: str) -> list[_Line]:
     lines = enumerate(catalog.history(store(), name))
-    return [line | {"number": number} for number, line in lines][::-1]
+    return [_Line(**line, number=number) for number, line in lines][::-1]
 
 
 def _traffic(models: list[Model]) -> dict[str, _Traffic]:

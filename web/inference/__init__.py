@@ -11,7 +11,6 @@ from callboard.common.text import quoted
 from callboard.formats.models.layout import Runtime
 from callboard.models import catalog
 from callboard.protocol.prediction_wire import Form
-from callboard.store import Doc
 from web.auth import bearer_or_basic_token
 from web.bodies import read_inflated
 from web.context import services, store
@@ -33,43 +32,43 @@ def _admit() -> None:
 
 
 @blueprint.get("")
-def server_metadata() -> Doc:
-    return {"name": "callboard", "version": __version__, "extensions": ["binary_tensor_data"]}
+def server_metadata() -> Response:
+    return jsonify(name="callboard", version=__version__, extensions=["binary_tensor_data"])
 
 
 @blueprint.get("/health/live")
-def live() -> Doc:
-    return {"live": True}
+def live() -> Response:
+    return jsonify(live=True)
 
 
 @blueprint.get("/health/ready")
-def ready() -> Doc:
+def ready() -> Response:
     services().dispatcher.redis.ping()
-    for model in catalog.wanted(store()):
+    for model in catalog.deployed(store()):
         if not model.ready_replicas:
             raise Unavailable(f"model {quoted(model.name)} has no ready replica")
-    return {"live": True, "ready": True}
+    return jsonify(live=True, ready=True)
 
 
 @blueprint.get(f"{_MODEL}/ready")
 @blueprint.get(f"{_VERSION}/ready")
-def model_ready(name: str, version: int | None = None) -> tuple[Doc, int]:
+def model_ready(name: str, version: int | None = None) -> tuple[Response, int]:
     model = catalog.named(store(), name)
     number = version if version is None else model.version(version).number
     is_ready = any(number in (None, replica.version) for replica in model.ready_replicas)
-    return {"name": name, "ready": is_ready}, 200 if is_ready else Invalid.status
+    return jsonify(name=name, ready=is_ready), 200 if is_ready else Invalid.status
 
 
 @blueprint.get(_MODEL)
 @blueprint.get(_VERSION)
-def model_metadata(name: str, version: int | None = None) -> Doc:
+def model_metadata(name: str, version: int | None = None) -> Response:
     predictor = services().predictor
     predictor.spec(name, _RUNTIMES, version)
     described = predictor.predict(name, b"", form=Form.DESCRIBE, version=version)
     serving = predictor.route(name, version).serving | {described.version}
     versions = [str(number) for number in sorted(serving)]
-    signature: Doc = json.loads(described.body)
-    return {"name": name, "versions": versions, "platform": "onnx_onnxv1", **signature}
+    signature = json.loads(described.body)
+    return jsonify(name=name, versions=versions, platform="onnx_onnxv1", **signature)
 
 
 @blueprint.post(f"{_MODEL}/infer")

@@ -4,6 +4,7 @@ Only the framing is checked here. The replica holds the graph, so it checks the 
 """
 
 import re
+from typing import Any
 
 from flask import Response
 from marshmallow import EXCLUDE, Schema, fields
@@ -11,12 +12,12 @@ from marshmallow.validate import Length, Range
 from werkzeug.datastructures import Headers
 
 from callboard.common import schemas
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.common.ids import random_id
 from callboard.common.strict_json import parse_json
 from callboard.common.text import quoted
 from callboard.protocol import prediction_wire as wire
-from callboard.store import Doc
 
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
 
@@ -82,23 +83,23 @@ def read_request(body: bytes, headers: Headers) -> tuple[str, bytes]:
         raise Invalid(f"{len(blob)} bytes follow the JSON; expected {size}, by binary_data_size")
     binary = _parameter(given, "binary_data_output", False)
     outputs = {it["name"]: _parameter(it, "binary_data", binary) for it in given["outputs"] or ()}
-    head = {"inputs": inputs, "outputs": outputs, "binary": binary}
+    head = wire.TensorsHead(inputs=inputs, outputs=outputs, binary=binary)
     return random_id() if given["id"] is None else given["id"], wire.join(head, blob)
 
 
-def _parameter(holder: Doc, name: str, default: object = None) -> object:
+def _parameter(holder: Json, name: str, default: object = None) -> Any:
     return (holder["parameters"] or {}).get(name, default)
 
 
-def _input(given: Doc) -> Doc:
+def _input(given: Json) -> wire.Tensor:
     size = _parameter(given, "binary_data_size")
     if (size is None) == (given["data"] is None):
         raise Invalid(f"input {quoted(given['name'])} must have either data or binary_data_size")
-    content = {"data": given["data"]} if size is None else {"size": size}
-    return {name: given[name] for name in ("name", "datatype", "shape")} | content
+    tensor = wire.Tensor(name=given["name"], datatype=given["datatype"], shape=given["shape"])
+    return {**tensor, "data": given["data"]} if size is None else {**tensor, "size": size}
 
 
-def response(head: Doc, answer: bytes) -> Response:
+def response(head: dict[str, str], answer: bytes) -> Response:
     outputs, blob = wire.split(answer)
     binary = [output for output in outputs if "size" in output]
     for output in binary:

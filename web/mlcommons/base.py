@@ -9,11 +9,11 @@ from flask import Response, jsonify, request
 from marshmallow import Schema
 
 from callboard.common import schemas
+from callboard.common.documents import Json
 from callboard.common.errors import Conflict, Invalid, PredictionFailed, Unauthorized
 from callboard.common.strict_json import parse_json
 from callboard.common.text import quoted
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc
 from web.auth import bearer_or_basic_token, caller
 from web.bodies import read_inflated
 from web.context import View
@@ -64,23 +64,22 @@ def json_body() -> Any:
     return parse_json(data) if data.strip() else {}
 
 
-def body(schema: Schema) -> Doc:
-    loaded: Doc = schemas.load(schema, json_body())
-    return loaded
+def body(schema: Schema) -> Any:
+    return schemas.load(schema, json_body())
 
 
 def millis(time: datetime | None) -> int | None:
     return None if time is None else round(time.timestamp() * 1000)
 
 
-def present(document: Doc) -> Doc:
+def present(document: Json) -> Json:
     """OpenSearch leaves out the fields that have no value."""
     return {name: value for name, value in document.items() if value is not None}
 
 
-def written(index: str, document_id: str, result: str) -> Doc:
+def written(index: str, document_id: str, result: str) -> Response:
     shards = {"total": 1, "successful": 1, "failed": 0}
-    return {"_index": index, "_id": document_id, "_version": 1, "result": result, "_shards": shards}
+    return jsonify(_index=index, _id=document_id, _version=1, result=result, _shards=shards)
 
 
 def envelope(refusal: Refusal) -> Response:

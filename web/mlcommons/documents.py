@@ -1,22 +1,24 @@
-"""Callboard's records as ML Commons' documents."""
+"""Callboard's records as ML Commons' documents, which hold callers' own JSON and are searched."""
 
 import json
 
+from callboard.common.documents import Json
 from callboard.compat.mlcommons.registrations import notes_of
 from callboard.formats.models.layout import Runtime
-from callboard.models.operations import Ending, Kind
 from callboard.models.records import Model, ModelState, Version
-from callboard.models.registry import groups
-from callboard.store import Doc
+from callboard.store.records.models import Ending, ModelEvent, ModelGroup, Operation, OperationKind
 from web.mlcommons.base import millis, present
 
 MODEL_INDEX, TASK_INDEX = ".plugins-ml-model", ".plugins-ml-task"
 GROUP_INDEX = ".plugins-ml-model-group"
-FUNCTIONS = {Runtime.EMBEDDING: "TEXT_EMBEDDING", Runtime.CROSS_ENCODER: "TEXT_SIMILARITY"}
-TASK_TYPES = {Kind.REGISTER: "REGISTER_MODEL", Kind.DEPLOY: "DEPLOY_MODEL"}
+FUNCTIONS: dict[str, str] = {
+    Runtime.EMBEDDING: "TEXT_EMBEDDING",
+    Runtime.CROSS_ENCODER: "TEXT_SIMILARITY",
+}
+TASK_TYPES = {OperationKind.REGISTER: "REGISTER_MODEL", OperationKind.DEPLOY: "DEPLOY_MODEL"}
 
 # A register task is never RUNNING: opensearch-py-ml takes any state but CREATED for its end.
-_UNDER_WAY = {Kind.REGISTER: "CREATED", Kind.DEPLOY: "RUNNING"}
+_UNDER_WAY = {OperationKind.REGISTER: "CREATED", OperationKind.DEPLOY: "RUNNING"}
 _TASK_STATES = {
     Ending.DONE: "COMPLETED",
     Ending.PARTLY_DONE: "COMPLETED_WITH_ERROR",
@@ -49,9 +51,9 @@ def serving_nodes(model: Model) -> list[str]:
     return sorted({replica.worker for replica in model.ready_replicas})
 
 
-def model_document(model: Model, history: list[Doc]) -> Doc:
+def model_document(model: Model, history: list[ModelEvent]) -> Json:
     version, notes = shown_version(model), notes_of(model)
-    file, function = version.file or {}, function_of(model)
+    file, function = version.file, function_of(model)
     latest = {line["event"]: millis(line["at"]) for line in history}
     placement = model.wanted.placement if model.wanted else None
     document = {
@@ -60,13 +62,15 @@ def model_document(model: Model, history: list[Doc]) -> Doc:
         "model_format": "ONNX" if "file" in version.spec else None,
         **notes,
         "model_id": model.name,
-        "model_group_id": model.extra.get(groups.MEMBER_KEY),
+        "model_group_id": model.extra.get("group"),
         "algorithm": function,
         "function_name": function,
         "model_state": model.state,
         "error": version.error or model.reason,
-        "model_content_size_in_bytes": file.get("size"),
-        "model_content_hash_value": file.get("sha256", notes.get("model_content_hash_value")),
+        "model_content_size_in_bytes": file and file["size"],
+        "model_content_hash_value": file["sha256"]
+        if file
+        else notes.get("model_content_hash_value"),
         "created_time": millis(model.created_at),
         "last_updated_time": millis(history[-1]["at"] if history else model.created_at),
         **{name: latest.get(event) for name, event in _TIMES.items()},
@@ -79,12 +83,12 @@ def model_document(model: Model, history: list[Doc]) -> Doc:
     return present(document)
 
 
-def task_document(operation: Doc) -> Doc:
-    kind, failures = operation["kind"], operation.get("failures")
+def task_document(operation: Operation) -> Json:
+    kind, ending, failures = operation["kind"], operation["ending"], operation.get("failures")
     document = {
         "model_id": operation["name"],
         "task_type": TASK_TYPES[kind],
-        "state": _TASK_STATES.get(operation["ending"], _UNDER_WAY[kind]),
+        "state": _TASK_STATES[ending] if ending else _UNDER_WAY[kind],
         **operation["notes"],
         "create_time": millis(operation["created_at"]),
         "last_update_time": millis(operation["ended_at"] or operation["created_at"]),
@@ -94,7 +98,7 @@ def task_document(operation: Doc) -> Doc:
     return present(document)
 
 
-def group_document(group: Doc) -> Doc:
+def group_document(group: ModelGroup) -> Json:
     document = {
         "name": group["name"],
         "model_group_id": group["_id"],

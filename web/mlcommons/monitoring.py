@@ -2,10 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from typing import NotRequired, TypedDict
 
+from flask import Response, jsonify
 from marshmallow import Schema, fields
 
 from callboard.common import schemas
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.common.text import quoted
 from callboard.models import catalog, operations
@@ -13,7 +16,6 @@ from callboard.models.records import Model, Replica, ReplicaState
 from callboard.models.rollout.finalize import live_workers
 from callboard.predictions import stats
 from callboard.protocol.prediction_wire import OK
-from callboard.store import Doc
 from web.context import now, services, store
 from web.mlcommons import documents
 from web.mlcommons.base import Blueprint, body
@@ -28,6 +30,18 @@ _NODE_STATS = (
 )
 
 
+class _ModelEntry(TypedDict):
+    """One model in one node's profile."""
+
+    model_state: str
+    predictor: str  # its runtime
+    target_worker_nodes: list[str]
+    worker_nodes: list[str]
+    memory_size_estimation_cpu: int
+    model_inference_stats: NotRequired[dict[str, float]]
+    predict_request_stats: NotRequired[dict[str, float]]
+
+
 class _ProfileSchema(Schema):
     node_ids = fields.List(schemas.Text(), load_default=list)
     model_ids = fields.List(schemas.Text(), load_default=list)
@@ -38,7 +52,7 @@ class _ProfileSchema(Schema):
 
 @blueprint.on("GET", "/profile", "/profile/<any(models,tasks):part>")
 @blueprint.on("GET", "/profile/<any(models,tasks):part>/<ids>")
-def profile(part: str | None = None, ids: str = "") -> Doc:
+def profile(part: str | None = None, ids: str = "") -> Response:
     given = body(_ProfileSchema())
     wanted = {"models": given["model_ids"], "tasks": given["task_ids"]}  # none named: all
     if part:
@@ -46,16 +60,16 @@ def profile(part: str | None = None, ids: str = "") -> Doc:
     else:
         asked = {it: named for it, named in wanted.items() if named or given[f"return_all_{it}"]}
         wanted = asked or wanted
-    nodes: dict[str, Doc] = defaultdict(lambda: defaultdict(dict))
+    nodes: dict[str, Json] = defaultdict(lambda: defaultdict(dict))
     for section, named in wanted.items():
         for node, id, entry in _model_entries() if section == "models" else _task_entries():
             if _among(node, given["node_ids"]) and _among(id, named):
                 nodes[node][section][id] = entry
-    return {"nodes": nodes}
+    return jsonify(nodes=nodes)
 
 
 @blueprint.on("GET", "/stats", "/stats/<names>", "/<node_ids>/stats", "/<node_ids>/stats/<names>")
-def statistics(node_ids: str = "", names: str = "") -> Doc:
+def statistics(node_ids: str = "", names: str = "") -> Response:
     models = catalog.matching(store(), {})
     cluster = {
         "ml_model_count": len(models),
@@ -72,8 +86,8 @@ def statistics(node_ids: str = "", names: str = "") -> Doc:
         for node in (worker["_id"] for worker in live_workers(store()))
         if _among(node, chosen)
     }
-    reply: Doc = {name: value for name, value in cluster.items() if _among(name, wanted)}
-    return reply | ({"nodes": nodes} if any(nodes.values()) else {})
+    reply = {name: value for name, value in cluster.items() if _among(name, wanted)}
+    return jsonify(reply | ({"nodes": nodes} if any(nodes.values()) else {}))
 
 
 def _among(name: str, named: Collection[str]) -> bool:
@@ -84,8 +98,8 @@ def _stats_of(models: list[Model]) -> dict[str, stats.Stats]:
     return stats.read(services().dispatcher.redis, [model.id for model in models])
 
 
-def _model_entries() -> list[tuple[str, str, Doc]]:
-    models = catalog.wanted(store())
+def _model_entries() -> list[tuple[str, str, _ModelEntry]]:
+    models = catalog.deployed(store())
     by_model = _stats_of(models)
     return [
         (replica.worker, model.name, _model_entry(model, replica, by_model[model.id]))
@@ -94,8 +108,8 @@ def _model_entries() -> list[tuple[str, str, Doc]]:
     ]
 
 
-def _model_entry(model: Model, replica: Replica, counted: stats.Stats) -> Doc:
-    entry = {
+def _model_entry(model: Model, replica: Replica, counted: stats.Stats) -> _ModelEntry:
+    entry: _ModelEntry = {
         "model_state": "DEPLOYED" if replica.state is ReplicaState.READY else "DEPLOYING",
         "predictor": model.version(replica.version).spec["runtime"],
         "target_worker_nodes": documents.planned_nodes(model),
@@ -108,7 +122,7 @@ def _model_entry(model: Model, replica: Replica, counted: stats.Stats) -> Doc:
     return entry
 
 
-def _task_entries() -> list[tuple[str, str, Doc]]:
+def _task_entries() -> list[tuple[str, str, Json]]:
     return [
         (node, operation["_id"], documents.task_document(operation))
         for operation in operations.under_way(store(), now=now())

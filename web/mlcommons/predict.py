@@ -1,16 +1,18 @@
 """Embedding and similarity predictions."""
 
 import json
+from typing import NotRequired, TypedDict
 
 from flask import Response
 from marshmallow import EXCLUDE, Schema, fields
 from marshmallow.validate import Length
 
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid, NotServing
 from callboard.common.text import quoted
 from callboard.formats.models.layout import Runtime
 from callboard.protocol import prediction_wire as wire
-from callboard.store import Doc
+from callboard.protocol.model_specs import ModelSpec
 from web.auth import bearer_or_basic_token
 from web.context import services
 from web.mlcommons.base import Blueprint, body
@@ -32,6 +34,14 @@ class _PredictSchema(Schema):
     return_number = fields.Boolean(load_default=True)
     return_bytes = fields.Boolean(load_default=False)
     parameters = fields.Dict(load_default=dict)
+
+
+class _Tensor(TypedDict):
+    name: str
+    data_type: str
+    shape: list[int]
+    data: NotRequired[list[float]]
+    byte_buffer: NotRequired[dict[str, str]]
 
 
 _PREDICT = _PredictSchema()
@@ -58,7 +68,7 @@ def predict(name: str, algorithm: str | None = None) -> Response:
     return Response(wire.dumps(results), content_type="application/json")
 
 
-def _runtimes_for(algorithm: str | None) -> list[Runtime]:
+def _runtimes_for(algorithm: str | None) -> list[str]:
     runtimes = [it for it, name in FUNCTIONS.items() if name == (algorithm or name).upper()]
     if not runtimes:
         supported = " and ".join(FUNCTIONS.values()).lower()
@@ -66,7 +76,7 @@ def _runtimes_for(algorithm: str | None) -> list[Runtime]:
     return runtimes
 
 
-def _embedding_input(given: Doc, spec: Doc) -> Doc:
+def _embedding_input(given: Json, spec: ModelSpec) -> Json:
     if given["target_response"] and set(given["target_response"]) != {_EMBEDDING}:
         raise Invalid(f"target_response supports only {_EMBEDDING}")
     kind = str(given["parameters"].get("content_type", "")).lower() or None
@@ -76,14 +86,14 @@ def _embedding_input(given: Doc, spec: Doc) -> Doc:
     return {"texts": given["text_docs"], "kind": kind}
 
 
-def _similarity_input(given: Doc) -> Doc:
+def _similarity_input(given: Json) -> Json:
     if "query_text" not in given:
         raise Invalid("query_text: Missing data for required field.")
     return {"query": given["query_text"], "texts": given["text_docs"]}
 
 
-def _tensor(name: str, data: list[float], numbers: bool, as_bytes: bool) -> Doc:
-    tensor: Doc = {"name": name, "data_type": "FLOAT32", "shape": [len(data)]}
+def _tensor(name: str, data: list[float], numbers: bool, as_bytes: bool) -> _Tensor:
+    tensor: _Tensor = {"name": name, "data_type": "FLOAT32", "shape": [len(data)]}
     if numbers:
         tensor["data"] = data
     if as_bytes:

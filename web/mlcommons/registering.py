@@ -2,20 +2,21 @@
 
 from typing import Any
 
-from flask import request
+from flask import Response, jsonify, request
 from marshmallow import INCLUDE, Schema, fields
 from marshmallow.validate import Length, Range, Regexp
 
 from callboard.common import limits, schemas
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.common.text import quoted
 from callboard.compat.mlcommons import registrations
 from callboard.compat.mlcommons.registrations import Registration
 from callboard.formats.models.layout import Runtime
-from callboard.models import catalog, operations
+from callboard.models import catalog
 from callboard.models.records import Model
 from callboard.models.registry.transfers import Origin
-from callboard.store import Doc
+from callboard.store.records.models import OperationKind
 from web.audit import recording
 from web.bodies import inflated_chunks
 from web.context import now, send, sent, store
@@ -63,26 +64,26 @@ class _RegisterSchema(Schema):
 
 
 @blueprint.on("POST", "/models/_register_meta", "/models/meta")
-def register_upload() -> Doc:
+def register_upload() -> Response:
     given = _checked_body()
     total = _required(given, "total_chunks")
     origin = Origin(total_chunks=total, sha256=_required(given, "model_content_hash_value"))
-    return {"model_id": _register(given, origin).name, "status": "CREATED"}
+    return jsonify(model_id=_register(given, origin).name, status="CREATED")
 
 
 @blueprint.on(
     "POST", "/models/<name>/upload_chunk/<int:number>", "/models/<name>/chunk/<int:number>"
 )
-def upload_chunk(name: str, number: int) -> Doc:
+def upload_chunk(name: str, number: int) -> Response:
     model = catalog.named(store(), name)
     data = inflated_chunks(limits.MODEL_CHUNK_BYTES)
     send(registrations.put_chunk(store(), model, number, data, now=now()))
     registrations.await_assembly(store(), model)
-    return {"status": "Uploaded"}
+    return jsonify(status="Uploaded")
 
 
 @blueprint.on("POST", "/models/_register", "/models/_upload")
-def register_download() -> Doc:
+def register_download() -> Response:
     given = _checked_body()
     if "url" in given:
         origin = Origin(url=given["url"], sha256=_required(given, "model_content_hash_value"))
@@ -93,18 +94,18 @@ def register_download() -> Doc:
         raise Invalid(f"give a url, or a name of the form {_HUB_PREFIX}OWNER/REPO")
     deploys = "true" in (request.args.get("deploy"), request.args.get("load"))
     model = _register(given, origin, deploys=deploys)
-    task_id = tasks.begin(operations.Kind.REGISTER, model)
+    task_id = tasks.begin(OperationKind.REGISTER, model)
     if deploys and not model.wanted:
         with recording("model.deploy", model.name):
             sent(registrations.deploy_once(store(), model.id, now=now()))
-    return {"task_id": task_id, "status": "CREATED", "model_id": model.name}
+    return jsonify(task_id=task_id, status="CREATED", model_id=model.name)
 
 
-def _checked_body() -> Doc:
+def _checked_body() -> Json:
     raw = json_body()
     if isinstance(raw, dict) and (_REMOTE_FIELDS & set(raw) or _function(raw) == "REMOTE"):
         raise Invalid("remote models and connectors are not supported; register an ONNX model")
-    given: Doc = schemas.load(_RegisterSchema(), raw)
+    given: Json = schemas.load(_RegisterSchema(), raw)
     if (function := _function(given)) and function not in _RUNTIMES:
         raise Invalid(f"the function {quoted(function)} is not one of {', '.join(_RUNTIMES)}")
     if given["model_format"].upper() != "ONNX":
@@ -115,17 +116,17 @@ def _checked_body() -> Doc:
     return given
 
 
-def _function(given: Doc) -> str:
+def _function(given: Json) -> str:
     return str(given.get("function_name") or given.get("model_task_type") or "").upper()
 
 
-def _required(given: Doc, field: str) -> Any:
+def _required(given: Json, field: str) -> Any:
     if field not in given:
         raise Invalid(f"{field}: Missing data for required field.")
     return given[field]
 
 
-def _register(given: Doc, origin: Origin, *, deploys: bool = False) -> Model:
+def _register(given: Json, origin: Origin, *, deploys: bool = False) -> Model:
     """A new model, or the one that this call made before its reply was lost."""
     function = _function(given) or "TEXT_EMBEDDING"
     notes = {name: given.get(name) for name in _NOTED} | {
@@ -145,9 +146,9 @@ def _register(given: Doc, origin: Origin, *, deploys: bool = False) -> Model:
         return resent.model
 
 
-def _options(runtime: Runtime, config: Doc) -> Doc:
+def _options(runtime: str, config: Json) -> Json:
     options = {"runtime": str(runtime), "max_length": config.get("model_max_length")}
-    if runtime is Runtime.EMBEDDING:
+    if runtime == Runtime.EMBEDDING:
         options |= {
             "pooling": (config.get("pooling_mode") or "mean").lower(),
             "normalize": bool(config.get("normalize_result")),

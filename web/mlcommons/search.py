@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from flask import request
+from flask import Response, jsonify, request
 from marshmallow import Schema, fields
 from marshmallow.validate import Range
 
 from callboard.common import limits, schemas
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid
-from callboard.store import Doc
 from web.mlcommons import queries
 from web.mlcommons.queries import listed, only, sole_item
 
@@ -29,7 +29,7 @@ class _SearchSchema(Schema):
     track_total_hits = fields.Raw()  # the total is always exact
 
 
-def search(index: str, documents: Mapping[str, Doc], given: Any) -> Doc:
+def search(index: str, documents: Mapping[str, Json], given: Any) -> Response:
     started = time.monotonic()
     in_url = only(request.args.to_dict(), "a search's URL", ("size", "from", *_HARMLESS_PARAMETERS))
     paging = {name: in_url[name] for name in ("size", "from") if name in in_url}
@@ -46,16 +46,16 @@ def search(index: str, documents: Mapping[str, Doc], given: Any) -> Doc:
         | ({"_source": _chosen(documents[it["_id"]], includes, excludes)} if includes else {})
         for it in matches[asked["start"] :][: asked["size"]]
     ]
-    return {
-        "took": round(1000 * (time.monotonic() - started)),
-        "timed_out": False,
-        "_shards": {"total": 1, "successful": 1, "skipped": 0, "failed": 0},
-        "hits": {
+    return jsonify(
+        took=round(1000 * (time.monotonic() - started)),
+        timed_out=False,
+        _shards={"total": 1, "successful": 1, "skipped": 0, "failed": 0},
+        hits={
             "total": {"value": len(matches), "relation": "eq"},
             "max_score": max((document["_score"] for document in matches), default=None),
             "hits": hits,
         },
-    }
+    )
 
 
 def _order(sort: Any) -> list[tuple[str, bool]]:
@@ -71,10 +71,10 @@ def _order(sort: Any) -> list[tuple[str, bool]]:
     return order
 
 
-def _sorted(documents: list[Doc], field: str, descending: bool) -> list[Doc]:
+def _sorted(documents: list[Json], field: str, descending: bool) -> list[Json]:
     """Those that lack the field come last, either way."""
 
-    def keys(document: Doc) -> list[tuple[bool, Any]]:
+    def keys(document: Json) -> list[tuple[bool, Any]]:
         found = queries.values(document, field)
         return [(isinstance(it, str), it) for it in found if isinstance(it, str | int | float)]
 
@@ -94,7 +94,7 @@ def _patterns(source: Any) -> tuple[list[str], list[str]]:
     return includes, excludes
 
 
-def _chosen(document: Doc, includes: list[str], excludes: list[str], path: str = "") -> Doc:
+def _chosen(document: Json, includes: list[str], excludes: list[str], path: str = "") -> Json:
     chosen = {}
     for name, value in document.items():
         is_included, is_excluded = (

@@ -1,17 +1,21 @@
 """How `/api/v2` spells a model."""
 
-from typing import Any
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypedDict
 
 from marshmallow import Schema, fields, post_load
 from marshmallow.validate import Length, Range
 
 from callboard.common import limits, schemas
+from callboard.common.documents import Json
 from callboard.common.schemas import about
 from callboard.formats.models import package
 from callboard.models.desired_state import DEFAULT_TIMEOUT_SECONDS, Placement, RolloutPace
-from callboard.models.records import Model, ModelState, ReplicaState
+from callboard.models.records import Model, ModelState, ReplicaState, Version
 from callboard.models.rollout.undeploys import Answer
 from callboard.protocol import abilities
+from callboard.protocol.model_specs import ModelOptions
 from callboard.protocol.replica_reports import Fault
 
 
@@ -35,6 +39,12 @@ class _Amount(fields.String):
         return super()._deserialize(str(value) if type(value) is int else value, attr, data)
 
 
+class NewVersion(ModelOptions, total=False):
+    """What `NewVersionQuery` loads."""
+
+    sha256: str
+
+
 class NewVersionQuery(package.OptionsSchema):
     sha256 = schemas.Text(metadata=about("The zip's hash, to be checked."))
 
@@ -47,9 +57,19 @@ class NewPlacementSchema(Schema):
     labels = abilities.labels_field(load_default=dict)
 
     @post_load
-    def _build(self, given: dict[str, Any], **_: Any) -> Placement:
+    def _build(self, given: Json, **_: Any) -> Placement:
         labels = abilities.from_labels(given["labels"])
         return Placement(given["replicas"], sorted(set(given["workers"])), labels)
+
+
+class DeployBody(TypedDict):
+    """What `DeploySchema` loads."""
+
+    version: int | None
+    placement: Placement | None
+    pace: RolloutPace
+    timeout: float
+    rollback: bool
 
 
 class DeploySchema(Schema):
@@ -69,7 +89,7 @@ class DeploySchema(Schema):
     rollback = schemas.Flag(load_default=True, metadata=about("Go back if the version fails."))
 
     @post_load
-    def _gather_pace(self, given: dict[str, Any], **_: Any) -> dict[str, Any]:
+    def _gather_pace(self, given: Json, **_: Any) -> Json:
         pace = RolloutPace(given.pop("max_unavailable"), given.pop("max_surge"))
         return {"pace": pace, **given}
 
@@ -95,6 +115,11 @@ class VersionSchema(Schema):
     memory_bytes = fields.Integer(metadata=about("What placement reckons for one replica."))
     error = fields.String(allow_none=True, metadata=about("Why its files never came."))
     spec = fields.Dict(metadata=about("How it is run."))
+
+
+@dataclass
+class AddedVersion(Version):
+    name: str = ""  # the model's
 
 
 class AddedVersionSchema(VersionSchema):
@@ -162,12 +187,22 @@ class ModelSchema(Schema):
         return super().get_attribute(obj, attr, default)
 
 
-def _failed_replicas(model: Model) -> list[dict[str, Any]]:
+@dataclass
+class _FailedReplica:
+    id: str
+    worker: str
+    version: int
+    since: datetime
+    reason: str
+    state: str = "FAILED"
+
+
+def _failed_replicas(model: Model) -> list[_FailedReplica]:
     """The failures that leave the model short, as rows beside its replicas."""
     if model.state is ModelState.DEPLOYED:
         return []
     return [
-        vars(failure) | {"id": failure.replica, "state": "FAILED", "since": failure.at}
+        _FailedReplica(failure.replica, failure.worker, failure.version, failure.at, failure.reason)
         for failure in model.failures
         if not any(
             (replica.worker, replica.version) == (failure.worker, failure.version)
@@ -175,6 +210,12 @@ def _failed_replicas(model: Model) -> list[dict[str, Any]]:
             for replica in model.ready_replicas
         )
     ]
+
+
+class Undeployed(TypedDict):
+    name: str
+    state: ModelState
+    workers: dict[str, Answer]
 
 
 class UndeployedSchema(Schema):

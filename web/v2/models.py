@@ -1,5 +1,3 @@
-from typing import Any
-
 from flask import request
 
 from callboard.common import limits
@@ -9,7 +7,9 @@ from callboard.models.records import Model
 from callboard.models.registry import versions
 from callboard.models.rollout import deploys, undeploys
 from callboard.protocol.scopes import Scope
-from callboard.store import Doc, files
+from callboard.store import files
+from callboard.store.paging import Cursor, Page
+from callboard.store.records.models import ModelEvent
 from web.audit import recorded
 from web.auth import needs
 from web.context import now, send, sent, store
@@ -29,10 +29,9 @@ def _id_of(name: str) -> str:
 @needs(Scope.OPERATOR)
 @blueprint.arguments(PageQuery, location="query")
 @blueprint.response(200, page_of(shapes.ModelSchema))
-def list_models(query: Doc) -> Doc:
+def list_models(query: dict[str, Cursor]) -> Page[Model]:
     """List the models, by name."""
-    models, after = catalog.listing(store(), query["cursor"])
-    return {"items": models, "next": after}
+    return catalog.listing(store(), query["cursor"])
 
 
 @blueprint.route("/models/<name>")
@@ -46,9 +45,9 @@ def show_model(name: str) -> Model:
 @blueprint.route("/models/<name>/history")
 @needs(Scope.OPERATOR)
 @blueprint.response(200, page_of(shapes.EventSchema))
-def model_history(name: str) -> Doc:
+def model_history(name: str) -> Page[ModelEvent]:
     """Every change with its cause, oldest first, on one page."""
-    return {"items": catalog.history(store(), name), "next": None}
+    return Page(catalog.history(store(), name), None)
 
 
 @blueprint.route("/models/<name>/versions", methods=["POST"])
@@ -58,14 +57,13 @@ def model_history(name: str) -> Doc:
 @blueprint.arguments(shapes.NewVersionQuery, location="query")
 @blueprint.response(201, shapes.AddedVersionSchema)
 @recorded("model.add")
-def add_version(options: Doc, name: str) -> Doc:
+def add_version(options: shapes.NewVersion, name: str) -> shapes.AddedVersion:
     """Store the body, a zip, as the model's next version. The first one creates the model."""
     if (request.content_length or 0) > limits.MODEL_BYTES:
         raise TooLarge(f"the model is over the limit of {limits.spell_bytes(limits.MODEL_BYTES)}")
     sha256, chunks = options.pop("sha256", None), files.chunks_of(request.stream)
     model = sent(versions.add(store(), name, chunks, options, sha256=sha256, now=now()))
-    version = model.versions[-1]
-    return {**vars(version), "spec": version.spec, "name": name}
+    return shapes.AddedVersion(**vars(model.versions[-1]), name=name)
 
 
 @blueprint.route("/models/<name>/versions/<int:version>", methods=["DELETE"])
@@ -82,7 +80,7 @@ def delete_version(name: str, version: int) -> None:
 @blueprint.arguments(shapes.DeploySchema)
 @blueprint.response(202, shapes.ModelSchema)
 @recorded("model.deploy")
-def deploy_model(body: dict[str, Any], name: str) -> Model:
+def deploy_model(body: shapes.DeployBody, name: str) -> Model:
     """Deploy a version, as a rolling update if another is serving."""
     return sent(deploys.deploy(store(), _id_of(name), **body, now=now()))
 
@@ -92,7 +90,7 @@ def deploy_model(body: dict[str, Any], name: str) -> Model:
 @blueprint.arguments(shapes.ScaleSchema)
 @blueprint.response(202, shapes.ModelSchema)
 @recorded("model.scale")
-def scale_model(body: Doc, name: str) -> Model:
+def scale_model(body: dict[str, int], name: str) -> Model:
     """Change the number of replicas."""
     return sent(deploys.scale(store(), _id_of(name), body["replicas"], now=now()))
 
@@ -111,7 +109,7 @@ def roll_back_model(name: str) -> Model:
 @blueprint.arguments(shapes.UndeploySchema)
 @blueprint.response(200, shapes.UndeployedSchema)
 @recorded("model.undeploy")
-def undeploy_model(body: Doc, name: str) -> Doc:
+def undeploy_model(body: dict[str, list[str]], name: str) -> shapes.Undeployed:
     """Stop its replicas, from any state, and wait at most 5 seconds for each worker's answer."""
     deploys.check_workers(store(), body["workers"])
     undeploy = sent(undeploys.undeploy(store(), _id_of(name), body["workers"], now=now()))
@@ -124,7 +122,7 @@ def undeploy_model(body: Doc, name: str) -> Doc:
 @blueprint.arguments(shapes.DeleteQuery, location="query")
 @blueprint.response(204)
 @recorded("model.delete")
-def delete_model(query: Doc, name: str) -> None:
+def delete_model(query: dict[str, bool], name: str) -> None:
     """Delete a model with all its versions. One in use is refused, unless `force` is set."""
     model_id = _id_of(name)
     if query["force"]:

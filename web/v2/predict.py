@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TypedDict, Unpack
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from flask import Flask, Response, request
@@ -28,6 +28,13 @@ class PredictQuery(Schema):
         validate=Range(0, limits.PREDICT_SECONDS, min_inclusive=False),
         metadata={"description": "Seconds. By default, `CALLBOARD_PREDICT_TIMEOUT`."},
     )
+
+
+class _Options(TypedDict, total=False):
+    """What `PredictQuery` loads."""
+
+    version: int
+    timeout: float
 
 
 class PredictionSchema(Schema):
@@ -57,7 +64,7 @@ def predict(name: str) -> Response:
     return Response(_answer(predictor, name, read_body(), **options), content_type=_JSON)
 
 
-def _answer(predictor: Predictor, name: str, body: bytes, **options: Any) -> bytes:
+def _answer(predictor: Predictor, name: str, body: bytes, **options: Unpack[_Options]) -> bytes:
     parse_json(body)
     found = predictor.predict(name, body, **options)
     source = (found.version, wire.dumps(found.worker), found.body)

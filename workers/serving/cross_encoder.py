@@ -7,8 +7,9 @@ from typing import Any
 from tokenizers import Encoding
 
 from callboard.common.errors import Invalid
+from callboard.protocol.model_specs import ModelSpec
 from workers.serving.encoder import WARM_UP_TEXT, Encoder, checked_texts, sole_value
-from workers.serving.runtime import Result, Runtime, Spec
+from workers.serving.runtime import Result, Runtime
 from workers.serving.tensors import FREE, Array, Port, Signature, Tensors
 
 _EXPECTED = '{"query": "...", "texts": ["...", "..."]}'
@@ -17,7 +18,7 @@ _EXPECTED = '{"query": "...", "texts": ["...", "..."]}'
 class CrossEncoder(Runtime):
     batches = True
 
-    def __init__(self, spec: Spec, folder: Path) -> None:
+    def __init__(self, spec: ModelSpec, folder: Path) -> None:
         self._encoder = Encoder(spec, folder)
         self.run([self.from_json({"query": WARM_UP_TEXT, "texts": [WARM_UP_TEXT]})])
 

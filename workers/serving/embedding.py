@@ -8,9 +8,10 @@ import numpy as np
 from tokenizers import Encoding
 
 from callboard.common.errors import Invalid, PredictionFailed
+from callboard.protocol.model_specs import ModelSpec
 from workers.serving import pooling
 from workers.serving.encoder import WARM_UP_TEXT, Encoder, checked_texts, sole_value
-from workers.serving.runtime import Result, Runtime, Spec
+from workers.serving.runtime import Result, Runtime
 from workers.serving.tensors import FREE, Array, Port, Signature, Tensors
 
 _TEXT_KEYS = ("text", "texts", "input", "inputs", "text_docs", "sentences")
@@ -25,8 +26,9 @@ class _Texts(NamedTuple):
 class Embedding(Runtime):
     batches = True
 
-    def __init__(self, spec: Spec, folder: Path) -> None:
+    def __init__(self, spec: ModelSpec, folder: Path) -> None:
         self._spec = spec
+        self._prefixes = {"query": spec["query_prefix"], "passage": spec["passage_prefix"]}
         self._encoder = Encoder(spec, folder)
         self._output = _output_to_pool(self._encoder.session.output_names, spec["pooling"])
         (result,) = self.run([self.from_json(WARM_UP_TEXT)])
@@ -43,7 +45,7 @@ class Embedding(Runtime):
         if isinstance(payload, dict):
             if (kind := payload.get("kind")) not in (None, "query", "passage"):
                 raise Invalid('"kind" must be "query" or "passage"')
-            prefix = self._spec[f"{kind}_prefix"] if kind else ""
+            prefix = self._prefixes[kind] if kind else ""
             payload = sole_value(payload, _TEXT_KEYS)
         is_one = isinstance(payload, str)
         texts = checked_texts([payload] if is_one else payload, _EXPECTED)

@@ -8,9 +8,10 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid, TooLarge
 from callboard.common.text import quoted, storable
-from workers.serving.runtime import Spec
+from callboard.protocol.model_specs import ModelSpec
 from workers.serving.session import Session
 from workers.serving.tensors import DTYPES, FREE, Array
 
@@ -26,7 +27,7 @@ Reduce = Callable[[Array, Array], Array]  # a batch's output and attention mask,
 
 
 class Encoder:
-    def __init__(self, spec: Spec, folder: Path) -> None:
+    def __init__(self, spec: ModelSpec, folder: Path) -> None:
         self.session = Session(spec, folder)
         self._ports = {port.name: port for port in self.session.inputs}
         if "input_ids" not in self._ports or not set(self._ports) <= set(_FEEDS):
@@ -118,7 +119,7 @@ def checked_texts(texts: Any, expected: str) -> list[str]:
     return texts
 
 
-def sole_value(payload: dict[str, Any], names: Sequence[str]) -> Any:
+def sole_value(payload: Json, names: Sequence[str]) -> Any:
     """The value under whichever one of `names` is there; `None` if none is, or several are."""
     found = [payload[name] for name in names if name in payload]
     return found[0] if len(found) == 1 else None

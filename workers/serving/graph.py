@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from callboard.common.errors import Invalid, PredictionFailed
+from callboard.protocol.model_specs import ModelSpec
 from workers.serving import tensors
-from workers.serving.runtime import Result, Runtime, Spec
+from workers.serving.runtime import Result, Runtime
 from workers.serving.session import Session
 from workers.serving.tensors import DTYPES, FREE, Signature, Tensors
 
 
 class Graph(Runtime):
-    def __init__(self, spec: Spec, folder: Path) -> None:
+    def __init__(self, spec: ModelSpec, folder: Path) -> None:
         self._session = Session(spec, folder)
         ports = self._session.inputs + self._session.outputs
         self.batches = spec["max_batch"] > 1 and all(port.shape[:1] == [FREE] for port in ports)

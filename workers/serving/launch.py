@@ -1,13 +1,15 @@
 """What an agent and its replica tell each other.
 
 The agent writes a `Launch` to the replica's stdin, which keeps the broker's password out of its
-arguments and environment. The replica writes lines of JSON to a pipe: `{"state", "error"}` when
-its state changes, and `{"due"}`, the monotonic time by which it will have written again. A second
+arguments and environment. The replica writes each `Report` to a pipe, as a line of JSON. A second
 pipe, the lifeline, carries nothing: when the agent's end closes, the replica's process group dies.
 """
 
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import TypedDict
+
+from callboard.protocol.model_specs import ModelSpec
 
 
 class State(StrEnum):
@@ -18,11 +20,20 @@ class State(StrEnum):
     STOPPED = "stopped"  # as the agent asked
 
 
-class Launch(NamedTuple):
+@dataclass(frozen=True)
+class Launch:
     replica_id: str
     model_id: str
     version: int
     worker: str
-    spec: dict[str, Any]
-    folder: str
+    spec: ModelSpec
+    folder: str  # the unpacked zip
     redis_url: str
+
+
+class Report(TypedDict, total=False):
+    """Either `due`, or a new `state` with its `error`."""
+
+    due: float  # the monotonic time by which the replica will have written again
+    state: State
+    error: str | None

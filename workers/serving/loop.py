@@ -8,7 +8,7 @@ from redis import Redis, RedisError
 
 from callboard.protocol import prediction_wire as wire
 from callboard.protocol.prediction_wire import Command, Request, Source
-from callboard.protocol.redis_connection import Link
+from callboard.protocol.redis_connection import RedisConnection
 from workers.serving import batching
 from workers.serving.launch import Launch
 from workers.serving.runtime import Runtime
@@ -30,19 +30,21 @@ class Loop:
         self._launch = launch
         self._runtime = runtime
         self._redis = redis
-        self._link = Link(redis)
+        self._connection = RedisConnection(redis)
         self._busy_for = busy_for
         self._queues = [wire.queue_key(launch.model_id, v) for v in (None, launch.version)]
         self._held = wire.held_key(launch.model_id)
         self._wake = wire.wake_key(launch.model_id, launch.replica_id)
-        self._appetite = launch.spec["max_batch"] if runtime.batches else 1
+        self._max_batch = launch.spec["max_batch"] if runtime.batches else 1
         self._stopping = False
 
     def stop(self) -> None:
         """Finish what was taken, and take no more. For a signal's handler."""
         self._stopping = True
         with suppress(RedisError):
-            Link(self._redis).call([("RPUSH", self._wake, ""), ("EXPIRE", self._wake, 5)])
+            RedisConnection(self._redis).call(
+                [("RPUSH", self._wake, ""), ("EXPIRE", self._wake, 5)]
+            )
 
     def run(self) -> None:
         """Until `stop`. Raises what the model's health check raised."""
@@ -61,7 +63,7 @@ class Loop:
 
     def _flush(self, commands: list[Command]) -> None:
         with suppress(RedisError):
-            self._link.call(commands)
+            self._connection.call(commands)
 
     def _step(self, unsent: list[Command]) -> list[Command]:
         """Serve one batch. Its last replies are returned, to travel with the next wait."""
@@ -71,7 +73,8 @@ class Loop:
             while groups:
                 running = groups.pop(0)
                 note = wire.note(running, (request for group in groups for request in group))
-                self._link.send([*replies, ("HSET", self._held, self._launch.replica_id, note)])
+                keep_note = ("HSET", self._held, self._launch.replica_id, note)
+                self._connection.send([*replies, keep_note])
                 replies = self._serve(running)
         except RedisError:  # the senders find their requests gone, and send them again
             time.sleep(_RECONNECT_SECONDS)
@@ -81,8 +84,9 @@ class Loop:
     def _take(self, unsent: list[Command]) -> list[Request]:
         self._queues.reverse()  # the first with anything in it is served, so they take turns
         keys = (self._wake, *self._queues)
-        wait = ("BLMPOP", _WAIT_SECONDS, len(keys), *keys, "LEFT", "COUNT", self._appetite)
-        popped = self._link.call([*unsent, wait])[-1]
+        count = ("COUNT", self._max_batch)
+        wait: Command = ("BLMPOP", _WAIT_SECONDS, len(keys), *keys, "LEFT", *count)
+        popped = self._connection.call([*unsent, wait])[-1]
         return list(filter(None, map(Request.decode, popped[1]))) if popped else []
 
     def _serve(self, requests: list[Request]) -> list[Command]:
@@ -93,7 +97,7 @@ class Loop:
         if not self._runtime.batches:
             # It follows the demand, so that a burst of slow requests is shared out.
             affordable = max(1, int(_HOARD_SECONDS / max(each, 1e-6)))
-            self._appetite = min(affordable, len(requests) * 2, _MOST_TAKEN_IN_TURN)
+            self._max_batch = min(affordable, len(requests) * 2, _MOST_TAKEN_IN_TURN)
         return wire.reply_commands(Source(self._launch.worker, self._launch.version, each), answers)
 
 

@@ -10,19 +10,21 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from redis import RedisError
 
+from callboard.common.documents import to_document
 from callboard.protocol import prediction_wire as wire
+from callboard.protocol.model_specs import ModelSpec
 from callboard.protocol.prediction_wire import Answer, Source
-from callboard.protocol.redis_connection import Link
+from callboard.protocol.redis_connection import RedisConnection
 from tasks.app import connect_redis, redis_url
-from workers.serving.launch import Launch, State
+from workers.serving.launch import Launch, Report, State
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +57,7 @@ class ReplicaProcess:
         self._launch = launch
         self._on_change = on_change
         self._hung_after = hung_after
-        self._link = Link(connect_redis(launch.redis_url))
+        self._connection = RedisConnection(connect_redis(launch.redis_url))
         self._lock = threading.Lock()  # over the process's start and end
         self._process: subprocess.Popen[bytes] | None = None
         self._kill_at = math.inf
@@ -71,7 +73,7 @@ class ReplicaProcess:
         model_id: str,
         version: int,
         worker: str,
-        spec: Mapping[str, Any],
+        spec: ModelSpec,
         folder: Path,
         broker_url: str,
         on_change: Callable[[Status], None] = lambda status: None,
@@ -79,7 +81,7 @@ class ReplicaProcess:
     ) -> Self:
         """Returns at once. `folder` is the unpacked package, and must stay until the end."""
         place, url = str(folder.absolute()), redis_url(broker_url)
-        launch = Launch(replica_id, model_id, version, worker, dict(spec), place, url)
+        launch = Launch(replica_id, model_id, version, worker, spec, place, url)
         replica = cls(launch, on_change, hung_after)
         replica._watcher.start()
         return replica
@@ -143,7 +145,7 @@ class ReplicaProcess:
                     self._failure = Status(State.UNHEALTHY, hung)
                     return
 
-    def _hear(self, report: dict[str, Any]) -> None:
+    def _hear(self, report: Report) -> None:
         if "due" in report:
             self._due = report["due"]
         elif report["state"] == State.READY:
@@ -168,7 +170,7 @@ class ReplicaProcess:
             wire.REPLY_SECONDS,
         )
         with suppress(RedisError):
-            self._link.call([("SET", alive, 1, "EX", _ALIVE_SECONDS), keep_notes])
+            self._connection.call([("SET", alive, 1, "EX", _ALIVE_SECONDS), keep_notes])
 
     def _give_back(self) -> None:
         """Tell the senders of what it held, so that they need not wait to find out."""
@@ -176,13 +178,15 @@ class ReplicaProcess:
         held = wire.held_key(launch.model_id), launch.replica_id
         alive = wire.alive_key(launch.model_id, launch.replica_id)
         with suppress(RedisError):
-            note, *_ = self._link.call([("HGET", *held), ("HDEL", *held), ("DEL", alive)])
+            note, *_ = self._connection.call([("HGET", *held), ("HDEL", *held), ("DEL", alive)])
             if note:
                 running, waiting = wire.read_note(note)
                 answers = [Answer(id, wire.LOST) for id in running]
                 answers += [Answer(id, wire.RETURNED) for id in waiting]
-                self._link.call(wire.reply_commands(Source(launch.worker, launch.version), answers))
-        self._link.close()
+                self._connection.call(
+                    wire.reply_commands(Source(launch.worker, launch.version), answers)
+                )
+        self._connection.close()
 
 
 def _pipe() -> tuple[FileIO, FileIO]:
@@ -204,7 +208,7 @@ def _spawn(launch: Launch, reporting: FileIO, lifeline: FileIO) -> subprocess.Po
     )
     assert process.stdin is not None
     with suppress(BrokenPipeError), process.stdin:
-        process.stdin.write(json.dumps(launch._asdict()).encode())
+        process.stdin.write(json.dumps(to_document(launch)).encode())
     return process
 
 

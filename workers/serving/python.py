@@ -8,11 +8,12 @@ from typing import Any
 
 from callboard.common.errors import Invalid, PredictionFailed
 from callboard.formats.models.layout import PYTHON_FILE
-from workers.serving.runtime import Result, Runtime, Spec
+from callboard.protocol.model_specs import ModelSpec
+from workers.serving.runtime import Result, Runtime
 
 
 class PythonModel(Runtime):
-    def __init__(self, spec: Spec, folder: Path) -> None:
+    def __init__(self, spec: ModelSpec, folder: Path) -> None:
         self._model = _model_class(folder)()
         self.batches = hasattr(self._model, "predict_batch") and spec["max_batch"] > 1
 

@@ -8,13 +8,14 @@ import sys
 import time
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from redis import Redis
 
+from callboard.common.documents import from_document
 from callboard.processes import die_with_parent
 from workers.serving import runtime
-from workers.serving.launch import Launch, State
+from workers.serving.launch import Launch, Report, State
 from workers.serving.loop import Loop
 
 _PROMISE_SLACK = 1.0  # so that a busy replica writes once a second, not once a request
@@ -27,7 +28,7 @@ class _Reports:
         self._fd = fd
         self._due = 0.0
 
-    def send(self, **report: Any) -> None:
+    def send(self, **report: Unpack[Report]) -> None:
         os.write(self._fd, json.dumps(report).encode() + b"\n")
 
     def busy_for(self, seconds: float) -> None:
@@ -58,7 +59,7 @@ def _serve(launch: Launch, reports: _Reports) -> None:
 
 
 def main() -> None:
-    launch = Launch(**json.load(sys.stdin))
+    launch = from_document(json.load(sys.stdin), Launch)
     reports, lifeline = map(int, sys.argv[1:])
     die_with_parent.die_with_pipe(lifeline)
     faulthandler.enable()

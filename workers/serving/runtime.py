@@ -2,7 +2,7 @@
 
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,11 +10,10 @@ from callboard.common import limits
 from callboard.common.errors import CallboardError, Invalid
 from callboard.common.text import cut_middle
 from callboard.formats.models import layout
+from callboard.protocol.model_specs import ModelSpec
 
 if TYPE_CHECKING:  # a Python model's replica does without numpy
     from workers.serving.tensors import Signature, Tensors
-
-Spec = Mapping[str, Any]
 
 
 class Result(NamedTuple):
@@ -49,7 +48,7 @@ class Runtime(ABC):
         return dict(output)
 
 
-def load(spec: Spec, folder: Path) -> Runtime:
+def load(spec: ModelSpec, folder: Path) -> Runtime:
     """Imports only what this runtime needs."""
     match spec["runtime"]:
         case layout.Runtime.PYTHON:

@@ -6,7 +6,7 @@ from typing import Any
 
 from callboard.common.errors import Invalid
 from callboard.common.text import quoted
-from workers.serving.runtime import Spec
+from callboard.protocol.model_specs import ModelSpec
 from workers.serving.tensors import DTYPES, FREE, Port, Tensors
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
@@ -24,7 +24,7 @@ _FATAL_ONLY = 4  # a bad input's error goes to its caller, not to the worker's l
 
 
 class Session:
-    def __init__(self, spec: Spec, folder: Path) -> None:
+    def __init__(self, spec: ModelSpec, folder: Path) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = spec["threads"]
         options.inter_op_num_threads = 1

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -55,7 +55,7 @@ class Signature(NamedTuple):
     inputs: list[Port]
     outputs: list[Port]
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> object:
         return {side: [p._asdict() for p in ports] for side, ports in self._asdict().items()}
 
 
@@ -93,8 +93,8 @@ def from_json(port: Port, data: Any) -> Array:
     return array.reshape(elements.shape)
 
 
-def decode(head: Mapping[str, Any], blob: bytes, signature: Signature) -> Tensors:
-    """Each input has `name`, `datatype`, `shape`, and its `data` or its `size` in the blob."""
+def decode(head: wire.TensorsHead, blob: bytes, signature: Signature) -> Tensors:
+    """The request's inputs, checked against the signature."""
     check_inputs([given["name"] for given in head["inputs"]], signature.inputs)
     check_names("output", head["outputs"], signature.outputs)
     ports, tensors, start = {port.name: port for port in signature.inputs}, {}, 0
@@ -115,7 +115,7 @@ def decode(head: Mapping[str, Any], blob: bytes, signature: Signature) -> Tensor
     return tensors
 
 
-def _from_bytes(port: Port, data: bytes, shape: list[int]) -> Array:
+def _from_bytes(port: Port, data: bytes, shape: Sequence[int]) -> Array:
     dtype = DTYPES[port.datatype]
     if dtype.kind == "O":
         return np.array(_strings(port, data), dtype)
@@ -138,16 +138,13 @@ def _strings(port: Port, data: bytes) -> list[str]:
     return strings
 
 
-def encode(head: Mapping[str, Any], tensors: Tensors, signature: Signature) -> bytes:
-    """The outputs that the request's `head` asks for, in the form that `decode` reads.
-
-    Its `outputs` says of each whether it is wanted as bytes; if empty, `binary` does for all.
-    """
+def encode(head: wire.TensorsHead, tensors: Tensors, signature: Signature) -> bytes:
+    """The outputs that the request's `head` asks for, in the form that `decode` reads."""
     datatypes = {port.name: port.datatype for port in signature.outputs}
     described, blobs = [], []
     for name, binary in (head["outputs"] or dict.fromkeys(datatypes, head["binary"])).items():
         array = tensors[name]
-        output: dict[str, Any] = {"name": name, "datatype": datatypes[name], "shape": array.shape}
+        output: wire.Tensor = {"name": name, "datatype": datatypes[name], "shape": array.shape}
         if binary:
             blobs.append(_to_bytes(array))
             output["size"] = len(blobs[-1])

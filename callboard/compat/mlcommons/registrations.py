@@ -16,31 +16,29 @@ from datetime import datetime, timedelta
 from pymongo.errors import DuplicateKeyError
 
 from callboard.common import limits
-from callboard.common.documents import pack, unpack
+from callboard.common.documents import Json, pack, unpack
 from callboard.common.errors import Conflict, NotFound
 from callboard.common.ids import digest
 from callboard.common.messages import Message, Outcome
 from callboard.common.text import quoted
+from callboard.formats.models import package
 from callboard.models import catalog
-from callboard.models.desired_state import Wanted
-from callboard.models.records import Model, ModelState, Version
+from callboard.models.desired_state import DesiredState
+from callboard.models.records import Extra, Model, ModelState, Version
 from callboard.models.registry import groups, transfers
 from callboard.models.registry.transfers import Origin
-from callboard.models.registry.versions import REGISTRATION_KEY
 from callboard.models.rollout import deploys
 from callboard.models.rollout.finalize import change
-from callboard.store import Doc, Store
+from callboard.store import Store
 
 RESEND_TIME = timedelta(minutes=1)
-
-_NOTES_KEY = "ml_commons"  # in a model's `extra`
 
 
 @dataclass(frozen=True)
 class Registration:
     origin: Origin
-    options: Doc
-    notes: Doc  # kept only to be shown
+    options: Json  # as the caller gave them, unchecked
+    notes: Json  # kept only to be shown
     group: str | None = None
     deploys: bool = False
 
@@ -64,21 +62,22 @@ def register(store: Store, name: str, asked: Registration, *, now: datetime) -> 
     if asked.group:
         groups.get(store, asked.group)
     fingerprint = digest(json.dumps(asdict(asked), sort_keys=True))
-    extra = {
-        _NOTES_KEY: pack(asked.notes, "the model's metadata", limits.MODEL_NOTES_BYTES),
-        groups.MEMBER_KEY: asked.group,
-        REGISTRATION_KEY: fingerprint,
+    extra: Extra = {
+        "ml_commons": pack(asked.notes, "the model's metadata", limits.MODEL_NOTES_BYTES),
+        "group": asked.group,
+        "registration": fingerprint,
     }
+    options = package.checked_options(asked.options)
     messages: list[Message] = []
     while True:  # until no equal registration comes between the read and the insert
-        for model in catalog.matching(store, {f"extra.{REGISTRATION_KEY}": fingerprint}):
+        for model in catalog.matching(store, {"extra.registration": fingerprint}):
             if _is_as_registered(model, asked, now):
                 # The first call may not have got this far: it is still running, or it died.
-                transfers.begin(store, model, asked.origin, asked.options, now=now)
+                transfers.begin(store, model, asked.origin, options, now=now)
                 raise Resent(model)
             messages += _let_go(store, model, now)
         with suppress(DuplicateKeyError):
-            made = transfers.expect(store, name, asked.origin, asked.options, extra=extra, now=now)
+            made = transfers.expect(store, name, asked.origin, options, extra=extra, now=now)
             return Outcome(made.value, messages + made.messages)
 
 
@@ -87,7 +86,7 @@ def deploy_once(store: Store, model_id: str, *, now: datetime) -> Outcome[Model]
 
     def edit(model: Model) -> None:
         if not model.generation and not model.versions[0].error:
-            deploys.want(model, Wanted(model.versions[0].number), now)
+            deploys.set_desired(model, DesiredState(model.versions[0].number), now)
             model.note("deploy", "asked for by its registration", now)
 
     return change(store, model_id, edit, now=now)
@@ -112,21 +111,21 @@ def _registered(model: Model) -> Version:
 
 
 def amend(
-    store: Store, model_id: str, notes: Doc, group: str | None, *, now: datetime
+    store: Store, model_id: str, notes: Json, group: str | None, *, now: datetime
 ) -> Outcome[Model]:
     """Change some of the model's notes, and its group if one is named."""
-    membership = {groups.MEMBER_KEY: groups.get(store, group)["_id"]} if group else {}
+    membership: Extra = {"group": groups.get(store, group)["_id"]} if group else {}
 
     def edit(model: Model) -> None:
-        model.extra |= {_NOTES_KEY: pack(notes_of(model) | notes), **membership}
+        model.extra |= {"ml_commons": pack(notes_of(model) | notes), **membership}
         _drop_digest(model)
 
     return change(store, model_id, edit, now=now)
 
 
-def notes_of(model: Model) -> Doc:
+def notes_of(model: Model) -> Json:
     """Empty for a model that was added in another way."""
-    notes: Doc = unpack(model.extra.get(_NOTES_KEY, "{}"))
+    notes: Json = unpack(model.extra.get("ml_commons", "{}"))
     return notes
 
 
@@ -139,11 +138,11 @@ def _is_as_registered(model: Model, asked: Registration, now: datetime) -> bool:
 
 
 def _let_go(store: Store, model: Model, now: datetime) -> list[Message]:
-    if REGISTRATION_KEY in model.extra:
+    if "registration" in model.extra:
         with suppress(NotFound):
             return change(store, model.id, _drop_digest, now=now).messages
     return []
 
 
 def _drop_digest(model: Model) -> None:
-    model.extra.pop(REGISTRATION_KEY, None)
+    model.extra.pop("registration", None)

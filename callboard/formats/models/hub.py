@@ -1,19 +1,19 @@
 """Fetching a model's files from the Hugging Face Hub, into the user's own cache of it."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from callboard.common.errors import CallboardError, Invalid, NotFound, Unavailable
 from callboard.common.text import quoted
 from callboard.formats.models import layout
+from callboard.protocol.model_specs import ModelOptions
 
 PREFIX = "hf:"
 
 
-def download(name: str, options: Mapping[str, Any]) -> dict[str, Path]:
+def download(name: str, options: ModelOptions) -> dict[str, Path]:
     """The needed files of `OWNER/REPO` or `OWNER/REPO@REVISION`. A terminal shows the progress."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub  # slow to import, and it reads the variable as it loads

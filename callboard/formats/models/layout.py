@@ -1,13 +1,15 @@
 """Recognising a model from its files, as Hugging Face and sentence-transformers lay them out."""
 
 import posixpath
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from enum import StrEnum
 from typing import Any
 
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.common.text import quoted
+from callboard.protocol.model_specs import ModelOptions, ModelSpec
 
 PYTHON_FILE = "model.py"
 TOKENIZER_FILE = "tokenizer.json"
@@ -35,7 +37,6 @@ _OTHER_HEADS = ("Classification", "QuestionAnswering", "Generation", "CausalLM",
 _POSITIONS_START_AT_TWO = ("roberta", "xlm-roberta", "camembert", "mpnet")
 
 Names = Collection[str]
-Options = Mapping[str, Any]
 ReadJson = Callable[[str], Any]  # gives `None` for a file that is not there
 
 
@@ -52,7 +53,7 @@ def root_of(names: Names) -> str:
     return root and root + "/"
 
 
-def needed(names: Names, options: Options, what: str) -> list[str]:
+def needed(names: Names, options: ModelOptions, what: str) -> list[str]:
     """The files that a replica uses. A repository often holds the same weights many times over."""
     if _is_python(names, options):
         return list(names)
@@ -74,7 +75,7 @@ def with_weights(graph: str, names: Names) -> list[str]:
     return [graph, *(named_after or loose)]
 
 
-def recognise(names: Names, read: ReadJson, options: Options, what: str) -> dict[str, Any]:
+def recognise(names: Names, read: ReadJson, options: ModelOptions, what: str) -> ModelSpec:
     """The part of a spec that the files decide."""
     if _is_python(names, options):
         if PYTHON_FILE not in names:
@@ -82,13 +83,13 @@ def recognise(names: Names, read: ReadJson, options: Options, what: str) -> dict
         return {"runtime": Runtime.PYTHON}
     graph = _graph(names, options, what)
 
-    def settings(name: str) -> dict[str, Any]:
+    def settings(name: str) -> Json:
         found = read(_nearest(name, graph, names))
         return found if isinstance(found, dict) else {}
 
     tokenizer = _nearest(TOKENIZER_FILE, graph, names)
     guess = _text_runtime(settings("config.json")) if tokenizer in names else Runtime.ONNX
-    spec: dict[str, Any] = {"runtime": Runtime(options.get("runtime", guess)), "file": graph}
+    spec: ModelSpec = {"runtime": Runtime(options.get("runtime", guess)), "file": graph}
     if spec["runtime"] is Runtime.ONNX:
         return spec
     if tokenizer not in names:
@@ -99,18 +100,18 @@ def recognise(names: Names, read: ReadJson, options: Options, what: str) -> dict
     return spec
 
 
-def _is_python(names: Names, options: Options) -> bool:
+def _is_python(names: Names, options: ModelOptions) -> bool:
     if "runtime" in options:
-        return bool(options["runtime"] == Runtime.PYTHON)
+        return options["runtime"] == Runtime.PYTHON
     return root_of(names) + PYTHON_FILE in names
 
 
-def _graph(names: Names, options: Options, what: str) -> str:
+def _graph(names: Names, options: ModelOptions, what: str) -> str:
     graphs = sorted(name for name in names if name.lower().endswith(".onnx"))
     if wanted := options.get("file"):
         for name in (wanted, *graphs):
             if name in names and (f"/{name}".endswith(f"/{wanted}") or wanted.endswith(f"/{name}")):
-                return str(name)
+                return name
         raise Invalid(f"{what} has no file {quoted(wanted)}")
     if usual := [name for name in _USUAL_GRAPHS if name in graphs]:
         return usual[0]
@@ -130,7 +131,7 @@ def _nearest(name: str, graph: str, names: Names) -> str:
     return beside if beside in names else name
 
 
-def _text_runtime(config: dict[str, Any]) -> Runtime:
+def _text_runtime(config: Json) -> Runtime:
     architectures = config.get("architectures")
     head = str(architectures[0]) if isinstance(architectures, list) and architectures else ""
     labels = config.get("id2label")
@@ -140,7 +141,7 @@ def _text_runtime(config: dict[str, Any]) -> Runtime:
     return Runtime.ONNX if head.endswith(_OTHER_HEADS) else Runtime.EMBEDDING
 
 
-def _max_length(settings: Callable[[str], dict[str, Any]]) -> int | None:
+def _max_length(settings: Callable[[str], Json]) -> int | None:
     """`None` leaves it to the tokenizer's own file."""
     config = settings("config.json")
     positions = config.get("max_position_embeddings")
@@ -155,7 +156,7 @@ def _max_length(settings: Callable[[str], dict[str, Any]]) -> int | None:
     return min(usable, default=None)
 
 
-def _embedding(modules: Any, pooling: dict[str, Any]) -> dict[str, Any]:
+def _embedding(modules: Any, pooling: Json) -> ModelSpec:
     steps = str(modules)
     named = str(pooling.get("pooling_mode")).removesuffix("_tokens")
     named = _POOLING_NAMES.get(named, named)

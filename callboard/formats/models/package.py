@@ -1,16 +1,11 @@
-"""Model packages: one zip for each version, and the spec that says how to run it.
-
-A spec has `runtime`, `root` (the model's folder in the zip), `memory_bytes`, `max_batch` and
-`threads`. The ONNX runtimes add `file`; the text ones `tokenizer` and `max_length`; and
-embeddings `pooling`, `normalize`, `query_prefix` and `passage_prefix`.
-"""
+"""Model packages: one zip for each version, and the spec that says how to run it."""
 
 import json
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from marshmallow import Schema, fields
 from marshmallow.validate import OneOf, Range
@@ -21,6 +16,7 @@ from callboard.common.schemas import about
 from callboard.common.text import quoted
 from callboard.formats.models import hub, layout
 from callboard.formats.models.layout import Runtime
+from callboard.protocol.model_specs import ModelOptions, ModelSpec
 
 BOUNDS = archives.Bounds(limits.MODEL_UNPACKED_BYTES, limits.MODEL_ENTRIES)
 POOLINGS = ("mean", "mean_sqrt_len", "max", "weighted_mean", "cls", "last_token", "none")
@@ -63,9 +59,9 @@ class OptionsSchema(Schema):
 
 
 @contextmanager
-def pack(source: str, options: Mapping[str, Any]) -> Iterator[Path]:
+def pack(source: str, given: Mapping[str, object]) -> Iterator[Path]:
     """The zip to upload for a file, folder, zip or `hf:OWNER/REPO`, until the block ends."""
-    options = checked_options(options)
+    options = checked_options(given)
     with tempfile.TemporaryDirectory(prefix="callboard-model-") as scratch:
         package = Path(scratch, "model.zip")
         try:
@@ -85,7 +81,7 @@ def pack(source: str, options: Mapping[str, Any]) -> Iterator[Path]:
         yield package
 
 
-def _gather(source: str, options: Mapping[str, Any]) -> Path | dict[str, Path]:
+def _gather(source: str, options: ModelOptions) -> Path | dict[str, Path]:
     """A package that is ready as it is, or the files to put in one."""
     if source.startswith(hub.PREFIX):
         return hub.download(source.removeprefix(hub.PREFIX), options)
@@ -111,15 +107,18 @@ def _check_size(size: int, source: str) -> None:
         )
 
 
-def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
+def checked_options(
+    options: Mapping[str, object], unknown: Literal["raise", "exclude"] = "raise"
+) -> ModelOptions:
     """An option that is `None` counts as not given."""
     given = {name: value for name, value in options.items() if value is not None}
-    return dict(schemas.load(OptionsSchema(), given))
+    checked: ModelOptions = schemas.load(OptionsSchema(unknown=unknown), given)
+    return checked
 
 
 def inspect(
-    package: IO[bytes], options: Mapping[str, Any], what: str = "the model's package"
-) -> dict[str, Any]:
+    package: IO[bytes], options: ModelOptions, what: str = "the model's package"
+) -> ModelSpec:
     """The spec of a seekable zip. Only its small JSON files are read; a replica loads the rest."""
     options = checked_options(options)
     with archives.open_archive(package, BOUNDS, what) as archive:
@@ -130,12 +129,12 @@ def inspect(
             return _read_json(archive, root + name) if name in sizes else None
 
         spec = layout.recognise(sizes, read, options, what)
-    runtime = spec["runtime"]
+    runtime = Runtime(spec["runtime"])
     if misplaced := sorted(_OPTIONS_NOT_FOR[runtime] & set(options)):
         raise Invalid(f"the option '{misplaced[0]}' is not for a model of the runtime '{runtime}'")
     stored = sum(sizes[name] for name in layout.needed(sizes, options, what))
     process = _PROCESS_BYTES.get(runtime, _ONNX_PROCESS_BYTES)
-    defaults = {
+    defaults: ModelSpec = {
         "memory_bytes": process + int(stored * _LOADED_PER_STORED_BYTE),
         # Only its author knows whether a graph keeps the rows of its inputs apart.
         "max_batch": 1 if runtime == Runtime.ONNX else _DEFAULT_BATCH,

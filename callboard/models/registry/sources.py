@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 import urllib.request
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
@@ -17,6 +17,7 @@ from callboard.common import archives, limits
 from callboard.common.errors import Invalid, TooLarge, Unavailable
 from callboard.common.text import quoted
 from callboard.formats.models import hub, layout
+from callboard.protocol.model_specs import ModelOptions
 from callboard.settings import Settings, variable
 from callboard.store import files
 
@@ -91,7 +92,7 @@ def check_repo(settings: Settings, repo: str) -> None:
 
 @contextmanager
 def packed_repo(
-    settings: Settings, repo: str, options: Mapping[str, Any], on_progress: Callable[[], None]
+    settings: Settings, repo: str, options: ModelOptions, on_progress: Callable[[], None]
 ) -> Iterator[Path]:
     """A zip of the needed files of a Hugging Face model. Never of its code.
 

@@ -18,9 +18,11 @@ from callboard.common.messages import Message, ModelArrival, Outcome
 from callboard.common.text import quoted
 from callboard.formats.models import package
 from callboard.models import catalog
-from callboard.models.records import Model, Version
+from callboard.models.records import Extra, Model, Version
 from callboard.models.registry import sources, versions
-from callboard.store import Doc, Store, files
+from callboard.protocol.model_specs import ModelOptions
+from callboard.store import Store, files
+from callboard.store.records.models import Arrival
 
 _LEASE = timedelta(seconds=45)  # longer than a download may be silent
 _RENEW_EVERY = timedelta(seconds=5)
@@ -42,10 +44,9 @@ class Origin:
 
 
 def expect(
-    store: Store, name: str, origin: Origin, options: Doc, *, extra: Doc, now: datetime
+    store: Store, name: str, origin: Origin, options: ModelOptions, *, extra: Extra, now: datetime
 ) -> Outcome[Model]:
     """Store a version that can be deployed at once, and will serve when its zip has arrived."""
-    options = package.checked_options(options)
     if origin.url:
         sources.check(store.settings, origin.url)
     if origin.repo:
@@ -55,16 +56,20 @@ def expect(
 
 
 def begin(
-    store: Store, model: Model, origin: Origin, options: Doc, *, now: datetime
+    store: Store, model: Model, origin: Origin, options: ModelOptions, *, now: datetime
 ) -> list[Message]:
     """Store the arrival of the model's newest version, unless that is done."""
     version = model.versions[-1]
     if not version.expires_at:
         return []
-    arrival = {
+    arrival: Arrival = {
+        "_id": version.id,
         "model": model.id,
         "number": version.number,
-        **vars(origin),
+        "total_chunks": origin.total_chunks,
+        "url": origin.url,
+        "repo": origin.repo,
+        "sha256": origin.sha256,
         "options": pack(options),
         "chunks": {},
         "due_at": None if origin.total_chunks else now,
@@ -135,12 +140,13 @@ def receive(store: Store, version_id: str, clock: Clock) -> list[Message]:
     due = {"_id": version_id, "due_at": {"$lte": clock()}}
     if (arrival := store.arrivals.find_one_and_update(due, claim)) is None:
         return []
-    place, options = (store, arrival["model"], arrival["number"]), unpack(arrival["options"])
+    place = store, arrival["model"], arrival["number"]
     messages: list[Message] = []
     with suppress(NotFound):  # the model was deleted
         try:
+            options = package.checked_options(unpack(arrival["options"]), unknown="exclude")
             renew = _renewer(store, arrival, clock)
-            with _content(store, arrival, renew) as content:
+            with _content(store, arrival, options, renew) as content:
                 outcome = versions.complete(
                     *place, _paced(content, renew), options, sha256=arrival["sha256"], now=clock()
                 )
@@ -151,7 +157,7 @@ def receive(store: Store, version_id: str, clock: Clock) -> list[Message]:
     return messages
 
 
-def _renewer(store: Store, arrival: Doc, clock: Clock) -> Callable[[], None]:
+def _renewer(store: Store, arrival: Arrival, clock: Clock) -> Callable[[], None]:
     """Keeps the lease while bytes come, and ends a download that nobody awaits any more."""
     renew_at = clock()
 
@@ -174,18 +180,19 @@ def _paced(content: Iterable[bytes], renew: Callable[[], None]) -> Iterator[byte
 
 
 @contextmanager
-def _content(store: Store, arrival: Doc, renew: Callable[[], None]) -> Iterator[Iterable[bytes]]:
-    if arrival["url"]:
-        yield sources.download(store.settings, arrival["url"])
+def _content(
+    store: Store, arrival: Arrival, options: ModelOptions, renew: Callable[[], None]
+) -> Iterator[Iterable[bytes]]:
+    if url := arrival["url"]:
+        yield sources.download(store.settings, url)
     elif repo := arrival["repo"]:
-        options = unpack(arrival["options"])
         with (
             sources.packed_repo(store.settings, repo, options, renew) as zipped,
             zipped.open("rb") as stream,
         ):
             yield files.chunks_of(stream)
     else:
-        ids = (arrival["chunks"][str(number)]["id"] for number in range(arrival["total_chunks"]))
+        ids = (arrival["chunks"][str(number)]["id"] for number in range(len(arrival["chunks"])))
         yield (data for id in ids for data in files.chunks_of(files.open_file(store, id)))
 
 

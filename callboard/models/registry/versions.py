@@ -18,20 +18,20 @@ from callboard.common.messages import Outcome
 from callboard.common.text import checked_name, quoted
 from callboard.formats.models import package
 from callboard.models import catalog
-from callboard.models.records import Model, Version
+from callboard.models.records import Extra, Model, Version
 from callboard.models.rollout.finalize import change
 from callboard.models.rollout.reconcile import reconcile
-from callboard.store import Doc, Store, files
+from callboard.protocol.model_specs import ModelOptions
+from callboard.store import Store, files
 
 UPLOAD_TIME = timedelta(hours=1)
-REGISTRATION_KEY = "registration"  # in a model's `extra`; an index keeps its values unique
 
 
 def add(
     store: Store,
     name: str,
     chunks: Iterable[bytes],
-    options: Doc,
+    options: ModelOptions,
     *,
     sha256: str | None = None,
     now: datetime,
@@ -47,7 +47,9 @@ def add(
         raise
 
 
-def announce(store: Store, name: str, *, extra: Doc | None = None, now: datetime) -> Outcome[Model]:
+def announce(
+    store: Store, name: str, *, extra: Extra | None = None, now: datetime
+) -> Outcome[Model]:
     """Add a version whose file is to come within `UPLOAD_TIME`. It can be deployed at once."""
     version = Version(random_id(), 0, now, expires_at=now + UPLOAD_TIME)
     return _append(store, checked_name("model", name), version, extra, now)
@@ -58,7 +60,7 @@ def complete(
     model_id: str,
     number: int,
     chunks: Iterable[bytes],
-    options: Doc,
+    options: ModelOptions,
     *,
     sha256: str | None = None,
     now: datetime,
@@ -127,7 +129,7 @@ def _fill(
     store: Store,
     version: Version,
     chunks: Iterable[bytes],
-    options: Doc,
+    options: ModelOptions,
     sha256: str | None,
     now: datetime,
 ) -> None:
@@ -147,7 +149,7 @@ def _discard_file(store: Store, version: Version) -> None:
 
 
 def _append(
-    store: Store, name: str, version: Version, extra: Doc | None, now: datetime
+    store: Store, name: str, version: Version, extra: Extra | None, now: datetime
 ) -> Outcome[Model]:
     def edit(model: Model) -> None:
         if len(model.versions) >= limits.MODEL_VERSIONS:
@@ -171,7 +173,7 @@ def _append(
         try:
             store.models.insert_one(model.to_doc() | {"history": model.events})
         except DuplicateKeyError:
-            if REGISTRATION_KEY in model.extra:  # its name is random, so that is what is taken
+            if "registration" in model.extra:  # its name is random, so that is what is taken
                 raise
             continue
         return Outcome(model, [])

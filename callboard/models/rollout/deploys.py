@@ -8,10 +8,10 @@ from callboard.common.messages import Outcome
 from callboard.common.text import quoted
 from callboard.models.desired_state import (
     DEFAULT_TIMEOUT_SECONDS,
+    DesiredState,
     Placement,
     RolloutPace,
     RolloutPhase,
-    Wanted,
 )
 from callboard.models.records import Model, Version
 from callboard.models.rollout.finalize import change
@@ -40,7 +40,9 @@ def deploy(
     def edit(model: Model) -> None:
         chosen = _deployable(model, version)
         where = placement or (model.wanted.placement if model.wanted else Placement())
-        want(model, Wanted(chosen.number, where, pace or RolloutPace(), timeout, rollback), now)
+        set_desired(
+            model, DesiredState(chosen.number, where, pace or RolloutPace(), timeout, rollback), now
+        )
         model.note("deploy", f"asked for {where.describe()}", now)
 
     return change(store, model_id, edit, now=now)
@@ -72,7 +74,9 @@ def roll_back(store: Store, model_id: str, *, now: datetime) -> Outcome[Model]:
         earlier = rollback_version(model)
         if earlier is None:
             raise Conflict(f"no other version of model {quoted(model.name)} has been DEPLOYED")
-        want(model, Wanted(earlier, wanted.placement, wanted.pace, wanted.timeout), now)
+        set_desired(
+            model, DesiredState(earlier, wanted.placement, wanted.pace, wanted.timeout), now
+        )
         model.note("rollback", f"asked to leave version {wanted.version}", now)
 
     return change(store, model_id, edit, now=now)
@@ -85,7 +89,7 @@ def rollback_version(model: Model) -> int | None:
     return next((n for n in reversed(model.deployed_versions) if n != model.wanted.version), None)
 
 
-def want(model: Model, wanted: Wanted, now: datetime) -> None:
+def set_desired(model: Model, wanted: DesiredState, now: datetime) -> None:
     """Start a new generation, with a clean slate."""
     wanted.stand_ins = sum(r.version == model.last_deployed for r in model.live_replicas)
     model.wanted, model.failures = wanted, []
@@ -103,7 +107,7 @@ def _deployable(model: Model, number: int | None) -> Version:
     return version
 
 
-def _deployed(model: Model) -> Wanted:
+def _deployed(model: Model) -> DesiredState:
     if model.wanted is None:
         raise Conflict(f"model {quoted(model.name)} is {model.state}; deploy it first")
     return model.wanted

@@ -1,4 +1,4 @@
-"""A replica with no place recalls a worker whose cooldown is in doubt, as a waiting job does."""
+"""A replica with no place ends a doubtful cooldown early, as a waiting job does."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -13,7 +13,7 @@ from callboard.store import Store
 
 
 def for_unplaced(store: Store, model: Model, hosts: Hosts, *, now: datetime) -> list[Message]:
-    """Recall only those that the next step would use. Gives a nudge for each that is back.
+    """Bring back only those that the next step would use. Gives a nudge for each.
 
     A worker that has failed this model too rests in full, or a broken one would never rest.
     """

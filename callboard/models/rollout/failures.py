@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from callboard.models.desired_state import RolloutPhase, Wanted
+from callboard.models.desired_state import DesiredState, RolloutPhase
 from callboard.models.records import Failure, Model, Replica, ReplicaState
 from callboard.models.rollout.placement import Hosts
 from callboard.protocol.replica_reports import Fault
@@ -70,7 +70,7 @@ def judge_rollout(model: Model, hosts: Hosts, now: datetime) -> None:
         model.note("halted", wanted.error, now)
 
 
-def _verdict(model: Model, wanted: Wanted, hosts: Hosts) -> str | None:
+def _verdict(model: Model, wanted: DesiredState, hosts: Hosts) -> str | None:
     version = model.version(wanted.version)
     if version.error:
         return version.error

@@ -16,7 +16,8 @@ from callboard.models.rollout import early_return, replica_blame
 from callboard.models.rollout.placement import Host, Hosts
 from callboard.models.rollout.reconcile import reconcile
 from callboard.protocol.worker_states import Kind
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.workers import Worker
 
 log = logging.getLogger(__name__)
 
@@ -39,34 +40,34 @@ def change(
     nudges: list[Message] = []
     for _ in range(_MOST_TRIES):
         model = catalog.by_id(store, model_id)
-        before = model.to_doc()
+        before = Model.from_doc(model.to_doc())  # a copy
         edit(model)
         # Read after the model, so that they are at least as new as its replicas.
         workers = live_workers(store) if model.wanted or model.replicas else []
         hosts = _hosts(store, model, workers)
         step = reconcile(model, hosts, now)
-        if step.obstacle and (recalled := early_return.for_unplaced(store, model, hosts, now=now)):
-            nudges += recalled
+        if step.obstacle and (returned := early_return.for_unplaced(store, model, hosts, now=now)):
+            nudges += returned
             continue  # plan again with them, so that the deploy is never seen to fail
         model.fleet = digest(workers) if model.wanted or model.replicas else None
         if _save(store, model, before):
-            charged = replica_blame.for_failed_starts(store, model, before, now=now)
-            return Outcome(model, nudges + _messages(model, before) + charged)
+            blamed = replica_blame.for_failed_starts(store, model, before, now=now)
+            return Outcome(model, nudges + _messages(model, before) + blamed)
     raise Overloaded(f"model {quoted(model.name)} is changing too fast; try again")
 
 
-def live_workers(store: Store) -> list[Doc]:
+def live_workers(store: Store) -> list[Worker]:
     query = {"alive": True, "kind": Kind.CALLBOARD}
     return list(store.workers.find(query, _WORKER_FIELDS, sort=[("_id", 1)]))
 
 
-def digest(workers: list[Doc]) -> str:
+def digest(workers: list[Worker]) -> str:
     """Changes whenever the workers do in a way that bears on placement."""
-    facts = [[worker[name] for name in ("_id", *_WORKER_FIELDS)] for worker in workers]
+    facts = [[worker.get(name) for name in ("_id", *_WORKER_FIELDS)] for worker in workers]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
-def _hosts(store: Store, model: Model, workers: list[Doc]) -> Hosts:
+def _hosts(store: Store, model: Model, workers: list[Worker]) -> Hosts:
     used: Counter[str] = Counter()
     if model.wanted:
         others = {"fleet": {"$gt": ""}, "_id": {"$ne": model.id}}
@@ -85,8 +86,9 @@ def _hosts(store: Store, model: Model, workers: list[Doc]) -> Hosts:
     }
 
 
-def _save(store: Store, model: Model, before: Doc) -> bool:
-    changed = {name: value for name, value in model.to_doc().items() if value != before[name]}
+def _save(store: Store, model: Model, before: Model) -> bool:
+    was = before.to_doc()
+    changed = {name: value for name, value in model.to_doc().items() if value != was.get(name)}
     if not changed and not model.events:
         return True
     update = {
@@ -103,8 +105,8 @@ def _save(store: Store, model: Model, before: Doc) -> bool:
     return True
 
 
-def _messages(model: Model, before: Doc) -> list[Message]:
-    was = {replica["id"]: replica["state"] for replica in before["replicas"]}
+def _messages(model: Model, before: Model) -> list[Message]:
+    was = {replica.id: replica.state for replica in before.replicas}
     workers = {
         replica.worker
         for replica in model.replicas

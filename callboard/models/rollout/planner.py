@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from callboard.models.desired_state import RolloutPhase, Wanted
+from callboard.models.desired_state import DesiredState, RolloutPhase
 from callboard.models.records import Model, Replica, ReplicaState
 from callboard.models.rollout.placement import Host, Hosts, Room, target_count
 from callboard.protocol.worker_states import WorkerStatus
@@ -36,7 +36,7 @@ def _is_ready(replica: Replica) -> bool:
 
 
 class _Planner:
-    def __init__(self, model: Model, wanted: Wanted, hosts: Hosts, now: datetime) -> None:
+    def __init__(self, model: Model, wanted: DesiredState, hosts: Hosts, now: datetime) -> None:
         self.model, self.wanted, self.hosts, self.now = model, wanted, hosts, now
         self.target = target_count(model, wanted.placement, hosts)
         self.unavailable, self.surge = wanted.pace.bounds(self.target)

@@ -6,7 +6,7 @@ Pure: it changes only the `Model` that it is given.
 from datetime import datetime, timedelta
 
 from callboard.common.ids import random_id
-from callboard.models.desired_state import RolloutPhase, Wanted
+from callboard.models.desired_state import DesiredState, RolloutPhase
 from callboard.models.records import Model, ModelState, Replica, ReplicaState
 from callboard.models.rollout import failures
 from callboard.models.rollout.placement import Hosts
@@ -103,7 +103,7 @@ def _settle(model: Model, step: Step, now: datetime) -> None:
         model.note(model.state, model.reason or cause, now)
 
 
-def _how_many_ready(model: Model, wanted: Wanted) -> str:
+def _how_many_ready(model: Model, wanted: DesiredState) -> str:
     count = sum(replica.version == wanted.version for replica in model.ready_replicas)
     return f"{count} of {model.target} replicas are ready"
 
@@ -119,7 +119,7 @@ def _idle_state(model: Model) -> tuple[ModelState, str | None]:
 
 
 def _deploy_state(
-    model: Model, wanted: Wanted, step: Step, now: datetime
+    model: Model, wanted: DesiredState, step: Step, now: datetime
 ) -> tuple[ModelState, str | None]:
     if wanted.phase is RolloutPhase.HALTED:
         return ModelState.DEPLOY_FAILED, wanted.error
@@ -142,7 +142,7 @@ def _deploy_state(
     return ModelState.DEPLOY_FAILED, reason
 
 
-def _end_trial(model: Model, wanted: Wanted) -> None:
+def _end_trial(model: Model, wanted: DesiredState) -> None:
     """A version is accepted once it serves alone, with as many replicas as have a place."""
     if wanted.phase is RolloutPhase.HALTED or not model.replicas:
         return

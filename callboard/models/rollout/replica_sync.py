@@ -12,11 +12,12 @@ from callboard.models.records import Model, Replica, ReplicaState
 from callboard.models.rollout import failures
 from callboard.models.rollout.finalize import change
 from callboard.protocol.replica_reports import REPORT_GRACE, Fault, Held, HeldState, Order
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.workers import Worker
 
 
 def exchange(
-    store: Store, worker: Doc, held: Sequence[Held], *, now: datetime
+    store: Store, worker: Worker, held: Sequence[Held], *, now: datetime
 ) -> Outcome[list[Order]]:
     """Record a live worker's reports, and answer with every replica that it should have."""
     reports = {report["id"]: report for report in held}
@@ -47,7 +48,7 @@ def deleted_files(store: Store, cached: Sequence[str]) -> list[str]:
     return sorted(set(cached) - set(stored))
 
 
-def _replicas_on(worker: Doc, model: Model) -> list[Replica]:
+def _replicas_on(worker: Worker, model: Model) -> list[Replica]:
     here = worker["_id"], worker["incarnation"]
     return [replica for replica in model.replicas if (replica.worker, replica.incarnation) == here]
 
@@ -74,7 +75,7 @@ def _withdraw(replica: Replica, model: Model) -> None:
     model.replicas = [other for other in model.replicas if other != replica]
 
 
-def _hear(worker: Doc, reports: Mapping[str, Held], now: datetime, model: Model) -> bool:
+def _hear(worker: Worker, reports: Mapping[str, Held], now: datetime, model: Model) -> bool:
     """Apply the reports, and say whether any was news."""
     own = _replicas_on(worker, model)
     news = [apply_report(model, replica, reports.get(replica.id), now) for replica in own]

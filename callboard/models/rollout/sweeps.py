@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from callboard.common.messages import Message
 from callboard.models.rollout.finalize import digest, finalize, live_workers
-from callboard.store import Doc, Store, files
+from callboard.store import Query, Store, files
 
 _BATCH = 200
 # Long enough for a plan that was being made when a worker changed to have been stored.
@@ -36,11 +36,11 @@ def remove_orphan_files(store: Store, *, now: datetime) -> list[Message]:
     return []
 
 
-def _is_referenced(store: Store, file: Doc) -> bool:
-    version = {"id": file["owner"].removeprefix(files.MODEL_OWNER), "file.id": file["id"]}
+def _is_referenced(store: Store, file_id: str, owner: str) -> bool:
+    version = {"id": owner.removeprefix(files.MODEL_OWNER), "file.id": file_id}
     return store.models.find_one({"versions": {"$elemMatch": version}}, ["_id"]) is not None
 
 
-def _finalize_all(store: Store, query: Doc, now: datetime) -> list[Message]:
+def _finalize_all(store: Store, query: Query, now: datetime) -> list[Message]:
     due = list(store.models.find(query, ["_id"], limit=_BATCH))
     return [message for model in due for message in finalize(store, model["_id"], now=now)]

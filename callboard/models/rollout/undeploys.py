@@ -10,7 +10,7 @@ from callboard.common.errors import Conflict
 from callboard.common.messages import Message, Nudge, Outcome
 from callboard.common.text import quoted
 from callboard.models import catalog, operations
-from callboard.models.desired_state import Wanted
+from callboard.models.desired_state import DesiredState
 from callboard.models.records import Model, ModelState, Replica
 from callboard.models.rollout.finalize import change, live_workers
 from callboard.models.rollout.reconcile import begin_stop
@@ -56,7 +56,7 @@ def undeploy(
     return Outcome(Undeploy(model, workers, leaving), messages)
 
 
-def _shrink(model: Model, wanted: Wanted, workers: Sequence[str]) -> bool:
+def _shrink(model: Model, wanted: DesiredState, workers: Sequence[str]) -> bool:
     """Take workers out of the placement, and say whether anything is left of it."""
     was = wanted.placement
     held = sum(replica.worker in workers for replica in model.live_replicas)

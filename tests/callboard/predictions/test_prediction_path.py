@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from callboard.access import tokens
 from callboard.common.clock import utcnow
+from callboard.common.documents import to_document
 from callboard.common.errors import (
     NotFound,
     NotServing,
@@ -26,13 +28,13 @@ from callboard.models.records import Model, ModelState, Replica, ReplicaState, V
 from callboard.predictions import stats
 from callboard.predictions.predictor import Predictor
 from callboard.protocol import prediction_wire as wire
-from callboard.protocol.scopes import Scope
 from callboard.store import Store
 from tasks.app import connect_redis
 from tests.support import junk, onnx_models
-from tests.support.api import client_with
 from tests.support.processes import is_gone
 from tests.support.waiting import wait_until
+from workers.replicas import Replicas
+from workers.serving import process
 from workers.serving.launch import State
 from workers.serving.process import ReplicaProcess
 
@@ -77,7 +79,7 @@ class Stage:
         self.model = Model(random_id(), "m", now, state=ModelState.DEPLOYED)
         self.model.versions = [Version(random_id(), number, now) for number in (1, 2, 3)]
         self.model.replicas = [
-            Replica("r", "w", 1, n, 0, ReplicaState.READY, now) for n in versions
+            Replica("r", "w", "1", n, 0, ReplicaState.READY, now) for n in versions
         ]
         self.store.models.delete_many({})
         self.store.models.insert_one(self.model.to_doc())
@@ -366,12 +368,18 @@ def test_a_replica_that_hangs_past_its_requests_deadline_is_killed(stage):
     assert replica.status.state is State.UNHEALTHY
 
 
-def test_only_the_operator_and_a_predict_token_may_predict(app, store, clock, operator, cluster):
-    tokens.grant(store, "caller", Scope.PREDICT, None, now=clock())
-    url, caller = "/api/v2/models/none/predict", client_with(app, "caller")
-    callers = [operator, caller, cluster, client_with(app, "wrong")]
+def test_unknown_keys_in_an_order_its_spec_and_a_launch_are_ignored(stage, monkeypatch):
+    later = {"added_later": {"a": 1}}
+    monkeypatch.setattr(process, "to_document", lambda launch: to_document(launch) | later)
+    cache = SimpleNamespace(unpacked=lambda file: nullcontext(stage.folder))
+    replicas = Replicas("w", cache, beat_now=lambda: None)
+    replicas.broker_url = stage.broker_url
+    file = {"id": "f", "sha256": "0" * 64, "size": 1}
+    order = {"id": "r", "model": stage.model.id, "name": "m", "version": 1, "load_seconds": 60}
 
-    assert [who.post(url, json={}).status_code for who in callers] == [404, 404, 403, 401]
-    assert caller.post("/api/v2/courses", json={"name": "a"}).status_code == 403
-    assert "not valid JSON" in caller.post(url, data="{").json["error"]["message"]
-    assert "timeout" in caller.post(url + "?timeout=0", json={}).json["error"]["message"]
+    replicas.obey([order | later | {"file": file | later, "spec": SPEC | later}])
+
+    try:
+        assert stage.predict("hello")["echo"] == "hello"
+    finally:
+        replicas.kill(30)

@@ -3,11 +3,13 @@ from datetime import UTC, datetime
 import pytest
 from flask import request, request_started
 
+from callboard.access import tokens
 from callboard.common.documents import pack
 from callboard.common.errors import Invalid, NotFound, Overloaded
-from callboard.models.records import Version
+from callboard.models.records import Model, ModelState, Version
 from callboard.predictions.predictor import Prediction, Predictor
 from callboard.predictions.routes import Route
+from callboard.protocol.scopes import Scope
 from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN, client_with
 
 
@@ -24,6 +26,63 @@ def test_a_call_for_one_runtime_is_refused_while_a_replica_of_another_may_answer
     assert rolling.spec(2, ["embedding"]) == {"runtime": "embedding"}
 
 
+@pytest.fixture(params=["direct", "flask"])
+def post(request, app):
+    """Calls the route by one of its two paths, and checks that the call took that one."""
+    query = "?timeout=5" if request.param == "flask" else ""
+
+    def post(token, name, body):
+        seen_by_flask = []
+        with request_started.connected_to(seen_by_flask.append):
+            reply = client_with(app, token).post(f"/api/v2/models/{name}/predict{query}", data=body)
+        assert len(seen_by_flask) == (request.param == "flask")
+        return reply
+
+    return post
+
+
+@pytest.fixture
+def echoing(monkeypatch):
+    def predict(_, name, body, **options):
+        errors = {"none": NotFound("no"), "crashes": KeyError(), "busy": Overloaded("later")}
+        if name in errors:
+            raise errors[name]
+        return Prediction(1, "w1", body, 0)
+
+    monkeypatch.setattr(Predictor, "predict", predict)
+
+
+def test_only_the_operator_and_a_predict_token_may_predict(app, store, clock, post):
+    tokens.grant(store, "caller", Scope.PREDICT, None, now=clock())
+    callers = [OPERATOR_TOKEN, "caller", CLUSTER_TOKEN, "wrong"]
+
+    assert [post(token, "none", "{}").status_code for token in callers] == [404, 404, 403, 401]
+    assert client_with(app, "caller").post("/api/v2/courses", json={"name": "a"}).status_code == 403
+    assert "not valid JSON" in post("caller", "none", "{").json["error"]["message"]
+
+
+def test_a_timeout_of_zero_is_refused(operator):
+    reply = operator.post("/api/v2/models/none/predict?timeout=0", json={})
+
+    assert "timeout" in reply.json["error"]["message"]
+
+
+def test_the_answer_says_who_gave_it(post, echoing):
+    reply = post(OPERATOR_TOKEN, "echo", '{"a": "é"}')
+
+    assert reply.json == {"version": 1, "worker": "w1", "output": {"a": "é"}}
+
+
+def test_a_model_that_is_not_deployed_is_refused(post, store, clock):
+    model = Model("id", "idle", clock(), state=ModelState.REGISTERED)
+    store.models.insert_one(model.to_doc())
+
+    reply = post(OPERATOR_TOKEN, "idle", "{}")
+
+    assert reply.status_code == 409
+    assert "its state is REGISTERED" in reply.json["error"]["message"]
+
+
 @pytest.mark.parametrize(
     ("token", "name", "body", "status"),
     [
@@ -37,14 +96,7 @@ def test_a_call_for_one_runtime_is_refused_while_a_replica_of_another_may_answer
         ("", "echo", "{}", 401),
     ],
 )
-def test_the_express_way_answers_just_as_flask_does(app, monkeypatch, token, name, body, status):
-    def predict(_, name, body, **options):
-        errors = {"none": NotFound("no"), "crashes": KeyError(), "busy": Overloaded("later")}
-        if name in errors:
-            raise errors[name]
-        return Prediction(1, "w1", body, 0)
-
-    monkeypatch.setattr(Predictor, "predict", predict)
+def test_the_express_way_answers_just_as_flask_does(app, echoing, token, name, body, status):
     through_flask = []
     client, url = client_with(app, token), f"/api/v2/models/{name}/predict"
 

@@ -1,0 +1,28 @@
+"""A model's spec: how to run one version. It is stored with the version, and sent to workers."""
+
+from typing import TypedDict
+
+
+class ModelOptions(TypedDict, total=False):
+    """What may be said about a version when it is added. Its files decide the rest."""
+
+    runtime: str  # a `layout.Runtime`, or one that a later release has
+    memory_bytes: int  # what one replica needs, for placement
+    max_batch: int  # the most requests that run as one
+    threads: int  # for each replica
+    # For every runtime but `python`:
+    file: str  # the ONNX file
+    # For embeddings and cross-encoders:
+    max_length: int | None  # in tokens; `None` leaves it to the tokenizer's own file
+    # For embeddings:
+    pooling: str  # how tokens become one vector
+    normalize: bool  # scale each vector to length 1
+    query_prefix: str  # put before texts of the kind `query`
+    passage_prefix: str  # put before texts of the kind `passage`
+
+
+class ModelSpec(ModelOptions, total=False):
+    """It has every field that is for its runtime, or none while the version's zip is awaited."""
+
+    root: str  # the model's folder in the zip, from which `file` and `tokenizer` are named
+    tokenizer: str  # the tokenizer's file, for embeddings and cross-encoders
