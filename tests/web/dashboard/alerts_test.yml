@@ -1,5 +1,5 @@
 # For `promtool test rules`: an hour in which all is well, and one in which everything goes wrong.
-rule_files: [../../deploy/alerts.yml]
+rule_files: [../../../deploy/alerts.yml]
 tests:
   - name: a healthy fleet, seen through two web hosts of which one is down
     interval: 1m
