@@ -9,6 +9,7 @@ import zipfile
 from datetime import datetime, timedelta
 
 from callboard.access import courses
+from callboard.access.viewers import OPERATOR
 from callboard.common.ids import random_id, time_ordered_id
 from callboard.courses import assignments, course_files
 from callboard.fleet import registration, workers
@@ -16,12 +17,15 @@ from callboard.fleet.registration import Offer
 from callboard.formats.autograders.grades import Check, Grade
 from callboard.grading import submitting
 from callboard.jobs import attempts, phases, runs
-from callboard.models.desired_state import Placement, Wanted
+from callboard.models.desired_state import DesiredState, Placement
 from callboard.models.records import Model, ModelState, Replica, ReplicaState, Version
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Phase, Status
 from callboard.protocol.worker_states import Departure
-from callboard.store import Doc, Store
+from callboard.store import Store
+from callboard.store.records.jobs import Job
+from callboard.store.records.runs import Run
+from callboard.store.records.workers import Worker
 
 COURSE = "cs1"
 CLASS_SIZE = 100
@@ -53,7 +57,7 @@ def fill(store: Store, tens: int, now: datetime) -> None:
 def add_large_run(store: Store, students: int, now: datetime) -> str:
     """Finished a week ago. It follows `fill`."""
     sample = store.jobs.find_one({"state": "finished"})
-    run = runs.get(store, sample["run"], None)
+    run = runs.get(store, sample["run"], OPERATOR)
     return _copy_run(store, run, "large", [sample] * students, ["gone"], now - timedelta(days=7))
 
 
@@ -79,7 +83,7 @@ def graded(*checks: Check, stdout: str = "") -> Report:
     return Report(Status.GRADED, success=True, grade=dataclasses.asdict(grade), stdout=stdout)
 
 
-def _originals(store: Store, now: datetime) -> tuple[Doc, Doc, dict[str, Doc]]:
+def _originals(store: Store, now: datetime) -> tuple[Worker, Run, dict[str, Job]]:
     """A worker, a run, and a job in each state. None of them stays stored."""
     courses.create(store, COURSE, now=now)
     worker = registration.register(
@@ -90,14 +94,18 @@ def _originals(store: Store, now: datetime) -> tuple[Doc, Doc, dict[str, Doc]]:
     report = graded(*(Check(f"test {n}", n > 2, n > 2, 1) for n in range(10)), stdout="ok\n")
     attempts.finish(store, first, first["lease"]["id"], report, now=now)
     samples = {job["state"]: job for job in store.jobs.find()}
-    originals = workers.get(store, "w", with_history=True), runs.get(store, run_id, None), samples
+    originals = (
+        workers.get(store, "w", with_history=True),
+        runs.get(store, run_id, OPERATOR),
+        samples,
+    )
     for collection in (store.workers, store.runs, store.jobs):
         collection.delete_many({})
     return originals
 
 
 def _copy_run(
-    store: Store, run: Doc, assignment: str, samples: list[Doc], on: list[str], at: datetime
+    store: Store, run: Run, assignment: str, samples: list[Job], on: list[str], at: datetime
 ) -> str:
     run_id, is_over = time_ordered_id(at), samples[0]["state"] == "finished"
     original = assignments.get(store, COURSE, "hw")
@@ -114,7 +122,7 @@ def _copy_run(
     return run_id
 
 
-def _copy_job(sample: Doc, run_id: str, index: int, worker: str, at: datetime) -> Doc:
+def _copy_job(sample: Job, run_id: str, index: int, worker: str, at: datetime) -> Job:
     job = sample | {"_id": phases.job_id(run_id, Phase.STUDENT, index), "run": run_id}
     job |= {"index": index, "rank": index, "queued_at": at}
     student = sample["submission"]["students"][0] | {"id": f"s{index:05}"}
@@ -132,7 +140,7 @@ def add_model(store: Store, name: str, worker_ids: list[str], now: datetime) -> 
     model = Model(random_id(), name, now, state=ModelState.DEPLOYED, deployed_versions=[1, 2])
     file = {"id": random_id(), "sha256": "0" * 64, "size": 1000}
     model.versions = [Version(random_id(), number, now, file) for number in (1, 2)]
-    model.wanted, model.target = Wanted(2, Placement(len(worker_ids))), len(worker_ids)
+    model.wanted, model.target = DesiredState(2, Placement(len(worker_ids))), len(worker_ids)
     for worker in (workers.get(store, worker_id) for worker_id in worker_ids):
         place = worker["_id"], worker["incarnation"]
         model.replicas.append(Replica(random_id(), *place, 2, 0, ReplicaState.READY, now))

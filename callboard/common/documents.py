@@ -1,7 +1,6 @@
 """Values as documents hold them: our dataclasses as they are, and users' JSON as text."""
 
 import json
-from dataclasses import is_dataclass
 from datetime import datetime
 from typing import Any, TypeAlias, TypeVar
 
@@ -22,20 +21,6 @@ def to_document(record: object) -> Any:
 def from_document(document: object, kind: type[T]) -> T:
     """A stored or sent record, checked. Keys that `kind` lacks are ignored: a later release's."""
     return msgspec.convert(document, kind)
-
-
-_LEAVES = frozenset({str, int, float, bool, type(None)})
-
-
-def plain(value: Any) -> Any:
-    """Like `dataclasses.asdict`, whose deep copy of every time and word costs a heartbeat dear."""
-    if type(value) in _LEAVES:
-        return value
-    if isinstance(value, list):
-        return [plain(item) for item in value]
-    if isinstance(value, dict):
-        return {name: plain(item) for name, item in value.items()}
-    return plain(vars(value)) if is_dataclass(value) else value
 
 
 def pack(value: Any, what: str = "the value", max_bytes: int | None = None) -> str:

@@ -22,7 +22,6 @@ from callboard.store.records.status import Meta, Minute
 from callboard.store.records.webhooks import Delivery, Webhook
 from callboard.store.records.workers import Worker
 
-Doc: TypeAlias = dict[str, Any]
 Query: TypeAlias = dict[str, Any]  # a filter, an update or a projection, in MongoDB's language
 Record = TypeVar("Record", bound=Mapping[str, Any])
 
