@@ -2,24 +2,31 @@
 
 import logging
 import threading
+from collections.abc import Callable
 
 from celery import Celery
 
 from callboard.common.clock import utcnow
+from callboard.common.errors import CallboardError
+from callboard.fleet import discovery, discovery_script
+from callboard.models.registry import transfers
 from callboard.models.rollout.finalize import finalize
 from callboard.settings import Settings, logs
 from callboard.settings.sweep_schedule import Pace
 from callboard.store import Store, schema
 from callboard.store.outages import is_outage, log_outage
 from callboard.upkeep.sweeps import SWEEPS
-from tasks import discovery, submissions, transfers, webhooks
+from callboard.webhooks import sending
+from tasks import names, submissions
 from tasks.app import consume, make_app
+from tasks.background import Background
 from tasks.dispatch import Dispatcher
-from tasks.names import CONTROL_QUEUE, FINALIZE, FINALIZE_QUEUE, SWEEP
 
 log = logging.getLogger(__name__)
 
 _THREADS = 8
+_TRANSFER_THREADS = 4
+_WEBHOOK_THREADS = 1000  # in effect one for each, so that a slow receiver holds up no other
 
 
 def main(settings: Settings) -> None:
@@ -30,17 +37,16 @@ def main(settings: Settings) -> None:
     app = make_app(broker_url)
     dispatcher = Dispatcher.connect(broker_url)
     register_tasks(app, store, dispatcher)
-    transfers.start(app, store, dispatcher)
-    discovery.start(store, dispatcher)
-    webhooks.register(app, store)
+    if settings.discovery_script:
+        _follow_discovery(settings.discovery_script, store, dispatcher)
     submissions.start(app, store, dispatcher)
-    consume(app, "control", [CONTROL_QUEUE, FINALIZE_QUEUE], _THREADS)
+    consume(app, "control", [names.CONTROL_QUEUE, names.FINALIZE_QUEUE], _THREADS)
 
 
 def register_tasks(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
     sweeping = {pace: threading.Lock() for pace in Pace}
 
-    @app.task(name=SWEEP, shared=False)
+    @app.task(name=names.SWEEP, shared=False)
     def sweep(pace: str) -> None:
         # A slow pass must not gather every thread behind it.
         lock = sweeping[Pace(pace)]
@@ -50,10 +56,40 @@ def register_tasks(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
             finally:
                 lock.release()
 
-    @app.task(name=FINALIZE, shared=False)
+    @app.task(name=names.FINALIZE, shared=False)
     def finalize_model(model_id: str) -> None:
         # Workers may write to this queue, so the id must not be able to be a query.
         dispatcher.send(finalize(store, str(model_id), now=utcnow()))
+
+    def in_background(task: str, work: Callable[[str], None], threads: int) -> None:
+        background = Background(task, work, threads=threads)
+
+        @app.task(name=task, shared=False)
+        def ask(key: str) -> None:
+            background.ask(str(key))  # whatever a message holds, it is not a query
+
+    def receive_model(version_id: str) -> None:
+        dispatcher.send(transfers.receive(store, version_id, utcnow))
+
+    def send_deliveries(hook_id: str) -> None:
+        sending.send_due(store, hook_id, utcnow)
+
+    in_background(names.RECEIVE_MODEL, receive_model, _TRANSFER_THREADS)
+    in_background(names.SEND_DELIVERIES, send_deliveries, _WEBHOOK_THREADS)
+
+
+def _follow_discovery(script: str, store: Store, dispatcher: Dispatcher) -> None:
+    command = discovery_script.command_for(script)
+
+    def poll(_: str) -> None:
+        try:
+            hosts = discovery_script.ask(command)
+        except (CallboardError, OSError) as error:  # the workers' records hold its last list
+            log.warning("discovery.failed", extra={"error": error})
+        else:
+            dispatcher.send(discovery.follow(store, hosts, now=utcnow()))
+
+    Background("discovery", poll).repeat("script", pause=store.settings.heartbeat_interval)
 
 
 def _run_sweeps(store: Store, dispatcher: Dispatcher, pace: Pace) -> None:

@@ -79,6 +79,7 @@ class _Channel(redis.Channel):
         super().basic_consume(queue, no_ack, hand_over, *tag, **options)
 
     def _brpop_read(self, **options: Any) -> Any:
+        # Private, so kombu's minor version is pinned: no public hook covers an entry's decoding.
         try:
             return super()._brpop_read(**options)
         except (Empty, RedisError, OSError):  # `Empty` is a wait that ended with no message

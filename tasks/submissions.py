@@ -6,12 +6,14 @@ takes the keyword arguments and ignores the rest. It logs no part of a message: 
 """
 
 import logging
-import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from celery import Celery
+from celery.backends.base import Backend
 from kombu.message import Message
 from marshmallow import INCLUDE, Schema, fields
 from pymongo.errors import PyMongoError
@@ -25,6 +27,7 @@ from callboard.jobs import runs
 from callboard.protocol.scopes import Scope
 from callboard.store import Store
 from callboard.store.outages import is_outage
+from tasks.background import Background
 from tasks.dispatch import BROKER_ERRORS, Dispatcher
 from tasks.names import SUBMIT_QUEUE, SUBMIT_RUN
 
@@ -55,51 +58,50 @@ def submit_run(store: Store, dispatcher: Dispatcher, arguments: Any) -> dict[str
 
 
 def start(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
-    for _ in range(_READERS):
-        reader = _Reader(app, store, dispatcher)
-        threading.Thread(target=reader.run, name="submissions", daemon=True).start()
-
-
-class _Reader:
-    def __init__(self, app: Celery, store: Store, dispatcher: Dispatcher) -> None:
-        self._app = app
-        self._store = store
-        self._dispatcher = dispatcher
-
-    def run(self) -> None:
-        while True:
-            try:
-                self._read()
-            except Exception as error:  # Redis dropped, or the entry was no message at all
-                log.warning("submissions.interrupted", extra={"error": type(error).__name__})
-                if isinstance(error, BROKER_ERRORS):
-                    time.sleep(1)
-
-    def _read(self) -> None:
-        queue = self._app.amqp.queues[SUBMIT_QUEUE]
-        with (
-            self._app.connection_for_read() as connection,
-            connection.Consumer([queue], on_message=self._answer, no_ack=True),
-        ):
-            while True:
-                with suppress(TimeoutError):
-                    connection.drain_events(timeout=1)
-
-    def _answer(self, message: Message) -> None:
-        task_id = message.headers.get("id")
-        if not isinstance(task_id, str):
-            raise Invalid("the message has no task id")
-        backend = self._app.backend
+    def read(_: str) -> None:
         try:
-            result = submit_run(self._store, self._dispatcher, _arguments(message))
-        except PyMongoError as error:
-            if not is_outage(error):
-                raise
-            backend.mark_as_failure(task_id, Unavailable("MongoDB can't be reached"))
-        except CallboardError as error:
-            backend.mark_as_failure(task_id, error)
-        else:
-            backend.mark_as_done(task_id, result)
+            _read(app, partial(_answer, app.backend, store, dispatcher))
+        except Exception as error:  # Redis dropped, or the entry was no message at all
+            # Only its class is logged, since its text may quote the message.
+            log.warning("submissions.interrupted", extra={"error": type(error).__name__})
+            if isinstance(error, BROKER_ERRORS):
+                time.sleep(1)
+
+    readers = Background(SUBMIT_RUN, read)
+    for number in range(_READERS):
+        readers.repeat(f"reader {number}", pause=0)
+
+
+def _read(app: Celery, answer: Callable[[Message], None]) -> None:
+    with (
+        app.connection_for_read() as connection,
+        connection.Consumer([app.amqp.queues[SUBMIT_QUEUE]], on_message=answer, no_ack=True),
+    ):
+        while True:
+            with suppress(TimeoutError):
+                connection.drain_events(timeout=1)
+
+
+def _answer(backend: Backend, store: Store, dispatcher: Dispatcher, message: Message) -> None:
+    task_id = message.headers.get("id")
+    if not isinstance(task_id, str):
+        raise Invalid("the message has no task id")
+    try:
+        result = submit_run(store, dispatcher, _arguments(message))
+    except PyMongoError as error:
+        if not is_outage(error):
+            raise
+        _refuse(backend, task_id, Unavailable("MongoDB can't be reached"))
+    except CallboardError as error:
+        _refuse(backend, task_id, error)
+    else:
+        backend.mark_as_done(task_id, result)
+
+
+def _refuse(backend: Backend, task_id: str, error: CallboardError) -> None:
+    # The sender looks the class up in this module, and every release has it under its public name.
+    stored = backend.prepare_exception(error) | {"exc_module": "callboard.client"}
+    backend.mark_as_failure(task_id, stored)
 
 
 def _arguments(message: Message) -> Any:

@@ -4,6 +4,7 @@ import pytest
 from celery import Celery
 
 from callboard.access import tokens
+from callboard.client import Forbidden, Invalid, NotFound, Unauthorized
 from callboard.common.clock import utcnow
 from callboard.local import servers
 from callboard.processes.supervisor import Child, python_module
@@ -56,17 +57,17 @@ def test_a_resent_submission_gives_the_same_run(submitter):
 
 
 @pytest.mark.parametrize(
-    ("changes", "names"),
+    ("changes", "refusal", "names"),
     [
-        ({"token": "wrong"}, "token is not known"),
-        ({"course": "cs2"}, "scope 'submit' of course 'cs2'"),
-        ({"assignment": "nope"}, "no assignment 'nope'"),
-        ({"students_env": "ada"}, "students_env: Not a valid list"),
-        ({"task": "callboard.sweep"}, "takes only the task callboard.submit_run"),
+        ({"token": "wrong"}, Unauthorized, "token is not known"),
+        ({"course": "cs2"}, Forbidden, "scope 'submit' of course 'cs2'"),
+        ({"assignment": "nope"}, NotFound, "no assignment 'nope'"),
+        ({"students_env": "ada"}, Invalid, "students_env: Not a valid list"),
+        ({"task": "callboard.sweep"}, Invalid, "takes only the task callboard.submit_run"),
     ],
 )
-def test_it_passes_the_checks_of_the_http_route(submitter, changes, names):
-    with pytest.raises(Exception, match=names):
+def test_it_passes_the_checks_of_the_http_route(submitter, changes, refusal, names):
+    with pytest.raises(refusal, match=names):
         submitter.send(**changes)
 
 
