@@ -10,6 +10,7 @@ from callboard.store import files, migrations
 from callboard.upkeep import backups
 from tests.compatibility import interface
 from tests.compatibility.record import HERE, INTERFACE
+from tests.compatibility.replies import known_then
 from tests.support import semester
 from tests.support.api import OPERATOR_TOKEN, client_with
 from tests.support.grading import Board
@@ -31,15 +32,6 @@ def released(request, mongodb_server, clock):
     with fresh_database(mongodb_server, semester.SETTINGS) as store:
         backups.restore(store, backup, now=clock())
         yield store, said["replies"]
-
-
-def known_then(now, then):
-    """A reply of today without the keys that were added since."""
-    if isinstance(now, dict) and isinstance(then, dict):
-        return {key: known_then(now[key], then[key]) for key in now if key in then}
-    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
-        return list(map(known_then, now, then))
-    return now
 
 
 def test_stored_data_reads_as_it_did(released, dispatcher, clock):
