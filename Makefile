@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test clients lint benchmarks bytecode
+.PHONY: demo test test-fast clients lint benchmarks bytecode
 
 demo: .venv/has-callboard
 	$(BIN)/callboard demo
@@ -11,6 +11,11 @@ demo: .venv/has-callboard
 # their own order: xdist's would leave the files with few tests, which are the slowest, to the end.
 test: .venv/has-test bytecode
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# The rules and routes, without the tests that start a server, a sandbox or any other process.
+test-fast: .venv/has-test bytecode
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-processes -q -rfE \
+		tests/callboard tests/tasks tests/web $(ARGS)
 
 # The model protocols' real clients, about 500 MB. Without them, their tests are skipped.
 clients: .venv/clients/installed

@@ -13,12 +13,13 @@ from web.app import create_app
 from web.context import Services
 
 pytest_plugins = [
+    "tests.no_processes",
+    "tests.support.servers",  # before the others import it, or its asserts are not rewritten
     "tests.support.command",
     "tests.support.fleet",
     "tests.support.homework",
     "tests.support.podman",
     "tests.support.runtimes",
-    "tests.support.servers",
 ]
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -81,5 +81,5 @@ def test_the_api_docs_need_no_token_and_load_nothing_from_another_host(app):
     assets = re.findall(r'(?:src|href)="([^"]+)"', page)
     assert assets
     assert all(asset.startswith("/api/v2/docs/") for asset in assets)
-    assert all(anyone.get(asset).status_code == 200 for asset in assets)
+    assert all(anyone.get(asset, buffered=True).status_code == 200 for asset in assets)
     assert "/api/v2/tokens" in anyone.get("/api/v2/openapi.json").json["paths"]
