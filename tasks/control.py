@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _THREADS = 8
 _TRANSFER_THREADS = 4
-_WEBHOOK_THREADS = 1000  # in effect one for each, so that a slow receiver holds up no other
+_HOOK_THREADS = 1000  # in effect one for each webhook, so that a slow receiver holds up no other
 
 
 def main(settings: Settings) -> None:
@@ -71,11 +71,10 @@ def register_tasks(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
     def receive_model(version_id: str) -> None:
         dispatcher.send(transfers.receive(store, version_id, utcnow))
 
-    def send_deliveries(hook_id: str) -> None:
-        sending.send_due(store, hook_id, utcnow)
-
     in_background(names.RECEIVE_MODEL, receive_model, _TRANSFER_THREADS)
-    in_background(names.SEND_DELIVERIES, send_deliveries, _WEBHOOK_THREADS)
+    in_background(
+        names.SEND_DELIVERIES, lambda id: sending.send_due(store, id, utcnow), _HOOK_THREADS
+    )
 
 
 def _follow_discovery(script: str, store: Store, dispatcher: Dispatcher) -> None:

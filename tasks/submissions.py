@@ -61,8 +61,7 @@ def start(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
     def read(_: str) -> None:
         try:
             _read(app, partial(_answer, app.backend, store, dispatcher))
-        except Exception as error:  # Redis dropped, or the entry was no message at all
-            # Only its class is logged, since its text may quote the message.
+        except Exception as error:  # Redis dropped, or junk came; the text may quote a token
             log.warning("submissions.interrupted", extra={"error": type(error).__name__})
             if isinstance(error, BROKER_ERRORS):
                 time.sleep(1)
