@@ -1,4 +1,3 @@
-
 from callboard.fleet.health import Health
 from callboard.status import readings
 
