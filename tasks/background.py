@@ -12,11 +12,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from callboard.common import limits
 from callboard.store.outages import despite_outage
 
 log = logging.getLogger(__name__)
-
-MOST_WAITING = 1000
 
 
 class Background:
@@ -33,7 +32,7 @@ class Background:
     def ask(self, key: str) -> None:
         """Never waits. Does nothing if the key is waiting or running, or if too many wait."""
         with self._lock:
-            if key in self._keys or len(self._waiting) >= MOST_WAITING:
+            if key in self._keys or len(self._waiting) >= limits.BACKGROUND_WAITING:
                 return
             if self._spare_threads:
                 self._start(self._run_waiting)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from celery import Celery
 
+from callboard.common import limits
 from callboard.common.clock import utcnow
 from callboard.common.errors import CallboardError
 from callboard.fleet import discovery, discovery_script
@@ -26,7 +27,6 @@ log = logging.getLogger(__name__)
 
 _THREADS = 8
 _TRANSFER_THREADS = 4
-_HOOK_THREADS = 1000  # in effect one for each webhook, so that a slow receiver holds up no other
 
 
 def main(settings: Settings) -> None:
@@ -72,8 +72,11 @@ def register_tasks(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
         dispatcher.send(transfers.receive(store, version_id, utcnow))
 
     in_background(names.RECEIVE_MODEL, receive_model, _TRANSFER_THREADS)
+    # In effect a thread for each webhook, so that a slow receiver holds up no other.
     in_background(
-        names.SEND_DELIVERIES, lambda id: sending.send_due(store, id, utcnow), _HOOK_THREADS
+        names.SEND_DELIVERIES,
+        lambda id: sending.send_due(store, id, utcnow),
+        limits.WEBHOOK_SENDERS,
     )
 
 

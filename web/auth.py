@@ -62,9 +62,3 @@ def viewer(scope: Scope, only: str | None = None) -> Viewer:
     if found.finds_nothing:
         raise Forbidden(f"this needs a course's token with the scope '{scope}'")
     return found
-
-
-def viewer_of(course: str) -> Viewer:
-    """For a route that has checked the caller's scope in the course of its path."""
-    is_staff = caller().may(Scope.ADMIN, course)
-    return Viewer(frozenset([course]), frozenset([course] if is_staff else []))

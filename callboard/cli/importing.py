@@ -73,8 +73,8 @@ def _copy(
     from tqdm import tqdm
 
     from callboard.compat.broadway.importing.broadway import copy
-    from callboard.compat.broadway.importing.source import Source, briefly
-    from callboard.store import Store, schema
+    from callboard.compat.broadway.importing.source import Source
+    from callboard.store import Store, briefly, schema
 
     origin = Source.connect(url, database, logs)
     bar = tqdm(unit=" runs", disable=None, leave=False, delay=1)

@@ -45,6 +45,7 @@ LOG_STREAMS = 1000  # of one web process
 # Webhooks
 COURSE_WEBHOOKS = 10
 WEBHOOK_URL_LENGTH = 2000
+WEBHOOK_SENDERS = 1000  # webhooks that one control posts to at once
 WEBHOOK_SECONDS = 15  # for one try
 WEBHOOK_RETRY_DAYS = 3
 WEBHOOK_HISTORY_DAYS = 30
@@ -107,6 +108,9 @@ MODEL_SPEC_BYTES = 16 * KIB
 MODEL_REPLICAS = 1000
 MODEL_LOAD_SECONDS = 24 * 3600
 MODEL_HISTORY = 1000  # the latest changes
+
+# Control
+BACKGROUND_WAITING = 1000  # of each kind of work; a sweep asks again for what is dropped
 
 # The dashboard and the overview
 SESSION_SECONDS = 7 * 24 * 3600

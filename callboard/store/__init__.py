@@ -43,9 +43,13 @@ def count_by(collection: Collection[Any], query: Query, field: str) -> Counter[s
     return Counter({group["_id"]: group["count"] for group in collection.aggregate(counting)})
 
 
+def briefly(error: PyMongoError) -> str:
+    """The driver's message, without its dump of time-outs and topology."""
+    return str(error).split(" (configured timeouts")[0].split(", full error")[0].split(", Time")[0]
+
+
 def unusable(error: PyMongoError) -> Unavailable:
-    cause = str(error).split(" (configured timeouts")[0].split(", full error")[0]
-    return Unavailable(f"can't use MongoDB at CALLBOARD_MONGODB_URL: {cause}")
+    return Unavailable(f"can't use MongoDB at CALLBOARD_MONGODB_URL: {briefly(error)}")
 
 
 class Store:

@@ -59,7 +59,7 @@ def test_a_key_runs_once_at_a_time_and_can_be_asked_for_again_afterwards(held):
 
 
 def test_keys_beyond_the_threads_wait_their_turn_and_too_many_are_dropped(held, monkeypatch):
-    monkeypatch.setattr(background, "MOST_WAITING", 2)
+    monkeypatch.setattr(background.limits, "BACKGROUND_WAITING", 2)
     work = Background("bounded", held, threads=2)
     for count, key in enumerate("ab", 1):
         work.ask(key)

@@ -6,7 +6,7 @@ from callboard.common.errors import NotFound
 from callboard.fleet import workers
 from callboard.jobs import jobs, leases, positions
 from callboard.protocol.scopes import Scope
-from web.auth import viewer_of
+from web.auth import viewer
 from web.context import store
 from web.v1.auth import require
 from web.v1.base import Blueprint, Refused, success, worded
@@ -26,7 +26,9 @@ def get_length(course: str) -> Response:
 def get_position(course: str, job_id: str) -> Response:
     require(Scope.QUERY, course)
     with worded(NotFound, NO_JOB):
-        position = positions.position(store(), jobs.get(store(), job_id, viewer_of(course)))
+        position = positions.position(
+            store(), jobs.get(store(), job_id, viewer(Scope.QUERY, course))
+        )
     if position is None:
         raise Refused(f"{job_id} has already passed through the queue")
     return success({"position": position})

@@ -19,7 +19,7 @@ from callboard.protocol.scopes import Scope
 from callboard.store.records.jobs import Job
 from callboard.store.records.runs import Run
 from web.audit import recording
-from web.auth import viewer_of
+from web.auth import viewer
 from web.context import now, sent, store
 from web.v1.auth import require
 from web.v1.base import Blueprint, Refused, body, success, worded
@@ -100,13 +100,13 @@ def get_env(course: str, run_id: str) -> Response:
 def get_log(course: str, job_id: str) -> Response:
     require(Scope.ADMIN, course)
     with worded(NotFound, _NO_LOG), worded(Conflict, _NO_LOG):
-        log = jobs.log_of(store(), jobs.get(store(), job_id, viewer_of(course)))
+        log = jobs.log_of(store(), jobs.get(store(), job_id, viewer(Scope.QUERY, course)))
     return success({"stdout": log["stdout"], "stderr": log["stderr"]})
 
 
 def _run(course: str, run_id: str) -> Run:
     with worded(NotFound, "grading run with the given ID not found"):
-        return runs.get(store(), run_id, viewer_of(course))
+        return runs.get(store(), run_id, viewer(Scope.QUERY, course))
 
 
 def _by_phase(

@@ -10,7 +10,7 @@ from callboard.jobs.progress import Progress
 from callboard.protocol.job_states import JobState
 from callboard.protocol.scopes import Scope
 from web import event_streams
-from web.auth import viewer_of
+from web.auth import viewer
 from web.context import services, store
 from web.following import Follower
 from web.v1.auth import require
@@ -26,7 +26,7 @@ COMMENT_SECONDS = 20
 def stream(course: str, job_id: str) -> Response:
     require(Scope.QUERY, course)
     with worded(NotFound, NO_JOB):
-        job = jobs.get(store(), job_id, viewer_of(course))
+        job = jobs.get(store(), job_id, viewer(Scope.QUERY, course))
     following = services().following
     follower = following.follow(job)
     frames = _frames(follower, follower.latest)

@@ -12,7 +12,7 @@ from callboard.protocol.scopes import Scope
 from callboard.store.paging import Page
 from callboard.store.records.runs import Run
 from web.audit import recorded
-from web.auth import caller, needs, viewer, viewer_of
+from web.auth import caller, needs, viewer
 from web.context import now, send, sent, store
 from web.v2.base import Blueprint, PageQuery, Word, page_of
 
@@ -63,7 +63,7 @@ class RunQuery(PageQuery):
 def submit_run(request: RunRequest, course: str, assignment: str) -> RunWithProgress:
     """Start a run."""
     run_id = sent(runs.submit(store(), course, assignment, request, now=now()))
-    return runs.with_progress(store(), runs.get(store(), run_id, viewer_of(course)))
+    return runs.with_progress(store(), runs.get(store(), run_id, viewer(Scope.SUBMIT, course)))
 
 
 @blueprint.route("/runs")

@@ -25,7 +25,7 @@ from callboard.store.paging import Page, page_of_list
 from callboard.store.records.courses import Assignment
 from callboard.store.records.jobs import Job
 from web.audit import recorded
-from web.auth import needs, viewer_of
+from web.auth import needs, viewer
 from web.context import now, sent, store
 from web.v2 import submission_shapes as shapes
 from web.v2.assignments import AssignmentSchema
@@ -87,7 +87,9 @@ def submit_one(query: Json, course: str, assignment: str) -> Job:
         outcome = submitting.submit_one(
             store(), course, assignment, student, uploads, query["idempotency_key"], now=now()
         )
-    return jobs.get(store(), phases.job_id(sent(outcome), Phase.STUDENT, 0), viewer_of(course))
+    return jobs.get(
+        store(), phases.job_id(sent(outcome), Phase.STUDENT, 0), viewer(Scope.SUBMIT, course)
+    )
 
 
 @contextmanager
@@ -142,4 +144,4 @@ def submit_class(body: Json, course: str, assignment: str) -> RunWithProgress:
     )
     key = body["idempotency_key"]
     run_id = sent(submitting.submit_class(store(), course, assignment, submissions, key, now=now()))
-    return runs.with_progress(store(), runs.get(store(), run_id, viewer_of(course)))
+    return runs.with_progress(store(), runs.get(store(), run_id, viewer(Scope.SUBMIT, course)))

@@ -57,7 +57,10 @@ def test_a_child_outlives_the_thread_that_started_it():
 
 
 def test_a_child_dies_when_its_parent_is_killed():
-    script = "from callboard.processes.supervisor import *; Child('c', ['sleep', '60']).start(); time.sleep(60)"
+    script = (
+        "from callboard.processes.supervisor import *;"
+        "Child('c', ['sleep', '60']).start(); time.sleep(60)"
+    )
     parent = Child("parent", [sys.executable, "-c", script])
     parent.start()
     [child] = wait_until(

@@ -24,6 +24,7 @@ from callboard.compat.broadway.importing.documents import (
     Unchecked,
 )
 from callboard.protocol.job_states import Phase
+from callboard.store import briefly
 
 PHASES = {
     "pre processing job": Phase.PRE,
@@ -72,10 +73,6 @@ class Source:
             client.close()
             raise NotFound(f"database {quoted(primary)} holds nothing of Broadway's")
         return source
-
-
-def briefly(error: PyMongoError) -> str:
-    return str(error).split(" (configured timeouts")[0].split(", full error")[0].split(", Time")[0]
 
 
 def ids_by(collection: Collection[Unchecked], reference: str) -> dict[str, list[Any]]:
