@@ -2,20 +2,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-fast clients lint benchmarks bytecode
+.PHONY: demo test test-fast test-slow clients lint benchmarks bytecode
 
 demo: .venv/has-callboard
 	$(BIN)/callboard demo
 
-# Tests on real processes mostly wait, so two files run side by side even on two cores. They go in
+# Tests on real processes mostly wait, so three files run side by side even on two cores. They go in
 # their own order: xdist's would leave the files with few tests, which are the slowest, to the end.
 test: .venv/has-test bytecode
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m "not slow" $(ARGS)
 
 # The rules and routes, without the tests that start a server, a sandbox or any other process.
 test-fast: .venv/has-test bytecode
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-processes -q -rfE \
 		tests/callboard tests/tasks tests/web $(ARGS)
+
+# What `test` leaves out to stay short. CI runs both.
+test-slow: .venv/has-test bytecode
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
 # The model protocols' real clients, about 500 MB. Without them, their tests are skipped.
 clients: .venv/clients/installed

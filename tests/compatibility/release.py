@@ -10,6 +10,8 @@ import zipfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import click
+
 from callboard import client
 from callboard.local.system import without_settings
 from tests.support.paths import ROOT
@@ -33,7 +35,7 @@ class Release:
         with zipfile.ZipFile(io.BytesIO(made.stdout)) as files:
             files.extractall(self.packages)
         # Python reads no `.pth` file in a folder named so, and one of those leads to our source.
-        (self.packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+        (self.packages / "libraries.pth").write_text(str(Path(click.__file__).parents[1]))
 
     def command(self, *arguments):
         return [self.python, "-P", "-m", "callboard", *map(str, arguments)]
