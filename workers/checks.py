@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from callboard.common import limits
+from callboard.formats.autograders import spec
 from callboard.protocol.abilities import FILES
 from callboard.protocol.stages import BUBBLEWRAP, DOCKER
 from callboard.protocol.worker_messages import Checks
@@ -55,8 +56,9 @@ class SelfChecks:
         for check in problems.keys() - self.found["problems"].keys():
             log.warning("check.failed", extra={"check": check, "why": problems[check]})
         before = self.found
+        abilities = {*self._probe.abilities, FILES, *spec.ABILITIES}
         self.found = {
-            "abilities": sorted({*self._probe.abilities, FILES}) if self._host.slots else [],
+            "abilities": sorted(abilities) if self._host.slots else [],
             "limits": self._probe.limits,
             "problems": {check: why[: limits.TEXT_LENGTH] for check, why in problems.items()},
         }

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import IO
 
 from callboard.common import limits
-from callboard.common.documents import to_document, unpack
+from callboard.common.documents import unpack
 from callboard.common.errors import Conflict, Invalid
 from callboard.common.messages import Outcome
 from callboard.common.text import checked_name, quoted
@@ -48,7 +48,7 @@ def put_autograder(
     config: Config = {
         "student_pipeline": spec.stages,
         "labels": spec.labels,
-        "autograder": {"file": file, "spec": to_document(spec)},
+        "autograder": {"file": file, "spec": spec.to_json()},
     }
     return assignments.put(store, course, name, config, now=now)
 

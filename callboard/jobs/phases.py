@@ -8,6 +8,7 @@ from callboard.common.documents import pack, unpack
 from callboard.common.ids import digest
 from callboard.common.messages import Message
 from callboard.courses.assignments import pipeline_of
+from callboard.formats.autograders import spec as autograder_spec
 from callboard.formats.submissions.records import Submission, ungraded
 from callboard.jobs import queue
 from callboard.protocol import abilities, stages
@@ -87,7 +88,7 @@ def _enqueue(
         [
             *stages.needs(pipeline_of(config, run["phase"])),
             *abilities.from_labels(config.get("labels", {})),
-            *([abilities.FILES] if "autograder" in config else []),
+            *_autograder_needs(config),
         ]
     )
     mark = hooks.job_mark(store, run["course"])
@@ -96,6 +97,12 @@ def _enqueue(
     if not mark:
         hooks.mark_missed(store, [run])
     return messages
+
+
+def _autograder_needs(config: Config) -> set[str]:
+    if "autograder" not in config:
+        return set()
+    return {abilities.FILES, *autograder_spec.needs(config["autograder"]["spec"])}
 
 
 def _new_job(

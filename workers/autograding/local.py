@@ -15,7 +15,6 @@ from typing import IO, cast
 from callboard.client.jobs import Recipe
 from callboard.common import limits
 from callboard.common.clock import utcnow
-from callboard.common.documents import to_document
 from callboard.common.errors import Unavailable
 from callboard.common.ids import random_id
 from callboard.formats.autograders.spec import Autograder
@@ -69,7 +68,7 @@ class LocalRun:
             "course": "local",
             "assignment": name,
             "stages": autograder.stages,
-            "autograder": {"spec": to_document(autograder), "file": file},
+            "autograder": {"spec": autograder.to_json(), "file": file},
         }
 
     def keep(self, zipped: IO[bytes]) -> FileRef:

@@ -1,12 +1,18 @@
-"""An autograder as it is stored with an assignment and sent to workers."""
+"""An autograder as it is stored with an assignment and sent to workers.
 
-from dataclasses import dataclass, field
+A released worker raises on a key, a kind or a format that it doesn't know. So each one added since
+is also an ability, which today's workers state, and which the jobs of a spec that uses it need.
+To add a key, give `Autograder` a field with a default: it is left out while it has that value.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Self, TypedDict
 
 from callboard.common import limits
 from callboard.common.archives import Bounds
-from callboard.common.documents import from_document
+from callboard.common.documents import Json, from_document, to_document
 from callboard.protocol.stages import StageConfig
 
 BOUNDS = Bounds(limits.AUTOGRADER_BYTES, limits.AUTOGRADER_FILES)
@@ -80,3 +86,35 @@ class Autograder:
     @classmethod
     def from_json(cls, stored: object) -> Self:
         return from_document(stored, cls)
+
+    def to_json(self) -> Json:
+        """As it is stored and sent."""
+        defaults = to_document(type(self)(self.kind, self.format, self.stages))
+        return {
+            key: value
+            for key, value in to_document(self).items()
+            if key in _RELEASED_KEYS or value != defaults[key]
+        }
+
+
+_RELEASED_KEYS = {
+    *("kind", "format", "stages", "name", "root", "files", "max_score", "due", "counts"),
+    *("results_file", "weights", "hidden", "labels", "has_setup", "has_requirements", "notes"),
+}
+_RELEASED_KINDS = {"callboard", "gradescope", "autolab"}
+_RELEASED_FORMATS = {"exit_code", "gradescope", "prairielearn", "junit", "autolab"}
+
+
+def _abilities(keys: Iterable[str], kinds: Iterable[str], formats: Iterable[str]) -> set[str]:
+    added = {*keys} - _RELEASED_KEYS
+    added |= {*kinds} - _RELEASED_KINDS
+    added |= {*formats} - _RELEASED_FORMATS
+    return {f"autograder-{name}".replace("_", "-") for name in added}
+
+
+ABILITIES = _abilities((each.name for each in fields(Autograder)), Kind, Format)
+
+
+def needs(stored: Json) -> set[str]:
+    """Those of `ABILITIES` that a worker must state to be sent this spec."""
+    return _abilities(stored, [stored["kind"]], [stored["format"]])

@@ -111,7 +111,7 @@ def test_a_job_that_a_grader_cannot_run_as_written_goes_to_a_worker(v1, board, c
 
 
 def test_a_job_with_uploaded_files_is_offered_to_no_grader(v1, board):
-    spec = {"max_score": None}
+    spec = {"kind": "callboard", "format": "exit_code", "max_score": None}
     board.assign("cs1", "ours", **SIMPLE, autograder={"file": {"id": "a"}, "spec": spec})
     handed_in = {"students": [{"id": "ada"}], "file": {"id": "b", "sha256": "c"}}
     board.submit(0, "cs1", "ours", submissions=[handed_in])
