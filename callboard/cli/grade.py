@@ -75,8 +75,8 @@ def grade(
     """Grade a class.
 
     AUTOGRADER is a folder or zip: Gradescope's, Autolab's, or one with a callboard.toml.
-    SUBMISSIONS has a folder, zip or file for each student, or is the download of Canvas, Moodle
-    or Gradescope.
+    SUBMISSIONS has a folder, zip or file for each student, or is the download of Canvas, Moodle,
+    Blackboard, Brightspace, Gradescope, GitHub Classroom or Autolab.
 
     \b
     Example:

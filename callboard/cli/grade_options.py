@@ -76,7 +76,7 @@ def destinations(default_out: str | None) -> Callable[[Command], Command]:
         click.option(
             "--roster",
             type=click.Path(exists=True, dir_okay=False, path_type=Path),
-            help="A CSV of the class: a plain list, a Canvas export or a Moodle worksheet.",
+            help="The class, as CSV or .xlsx: a plain list, or what its LMS exports.",
         ),
         click.option(
             "--out",
@@ -88,7 +88,9 @@ def destinations(default_out: str | None) -> Callable[[Command], Command]:
         click.option(
             "--gradebook", type=_FILE, help="Write the roster, filled in for its LMS, here."
         ),
-        click.option("--column", metavar="TITLE", help="The Canvas assignment, by title or id."),
+        click.option(
+            "--column", metavar="TITLE", help="The gradebook's assignment, by title or id."
+        ),
     ]
     return lambda command: functools.reduce(lambda it, flag: flag(it), reversed(flags), command)
 
@@ -126,20 +128,21 @@ class Destinations:
 
     def write(self, lines: Sequence[Line]) -> list[str]:
         """Gives the names of the files written."""
-        texts = {}
+        files = {}
         if self._out:
             is_json = self._out.suffix.lower() == ".json"
-            texts[self._out] = json.dumps(lines, indent=2) + "\n" if is_json else plain_csv(lines)
+            text = json.dumps(lines, indent=2) + "\n" if is_json else plain_csv(lines)
+            files[self._out] = text.encode(errors="replace")
         if self._gradebook and self._filled:
-            texts[self._filled] = self._gradebook.filled(lines)
+            files[self._filled] = self._gradebook.encoded(lines)
             theirs, ours = self._gradebook.max_score, lines[0]["max_score"] if lines else None
             if theirs and ours and theirs != ours:
                 note(f"Warning: the scores are out of {ours:g}, the gradebook out of {theirs:g}.")
             if left_out := self._gradebook.left_out(lines):
                 note(f"Warning: the gradebook has no row for the score of {listed(left_out)}.")
-        for path, text in texts.items():
-            path.write_bytes(text.encode(errors="replace"))
-        return list(map(str, texts))
+        for path, content in files.items():
+            path.write_bytes(content)
+        return list(map(str, files))
 
 
 def _read(roster: Path) -> Roster:

@@ -9,6 +9,7 @@ from callboard.common.errors import Invalid
 NAME_PATTERN = r"\w[-\w.]*|-[-\w]*"
 _NAME = re.compile(NAME_PATTERN)
 _MOST_LISTED = 20
+_CONTROLS = re.compile(r"(\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069])+")
 
 
 def checked_name(what: str, name: str) -> str:
@@ -30,6 +31,11 @@ def listed(names: Collection[str]) -> str:
     """Some people's or things' names inside a one-line message."""
     shown = ", ".join(map(quoted, sorted(names)[:_MOST_LISTED]))
     return f"{shown} and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else shown
+
+
+def one_line(name: str) -> str:
+    """A name without line breaks, colours, changes of direction or other control characters."""
+    return _CONTROLS.sub(" ", name).strip()
 
 
 def storable(text: str) -> str:

@@ -48,10 +48,10 @@ def export_grades(query: Json, course: str, assignment: str) -> Response:
 @blueprint.arguments(shapes.GradebookQuery, location="query")
 @blueprint.response(200, _TEXT, content_type="text/csv")
 def fill_gradebook(query: Json, course: str, assignment: str) -> Response:
-    """Fill in the body, a Canvas gradebook export or a Moodle worksheet. Nothing is stored."""
+    """Fill in the body, an LMS's gradebook or grading worksheet. Nothing is stored."""
     gradebook = Gradebook(read_roster(read_body(), "the gradebook"), query["column"], assignment)
     lines = grades.current(store(), course, assignment, query["run"])
-    return Response(gradebook.filled(lines), mimetype="text/csv")
+    return Response(gradebook.encoded(lines), content_type=gradebook.media_type)
 
 
 @blueprint.route("/jobs/<job_id>/result")

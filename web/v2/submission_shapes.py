@@ -167,4 +167,4 @@ class GradePageQuery(PageQuery, GradesQuery):
 
 
 class GradebookQuery(GradesQuery):
-    column = Text(load_default=None, metadata=about("A Canvas assignment's title or id."))
+    column = Text(load_default=None, metadata=about("The assignment's title or id there."))

@@ -1,54 +1,61 @@
 """Grades as a plain CSV, or filled into the file that the course's LMS exported."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from callboard.common.errors import Invalid
-from callboard.common.text import quoted
+from callboard.common.text import one_line
+from callboard.formats.gradebooks.grade_columns import find_column
 from callboard.formats.gradebooks.lines import Line
 from callboard.formats.gradebooks.lookup import Lookup
-from callboard.formats.gradebooks.rosters import Lms, Member, Roster, points_possible_row
-from callboard.formats.gradebooks.tables import Cell, heading_key, read_points, write_table
+from callboard.formats.gradebooks.rosters import Lms, Member, Roster, plain_id
+from callboard.formats.gradebooks.tables import Cell, write_table
 
-_CANVAS_ASSIGNMENT = re.compile(r"(.*?)\s*\((\d+)\)", re.DOTALL)
 _CANVAS_IDENTITY = ("id", "sisuserid", "sisloginid", "section")  # Canvas checks this order
-_NOT_TO_BE_GRADED = ("EX", "N/A")
+_NOT_TO_BE_GRADED = ("EX", "N/A", "EXEMPT")
 
 
 def plain_csv(lines: Iterable[Line]) -> str:
     rows: list[Sequence[Cell]] = [list(Line.__annotations__)]
     for line in lines:
-        scores = (line["student"], line["status"], line["score"], line["max_score"])
-        rows.append([*scores, line["name"], "yes" if line["late"] else "", line["detail"]])
+        scores = (one_line(line["student"]), line["status"], line["score"], line["max_score"])
+        rows.append(
+            [*scores, one_line(line["name"]), "yes" if line["late"] else "", line["detail"]]
+        )
     return write_table(rows)
 
 
 class Gradebook:
-    """One assignment's column in a Canvas export or a Moodle worksheet."""
+    """One assignment's column in the export of Canvas, Moodle, Blackboard or Brightspace."""
 
     def __init__(self, roster: Roster, column: str | None = None, assignment: str = "") -> None:
-        """`column` is a Canvas assignment's title or id; without it, `assignment` is a guess."""
-        if roster.lms is None:
-            raise Invalid(
-                "a gradebook is filled in from a Canvas gradebook export or a Moodle grading "
-                "worksheet with English headings, and this roster is neither"
-            )
+        """`column` is an assignment's title or id; without it, `assignment` is a guess."""
+        found = find_column(roster, column, assignment)
+        self._column, self.max_score = found.index, found.max_score
         self._roster = roster
         self._lookup = Lookup(roster)
-        table = roster.table
-        if roster.lms is Lms.CANVAS:
-            self._column = _canvas_column(table.header, column, assignment)
-            maxima = points_possible_row(table)
-            self.max_score = read_points(maxima[self._column]) if maxima else None
-        else:
-            self._column = table.columns("grade")[0]
-            self.max_score = read_points(roster.members[0].row[table.column("maximumgrade")])
+        # Blackboard takes back what it gives: tabs in UTF-16, or commas in UTF-8 with a mark.
+        self._delimiter, self.encoding, self.media_type = ",", "utf-8", "text/csv; charset=utf-8"
+        if roster.lms is Lms.BLACKBOARD and roster.table.delimiter == "\t":
+            self._delimiter, self.encoding = "\t", "utf-16"
+            self.media_type = "text/tab-separated-values; charset=utf-16"
+        elif roster.lms is Lms.BLACKBOARD:
+            self.encoding = "utf-8-sig"
 
     def filled(self, lines: Iterable[Line]) -> str:
         """Only rows with a score are written: importing an empty cell would erase a grade."""
-        scored = list(self._scored(lines))
-        rows = self._canvas(scored) if self._roster.lms is Lms.CANVAS else self._moodle(scored)
-        return write_table(rows)
+        lms = self._roster.lms
+        assert lms is not None
+        layout = {
+            Lms.CANVAS: self._canvas,
+            Lms.MOODLE: self._moodle,
+            Lms.BLACKBOARD: self._blackboard,
+            Lms.BRIGHTSPACE: self._brightspace,
+        }[lms]
+        rows = layout(list(self._scored(lines)))
+        return write_table(rows, self._delimiter, quote_all=lms is Lms.BLACKBOARD)
+
+    def encoded(self, lines: Iterable[Line]) -> bytes:
+        """The file to upload."""
+        return self.filled(lines).encode(self.encoding, "replace")
 
     def left_out(self, lines: Sequence[Line]) -> list[str]:
         """Who has a score that goes into no row."""
@@ -82,7 +89,7 @@ class Gradebook:
         if self.max_score is not None:
             yield ["    Points Possible", *[""] * (len(identity) - 1), self.max_score]
         for member, score in scored:
-            cells = {column: member.row[column] for column in identity}
+            cells = {column: one_line(member.row[column]) for column in identity}
             cells[table.columns("id")[0]] = member.lms_id  # a spreadsheet may have added `.0`
             yield [*cells.values(), score]
 
@@ -91,25 +98,22 @@ class Gradebook:
         columns = [column for column, heading in enumerate(header) if heading]
         yield [header[column] for column in columns]
         for member, score in scored:
-            yield [score if column == self._column else member.row[column] for column in columns]
+            cells: dict[int, Cell] = {column: member.row[column] for column in columns}
+            cells |= dict.fromkeys(self._roster.table.columns("fullname"), member.student.name)
+            yield list((cells | {self._column: score}).values())
 
+    def _blackboard(self, scored: list[tuple[Member, float]]) -> Iterator[Sequence[Cell]]:
+        table = self._roster.table
+        identity = table.columns("lastname", "firstname", "username", "studentid")
+        yield [table.header[column] for column in (*identity, self._column)]
+        for member, score in scored:
+            yield [*(plain_id(member.row[column]) for column in identity), score]
 
-def _canvas_column(header: list[str], wanted: str | None, guess: str) -> int:
-    titled = {
-        column: found
-        for column, heading in enumerate(header)
-        if (found := _CANVAS_ASSIGNMENT.fullmatch(heading))
-    }
-    if not titled:
-        raise Invalid("the gradebook has no assignment; create it in Canvas, and export again")
-    key = heading_key(wanted or guess)
-    fitting = [
-        column for column, found in titled.items() if key in map(heading_key, found.group(0, 1, 2))
-    ]
-    if wanted is None and len(titled) == 1:
-        fitting = list(titled)
-    if len(fitting) != 1:
-        choices = ", ".join(quoted(header[column]) for column in fitting or titled)
-        problem = f"{quoted(wanted)} is not one assignment" if wanted else "choose the column"
-        raise Invalid(f"{problem} of the gradebook, which has {choices}")
-    return fitting[0]
+    def _brightspace(self, scored: list[tuple[Member, float]]) -> Iterator[Sequence[Cell]]:
+        """It takes no names or addresses, and its own columns only as it spells them."""
+        table = self._roster.table
+        ids = {name: table.column(name.lower()) for name in ("OrgDefinedId", "Username")}
+        ids = {name: column for name, column in ids.items() if column is not None}
+        yield [*ids, table.header[self._column], "End-of-Line Indicator"]
+        for member, score in scored:
+            yield [*(plain_id(member.row[column]) for column in ids.values()), score, "#"]

@@ -27,12 +27,14 @@ class Lookup:
 
     def __init__(self, roster: Roster) -> None:
         self.by_lms_id = _Index(roster, _number, lambda member: [member.lms_id])
-        self.by_group = _Index(roster, _letters, lambda member: [member.group])
+        self.by_github = _Index(roster, _folded, lambda member: [member.github])
+        self._groups = _Index(roster, _letters, lambda member: [member.group])
         self._ids = [
             _Index(roster, _folded, lambda member: [member.student.id]),
             _Index(roster, _folded, lambda member: member.aliases),
             _Index(roster, _number, lambda member: member.aliases),
             _Index(roster, _folded, lambda member: [member.student.email.partition("@")[0]]),
+            self.by_github,
         ]
         self._names = [
             _Index(roster, _letters, _name_orders),
@@ -42,6 +44,13 @@ class Lookup:
     def by_id(self, alias: str) -> list[Member]:
         alias = alias.removeprefix("#")  # as on the roster
         return next(filter(None, (index(alias) for index in self._ids)), [])
+
+    def by_group(self, name: str) -> list[Member]:
+        """All of one group. Downloads drop punctuation, but `Team 1.1` is not `Team 11`."""
+        alike = self._groups(name)
+        if len({_folded(member.group) for member in alike}) == 1:
+            return alike
+        return [member for member in alike if _folded(member.group) == _folded(name)]
 
     def by_name(self, name: str) -> list[Member]:
         return next(filter(None, (index(name) for index in self._names)), [])

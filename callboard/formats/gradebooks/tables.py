@@ -1,4 +1,4 @@
-"""Reading and writing the CSV files that pass through spreadsheets."""
+"""Reading and writing the tables that pass through spreadsheets."""
 
 import csv
 import io
@@ -12,10 +12,11 @@ from callboard.common import limits
 from callboard.common.decoding import decode
 from callboard.common.errors import Invalid, TooLarge
 from callboard.common.wording import spell_points
+from callboard.formats.gradebooks.workbooks import read_sheets
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 30
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _TEXT_GUARD = re.compile(r"=\"(.*)\"|'([-+=@\d].*)")  # how spreadsheets keep 007 from becoming 7
 _MARKDOWN_FENCE = re.compile(r"(`{3,}|~{3,}) ?\w*")
 _MARKDOWN_RULE = re.compile(r":?-+:?")
@@ -38,6 +39,7 @@ class Row:
 class Table:
     header: list[str]  # empty if no row has a known heading
     rows: list[Row]
+    delimiter: str = ","
 
     def columns(self, *headings: str) -> list[int]:
         """Where these headings are, in the order in which they are asked for."""
@@ -54,32 +56,44 @@ def heading_key(cell: str) -> str:
 
 
 def read_table(data: bytes, what: str, headings: Collection[str]) -> Table:
-    """The header is the row with the most known `headings`; that also settles the delimiter."""
+    """The header is the row with the most known `headings`. It settles the delimiter or sheet."""
     if len(data) > limits.ROSTER_BYTES:
         raise TooLarge(f"{what} is over the limit of {limits.spell_bytes(limits.ROSTER_BYTES)}")
-    if data.startswith(_WORKBOOKS):
-        raise Invalid(f"{what} is a workbook; save it as CSV")
-    text = unicodedata.normalize("NFC", decode(data, what))
 
     def known(row: Row) -> int:
         return sum(heading_key(cell) in headings for cell in row.cells)
 
     try:
-        candidates = [
-            (delimiter, row)
-            for delimiter in _DELIMITERS
-            for row in itertools.islice(_rows(text, delimiter), _MOST_TITLE_ROWS)
+        readings = [
+            (delimiter, list(itertools.islice(rows, _MOST_TITLE_ROWS)), rows)
+            for delimiter, rows in _readings(data, what)
         ]
+        candidates = [(row, reading) for reading in readings for row in reading[1]]
         if not candidates:
             raise Invalid(f"{what} is empty")
-        delimiter, header = max(candidates, key=lambda it: (known(it[1]), len(it[1].cells)))
-        rows = list(_rows(text, delimiter))
+        header, (delimiter, first, rest) = max(
+            candidates, key=lambda it: (known(it[0]), len(it[0].cells))
+        )
+        rows = [*first, *rest]
     except csv.Error as error:
         raise Invalid(f"{what} is not CSV: {error}") from None
     if not known(header):
-        return Table([], rows)
+        return Table([], rows, delimiter)
     body = [row for row in rows if row.line > header.line and row.cells != header.cells]
-    return Table(header.cells, body)
+    return Table(header.cells, body, delimiter)
+
+
+def _readings(data: bytes, what: str) -> Iterator[tuple[str, Iterator[Row]]]:
+    """The rows of each sheet of a workbook, or of a text by each delimiter."""
+    if data.startswith(_OLD_WORKBOOK):
+        raise Invalid(f"{what} is a workbook of an old or locked kind; save it as .xlsx or CSV")
+    if data.startswith(_ZIP):
+        for sheet in read_sheets(data, what):
+            rows = (Row(line, list(map(_cleaned, cells))) for line, cells in sheet)
+            yield ",", (row for row in rows if any(row.cells))
+    else:
+        text = decode(data, what)
+        yield from ((delimiter, _rows(text, delimiter)) for delimiter in _DELIMITERS)
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
@@ -87,7 +101,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     fences = 0
     for cells in reader:
-        cleaned = [_unguarded(cell.strip().strip("\ufeff\u200b")) for cell in cells]
+        cleaned = list(map(_cleaned, cells))
         filled = list(filter(None, cleaned))
         is_after_fence = fences > 0 and fences % 2 == 0
         if len(filled) == 1 and _MARKDOWN_FENCE.fullmatch(filled[0]):
@@ -96,15 +110,21 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
             yield Row(reader.line_num, cleaned)
 
 
-def _unguarded(cell: str) -> str:
+def _cleaned(cell: str) -> str:
+    cell = unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b")
     guarded = _TEXT_GUARD.fullmatch(cell)
     return (guarded[1] or guarded[2] or "") if guarded else cell
 
 
-def write_table(rows: Iterable[Sequence[Cell]]) -> str:
-    """CSV with commas and decimal points, in which no text can act as a formula."""
+def write_table(
+    rows: Iterable[Sequence[Cell]], delimiter: str = ",", *, quote_all: bool = False
+) -> str:
+    """CSV with decimal points, in which no text can act as a formula."""
     out = io.StringIO()
-    csv.writer(out).writerows([_spelled(cell) for cell in row] for row in rows)
+    writer = csv.writer(
+        out, delimiter=delimiter, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL
+    )
+    writer.writerows([_spelled(cell) for cell in row] for row in rows)
     return out.getvalue()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, TypedDict
@@ -14,10 +14,12 @@ from callboard.common.errors import Invalid, TooLarge
 from callboard.formats.autograders.spec import Autograder
 from callboard.formats.gradebooks.rosters import Roster, Student
 from callboard.formats.submissions.downloads import open_download, open_uploads
-from callboard.formats.submissions.layouts import Handin, find_handins
+from callboard.formats.submissions.handins import Handin
+from callboard.formats.submissions.layouts import find_handins
 from callboard.formats.submissions.matching import Fit, Match, match
 from callboard.formats.submissions.packing import usual_names, write_zip
 from callboard.formats.submissions.records import Author, Submission
+from callboard.formats.submissions.unknown_layouts import refuse_unknown_layout
 from callboard.protocol.file_refs import FileRef
 
 Keep = Callable[[IO[bytes]], FileRef]  # stores a submission's zip
@@ -48,21 +50,25 @@ class Class:
         """
         handin = it.handin
         when = handin.submitted_at if handin else None
+        if when and not when.tzinfo:  # the course's own clock, which its deadline tells
+            when = when.replace(tzinfo=self._due.tzinfo if self._due else UTC)
+        notes = [it.note, *(handin.notes if handin else [])]
         record = blank_submission(it.students) | {
             "source": handin.source if handin else "",
             "late": bool((handin and handin.late) or (when and self._due and when > self._due)),
             "submitted_at": when.isoformat() if when else None,
-            "notes": [it.note] if it.note else [],
+            "notes": _kept(notes),
         }
         if handin is None or not handin.files:
             return record
+        if handin.problem:
+            return record | {"problem": handin.problem}
         with SpooledTemporaryFile(limits.MIB) as zipped:
             try:
                 notes = write_zip(self._download, handin, zipped, self._expected, self._usual)
             except (Invalid, TooLarge) as error:
                 return record | {"problem": _shortened(str(error))}
-            notes = list(map(_shortened, record["notes"] + notes))[: limits.SUBMISSION_NOTES]
-            return record | {"notes": notes, "file": keep(zipped)}
+            return record | {"notes": _kept(record["notes"] + notes), "file": keep(zipped)}
 
     def preview(self, it: Match) -> Preview:
         """How one submission would be graded, as `--dry-run` shows it."""
@@ -93,16 +99,16 @@ def open_class(
         matches = _matches(download, roster, zipped=zipped)
         if len(matches) > limits.RUN_STUDENTS:
             raise TooLarge(f"{what} holds more than the limit of {limits.RUN_STUDENTS} submissions")
+        refuse_unknown_layout(what, matches, roster, autograder.files)
         yield Class(download, matches, autograder)
 
 
 def _matches(download: Archive, roster: Roster | None, *, zipped: bool) -> list[Match]:
     """Zipping a class's folder puts that folder around it, but the roster has the last word."""
-    lms_ids = {member.lms_id for member in roster.members} if roster else set()
-    usual = match(find_handins(download, lms_ids, wrapped=zipped), roster)
+    usual = match(find_handins(download, roster, wrapped=zipped), roster)
     if not _has_anyone(usual):
         with suppress(Invalid):  # read that way, it may hold nothing
-            other = match(find_handins(download, lms_ids, wrapped=not zipped), roster)
+            other = match(find_handins(download, roster, wrapped=not zipped), roster)
             return other if _has_anyone(other) else usual
     return usual
 
@@ -123,6 +129,10 @@ def one_submission(
         names = {name: name for name in download.files}
         only = Match([student], Handin("upload", [student], names, submitted_at=when), Fit.MATCHED)
         return Class(download, [only], autograder).submission(only, keep)
+
+
+def _kept(notes: list[str]) -> list[str]:
+    return [_shortened(note) for note in notes if note][: limits.SUBMISSION_NOTES]
 
 
 def _shortened(text: str) -> str:

@@ -8,8 +8,10 @@ from enum import StrEnum
 
 from callboard.common import limits
 from callboard.formats.gradebooks.lookup import Lookup
-from callboard.formats.gradebooks.rosters import Member, Roster, Student
-from callboard.formats.submissions.layouts import Handin
+from callboard.formats.gradebooks.rosters import Lms, Member, Roster, Student
+from callboard.formats.submissions.handins import Handin
+
+_Found = tuple[list[Member], str]  # with a note for staff
 
 
 class Fit(StrEnum):
@@ -30,20 +32,31 @@ class Match:
 def match(handins: list[Handin], roster: Roster | None) -> list[Match]:
     """Every hand-in once, and every student of the roster once."""
     lookup = Lookup(roster) if roster else None
-    found = [_identify(handin, roster, lookup) for handin in handins]
+    in_groups = lookup is not None and any(_is_moodle_group(it, lookup) for it in handins)
+    found = [_identify(handin, roster, lookup, in_groups=in_groups) for handin in handins]
     matches = list(_without_duplicates(found))
     if roster and lookup:
         matches = _with_absent(matches, roster, lookup)
     return sorted(matches, key=lambda it: it.students[0].id.casefold())
 
 
-def _identify(handin: Handin, roster: Roster | None, lookup: Lookup | None) -> Match:
+def _is_moodle_group(handin: Handin, lookup: Lookup) -> bool:
+    """Moodle numbers groups and participants apart, and a download holds only one kind."""
+    name = handin.students[0].name
+    return handin.lms is Lms.MOODLE and bool(lookup.by_group(name)) and not lookup.by_name(name)
+
+
+def _identify(
+    handin: Handin, roster: Roster | None, lookup: Lookup | None, *, in_groups: bool
+) -> Match:
     if roster is None or lookup is None:
         return Match(handin.students, handin, Fit.MATCHED)
     students, notes, fit = [], [], Fit.UNMATCHED
-    same_lms = handin.lms is not None and handin.lms is roster.lms
     for student in handin.students:
-        members, note = _members(student, lookup, same_lms=same_lms)
+        if in_groups and handin.lms is Lms.MOODLE:
+            members, note = _group(student.name, lookup)
+        else:
+            members, note = _members(student, handin.lms, roster, lookup)
         students += [member.student for member in members] or [student]
         notes.append(note)
         fit = Fit.MATCHED if members else fit
@@ -53,28 +66,46 @@ def _identify(handin: Handin, roster: Roster | None, lookup: Lookup | None) -> M
     return Match(students, handin, fit, "; ".join(dict.fromkeys(filter(None, notes))))
 
 
-def _members(student: Student, lookup: Lookup, *, same_lms: bool) -> tuple[list[Member], str]:
+def _members(student: Student, lms: Lms | None, roster: Roster, lookup: Lookup) -> _Found:
     """Whom the download means, and what staff should know about how that was decided."""
-    name = student.name or student.id
-    # The LMS's own id is the last word: a namesake who dropped the course gets nobody's grade.
-    ways = [(lookup.by_lms_id(student.id), "")]
-    if not same_lms:
-        words = re.split(r"[-_\s]+", student.id) if not student.name else []
-        in_part = {it.student.id: it for word in words for it in lookup.by_id(word)}
-        ways = [
-            (lookup.by_id(student.id) or lookup.by_id(student.email), ""),
-            (lookup.by_name(name), "matched by name"),
-            (
-                [] if lookup.by_group(name) else list(in_part.values()),
-                "matched by part of its name",
-            ),
-        ]
-    members, note = next((way for way in ways if way[0]), ([], ""))
+    members, note = next((way for way in _ways(student, lms, roster, lookup) if way[0]), ([], ""))
     if len(members) > 1:
         return [], "could be " + " or ".join(member.student.id for member in members[:5])
-    if not members and (group := lookup.by_group(name)):
-        return group, f"matched by group {group[0].group}"
-    return members, note if members else "not on the roster"
+    return (members, note) if members else _group(student.name or student.id, lookup)
+
+
+def _group(name: str, lookup: Lookup) -> _Found:
+    group = lookup.by_group(name)
+    return group, f"matched by group {group[0].group}" if group else "not on the roster"
+
+
+def _ways(student: Student, lms: Lms | None, roster: Roster, lookup: Lookup) -> Iterator[_Found]:
+    """Who could be meant, the surest first."""
+    name = student.name or student.id
+    if lms in (Lms.CANVAS, Lms.MOODLE) and lms is roster.lms:
+        # The LMS's own id is the last word: a namesake who dropped the course gets nobody's grade.
+        yield lookup.by_lms_id(student.id), ""
+    elif lms is Lms.CLASSROOM:
+        yield lookup.by_github(student.id), ""
+    elif lms in (Lms.BLACKBOARD, Lms.AUTOLAB):
+        yield lookup.by_id(student.id), ""
+        yield lookup.by_id(student.id.partition("@")[0]), "matched by part of its name"
+    elif lms is Lms.BRIGHTSPACE:
+        # Its number is on no roster. Some sites put a username or an id before the name.
+        yield lookup.by_name(name), ""
+        first, _, rest = name.partition(" ")
+        if rest.startswith("- "):
+            yield lookup.by_id(first), ""
+        namesakes = lookup.by_name(rest)
+        yield [member for member in lookup.by_id(first) if member in namesakes], ""
+        yield lookup.by_name(name.rpartition(" - ")[2]), "matched by name"
+    else:
+        yield lookup.by_id(student.id) or lookup.by_id(student.email), ""
+        yield lookup.by_name(name), "matched by name"
+        if not student.name and not lookup.by_group(name):
+            words = re.split(r"[-_\s]+", student.id)
+            in_part = {it.student.id: it for word in words for it in lookup.by_id(word)}
+            yield list(in_part.values()), "matched by part of its name"
 
 
 def _without_duplicates(matches: list[Match]) -> Iterator[Match]:

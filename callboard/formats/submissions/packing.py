@@ -8,7 +8,7 @@ from typing import IO
 from callboard.common import archives, limits
 from callboard.common.archives import Archive
 from callboard.common.errors import TooLarge
-from callboard.formats.submissions.layouts import Handin
+from callboard.formats.submissions.handins import Handin
 from callboard.formats.submissions.records import BOUNDS
 from callboard.formats.submissions.tidying import Files, Tidier, without_copy_number
 

@@ -125,7 +125,7 @@ def test_students_text_stays_text_and_numbers_stay_numbers():
     assert written.splitlines() == [
         "student,status,score,max_score,name,late,detail",
         "'=1+1,graded,-0.3,10,'@SUM(A1),,",
-        "'-2+3,graded,1000000,10,' +x,,",
+        "'-2+3,graded,1000000,10,'+x,,",
     ]
 
 
