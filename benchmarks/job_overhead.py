@@ -24,7 +24,10 @@ def measure() -> Iterator[Figure]:
         system.client.courses.create("bench")
         system.client.assignments.put("bench", "true", {"student_pipeline": [_STAGE]})
         sandbox = Sandbox(system.folder / "bare", owner="bare")
-        trials = {"job": lambda: _one_job(system.client), "bare": lambda: _bare(sandbox)}
+        trials = {
+            "job": lambda: _one_job(system.client),
+            "bare": lambda: bare_start(sandbox, _REST_SECONDS),
+        }
         medians = interleaved(trials, repeats=100, warm_up=10)
     yield Figure(
         "a job's overhead", medians["job"], "ms", medians["bare"], "bare bubblewrap", at_most=5.5
@@ -48,10 +51,10 @@ def _one_job(client: Client) -> float:
     return milliseconds
 
 
-def _bare(sandbox: Sandbox) -> float:
+def bare_start(sandbox: Sandbox, rest_seconds: float = 0) -> float:
     """Only the bwrap process is timed: not its folder, nor the making of its flags."""
     stage, bwrap = Stage.from_config(_STAGE), programs.find("bwrap")
     with sandbox.workspace() as workspace, bwrap_command(bwrap, stage, workspace) as command:
         argv = [*command.arguments, "true"]
-        time.sleep(_REST_SECONDS)
+        time.sleep(rest_seconds)
         return timed(lambda: subprocess.run(argv, pass_fds=command.fds, check=True))()

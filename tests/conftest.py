@@ -18,6 +18,7 @@ pytest_plugins = [
     "tests.support.command",
     "tests.support.fleet",
     "tests.support.homework",
+    "tests.support.local_grading",
     "tests.support.podman",
     "tests.support.runtimes",
 ]

@@ -83,6 +83,15 @@ RESULTS_FILE_BYTES = 64 * MIB
 RESULT_TESTS = 5000
 FEEDBACK_BYTES = 1 * MIB  # what is kept of one result's messages, all its tests together
 
+# Tests that the worker judges, and commands run as the student
+TESTS = 1000
+TEST_NAME_LENGTH = 200
+TEST_OUTPUT_BYTES = 16 * MIB  # printed, or expected
+TEST_HANDLING_SECONDS = 15  # added to a job's deadline, to prepare and judge each test
+PATTERN_SECONDS = 2
+COPIED_BYTES = 2 * GIB  # of the student's folder, which is copied for each
+COPIED_FILES = 50_000
+
 # Stored files and archives
 ARCHIVE_PATH_BYTES = 1024
 UNPACKED_ENTRIES = 100_000

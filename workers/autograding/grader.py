@@ -15,6 +15,7 @@ from callboard.protocol.job_states import Status
 from callboard.protocol.stages import Stage
 from workers.autograding import layouts, setups
 from workers.autograding.environments import ENVIRONMENT, Environments, NotInstalled, in_environment
+from workers.autograding.judging import Judge
 from workers.sandbox import Sandbox
 from workers.sandbox.output import OnOutput
 
@@ -59,6 +60,9 @@ class Grader:
                 absent = layouts.lay_out(workspace, autograder, source, submission, job)
             except (Invalid, TooLarge) as error:  # no other machine could unpack it either
                 return Report(Status.GRADER_ERROR, detail=str(error))
+            if autograder.tests:
+                judge = Judge(self._sandbox, autograder, source, workspace, stop)
+                return judge.grade(stages, absent, on_output)
             report = self._sandbox.run(stages, workspace, stop=stop, on_output=on_output)
             return scored(
                 autograder, report, lambda: layouts.results(workspace, autograder), absent

@@ -34,7 +34,7 @@ def lay_out(
     with archives.open_archive(submission, BOUNDS, "the submission") as archive:
         archive.unpack(handed_in)
         names = list(archive.files)
-    if autograder.kind is Kind.CALLBOARD:
+    if autograder.kind is Kind.CALLBOARD and not autograder.tests:  # it would hold their answers
         workspace.bind(source, HOME)
         for name in _results_among(names, autograder):  # nobody hands in their own score
             (handed_in / name).unlink()

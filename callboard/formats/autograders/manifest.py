@@ -1,24 +1,27 @@
 """`callboard.toml`, checked."""
 
+import shlex
 import tomllib
 from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any
 
-from marshmallow import Schema, ValidationError, fields
-from marshmallow.validate import Length, OneOf, Range
+from marshmallow import Schema, ValidationError, fields, post_load, validates_schema
+from marshmallow.validate import Length, NoneOf, OneOf, Range
 
 from callboard.common import limits, schemas
 from callboard.common.decoding import decode
 from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.common.schemas import Number, Text
-from callboard.formats.autograders.spec import Counts, Format
+from callboard.formats.autograders.grades import Visibility
+from callboard.formats.autograders.spec import Compare, Counts, Format, JudgedTest
 from callboard.protocol.abilities import labels_field
 from callboard.protocol.stages import StageSchema
 
 MANIFEST = "callboard.toml"
 STAGE_KEYS = ("image", "timeout", "memory", "processes", "disk", "networking", "cpuset_cpus", "env")
+_TEST_KEYS = ("timeout", "memory", "processes", "disk", "env")
 
 _COUNTS = OneOf([each.value for each in Counts])
 _WEIGHT = Range(0, limits.POINTS)
@@ -72,8 +75,68 @@ class _Stage(Schema.from_dict(_stage_fields(*STAGE_KEYS))):  # type: ignore[misc
     entrypoint = _Command(data_key="run", required=True)
 
 
+class _ExitCode(fields.Field[int | None]):
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> int | None:
+        if value == "any":
+            return None
+        if type(value) is int and 0 <= value <= 255:
+            return value
+        raise ValidationError('Must be from 0 to 255, or "any".')
+
+
+def _one_line(name: str) -> None:
+    if not name.strip() or not name.isprintable():
+        raise ValidationError("Must be one line of text.")
+
+
+def _provide() -> fields.List[str]:
+    return fields.List(_RelativePath(), validate=Length(max=limits.EXPECTED_FILES))
+
+
+class _Test(Schema.from_dict(_stage_fields(*_TEST_KEYS))):  # type: ignore[misc]
+    name = Text(required=True, max_length=limits.TEST_NAME_LENGTH, validate=_one_line)
+    run = _Command(required=True)
+    stdin = fields.String()
+    stdin_file = _RelativePath()
+    stdout = fields.String()
+    stdout_file = _RelativePath()
+    compare = fields.Enum(Compare, by_value=True)
+    tolerance = Number(validate=Range(0))
+    exit_code = _ExitCode()
+    points = Number(validate=_WEIGHT)
+    visibility = fields.Enum(Visibility, by_value=True)
+    provide = _provide()
+
+    @validates_schema
+    def _check(self, test: Json, **_: Any) -> None:
+        for stream in ("stdin", "stdout"):
+            if stream in test and f"{stream}_file" in test:
+                raise ValidationError(f"Give {stream} or {stream}_file, not both.")
+        if "tolerance" in test and test.get("compare") is not Compare.NUMERIC:
+            raise ValidationError('Is for compare = "numeric".', "tolerance")
+        if test.keys().isdisjoint(("stdout", "stdout_file")):
+            if "compare" in test:
+                raise ValidationError("Needs stdout or stdout_file.", "compare")
+            if test.get("exit_code", 0) is None:
+                raise ValidationError("Nothing could fail it: give stdout, or an exit_code.")
+
+    @post_load(pass_original=True)
+    def _as_test(self, test: Json, written: Json, **_: Any) -> JudgedTest:
+        settings = {key: test.pop(key) for key in _TEST_KEYS if key in test}
+        if "env" in settings:
+            settings["env"] = {name: str(value) for name, value in settings["env"].items()}
+        run = written["run"]
+        test["run"] = run if isinstance(run, str) else shlex.join(run)
+        return JudgedTest(**test, settings=settings)
+
+
 class _Results(Schema):
-    format = fields.Enum(Format, by_value=True, required=True)
+    format = fields.Enum(
+        Format,
+        by_value=True,
+        required=True,
+        validate=NoneOf([Format.TESTS], error="Use [[tests]]."),
+    )
     file = _RelativePath()
     weights = fields.Dict(keys=Text(), values=Number(validate=_WEIGHT))
     hidden = fields.List(Text())
@@ -97,6 +160,8 @@ class _Manifest(Schema.from_dict(_stage_fields(*STAGE_KEYS))):  # type: ignore[m
     labels = labels_field()
     stages = fields.List(fields.Nested(_Stage), validate=Length(1, limits.STAGES))
     results = fields.Nested(_Results)
+    tests = fields.List(fields.Nested(_Test), validate=Length(1, limits.TESTS))
+    provide = _provide()
 
 
 def read_manifest(data: bytes) -> Json:

@@ -8,6 +8,7 @@ from callboard.common import limits, schemas
 from callboard.common.archives import Archive
 from callboard.common.documents import Json
 from callboard.common.errors import Invalid
+from callboard.formats.autograders import judged
 from callboard.formats.autograders.manifest import (
     MANIFEST,
     STAGE_KEYS,
@@ -53,10 +54,14 @@ def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder
 
     given = schemas.load(OverridesSchema(), overrides or {})
     settings = (read_manifest(read(MANIFEST)) if MANIFEST in names else {}) | given
-    if "stages" in settings:
+    if "tests" in settings:
+        found = judged.from_manifest(settings)
+    elif "stages" in settings:
         found = _own(settings)
     elif "results" in settings or names.isdisjoint(_MARKS[1:]):
-        raise Invalid(f'{MANIFEST} needs a stage: a line [[stages]], and under it run = "..."')
+        raise Invalid(
+            f'{MANIFEST} needs a stage or a test: [[stages]] or [[tests]], with run = "..."'
+        )
     elif GRADESCOPE_ENTRY in names:
         found = _gradescope(read(GRADESCOPE_ENTRY).decode(errors="replace"))
     else:
@@ -64,7 +69,7 @@ def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder
 
     shared = {
         key: settings[key]
-        for key in ("name", "files", "due", "counts", "labels")
+        for key in ("name", "files", "due", "counts", "labels", "provide")
         if key in settings
     }
     found = dataclasses.replace(
@@ -74,7 +79,8 @@ def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder
         max_score=settings.get("max_score", found.max_score),
         **shared,
     )
-    return _with_preparation(found, names)
+    judged.check_files(found, names, lambda name, most: bundle.read(root + name, most))
+    return _with_preparation(judged.completed(found, given), names)
 
 
 def _root(bundle: Archive) -> str:

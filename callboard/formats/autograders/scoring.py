@@ -29,7 +29,7 @@ def scored(
         return _without_results(autograder, report, absent, report.detail)
     else:
         return report
-    return _with_grade(report, grade, absent)
+    return with_grade(report, grade, absent)
 
 
 def _grade(autograder: Autograder, report: Report, read_results: ReadResults) -> Grade:
@@ -67,11 +67,11 @@ def _without_results(
 ) -> Report:
     # Only a `callboard.toml` states its files; for the other kinds they are a guess.
     if absent and autograder.kind is Kind.CALLBOARD and report.stages:
-        return _with_grade(dataclasses.replace(report, status=Status.GRADED), Grade(0), absent)
+        return with_grade(dataclasses.replace(report, status=Status.GRADED), Grade(0), absent)
     return dataclasses.replace(report, status=Status.GRADER_ERROR, success=False, detail=why)
 
 
-def _with_grade(report: Report, grade: Grade, absent: Sequence[str]) -> Report:
+def with_grade(report: Report, grade: Grade, absent: Sequence[str]) -> Report:
     detail = report.detail
     if report.status is Status.GRADED and grade.tests:
         detail = ""  # test runners exit with 1 whenever a test fails

@@ -13,6 +13,7 @@ from typing import Self, TypedDict
 from callboard.common import limits
 from callboard.common.archives import Bounds
 from callboard.common.documents import Json, from_document, to_document
+from callboard.formats.autograders.grades import Visibility
 from callboard.protocol.stages import StageConfig
 
 BOUNDS = Bounds(limits.AUTOGRADER_BYTES, limits.AUTOGRADER_FILES)
@@ -44,6 +45,7 @@ class Format(StrEnum):
     PRAIRIELEARN = "prairielearn"
     JUNIT = "junit"
     AUTOLAB = "autolab"
+    TESTS = "tests"  # the worker runs and judges them
 
 
 class Counts(StrEnum):
@@ -51,6 +53,36 @@ class Counts(StrEnum):
 
     LATEST = "latest"
     BEST = "best"
+
+
+class Compare(StrEnum):
+    """How a test's output is compared with what is expected."""
+
+    TRIMMED = "trimmed"
+    EXACT = "exact"
+    STRIPPED = "stripped"
+    CONTAINS = "contains"
+    PATTERN = "pattern"
+    NUMERIC = "numeric"
+
+
+@dataclass(frozen=True)
+class JudgedTest:
+    """A test that the worker runs and judges. Its files are named as the autograder has them."""
+
+    name: str
+    run: str  # for `sh -e`
+    stdin: str = ""
+    stdin_file: str = ""
+    stdout: str | None = None  # with neither this nor a file, any output passes
+    stdout_file: str = ""
+    compare: Compare = Compare.TRIMMED
+    tolerance: float = 1e-6
+    exit_code: int | None = 0  # None: any
+    points: float = 1
+    visibility: Visibility = Visibility.VISIBLE
+    provide: list[str] = field(default_factory=list)  # copied to its /job alone
+    settings: Json = field(default_factory=dict)  # those of a stage that are its own
 
 
 class Overrides(TypedDict, total=False):
@@ -82,6 +114,8 @@ class Autograder:
     has_setup: bool = False  # `setup.sh` is to be run into a Docker image
     has_requirements: bool = False  # `requirements.txt` is to be installed for "host"
     notes: list[str] = field(default_factory=list)  # what staff should know about it
+    tests: list[JudgedTest] = field(default_factory=list)  # the last stage stands for them
+    provide: list[str] = field(default_factory=list)  # its files that a student's code may have
 
     @classmethod
     def from_json(cls, stored: object) -> Self:
