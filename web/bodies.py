@@ -1,9 +1,11 @@
 """Reading request bodies, within stated limits."""
 
 import contextlib
-import socket
+import tempfile
+import time
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO
 
 from flask import Response, request
@@ -12,10 +14,12 @@ from werkzeug.exceptions import ClientDisconnected
 from callboard.common import limits
 from callboard.common.errors import Invalid, TooLarge
 from callboard.common.text import quoted
+from web.context import now
+from web.uploads import Upload
 
 SMALL_BYTES = 64 * limits.KIB  # under every route's limit
 _PIECE_BYTES = 64 * limits.KIB
-_DISCARD_PAUSE_SECONDS = 30
+_BODY = "the request body"
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
@@ -24,21 +28,34 @@ def read_body() -> bytes:
     length = request.content_length
     if length is not None and length <= SMALL_BYTES:
         return read_small(request.input_stream, length)
-    return _whole(b"".join(_chunks(_limit())), length or 0)
+    return b"".join(body_chunks(_limit()))
 
 
 def read_small(stream: IO[bytes], length: int) -> bytes:
     """Not through `request.stream`, whose buffers cost more than parsing such a body does."""
     try:
-        return _whole(stream.read(length), length)
+        body = stream.read(length)
     except OSError:
         raise ClientDisconnected from None
-
-
-def _whole(body: bytes, stated_length: int) -> bytes:
-    if len(body) < stated_length:
+    if len(body) < length:
         raise ClientDisconnected
     return body
+
+
+@contextlib.contextmanager
+def received(limit: int) -> Iterator[Upload]:
+    """The body in a temporary file, stamped at its last byte and before any work on it."""
+    is_form = request.mimetype == "multipart/form-data"
+    boundary = request.mimetype_params.get("boundary", "") if is_form else None
+    with tempfile.NamedTemporaryFile(prefix="callboard-") as file:
+        file.writelines(body_chunks(limit, "the upload"))
+        file.flush()
+        yield Upload(Path(file.name), now(), boundary)
+
+
+def has_stalled(error: BaseException) -> bool:
+    """Whether the client sent nothing for `BODY_PAUSE_SECONDS`, which `web.process` enforces."""
+    return isinstance(error, ClientDisconnected) and isinstance(error.__context__, TimeoutError)
 
 
 def _limit() -> int:
@@ -48,18 +65,15 @@ def _limit() -> int:
 def discard_unread_after(response: Response) -> None:
     """Most clients send their whole body before they read a refusal, and gunicorn would throw it
     away a KiB at a time, copying its buffer for each."""
-    stream, connection = request.input_stream, request.environ.get("gunicorn.socket")
+    stream = request.input_stream
 
-    def discard(connection: socket.socket) -> None:
-        patience = connection.gettimeout()
+    def discard() -> None:
         with contextlib.suppress(OSError):  # gunicorn closes a connection whose read failed
-            connection.settimeout(_DISCARD_PAUSE_SECONDS)
             while stream.read(limits.MIB):
-                pass
-            connection.settimeout(patience)
+                _let_others_run()
 
-    if connection and (request.content_length or 0) > SMALL_BYTES:
-        response.call_on_close(lambda: discard(connection))
+    if "gunicorn.socket" in request.environ and (request.content_length or 0) > SMALL_BYTES:
+        response.call_on_close(discard)
 
 
 def read_inflated() -> bytes:
@@ -72,26 +86,43 @@ def inflated_chunks(limit: int) -> Iterator[bytes]:
     encoding = request.headers.get("Content-Encoding", "identity").lower()
     if encoding not in ("identity", "gzip", "deflate"):
         raise Invalid(f"the Content-Encoding {quoted(encoding)} is not one of gzip and deflate")
-    chunks = _chunks(limit)
+    chunks = body_chunks(limit)
     try:
-        yield from chunks if encoding == "identity" else _within(limit, _inflated(chunks))
+        yield from chunks if encoding == "identity" else _within(limit, _inflated(chunks), _BODY)
     except zlib.error as error:
         raise Invalid(f"the body is not valid {encoding}: {error}") from None
 
 
-def _chunks(limit: int) -> Iterator[bytes]:
+def body_chunks(limit: int, what: str = _BODY) -> Iterator[bytes]:
+    """The body a piece at a time. One that breaks off raises, and is not taken for a whole."""
     if (request.content_length or 0) > limit:
-        raise _too_large(limit)
+        raise _too_large(what, limit)
     request.max_content_length = limit + 1  # a chunked body is cut there, with no error
-    return _within(limit, iter(lambda: request.stream.read(_PIECE_BYTES), b""))
+    return _within(limit, _pieces(), what)
 
 
-def _within(limit: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _pieces() -> Iterator[bytes]:
+    size = 0
+    while piece := request.stream.read(_PIECE_BYTES):
+        size += len(piece)
+        yield piece
+    if size < (request.content_length or 0):
+        raise ClientDisconnected
+
+
+def _within(limit: int, chunks: Iterator[bytes], what: str) -> Iterator[bytes]:
     size = 0
     for chunk in chunks:
         if (size := size + len(chunk)) > limit:
-            raise _too_large(limit)
+            raise _too_large(what, limit)
         yield chunk
+        if size // limits.MIB > (size - len(chunk)) // limits.MIB:
+            _let_others_run()
+
+
+def _let_others_run() -> None:
+    """gevent switches only when a read must wait, and with a fast client none does."""
+    time.sleep(0.0001)
 
 
 def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -109,5 +140,5 @@ def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
         raise zlib.error("it is cut short")
 
 
-def _too_large(limit: int) -> TooLarge:
-    return TooLarge(f"the request body is over the limit of {limits.spell_bytes(limit)}")
+def _too_large(what: str, limit: int) -> TooLarge:
+    return TooLarge(f"{what} is over the limit of {limits.spell_bytes(limit)}")

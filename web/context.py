@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from flask import Flask, current_app
 
@@ -16,7 +16,9 @@ from callboard.store import Store
 from tasks.dispatch import Dispatcher
 from web.following import Following
 from web.hub import Hub
+from web.offload import Call, Pool
 
+P = ParamSpec("P")
 T = TypeVar("T")
 View = Callable[..., Any]  # a route's function
 
@@ -26,6 +28,7 @@ class Services:
     store: Store
     dispatcher: Dispatcher
     clock: Callable[[], datetime] = utcnow
+    pool: Pool | None = None  # without one, offloaded rules run in this process
 
     @cached_property
     def shortcuts(self) -> Shortcuts:
@@ -59,6 +62,15 @@ def store() -> Store:
 
 def now() -> datetime:
     return services().clock()
+
+
+def offload(rule: Callable[Concatenate[Store, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """`rule(store(), ...)` in another process, for work that grows with what users bring.
+
+    The rule, its arguments and its answer are pickled, so give it an `Upload` and not a stream.
+    """
+    call, pool = Call(rule, args, kwargs), services().pool
+    return pool.run(call) if pool else call(store())
 
 
 def send(messages: Iterable[Message]) -> None:

@@ -1,5 +1,6 @@
 """Turns whatever a route raises into one `CallboardError`, in its protocol's envelope."""
 
+import errno
 import logging
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -8,10 +9,11 @@ from flask import Flask, Response, request
 from redis import RedisError
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
+from callboard.common import limits
 from callboard.common.errors import CallboardError, Overloaded, Unauthorized, Unavailable
 from callboard.common.text import quoted
 from callboard.store.outages import is_outage
-from web.bodies import discard_unread_after
+from web.bodies import discard_unread_after, has_stalled
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,8 @@ def install(app: Flask, envelopes: Mapping[str, Envelope]) -> None:
         refusal = explain(error)
         envelope = next(e for prefix, e in envelopes.items() if request.path.startswith(prefix))
         response = envelope(refusal)
-        discard_unread_after(response)
+        if not has_stalled(error):
+            discard_unread_after(response)
         if response.status_code == Unauthorized.status:
             response.headers.setdefault("WWW-Authenticate", "Bearer")
         if isinstance(error, MethodNotAllowed):
@@ -55,6 +58,13 @@ def with_retry_advice(response: Response) -> Response:
 def explain(error: Exception) -> Refusal:
     if isinstance(error, CallboardError):
         return Refusal(error.status, error.code, str(error), error)
+    if has_stalled(error):
+        message = f"no more of the request's body came for {limits.BODY_PAUSE_SECONDS} s"
+        return Refusal(408, "request_timeout", message, error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        log.warning("web.disk_full", extra={"path": request.path})
+        message = "the server's temporary folder is full; try again shortly"
+        return Refusal(Unavailable.status, Unavailable.code, message, error)
     if isinstance(error, HTTPException):
         code = error.name.lower().replace(" ", "_")
         message = f"{error.name.lower()}: {request.method} {quoted(request.path)}"

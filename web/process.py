@@ -9,6 +9,9 @@ from typing import Any
 import gevent
 from gunicorn.workers.ggevent import GeventWorker
 
+from callboard.common import limits
+
+_BODY_HEADERS = ("CONTENT-LENGTH", "TRANSFER-ENCODING")
 _NOTIFY_SECONDS = 1
 _STOP_CHECK_SECONDS = 0.1
 _IDLE_SECONDS = 0.5  # on a connection that was used since, the next request may be on its way
@@ -37,9 +40,14 @@ class Process(GeventWorker):  # type: ignore[misc]
 
     def handle_request(self, name: Any, request: Any, client: socket.socket, address: Any) -> None:
         del self._idle_since[client]
+        # Only with a body: a WebSocket may rightly be silent.
+        if any(key in _BODY_HEADERS and value != "0" for key, value in request.headers):
+            client.settimeout(limits.BODY_PAUSE_SECONDS)
         try:
             super().handle_request(name, request, client, address)
         finally:
+            with contextlib.suppress(OSError):  # it may have been closed
+                client.settimeout(None)
             self._idle_since[client] = time.monotonic()
 
     def _keep_notifying(self) -> None:

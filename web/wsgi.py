@@ -15,6 +15,7 @@ from callboard.store import Store, schema
 from tasks.dispatch import Dispatcher
 from web.app import create_app
 from web.context import Services
+from web.offload import Pool
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ def load() -> Flask:
     logs.configure("web", settings)
     schema.prepare_when_reachable(settings)
     store = Store.connect(settings)
-    app = create_app(Services(store, Dispatcher.connect(settings.broker)))
+    app = create_app(Services(store, Dispatcher.connect(settings.broker), pool=Pool()))
     threading.Thread(target=_keep_stamping, args=[store], daemon=True).start()
     # Open streams are many long-lived objects, which each full collection would walk again.
     gc.freeze()

@@ -34,6 +34,8 @@ _DAMAGE = (
 _LITTER = re.compile(r"(^|/)(__MACOSX(/|$)|\.DS_Store$|\._[^/]*$)")
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _UNICODE_PATH_FIELD = 0x7075
+_ZIP64_END_BYTES = 76  # its record and locator, just before the end record
+_ZIP_END_BYTES = _ZIP64_END_BYTES + 22 + 0xFFFF  # with the end record and the longest comment
 _PART_BYTES = 255  # of one folder's or file's name, on Linux
 
 
@@ -63,7 +65,9 @@ class Archive:
 
     def __init__(self, what: str, entries: list[Entry]) -> None:
         self.what = what
-        self.files = {entry.name: entry for entry in entries if not entry.is_folder}
+        # Of a repeated name the last counts, in its own place: a compressed tar can't go back.
+        last = {entry.name: entry for entry in entries if not entry.is_folder}
+        self.files = {it.name: it for it in entries if last.get(it.name) is it}
         self.folders = [entry.name for entry in entries if entry.is_folder]
 
     def chunks(self, name: str) -> Iterator[bytes]:
@@ -108,7 +112,7 @@ def open_archive(
     with ExitStack() as stack:
         file = stack.enter_context(source.open("rb")) if isinstance(source, Path) else source
         with _damage_named(what):
-            entries = _bounded(_entries(file, stack, what), bounds, what)
+            entries = _bounded(_entries(file, stack, bounds, what), bounds, what)
         _refuse_clashes(entries, what)
         yield Archive(what, entries)
 
@@ -128,15 +132,31 @@ def _damage_named(what: str) -> Iterator[None]:
         raise Invalid(f"{what} is corrupt: {' '.join(str(error).split())}") from None
 
 
-def _entries(file: IO[bytes], stack: ExitStack, what: str) -> Iterator[Entry]:
+def _entries(file: IO[bytes], stack: ExitStack, bounds: Bounds, what: str) -> Iterator[Entry]:
     # A tar is tried first: one that ends with a zip inside it also passes for a zip.
     file.seek(0)
     if tarfile.is_tarfile(file):
         file.seek(0)
         return _tar_entries(stack.enter_context(tarfile.open(fileobj=file)), what)
     if zipfile.is_zipfile(file):
+        _check_count(_stated_count(file), bounds, what)  # `ZipFile` would read them all first
         return _zip_entries(stack.enter_context(zipfile.ZipFile(file)), what)
     raise Invalid(f"{what} is not a zip or tar file, or is cut short")
+
+
+def _stated_count(file: IO[bytes]) -> int:
+    """How many entries a zip's end record says that it has."""
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _ZIP_END_BYTES))
+    before, _, record = file.read().rpartition(b"PK\x05\x06")
+    zip64 = before[-_ZIP64_END_BYTES:]
+    return int.from_bytes(
+        zip64[32:40] if zip64.startswith(b"PK\x06\x06") else record[6:8], "little"
+    )
+
+
+def _check_count(count: int, bounds: Bounds, what: str) -> None:
+    if count > bounds.max_entries:
+        raise TooLarge(f"{what} holds more than the limit of {bounds.max_entries} files")
 
 
 def _tar_entries(tar: tarfile.TarFile, what: str) -> Iterator[Entry]:
@@ -164,11 +184,11 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
     """Many tools write UTF-8 without saying so, or put it in a field beside a legacy name."""
     if info.flag_bits & _UTF8_NAME:
         return info.filename
-    extra = info.extra
+    extra = memoryview(info.extra)
     while len(extra) >= 4:
         kind, length = struct.unpack("<HH", extra[:4])
         if kind == _UNICODE_PATH_FIELD and length > 5:
-            return _decoded(extra[9 : 4 + length])
+            return _decoded(bytes(extra[9 : 4 + length]))
         extra = extra[4 + length :]
     return _decoded(info.orig_filename.encode("cp437"))
 
@@ -194,8 +214,7 @@ def _bounded(entries: Iterable[Entry], bounds: Bounds, what: str) -> list[Entry]
     kept, size = [], 0
     for count, entry in enumerate(entries, 1):
         size += entry.size
-        if count > bounds.max_entries:
-            raise TooLarge(f"{what} holds more than the limit of {bounds.max_entries} files")
+        _check_count(count, bounds, what)
         if size > bounds.max_bytes:
             limit = limits.spell_bytes(bounds.max_bytes)
             raise TooLarge(f"{what} unpacks to more than the limit of {limit}")
@@ -211,11 +230,13 @@ def _bounded(entries: Iterable[Entry], bounds: Bounds, what: str) -> list[Entry]
 
 def _refuse_clashes(entries: list[Entry], what: str) -> None:
     files = {entry.name for entry in entries if not entry.is_folder}
+    checked = {""}
     for entry in entries:
         folder = entry.name if entry.is_folder else entry.name.rpartition("/")[0]
-        while folder:
+        while folder not in checked:
             if folder in files:
                 raise Invalid(f"{quoted(folder)} in {what} is both a file and a folder")
+            checked.add(folder)
             folder = folder.rpartition("/")[0]
 
 

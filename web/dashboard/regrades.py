@@ -9,7 +9,7 @@ from callboard.grading.regrades import RegradeRequest
 from callboard.jobs import runs
 from callboard.protocol.job_states import RAN_WELL, Status, Version
 from web.audit import recorded
-from web.context import now, sent, store
+from web.context import now, offload, sent, store
 from web.dashboard import pages
 
 blueprint = Blueprint("regrades", __name__)
@@ -35,5 +35,5 @@ def start(run_id: str) -> Response:
         statuses=_WITHOUT_SCORE if form["unscored"] else [],
     )
     asked = RegradeRequest(selection, form["autograder"], form["key"])
-    new_run = sent(regrades.start(store(), asked, pages.staff(), now=now()))
+    new_run = sent(offload(regrades.start, asked, pages.staff(), now=now()))
     return pages.see("dashboard.runs.show", run_id=new_run)

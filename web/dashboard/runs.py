@@ -3,16 +3,16 @@ import io
 from flask import Blueprint, send_file
 from werkzeug.wrappers import Response
 
-from callboard.formats.gradebooks.exports import plain_csv
-from callboard.grading import grades, summaries
+from callboard.grading import summaries
 from callboard.jobs import cancelling, jobs, runs, waits
 from callboard.protocol.job_states import JobState, RunState, Status
 from callboard.store.paging import Page
 from callboard.store.records.jobs import Job
 from web.audit import recorded
 from web.auth import caller
-from web.context import now, send, store
+from web.context import now, offload, send, store
 from web.dashboard import pages
+from web.offloaded import grades_csv
 
 blueprint = Blueprint("runs", __name__, url_prefix="/runs")
 
@@ -61,9 +61,9 @@ def _chosen_jobs(run_id: str) -> Page[Job]:
 @blueprint.get("/<run_id>/grades.csv")
 def export(run_id: str) -> Response:
     run = runs.get(store(), run_id, pages.staff())
-    lines = grades.current(store(), run["course"], run["assignment"], run_id)
+    text = offload(grades_csv, run["course"], run["assignment"], run_id)
     name = f"{run['course']}-{run['assignment']}.csv"
-    table = io.BytesIO(plain_csv(lines).encode())
+    table = io.BytesIO(text.encode())
     response = send_file(table, "text/csv", as_attachment=True, download_name=name)
     response.headers["Cache-Control"] = "no-store"
     return response

@@ -12,7 +12,7 @@ from callboard.store.records.courses import Override
 from callboard.store.records.jobs import Job
 from web.audit import recording
 from web.auth import caller, needs, viewer
-from web.context import now, store
+from web.context import now, offload, store
 from web.v2.base import Blueprint, PageQuery, page_of
 from web.v2.hosts import RecipeSchema
 from web.v2.jobs import LogSchema
@@ -67,7 +67,7 @@ class OverrideQuery(PageQuery):
 @blueprint.response(200, EvidenceSchema)
 def get_evidence(job_id: str) -> evidence.Evidence:
     """The hashes of what a job graded and graded with, its tests and its log."""
-    return evidence.of(store(), jobs.get(store(), job_id, viewer(Scope.ADMIN)))
+    return offload(evidence.of, jobs.get(store(), job_id, viewer(Scope.ADMIN)))
 
 
 @blueprint.route("/jobs/<job_id>/recipe")

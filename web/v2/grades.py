@@ -2,8 +2,6 @@ from flask import Response
 
 from callboard.common.documents import Json
 from callboard.formats.autograders.feedback import StaffView, StudentView
-from callboard.formats.gradebooks.exports import Gradebook, plain_csv
-from callboard.formats.gradebooks.rosters import read_roster
 from callboard.grading import grades
 from callboard.grading.grades import GradeLine
 from callboard.jobs import jobs
@@ -11,7 +9,8 @@ from callboard.protocol.scopes import Scope
 from callboard.store.paging import Page
 from web.auth import needs, viewer
 from web.bodies import read_body
-from web.context import now, store
+from web.context import now, offload, store
+from web.offloaded import filled_gradebook, grades_csv
 from web.v2 import submission_shapes as shapes
 from web.v2.base import Blueprint, page_of
 from web.v2.submissions import ASSIGNMENT
@@ -38,8 +37,7 @@ def list_grades(query: Json, course: str, assignment: str) -> Page[GradeLine]:
 @blueprint.response(200, _TEXT, content_type="text/csv")
 def export_grades(query: Json, course: str, assignment: str) -> Response:
     """Every student's grade, as plain CSV."""
-    lines = grades.current(store(), course, assignment, query["run"])
-    return Response(plain_csv(lines), mimetype="text/csv")
+    return Response(offload(grades_csv, course, assignment, query["run"]), mimetype="text/csv")
 
 
 @blueprint.route(f"{ASSIGNMENT}/gradebook", methods=["POST"])
@@ -49,9 +47,10 @@ def export_grades(query: Json, course: str, assignment: str) -> Response:
 @blueprint.response(200, _TEXT, content_type="text/csv")
 def fill_gradebook(query: Json, course: str, assignment: str) -> Response:
     """Fill in the body, an LMS's gradebook or grading worksheet. Nothing is stored."""
-    gradebook = Gradebook(read_roster(read_body(), "the gradebook"), query["column"], assignment)
-    lines = grades.current(store(), course, assignment, query["run"])
-    return Response(gradebook.encoded(lines), content_type=gradebook.media_type)
+    filled, media_type = offload(
+        filled_gradebook, course, assignment, query["run"], read_body(), query["column"]
+    )
+    return Response(filled, content_type=media_type)
 
 
 @blueprint.route("/jobs/<job_id>/result")

@@ -1,20 +1,18 @@
-from flask import request
-
 from callboard.common import limits
-from callboard.common.errors import TooLarge
 from callboard.models import catalog
 from callboard.models.records import Model
 from callboard.models.registry import versions
 from callboard.models.rollout import deploys, undeploys
+from callboard.protocol.model_specs import ModelOptions, ModelSpec
 from callboard.protocol.scopes import Scope
-from callboard.store import files
 from callboard.store.paging import Cursor, Page
 from callboard.store.records.models import ModelEvent
 from web.audit import recorded
 from web.auth import needs
-from web.context import now, send, sent, store
+from web.bodies import body_chunks
+from web.context import now, offload, send, sent, store
 from web.v2 import model_schemas as shapes
-from web.v2.base import BINARY, Blueprint, PageQuery, page_of, takes_up_to
+from web.v2.base import BINARY, Blueprint, PageQuery, page_of
 
 blueprint = Blueprint("models", "Models: their versions, and where they are deployed.")
 
@@ -52,17 +50,16 @@ def model_history(name: str) -> Page[ModelEvent]:
 
 @blueprint.route("/models/<name>/versions", methods=["POST"])
 @needs(Scope.OPERATOR)
-@takes_up_to(limits.MODEL_BYTES + files.CHUNK_BYTES)  # so that the rule refuses first
 @blueprint.doc(requestBody=_ZIP)
 @blueprint.arguments(shapes.NewVersionQuery, location="query")
 @blueprint.response(201, shapes.AddedVersionSchema)
 @recorded("model.add")
 def add_version(options: shapes.NewVersion, name: str) -> shapes.AddedVersion:
     """Store the body, a zip, as the model's next version. The first one creates the model."""
-    if (request.content_length or 0) > limits.MODEL_BYTES:
-        raise TooLarge(f"the model is over the limit of {limits.spell_bytes(limits.MODEL_BYTES)}")
-    sha256, chunks = options.pop("sha256", None), files.chunks_of(request.stream)
-    model = sent(versions.add(store(), name, chunks, options, sha256=sha256, now=now()))
+    sha256, chunks = options.pop("sha256", None), body_chunks(limits.MODEL_BYTES, "the model")
+    model = sent(
+        versions.add(store(), name, chunks, options, sha256=sha256, inspect=_inspect, now=now())
+    )
     return shapes.AddedVersion(**vars(model.versions[-1]), name=name)
 
 
@@ -128,3 +125,7 @@ def delete_model(query: dict[str, bool], name: str) -> None:
     if query["force"]:
         undeploys.await_answers(store(), sent(undeploys.undeploy(store(), model_id, now=now())))
     send(undeploys.delete(store(), model_id, now=now()))
+
+
+def _inspect(file_id: str, options: ModelOptions) -> ModelSpec:
+    return offload(versions.inspect_file, file_id, options)

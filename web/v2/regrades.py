@@ -15,7 +15,7 @@ from callboard.protocol.scopes import Scope
 from callboard.store.paging import Page
 from web.audit import recording
 from web.auth import viewer
-from web.context import now, sent, store
+from web.context import now, offload, sent, store
 from web.v2.base import Blueprint, PageQuery, Word, page_of
 from web.v2.runs import RunSchema
 
@@ -69,7 +69,7 @@ def start_regrade(body: Json) -> RunWithProgress:
     key, autograder = body.pop("idempotency_key"), body.pop("autograder")
     request = RegradeRequest(Selection(**body), autograder, key)
     with recording("run.regrade", pack({name: each for name, each in body.items() if each})):
-        run_id = sent(regrades.start(store(), request, staff, now=now()))
+        run_id = sent(offload(regrades.start, request, staff, now=now()))
     return runs.with_progress(store(), runs.get(store(), run_id, OPERATOR))
 
 
@@ -79,7 +79,7 @@ def start_regrade(body: Json) -> RunWithProgress:
 def preview_regrade(body: Json) -> Page[SelectedWork]:
     """Show what a regrade would grade again, on one page. Nothing is graded."""
     staff = viewer(Scope.ADMIN, body.get("course"))
-    return Page(regrades.preview(store(), Selection(**body), staff), None)
+    return Page(offload(regrades.preview, Selection(**body), staff), None)
 
 
 @blueprint.route("/runs/<run_id>/changes")

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
 from callboard.common import archives, limits
@@ -14,7 +14,8 @@ from callboard.formats.submissions.records import BOUNDS
 
 Files = dict[str, Path]
 
-_COPY_NUMBER = re.compile(r"(-\d+| ?\(\d+\))+(?=(\.tar)?\.[^./]*$|$)")
+# It matches every run of numbers, so that none is searched again from its middle.
+_COPY_NUMBER = re.compile(r"(?:-\d+| ?\(\d+\))+(?P<last>(?=(?:\.tar)?\.[^./]*$|$))?")
 
 
 class Tidier:
@@ -22,8 +23,9 @@ class Tidier:
 
     def __init__(self, expected: Collection[str], usual: Collection[str], scratch: Path) -> None:
         """`expected` are the names that the autograder asks for, `usual` those of classmates."""
-        self._expected = expected
+        self._expected = set(expected)
         self._usual = usual
+        self._folded = {name.casefold(): name for name in expected}
         self._scratch = scratch
         self._unpacked = 0
         self._room = dataclasses.replace(BOUNDS, skip_links=True)
@@ -38,45 +40,52 @@ class Tidier:
 
     def _opened(self, files: Files, depth: int) -> Files:
         files = self._renamed(self._unwrapped(files))
-        if depth < limits.NESTED_ARCHIVES:
-            for name in [name for name in files if "/" not in name and ARCHIVE_SUFFIX.search(name)]:
-                if not self._expected or not all(wanted in files for wanted in self._expected):
-                    files = self._with_unpacked(files, name, depth)
-        return files
-
-    def _with_unpacked(self, files: Files, name: str, depth: int) -> Files:
-        if name in self._expected:
+        if depth == limits.NESTED_ARCHIVES:
             return files
+        tree = _Tree(files)
+        for name in [name for name in files if "/" not in name and ARCHIVE_SUFFIX.search(name)]:
+            if self._expected and tree.files.keys() >= self._expected:
+                break
+            if name in self._expected:
+                continue
+            try:
+                inner = self._unpack(files[name], name)
+            except Invalid as error:
+                if len(files) == 1:
+                    raise
+                self.notes.append(f"not unpacked: {error}")
+                continue
+            inner = self._opened(inner, depth + 1)
+            if len(files) == 1:
+                return inner
+            tree.add(inner)  # beside other files it may be data that the program opens, so it stays
+        return tree.files
+
+    def _unpack(self, path: Path, name: str) -> Files:
         self._unpacked += 1
         folder = self._scratch / f"archive-{self._unpacked}"
-        try:
-            with archives.open_archive(files[name], self._room, name) as archive:
-                # Every archive in the submission draws on one allowance.
-                size = sum(entry.size for entry in archive.files.values())
-                room = (self._room.max_bytes - size, self._room.max_entries - len(archive.files))
-                self._room = Bounds(*room, skip_links=True)
-                archive.unpack(folder)
-        except Invalid as error:
-            if len(files) == 1:
-                raise
-            self.notes.append(f"not unpacked: {error}")
-            return files
-        inner = self._opened(archives.files_in(folder), depth + 1)
-        # Beside other files it may be data that the program opens, so it stays.
-        return inner if len(files) == 1 else _joined(files, inner)
+        with archives.open_archive(path, self._room, name) as archive:
+            # Every archive in the submission draws on one allowance.
+            size = sum(entry.size for entry in archive.files.values())
+            count = len(archive.files) + len(archive.folders)
+            room = (self._room.max_bytes - size, self._room.max_entries - count)
+            self._room = Bounds(*room, skip_links=True)
+            archive.unpack(folder)
+        return archives.files_in(folder)
 
     def _unwrapped(self, files: Files) -> Files:
         root = self._root(files)
-        inside = {name[len(root) :]: path for name, path in files.items() if name.startswith(root)}
-        return _joined(inside, {n: path for n, path in files.items() if not n.startswith(root)})
+        tree = _Tree({n[len(root) :]: path for n, path in files.items() if n.startswith(root)})
+        tree.add({name: path for name, path in files.items() if not name.startswith(root)})
+        return tree.files
 
     def _root(self, files: Files) -> str:
         """The shallowest folder with the most expected files, or else what wraps everything."""
         found = Counter(
-            name[: -len(wanted)]
-            for name in map(without_copy_number, files)
-            for wanted in self._expected
-            if f"/{name}".casefold().endswith(f"/{wanted}".casefold())
+            root
+            for name in map(without_copy_number, files if self._expected else ())
+            for root in ("", *(f"{folder}/" for folder in _folders_of(name)))
+            if name[len(root) :].casefold() in self._folded
         )
         if found:
             return min(found, key=lambda root: (-found[root], root.count("/"), root))
@@ -90,38 +99,59 @@ class Tidier:
 
     def _renamed(self, files: Files) -> Files:
         """Canvas calls a second upload `Main-1.java`, and a browser `Main (1).java`."""
-        known = {name: name for name in self._usual}
-        known |= {key: name for name in self._expected for key in (name, name.casefold())}
-        highest_first = sorted(files, key=lambda name: (len(name), name), reverse=True)
-        for name in highest_first:
-            plain = without_copy_number(name)
-            wanted = known.get(plain) or known.get(plain.casefold())
-            if wanted and wanted not in files and name not in self._expected:
-                files = self._moved(files, name, wanted)
-        return files
+        taken, new_names = set(files), {}
+        for name in sorted(files, key=lambda name: (len(name), name), reverse=True):
+            wanted = self._known_as(without_copy_number(name))
+            if wanted and wanted not in taken and name not in self._expected:
+                taken ^= {name, wanted}
+                new_names[name] = wanted
+        return self._moved(files, new_names)
+
+    def _known_as(self, name: str) -> str | None:
+        if name in self._expected:
+            return name
+        for spelling in (name, name.casefold()):
+            if spelling in self._folded or spelling in self._usual:
+                return self._folded.get(spelling, spelling)
+        return None
 
     def _only_file_named(self, files: Files) -> Files:
         """`ada.py` is the `main.py` that is asked for, if it is all there is."""
         if len(files) == len(self._expected) == 1:
             (name,), (wanted,) = files, self._expected
             if name != wanted and PurePosixPath(name).suffix == PurePosixPath(wanted).suffix:
-                return self._moved(files, name, wanted)
+                return self._moved(files, {name: wanted})
         return files
 
-    def _moved(self, files: Files, old: str, new: str) -> Files:
-        self.notes.append(f"renamed {old} to {new}")
-        return {new if name == old else name: path for name, path in files.items()}
+    def _moved(self, files: Files, new_names: dict[str, str]) -> Files:
+        self.notes += [f"renamed {old} to {new}" for old, new in new_names.items()]
+        return {new_names.get(name, name): path for name, path in files.items()}
 
 
 def without_copy_number(name: str) -> str:
-    return _COPY_NUMBER.sub("", name)
+    return _COPY_NUMBER.sub(lambda run: run[0] if run["last"] is None else "", name)
 
 
-def _joined(first: Files, second: Files) -> Files:
-    """Both sets of files; where a name is taken, by a file or a folder, `first` keeps it."""
-    taken = {str(part) for name in first for part in (name, *PurePosixPath(name).parents)}
-    return first | {
-        name: path
-        for name, path in second.items()
-        if name not in taken and not any(str(up) in first for up in PurePosixPath(name).parents)
-    }
+class _Tree:
+    """Files from several places. Who took a name first, for a file or a folder, keeps it."""
+
+    def __init__(self, files: Files) -> None:
+        self.files: Files = {}
+        self._folders: set[str] = set()
+        self._keep(files)
+
+    def add(self, files: Files) -> None:
+        self._keep({name: path for name, path in files.items() if self._is_free(name)})
+
+    def _is_free(self, name: str) -> bool:
+        is_taken = name in self.files or name in self._folders
+        return not is_taken and self.files.keys().isdisjoint(_folders_of(name))
+
+    def _keep(self, files: Files) -> None:
+        self.files |= files
+        self._folders.update(folder for name in files for folder in _folders_of(name))
+
+
+def _folders_of(name: str) -> Iterator[str]:
+    while name := name.rpartition("/")[0]:
+        yield name

@@ -5,8 +5,9 @@
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
+from functools import partial
 
 from pymongo.errors import DuplicateKeyError
 
@@ -21,10 +22,12 @@ from callboard.models import catalog
 from callboard.models.records import Extra, Model, Version
 from callboard.models.rollout.finalize import change
 from callboard.models.rollout.reconcile import reconcile
-from callboard.protocol.model_specs import ModelOptions
+from callboard.protocol.model_specs import ModelOptions, ModelSpec
 from callboard.store import Store, files
 
 UPLOAD_TIME = timedelta(hours=1)
+
+Inspect = Callable[[str, ModelOptions], ModelSpec]  # `inspect_file`, wherever it runs
 
 
 def add(
@@ -34,13 +37,14 @@ def add(
     options: ModelOptions,
     *,
     sha256: str | None = None,
+    inspect: Inspect | None = None,
     now: datetime,
 ) -> Outcome[Model]:
     """Store a zip as the model's next version, which is the last of those returned."""
     checked_name("model", name)
     version = Version(random_id(), 0, now)
     try:
-        _fill(store, version, chunks, options, sha256, now)
+        _fill(store, version, chunks, options, sha256, now, inspect)
         return _append(store, name, version, None, now)
     except CallboardError:  # after any other error the version may have been stored
         files.remove_owned(store, files.version_owner(version.id))
@@ -125,6 +129,11 @@ def remove(store: Store, model_id: str, number: int, *, now: datetime) -> Outcom
     return outcome
 
 
+def inspect_file(store: Store, file_id: str, options: ModelOptions) -> ModelSpec:
+    with files.open_file(store, file_id) as archive:
+        return package.inspect(archive, options)
+
+
 def _fill(
     store: Store,
     version: Version,
@@ -132,13 +141,13 @@ def _fill(
     options: ModelOptions,
     sha256: str | None,
     now: datetime,
+    inspect: Inspect | None = None,
 ) -> None:
     owner = files.version_owner(version.id)
     version.file = files.put(
         store, owner, chunks, max_bytes=limits.MODEL_BYTES, sha256=sha256, now=now
     )
-    with files.open_file(store, version.file["id"]) as archive:
-        spec = package.inspect(archive, options)
+    spec = (inspect or partial(inspect_file, store))(version.file["id"], options)
     version.packed_spec = pack(spec, "the model's description", limits.MODEL_SPEC_BYTES)
     version.memory_bytes = spec["memory_bytes"]
 

@@ -1,0 +1,40 @@
+"""Calls that routes offload, where one rule is not the whole of the slow work.
+
+Apart from the routes, so that an offload process need not load them.
+"""
+
+from callboard.common.messages import Outcome
+from callboard.formats.gradebooks.exports import Gradebook, plain_csv
+from callboard.formats.gradebooks.rosters import Student, read_roster
+from callboard.grading import grades, submitting
+from callboard.store import Store
+from web.uploads import Upload
+
+
+def submit_upload(
+    store: Store,
+    course: str,
+    assignment: str,
+    student: Student,
+    upload: Upload,
+    filename: str,
+    idempotency_key: str | None,
+) -> Outcome[str]:
+    with upload.opened(filename) as files:
+        return submitting.submit_one(
+            store, course, assignment, student, files, idempotency_key, now=upload.received_at
+        )
+
+
+def grades_csv(store: Store, course: str, assignment: str, run_id: str | None) -> str:
+    return plain_csv(grades.current(store, course, assignment, run_id))
+
+
+def filled_gradebook(
+    store: Store, course: str, assignment: str, run_id: str | None, body: bytes, column: str | None
+) -> tuple[bytes, str]:
+    """With its media type."""
+    gradebook = Gradebook(read_roster(body, "the gradebook"), column, assignment)
+    return gradebook.encoded(
+        grades.current(store, course, assignment, run_id)
+    ), gradebook.media_type
