@@ -4,7 +4,7 @@ Apart from the routes, so that an offload process need not load them.
 """
 
 from callboard.common.messages import Outcome
-from callboard.formats.gradebooks.exports import Gradebook, plain_csv
+from callboard.formats.gradebooks.exports import Gradebook
 from callboard.formats.gradebooks.rosters import Student, read_roster
 from callboard.grading import grades, submitting
 from callboard.store import Store
@@ -24,10 +24,6 @@ def submit_upload(
         return submitting.submit_one(
             store, course, assignment, student, files, idempotency_key, now=upload.received_at
         )
-
-
-def grades_csv(store: Store, course: str, assignment: str, run_id: str | None) -> str:
-    return plain_csv(grades.current(store, course, assignment, run_id))
 
 
 def filled_gradebook(

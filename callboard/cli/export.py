@@ -6,7 +6,7 @@ import click
 
 from callboard.cli import grade_options
 from callboard.cli.grade_options import DestinationFlags, Destinations, note
-from callboard.cli.options import json_option, with_client
+from callboard.cli.options import WrongCall, json_option, with_client
 from callboard.cli.output import print_rows
 from callboard.client import Client
 from callboard.common.text import listed
@@ -35,11 +35,13 @@ def export(
     Example:
       callboard export cs101 hw1 --roster canvas.csv --gradebook upload.csv
     """
+    if options["per_test"] and not (options["out"] or as_json):
+        raise WrongCall("--per-test needs --out or --json")
     to = Destinations(options, assignment)
     unfinished = client.runs.list(course=course, assignment=assignment, state=RunState.RUNNING)
     if running := [run["id"] for run in unfinished if run_id in (None, run["id"])]:
         note(f"Warning: grades may be absent or change, since run {listed(running)} goes on.")
-    rows = list(client.grades.list(course, assignment, run=run_id))
+    rows = list(client.grades.list(course, assignment, run=run_id, per_test=to.per_test))
     to.prepare()
     if written := to.write(rows):
         note(f"Wrote {', '.join(written)}")

@@ -102,14 +102,20 @@ def grade(
             _warn_of_mismatches(found, to.roster)
             folder = options["feedback_folder"] or to.feedback_folder
             to.prepare(folder)
-            keep = partial(write_feedback, folder=folder, spec=spec, published=options["published"])
+            keep = partial(
+                write_feedback,
+                folder=folder,
+                spec=spec,
+                published=options["published"],
+                per_test=to.per_test,
+            )
             if course:
                 with Client(settings.url, settings.require("token")) as client:
                     client.submissions.put_autograder(
                         course, name, autograder, **options["overrides"]
                     )
                     rows = keep(_on_the_fleet(client, course, name, found))
-                    grades = _standing(client, course, name, rows)
+                    grades = _standing(client, course, name, rows, to.per_test)
             else:
                 grades = rows = keep(_locally(name, spec, bundle, found, options["slots"]))
     _finish(grades, to, folder, options["as_json"])
@@ -162,9 +168,11 @@ def _on_the_fleet(client: Client, course: str, name: str, found: Class) -> Itera
         yield client.grades.result(job["id"])
 
 
-def _standing(client: Client, course: str, name: str, rows: list[Line]) -> list[Line]:
+def _standing(
+    client: Client, course: str, name: str, rows: list[Line], per_test: bool
+) -> list[Line]:
     """These students' grades as `export` gives them, so that no gradebook undoes an override."""
-    held = {it["student"]: dict(it) for it in client.grades.list(course, name)}
+    held = {it["student"]: dict(it) for it in client.grades.list(course, name, per_test=per_test)}
     if others := [it["student"] for it in rows if held[it["student"]]["score"] != it["score"]]:
         note(f"An override or another submission gives the grade of {listed(others)}.")
     return cast(list[Line], [{key: held[row["student"]][key] for key in row} for row in rows])

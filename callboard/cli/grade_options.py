@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO, Any, TypedDict
+from typing import IO, Any, TypedDict, cast
 
 import click
 
@@ -17,8 +17,8 @@ from callboard.common.text import listed
 from callboard.formats.autograders.bundles import read_bundle
 from callboard.formats.autograders.manifest import OverridesSchema
 from callboard.formats.autograders.spec import Autograder, Overrides
-from callboard.formats.gradebooks.exports import Gradebook, plain_csv
-from callboard.formats.gradebooks.lines import Line
+from callboard.formats.gradebooks.exports import Gradebook, per_test_csv, plain_csv
+from callboard.formats.gradebooks.lines import Breakdown, Line
 from callboard.formats.gradebooks.rosters import Roster, read_roster
 from callboard.formats.submissions.layouts import ARCHIVE_SUFFIX
 
@@ -85,6 +85,7 @@ def destinations(default_out: str | None) -> Callable[[Command], Command]:
             show_default=True,
             help="Where the grades go: plain CSV, or JSON if it ends in .json.",
         ),
+        click.option("--per-test", is_flag=True, help="Give --out a column for each test."),
         click.option(
             "--gradebook", type=_FILE, help="Write the roster, filled in for its LMS, here."
         ),
@@ -98,6 +99,7 @@ def destinations(default_out: str | None) -> Callable[[Command], Command]:
 class DestinationFlags(TypedDict):
     roster: Path | None
     out: Path | None
+    per_test: bool
     gradebook: Path | None
     column: str | None
 
@@ -112,6 +114,7 @@ class Destinations:
             raise WrongCall("--roster, --out and --gradebook must be different files")
         if (self._filled and not roster) or (options["column"] and not self._filled):
             raise WrongCall("--gradebook needs --roster, and --column needs --gradebook")
+        self.per_test = options["per_test"]
         self.roster = _read(roster) if roster else None
         self._gradebook = None
         if self.roster and self._filled:
@@ -131,7 +134,7 @@ class Destinations:
         files = {}
         if self._out:
             is_json = self._out.suffix.lower() == ".json"
-            text = json.dumps(lines, indent=2) + "\n" if is_json else plain_csv(lines)
+            text = json.dumps(lines, indent=2) + "\n" if is_json else self._csv(lines)
             files[self._out] = text.encode(errors="replace")
         if self._gradebook and self._filled:
             files[self._filled] = self._gradebook.encoded(lines)
@@ -143,6 +146,9 @@ class Destinations:
         for path, content in files.items():
             path.write_bytes(content)
         return list(map(str, files))
+
+    def _csv(self, lines: Sequence[Line]) -> str:
+        return per_test_csv(cast(Sequence[Breakdown], lines)) if self.per_test else plain_csv(lines)
 
 
 def _read(roster: Path) -> Roster:

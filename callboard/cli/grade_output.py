@@ -19,7 +19,7 @@ from callboard.common.wording import counted, spell_points
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.feedback import StaffView, StudentView
 from callboard.formats.autograders.spec import Autograder
-from callboard.formats.gradebooks.lines import Line
+from callboard.formats.gradebooks.lines import Breakdown, Line, marks
 from callboard.grading.histograms import Bin, histogram
 from callboard.protocol.job_states import Status
 
@@ -28,7 +28,12 @@ _MOST_NAMED = 12
 
 
 def write_feedback(
-    results: Iterable[StaffView], folder: Path, spec: Autograder, *, published: bool
+    results: Iterable[StaffView],
+    folder: Path,
+    spec: Autograder,
+    *,
+    published: bool,
+    per_test: bool = False,
 ) -> list[Line]:
     """Gives each student's line, in order of id."""
     shown = feedback.released(spec.due, utcnow(), published=published)
@@ -42,8 +47,12 @@ def write_feedback(
             for reader, view in views.items():
                 (folder / reader).mkdir(exist_ok=True)
                 (folder / reader / name).write_text(feedback.as_text(view), "utf-8", "replace")
-            rows.append(line)
+            rows.append(_with_tests(line, result) if per_test else line)
     return sorted(rows, key=lambda row: row["student"].casefold())
+
+
+def _with_tests(line: Line, result: StaffView) -> Breakdown:
+    return {**line, "tests": marks(result["tests"])}
 
 
 def _with_maximum(results: Iterable[StaffView], stated: float | None) -> Iterator[StaffView]:

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypedDict, cast
+from typing import TYPE_CHECKING, NotRequired, TypedDict, cast
 
 from callboard.client.submissions import assignment_path
 from callboard.client.transport import Transport, path
-from callboard.formats.gradebooks.lines import Line
+from callboard.formats.gradebooks.lines import Line, Mark
 
 if TYPE_CHECKING:  # these would slow the client's start
     from callboard.formats.autograders.feedback import StaffView, StudentView
@@ -11,6 +11,7 @@ if TYPE_CHECKING:  # these would slow the client's start
 
 class Grade(Line):
     job: str
+    tests: NotRequired[list[Mark]]  # with `per_test`
 
 
 class Override(TypedDict):
@@ -26,11 +27,19 @@ class Grades:
         self._http = transport
 
     def list(
-        self, course: str, assignment: str, *, run: str | None = None, student: str | None = None
+        self,
+        course: str,
+        assignment: str,
+        *,
+        run: str | None = None,
+        student: str | None = None,
+        per_test: bool = False,
     ) -> Iterator[Grade]:
         """Each student's grade, or with `run` what that run gave them."""
         route = assignment_path(course, assignment, "grades")
-        return self._http.pages(route, {"run": run, "student": student})
+        return self._http.pages(
+            route, {"run": run, "student": student, "per_test": per_test or None}
+        )
 
     def result(self, job_id: str) -> "StaffView":
         """A graded submission's whole result, with hidden tests and the log."""

@@ -3,7 +3,7 @@ import io
 from flask import Blueprint, send_file
 from werkzeug.wrappers import Response
 
-from callboard.grading import summaries
+from callboard.grading import breakdowns, summaries
 from callboard.jobs import cancelling, jobs, runs, waits
 from callboard.protocol.job_states import JobState, RunState, Status
 from callboard.store.paging import Page
@@ -12,7 +12,6 @@ from web.audit import recorded
 from web.auth import caller
 from web.context import now, offload, send, store
 from web.dashboard import pages
-from web.offloaded import grades_csv
 
 blueprint = Blueprint("runs", __name__, url_prefix="/runs")
 
@@ -61,7 +60,8 @@ def _chosen_jobs(run_id: str) -> Page[Job]:
 @blueprint.get("/<run_id>/grades.csv")
 def export(run_id: str) -> Response:
     run = runs.get(store(), run_id, pages.staff())
-    text = offload(grades_csv, run["course"], run["assignment"], run_id)
+    per_test = bool(pages.text("per_test"))
+    text = offload(breakdowns.grades_csv, run["course"], run["assignment"], run_id, per_test)
     name = f"{run['course']}-{run['assignment']}.csv"
     table = io.BytesIO(text.encode())
     response = send_file(table, "text/csv", as_attachment=True, download_name=name)

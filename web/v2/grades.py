@@ -1,8 +1,10 @@
+import dataclasses
+
 from flask import Response
 
 from callboard.common.documents import Json
 from callboard.formats.autograders.feedback import StaffView, StudentView
-from callboard.grading import grades
+from callboard.grading import breakdowns, grades
 from callboard.grading.grades import GradeLine
 from callboard.jobs import jobs
 from callboard.protocol.scopes import Scope
@@ -10,7 +12,7 @@ from callboard.store.paging import Page
 from web.auth import needs, viewer
 from web.bodies import read_body
 from web.context import now, offload, store
-from web.offloaded import filled_gradebook, grades_csv
+from web.offloaded import filled_gradebook
 from web.v2 import submission_shapes as shapes
 from web.v2.base import Blueprint, page_of
 from web.v2.submissions import ASSIGNMENT
@@ -26,18 +28,22 @@ _TEXT = {"type": "string"}
 @blueprint.response(200, page_of(shapes.GradeSchema))
 def list_grades(query: Json, course: str, assignment: str) -> Page[GradeLine]:
     """List every student's grade."""
-    return grades.listing(
+    page = grades.listing(
         store(), course, assignment, query["cursor"], run_id=query["run"], student=query["student"]
     )
+    if query["per_test"]:
+        return dataclasses.replace(page, items=list(offload(breakdowns.with_tests, page.items)))
+    return page
 
 
 @blueprint.route(f"{ASSIGNMENT}/grades.csv")
 @needs(Scope.ADMIN)
-@blueprint.arguments(shapes.GradesQuery, location="query")
+@blueprint.arguments(shapes.ExportQuery, location="query")
 @blueprint.response(200, _TEXT, content_type="text/csv")
 def export_grades(query: Json, course: str, assignment: str) -> Response:
     """Every student's grade, as plain CSV."""
-    return Response(offload(grades_csv, course, assignment, query["run"]), mimetype="text/csv")
+    text = offload(breakdowns.grades_csv, course, assignment, query["run"], query["per_test"])
+    return Response(text, mimetype="text/csv")
 
 
 @blueprint.route(f"{ASSIGNMENT}/gradebook", methods=["POST"])

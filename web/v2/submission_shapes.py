@@ -147,6 +147,13 @@ class FeedbackQuery(Schema):
     )
 
 
+class MarkSchema(Schema):
+    name = fields.String(required=True)
+    score = _points(required=True)
+    max_score = _points(required=True)
+    passed = fields.Boolean(required=True, allow_none=True)
+
+
 class GradeSchema(Schema):
     student = fields.String(required=True)
     status = Word(Status, required=True)
@@ -156,13 +163,18 @@ class GradeSchema(Schema):
     late = fields.Boolean(required=True)
     detail = fields.String(required=True)
     job = fields.String(required=True)
+    tests = fields.List(fields.Nested(MarkSchema), metadata=about("Only with `per_test`."))
 
 
 class GradesQuery(Schema):
     run = Text(load_default=None, metadata=about("Only this run's results."))
 
 
-class GradePageQuery(PageQuery, GradesQuery):
+class ExportQuery(GradesQuery):
+    per_test = fields.Boolean(load_default=False, metadata=about("Add each test's points."))
+
+
+class GradePageQuery(PageQuery, ExportQuery):
     student = Text(load_default=None)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import TypedDict, final
 
+from callboard.common.text import one_line
 from callboard.common.wording import spell_points
 from callboard.formats.autograders.grades import Visibility
 from callboard.formats.gradebooks.lines import Line
@@ -53,7 +54,7 @@ def staff_view(submission: Submission, report: ReportFields, max_score: float | 
     graded = report.get("grade")
     grade = graded or {"score": 0, "possible": None}
     return {
-        "students": submission["students"],
+        "students": list(map(_printable, submission["students"])),
         "late": submission["late"],
         "notes": submission["notes"],
         "status": report["status"],
@@ -68,6 +69,10 @@ def staff_view(submission: Submission, report: ReportFields, max_score: float | 
         "stdout": report.get("stdout", ""),
         "stderr": report.get("stderr", ""),
     }
+
+
+def _printable(student: Author) -> Author:
+    return {**student, "name": one_line(student["name"])}
 
 
 def released(due: str | None, now: datetime, *, published: bool) -> set[Visibility]:
@@ -105,7 +110,7 @@ def lines(result: Scored) -> Iterator[Line]:
             status=result["status"],
             score=result["score"],
             max_score=result["max_score"],
-            name=student["name"],
+            name=one_line(student["name"]),
             late=result["late"],
             detail="; ".join(filter(None, (result["detail"], *result["notes"]))),
         )
@@ -113,7 +118,7 @@ def lines(result: Scored) -> Iterator[Line]:
 
 def as_text(view: StudentView | StaffView) -> str:
     """Either view, as a page of plain text that is safe to print."""
-    who = ", ".join(" ".join(filter(None, (it["id"], it["name"]))) for it in view["students"])
+    who = ", ".join(one_line(f"{it['id']} {it['name']}") for it in view["students"])
     for_staff = [view["detail"], *view["notes"]] if "notes" in view else []
     parts = [f"{who}\n{verdict(view)}", *for_staff, view["output"]]
     parts += map(_test_as_text, view["tests"])

@@ -1,26 +1,54 @@
 """Grades as a plain CSV, or filled into the file that the course's LMS exported."""
 
+import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from callboard.common import limits
+from callboard.common.errors import TooLarge
 from callboard.common.text import one_line
 from callboard.formats.gradebooks.grade_columns import find_column
-from callboard.formats.gradebooks.lines import Line
+from callboard.formats.gradebooks.lines import Breakdown, Line, Mark
 from callboard.formats.gradebooks.lookup import Lookup
 from callboard.formats.gradebooks.rosters import Lms, Member, Roster, plain_id
 from callboard.formats.gradebooks.tables import Cell, write_table
 
 _CANVAS_IDENTITY = ("id", "sisuserid", "sisloginid", "section")  # Canvas checks this order
+_VERDICTS = {True: "passed", False: "failed", None: ""}
 _NOT_TO_BE_GRADED = ("EX", "N/A", "EXEMPT")
 
 
 def plain_csv(lines: Iterable[Line]) -> str:
-    rows: list[Sequence[Cell]] = [list(Line.__annotations__)]
-    for line in lines:
-        scores = (one_line(line["student"]), line["status"], line["score"], line["max_score"])
-        rows.append(
-            [*scores, one_line(line["name"]), "yes" if line["late"] else "", line["detail"]]
-        )
-    return write_table(rows)
+    return write_table([list(Line.__annotations__), *map(_cells, lines)])
+
+
+def per_test_csv(lines: Sequence[Breakdown]) -> str:
+    """`plain_csv` with a column for each test that anyone's result has."""
+    tests = [_by_heading(line["tests"]) for line in lines]
+    # A broken submission's result lacks most tests, so the fullest sets the order.
+    headings = dict.fromkeys(it for some in sorted(tests, key=len, reverse=True) for it in some)
+    if len(headings) > limits.EXPORT_TESTS:
+        raise TooLarge(f"the results name over {limits.EXPORT_TESTS} tests, which is the limit")
+    rows = (
+        [*_cells(line), *map(some.get, headings)] for line, some in zip(lines, tests, strict=True)
+    )
+    return write_table(itertools.chain([[*Line.__annotations__, *headings]], rows))
+
+
+def _cells(line: Line) -> list[Cell]:
+    scores = (one_line(line["student"]), line["status"], line["score"], line["max_score"])
+    return [*scores, one_line(line["name"]), "yes" if line["late"] else "", line["detail"]]
+
+
+def _by_heading(tests: list[Mark]) -> dict[str, Cell]:
+    """A test's points, or its verdict if it has none. Tests of one name are numbered."""
+    cells: dict[str, Cell] = {}
+    seen: Counter[str] = Counter()
+    for test in tests:
+        seen[name := one_line(test["name"])] += 1
+        heading = f"test: {name}" if seen[name] == 1 else f"test #{seen[name]}: {name}"
+        cells[heading] = _VERDICTS[test["passed"]] if test["score"] is None else test["score"]
+    return cells
 
 
 class Gradebook:

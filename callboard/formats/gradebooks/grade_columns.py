@@ -41,7 +41,7 @@ def find_column(roster: Roster, wanted: str | None, guess: str) -> GradeColumn:
         maxima = points_possible_row(table)
         return GradeColumn(index, read_points(maxima[index]) if maxima else None)
     worth = heading["worth"] or ""
-    if worth.endswith(" Percentage"):
+    if worth.lower().endswith(" percentage"):
         raise Invalid(
             f"the column {quoted(heading['title'])} holds percentages, and the scores are points; "
             "set its primary display to Score in Blackboard, and download it again"
@@ -56,7 +56,7 @@ def _chosen(
     titled = {
         column: found
         for column, heading in enumerate(header)
-        if (found := re.fullmatch(_HEADINGS[lms], " ".join(heading.split())))
+        if (found := re.fullmatch(_HEADINGS[lms], " ".join(heading.split()), re.IGNORECASE))
     }
     if not titled:
         raise Invalid(

@@ -1,6 +1,9 @@
 """The shape of a grade: apart from the exports, so that the client need not load them."""
 
+from collections.abc import Iterable
 from typing import TypedDict
+
+from callboard.protocol.job_reports import ReportedTest
 
 
 class Line(TypedDict):
@@ -13,3 +16,23 @@ class Line(TypedDict):
     name: str
     late: bool
     detail: str
+
+
+class Mark(TypedDict):
+    """How a student did on one test."""
+
+    name: str
+    score: float | None
+    max_score: float | None
+    passed: bool | None
+
+
+class Breakdown(Line):
+    tests: list[Mark]
+
+
+def marks(tests: Iterable[ReportedTest]) -> list[Mark]:
+    return [
+        Mark(name=it["name"], score=it["score"], max_score=it["max_score"], passed=it["passed"])
+        for it in tests
+    ]

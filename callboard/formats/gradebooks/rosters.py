@@ -182,7 +182,8 @@ def points_possible_row(table: Table) -> Row | None:
 
 
 def _checked_id(cell: str, where: str) -> str:
-    cell = cell.removeprefix("#")  # Brightspace's way to keep a spreadsheet off an id's zeros
+    # `#` is Brightspace's way to keep a spreadsheet off an id's zeros.
+    cell = one_line(cell).removeprefix("#")
     if _ROUNDED_BY_A_SPREADSHEET.fullmatch(cell):
         raise Invalid(
             f"{where}: a spreadsheet rounded an id to {quoted(cell)}; "

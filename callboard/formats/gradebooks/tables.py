@@ -136,6 +136,7 @@ def _spelled(cell: Cell) -> str:
 
 def read_points(cell: str) -> float | None:
     """A number in a gradebook, where the last comma or point is the decimal mark."""
-    found = re.fullmatch(r"([\d.,' ]+?)(?:[.,](\d+))?", cell)
+    cell = unicodedata.normalize("NFKC", cell)
+    found = re.fullmatch(r"([\d.,' ]+?)(?:[.,](\d+))?([Ee][-+]?\d\d?)?", cell)
     whole = re.sub(r"\D", "", found[1]) if found else ""
-    return float(f"{whole}.{found[2] or 0}") if found and whole else None
+    return float(f"{whole}.{found[2] or 0}{found[3] or ''}") if found and whole else None

@@ -10,7 +10,7 @@ from callboard.formats.submissions.handins import Handin, Tops, named_student
 
 def repositories(tops: Tops, lookup: Lookup) -> dict[str, Handin]:
     """Both halves of a name may hold hyphens, so the split that fits most of the roster wins."""
-    folders = [top for top, files in tops.items() if "" not in files]
+    folders = [top for top, files in tops.items() if "" not in files and not lookup.by_id(top)]
     votes = Counter(
         top[: hyphen.end()]
         for top in folders

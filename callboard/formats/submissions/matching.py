@@ -87,6 +87,7 @@ def _ways(student: Student, lms: Lms | None, roster: Roster, lookup: Lookup) -> 
         yield lookup.by_lms_id(student.id), ""
     elif lms is Lms.CLASSROOM:
         yield lookup.by_github(student.id), ""
+        yield lookup.by_id(student.id), "matched by part of its name"
     elif lms in (Lms.BLACKBOARD, Lms.AUTOLAB):
         yield lookup.by_id(student.id), ""
         yield lookup.by_id(student.id.partition("@")[0]), "matched by part of its name"

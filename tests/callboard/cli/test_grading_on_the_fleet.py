@@ -60,6 +60,20 @@ def working(fleet):
     return fleet
 
 
+def test_the_fleet_gives_each_tests_points_to_grade_and_to_export(working, tmp_path):
+    results = '{"tests": [{"name": "adds", "score": 3}]}'
+    write_tree(tmp_path, {"class/ada.sh": f"echo '{results}' > results.json"})
+    write_tree(tmp_path / "hw", AUTOGRADER)
+    working.client.courses.create("tested")
+
+    working.cli("grade", "hw", "class", "--course", "tested", "--per-test", cwd=tmp_path)
+    working.cli("export", "tested", "hw", "--per-test", "--out", "again.csv", cwd=tmp_path)
+
+    for name in ("grades.csv", "again.csv"):
+        with (tmp_path / name).open() as file:
+            assert [it["test: adds"] for it in csv.DictReader(file)] == ["3"]
+
+
 def test_each_unruly_submission_gets_its_status_and_nothing_is_left(working, tmp_path):
     (secret := tmp_path / "secret.json").write_text('{"score": 10}')
     scripts = {f"{who}.sh": it[0].replace("SECRET", str(secret)) for who, it in UNRULY.items()}

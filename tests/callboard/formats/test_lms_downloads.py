@@ -117,6 +117,12 @@ def test_a_repository_is_not_given_to_someone_whose_login_ends_its_owners():
     assert handed_in(read(download, CLASSROOM.roster)) == {"jnunez": ["a.c"], "not-mei": ["a.c"]}
 
 
+def test_a_folder_named_by_a_login_alone_is_no_repository():
+    found = read(["octo-mei/a.c", "mei/b.c"], CLASSROOM.roster)
+
+    assert handed_in(found) == {"jnunez": ["a.c"], "mli": ["b.c"]}
+
+
 def test_a_teams_repository_is_shared():
     roster = "identifier,github_username,github_id,name,group_name\na,x,1,,Big O\nb,y,2,,Big O\n"
 

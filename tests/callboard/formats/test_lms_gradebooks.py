@@ -10,7 +10,7 @@ from callboard.formats.gradebooks.exports import Gradebook, plain_csv
 from callboard.formats.gradebooks.lines import Line
 from callboard.formats.gradebooks.rosters import Student, read_roster
 from tests.support.classes import unzipped, zipped
-from tests.support.downloads import AUTOLAB, BLACKBOARD, BRIGHTSPACE, DOWNLOADS
+from tests.support.downloads import AUTOLAB, BLACKBOARD, BRIGHTSPACE, DOWNLOADS, MOODLE_GROUPS
 
 
 def line(student, score, name=""):
@@ -44,6 +44,18 @@ def test_blackboard_gets_its_own_encoding_and_dialect_back(delimiter, encoding, 
         '"Last Name","First Name","Username","Student ID","Lab_1 [Total Pts: 10 Score] |71"\r\n'
         '"Núñez","José","j_nunez","0041","7.5"\r\n'
     ).replace(",", delimiter).encode(encoding)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        BRIGHTSPACE.roster.upper(),
+        MOODLE_GROUPS.roster.replace("10.00", "1.00E+01"),
+        MOODLE_GROUPS.roster.replace("10.00", "\uff11\uff10\uff0e\uff10"),
+    ],
+)
+def test_a_gradebooks_maximum_is_read_however_it_is_spelled(saved):
+    assert Gradebook(read_roster(saved.encode())).max_score == 10
 
 
 def test_points_are_not_put_into_a_column_of_percentages():

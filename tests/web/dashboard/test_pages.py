@@ -93,10 +93,11 @@ def test_a_runs_jobs_are_filtered(boss, graded_run, query, found):
     assert boss.rows(f"/runs/{graded_run}?{query}") == found
 
 
-def test_a_run_exports_what_the_api_does(boss, operator, graded_run):
-    export = boss.http.get(f"/runs/{graded_run}/grades.csv")
+@pytest.mark.parametrize("file", ["grades.csv", "grades.csv?per_test=1"])
+def test_a_run_exports_what_the_api_does(boss, operator, graded_run, file):
+    export = boss.http.get(f"/runs/{graded_run}/{file}")
 
-    assert export.data == operator.get("/api/v2/courses/cs1/assignments/hw/grades.csv").data
+    assert export.data == operator.get(f"/api/v2/courses/cs1/assignments/hw/{file}").data
     assert export.headers["Content-Disposition"] == "attachment; filename=cs1-hw.csv"
 
 
