@@ -105,8 +105,8 @@ def _with_header(table: Table, what: str) -> Table:
 
 
 def _is_autolabs(row: Row) -> bool:
-    """Its last columns may be empty, and a workbook does not store those."""
-    return "@" in row[1] and len(row.cells) >= 4 and not any(row.cells[len(_AUTOLAB_HEADER) :])
+    """Lecture and section may be empty, and a workbook does not store empty cells."""
+    return "@" in row[1] and len(row.cells) >= 9 and not any(row.cells[len(_AUTOLAB_HEADER) :])
 
 
 class _Columns:

@@ -20,6 +20,7 @@ _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _TEXT_GUARD = re.compile(r"=\"(.*)\"|'([-+=@\d].*)")  # how spreadsheets keep 007 from becoming 7
 _MARKDOWN_FENCE = re.compile(r"(`{3,}|~{3,}) ?\w*")
 _MARKDOWN_RULE = re.compile(r":?-+:?")
+_ADDRESS = re.compile(r"[^@\s]+@[^@\s]+")
 _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
 _HARMLESS = re.compile(r"-[\d.]*")  # a negative number, or Moodle's mark for "none"
 
@@ -61,6 +62,8 @@ def read_table(data: bytes, what: str, headings: Collection[str]) -> Table:
         raise TooLarge(f"{what} is over the limit of {limits.spell_bytes(limits.ROSTER_BYTES)}")
 
     def known(row: Row) -> int:
+        if any(map(_ADDRESS.fullmatch, row.cells)):
+            return 0  # someone's row, even if their major is `ID`
         return sum(heading_key(cell) in headings for cell in row.cells)
 
     try:

@@ -92,9 +92,16 @@ def test_a_members_section_and_group_are_kept(lms, kept):
 
 
 def test_an_autolab_roster_needs_no_header_and_may_have_a_title():
-    members = read_roster(("Systems, spring\n" + AUTOLAB.roster).encode()).members
+    members = read_roster(
+        ("Systems, spring\n" + AUTOLAB.roster.replace(",CS,", ",ID,")).encode()
+    ).members
 
     assert [it.student.name for it in members] == ["José Núñez", "Mei Li"]
+
+
+def test_another_table_of_addresses_with_no_header_is_not_taken_for_autolabs():
+    with pytest.raises(Invalid, match="needs a header row"):
+        read_roster(b"1001,ada@example.edu,Ada King,A\n")
 
 
 @pytest.mark.parametrize("lms", DOWNLOADS)
