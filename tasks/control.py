@@ -2,7 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
 
 from celery import Celery
 
@@ -15,7 +17,8 @@ from callboard.models.rollout.finalize import finalize
 from callboard.settings import Settings, logs
 from callboard.settings.sweep_schedule import Pace
 from callboard.store import Store, schema
-from callboard.store.outages import is_outage, log_outage
+from callboard.store.outages import despite_outage, is_outage
+from callboard.upkeep import clock_steps
 from callboard.upkeep.sweeps import SWEEPS
 from callboard.webhooks import sending
 from tasks import names, submissions
@@ -44,6 +47,7 @@ def main(settings: Settings) -> None:
 
 
 def register_tasks(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
+    clock = clock_steps.WatchedClock(store)
     sweeping = {pace: threading.Lock() for pace in Pace}
 
     @app.task(name=names.SWEEP, shared=False)
@@ -52,14 +56,14 @@ def register_tasks(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
         lock = sweeping[Pace(pace)]
         if lock.acquire(blocking=False):
             try:
-                _run_sweeps(store, dispatcher, Pace(pace))
+                _run_sweeps(store, dispatcher, Pace(pace), clock)
             finally:
                 lock.release()
 
     @app.task(name=names.FINALIZE, shared=False)
     def finalize_model(model_id: str) -> None:
         # Workers may write to this queue, so the id must not be able to be a query.
-        dispatcher.send(finalize(store, str(model_id), now=utcnow()))
+        dispatcher.send(finalize(store, str(model_id), now=clock()))
 
     def in_background(task: str, work: Callable[[str], None], threads: int) -> None:
         background = Background(task, work, threads=threads)
@@ -69,13 +73,13 @@ def register_tasks(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
             background.ask(str(key))  # whatever a message holds, it is not a query
 
     def receive_model(version_id: str) -> None:
-        dispatcher.send(transfers.receive(store, version_id, utcnow))
+        dispatcher.send(transfers.receive(store, version_id, clock))
 
     in_background(names.RECEIVE_MODEL, receive_model, _TRANSFER_THREADS)
     # In effect a thread for each webhook, so that a slow receiver holds up no other.
     in_background(
         names.SEND_DELIVERIES,
-        lambda id: sending.send_due(store, id, utcnow),
+        lambda id: sending.send_due(store, id, clock),
         limits.WEBHOOK_SENDERS,
     )
 
@@ -94,12 +98,26 @@ def _follow_discovery(script: str, store: Store, dispatcher: Dispatcher) -> None
     Background("discovery", poll).repeat("script", pause=store.settings.heartbeat_interval)
 
 
-def _run_sweeps(store: Store, dispatcher: Dispatcher, pace: Pace) -> None:
-    for sweep in SWEEPS[pace]:
-        try:
-            dispatcher.send(sweep(store, now=utcnow()))
-        except Exception as error:
-            if is_outage(error):
-                log_outage(error)
-                return
-            log.exception("sweep.crashed")  # and the others still run
+def _run_sweeps(
+    store: Store, dispatcher: Dispatcher, pace: Pace, clock: Callable[[], datetime] = utcnow
+) -> None:
+    with despite_outage():
+        with _apart():
+            clock_steps.follow(store, clock)
+        for sweep in SWEEPS[pace]:
+            with _apart():
+                now = clock()
+                if pace is Pace.MINUTE and clock_steps.has_just_leapt(store, now=now):
+                    return
+                dispatcher.send(sweep(store, now=now))
+
+
+@contextmanager
+def _apart() -> Iterator[None]:
+    """After one sweep's crash the others still run. An outage ends the pass."""
+    try:
+        yield
+    except Exception as error:
+        if is_outage(error):
+            raise
+        log.exception("sweep.crashed")

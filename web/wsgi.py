@@ -12,6 +12,7 @@ from callboard.common.clock import utcnow
 from callboard.fleet import liveness
 from callboard.settings import Settings, logs
 from callboard.store import Store, schema
+from callboard.upkeep import clock_steps
 from tasks.dispatch import Dispatcher
 from web.app import create_app
 from web.context import Services
@@ -25,7 +26,8 @@ def load() -> Flask:
     logs.configure("web", settings)
     schema.prepare_when_reachable(settings)
     store = Store.connect(settings)
-    app = create_app(Services(store, Dispatcher.connect(settings.broker), pool=Pool()))
+    clock = clock_steps.WatchedClock(store)
+    app = create_app(Services(store, Dispatcher.connect(settings.broker), clock, Pool()))
     threading.Thread(target=_keep_stamping, args=[store], daemon=True).start()
     # Open streams are many long-lived objects, which each full collection would walk again.
     gc.freeze()
@@ -36,6 +38,7 @@ def load() -> Flask:
 def _keep_stamping(store: Store) -> None:
     while True:
         try:
+            clock_steps.follow(store)
             liveness.stamp(store, now=utcnow())
         except PyMongoError as error:
             log.warning("server.unreachable", extra={"server": "MongoDB", "error": error})

@@ -28,7 +28,7 @@ def begin(
             deadline = min(deadline, earlier.deadline)
         stopping = own_wish or bool(earlier and earlier.own_wish)
         health.drain, health.hand_back_at = (
-            Drain(worker["incarnation"], deadline, stopping),
+            Drain(worker["incarnation"], deadline, stopping, now),
             deadline,
         )
         left = max(0, (deadline - now).total_seconds())

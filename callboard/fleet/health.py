@@ -35,6 +35,7 @@ class Drain:
     incarnation: str
     deadline: datetime
     own_wish: bool  # it was told to stop, so no operator can call it back
+    began_at: datetime | None = None  # when the deadline was set
 
 
 @dataclass

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 from pymongo import ReturnDocument
 
+from callboard.common.clock import SMALLEST_STEP
 from callboard.fleet import workers
 from callboard.store import Store
 from callboard.store.records.status import Meta
@@ -47,6 +48,15 @@ def stamp(store: Store, *, now: datetime) -> None:
         store.meta.update_one(_LISTENING, restart, upsert=True)
 
 
+def pull_back(store: Store, *, now: datetime) -> None:
+    """After a step back of the clock, drop the old times, which `$max` would keep."""
+    ahead = {"$gt": now + SMALLEST_STEP}
+    store.meta.delete_one({**_LISTENING, "stamped_at": ahead})  # so everyone's grace restarts
+    for interval in store.workers.distinct("interval", {"last_seen": ahead}):
+        seen = {"last_seen": now, "expires_at": now + patience(interval)}
+        store.workers.update_many({"last_seen": ahead, "interval": interval}, {"$set": seen})
+
+
 def _listening(store: Store, now: datetime) -> Meta | None:
     return store.meta.find_one(
         {**_LISTENING, "stamped_at": {"$gte": now - store.settings.interval}}
@@ -73,7 +83,7 @@ def overdue(store: Store, *, now: datetime) -> list[Worker]:
     listened = (stretch["stamped_at"] - stretch["since"]).total_seconds()
     silent = {
         "alive": True,
-        "expires_at": {"$lte": stretch["stamped_at"]},
+        "expires_at": {"$lte": min(stretch["stamped_at"], now)},
         "interval": {"$lte": listened / SILENT_INTERVALS},
     }
     return list(store.workers.find(silent, workers.BRIEF, limit=_BATCH))

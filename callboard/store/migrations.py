@@ -56,6 +56,7 @@ def bring_up_to_date(store: Store) -> None:
 
 def _take_turn(store: Store, version: int) -> bool:
     now = utcnow()
-    nobody_at_it = {"upgrading_since": {"$not": {"$gt": now - _PRESUMED_DEAD_AFTER}}}
+    lately = {"$gt": now - _PRESUMED_DEAD_AFTER, "$lt": now + _PRESUMED_DEAD_AFTER}  # clocks step
+    nobody_at_it = {"upgrading_since": {"$not": lately}}
     turn = {**RECORD, "version": version, **nobody_at_it}
     return bool(store.meta.update_one(turn, {"$set": {"upgrading_since": now}}).matched_count)

@@ -24,7 +24,7 @@ _BATCH = 1000
 
 
 def sweep(store: Store, *, now: datetime) -> list[Message]:
-    due = {**UNANNOUNCED, "finished_at": {"$lte": now}}
+    due = {**UNANNOUNCED, "finished_at": {"$ne": None}}  # even ahead, if the clock stepped back
     runs = list(store.runs.find({**due, "cancelling": {"$ne": True}}, WITHOUT_ROSTER, limit=_BATCH))
     hooks.mark_missed(store, runs)  # in case whoever queued them crashed before doing so
     ended = store.jobs.find(due, {**jobs.WITHOUT_BULK, "result.stages": False}, limit=_BATCH)

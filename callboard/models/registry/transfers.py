@@ -159,15 +159,15 @@ def receive(store: Store, version_id: str, clock: Clock) -> list[Message]:
 
 def _renewer(store: Store, arrival: Arrival, clock: Clock) -> Callable[[], None]:
     """Keeps the lease while bytes come, and ends a download that nobody awaits any more."""
-    renew_at = clock()
+    renewed_at = clock() - _RENEW_EVERY
 
     def renew() -> None:
-        nonlocal renew_at
-        if (now := clock()) >= renew_at:
+        nonlocal renewed_at
+        if abs((now := clock()) - renewed_at) >= _RENEW_EVERY:  # it may have stepped back
             if not catalog.by_id(store, arrival["model"]).version(arrival["number"]).expires_at:
                 raise Conflict("it is no longer awaited")
             store.arrivals.update_one({"_id": arrival["_id"]}, {"$set": {"due_at": now + _LEASE}})
-            renew_at = now + _RENEW_EVERY
+            renewed_at = now
 
     renew()
     return renew

@@ -30,6 +30,10 @@ class Meta(TypedDict, total=False):
     stamped_at: datetime  # some web process was listening until then
     since: datetime  # when that stretch of listening began
 
+    # "clock", whose `at` is when web or control last noted the time
+    stepped_back_at: datetime
+    leapt_at: datetime  # when it last went far ahead
+
     # "totals"
     until: datetime  # jobs that finished before then are counted
     finished: dict[str, int]  # by status

@@ -1,0 +1,113 @@
+"""Every stored timer, and how it follows a step of the clock. What happened keeps its time."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from pymongo.collection import Collection
+
+from callboard.common import limits
+from callboard.common.clock import SMALLEST_STEP, Step
+from callboard.common.errors import NotFound
+from callboard.fleet import health_updates, liveness, workers
+from callboard.fleet.health import Health
+from callboard.jobs import jobs, leases, queue
+from callboard.models.records import Model
+from callboard.models.registry.versions import UPLOAD_TIME
+from callboard.models.rollout import finalize
+from callboard.status import totals
+from callboard.store import Store, files
+
+
+def move(store: Store, step: Step) -> None:
+    liveness.pull_back(store, now=step.now)
+    _move_leases(store, step)
+    for worker in list(store.workers.find({}, workers.BRIEF)):
+        health_updates.change(store, worker, partial(_move_health, store, step), now=step.now)
+    _move_models(store, step)
+    if step.gap <= timedelta(0):
+        _pull_back_stamps(store, step.now)
+        totals.pull_back(store, now=step.now)
+    if step.gap < timedelta(0):
+        _bring_forward_waits(store, step.now)
+
+
+def _move_leases(store: Store, step: Step) -> None:
+    for job in list(store.jobs.find(leases.RUNNING, ["lease"])):
+        lease = jobs.lease(job)
+        if shift := step.shift(lease["started_at"]):
+            moved = {
+                "lease.started_at": lease["started_at"] + shift,
+                "lease.expires_at": lease["expires_at"] + shift,
+            }
+            store.jobs.update_one({"_id": job["_id"], "lease.id": lease["id"]}, {"$set": moved})
+
+
+def _move_health(store: Store, step: Step, health: Health) -> None:
+    if health.cooling_until and health.counted:
+        health.cooling_until += step.shift(health.counted[-1].at)
+    for failure in health.failures:  # a job answers only those from before it began
+        failure.at = min(failure.at, failure.at + step.shift(failure.at))
+    if health.healthy_since:
+        health.healthy_since += step.shift(health.healthy_since)
+    allowed = timedelta(seconds=store.settings.drain_deadline)
+    if drain := health.drain:
+        began_at = drain.began_at or drain.deadline - allowed
+        shift = step.shift(began_at)
+        drain.began_at, drain.deadline = began_at + shift, drain.deadline + shift
+        health.hand_back_at = health.hand_back_at and health.hand_back_at + shift
+    else:
+        health.hand_back_at = step.moved(health.hand_back_at, allowed)
+
+
+def _move_models(store: Store, step: Step) -> None:
+    for model_id in store.models.distinct("_id"):
+        with suppress(NotFound):
+            finalize.change(store, model_id, partial(_move_model, step), now=step.now)
+    for arrival in list(store.arrivals.find({}, ["expires_at"])):
+        moved = {"expires_at": step.moved(arrival["expires_at"], UPLOAD_TIME)}
+        store.arrivals.update_one({"_id": arrival["_id"]}, {"$set": moved})
+
+
+def _move_model(step: Step, model: Model) -> None:
+    if model.wanted:
+        model.deadline = step.moved(model.deadline, model.wanted.load_time)
+    for version in model.versions:
+        version.expires_at = step.moved(version.expires_at, UPLOAD_TIME)
+    for replica in model.replicas:
+        shift = step.shift(replica.since)
+        if replica.deadline:
+            replica.deadline += shift
+        if replica.deadline or shift < timedelta(0):
+            replica.since += shift
+    for failure in model.failures:
+        if (shift := step.shift(failure.at)) < timedelta(0):
+            failure.at, failure.retry_at = failure.at + shift, failure.retry_at + shift
+    if step.gap:
+        model.check_at = None  # it is derived again
+
+
+def _pull_back_stamps(store: Store, now: datetime) -> None:
+    """Waits count from these, so none may lie ahead."""
+    _cap(store.workers, "trial_at", now)
+    _cap(store.workers, "revised_at", now)
+    _cap(store.runs, "checked_at", now)
+    _cap(store.jobs, "queued_at", now, **queue.QUEUED)
+    _cap(store.webhooks, "created_at", now)
+    _cap(store.sessions, "expires_at", now + timedelta(seconds=limits.SESSION_SECONDS))
+    _cap(store.files, "check_at", now + files.UNREFERENCED_GRACE)
+    store.minutes.delete_many({"minute": {"$gt": now + SMALLEST_STEP}})
+
+
+def _bring_forward_waits(store: Store, now: datetime) -> None:
+    """These say only when to look or try again, and to do so early harms nothing."""
+    _cap(store.workers, "review_at", now)
+    _cap(store.live_logs, "check_at", now)
+    _cap(store.deliveries, "due_at", now)
+    _cap(store.arrivals, "due_at", now)
+    _cap(store.files, "spared_at", now)
+
+
+def _cap(collection: Collection[Any], field: str, latest: datetime, **among: object) -> None:
+    collection.update_many({**among, field: {"$gt": latest}}, {"$set": {field: latest}})

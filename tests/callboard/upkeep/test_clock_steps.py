@@ -1,0 +1,180 @@
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from callboard.common.clock import Step
+from callboard.fleet import liveness
+from callboard.models import catalog
+from callboard.models.registry import versions
+from callboard.models.rollout import sweeps
+from callboard.protocol.job_states import Status
+from callboard.protocol.webhook_states import Event
+from callboard.settings.sweep_schedule import Pace
+from callboard.status import totals
+from callboard.upkeep import clock_steps, timers
+from callboard.upkeep.sweeps import SWEEPS
+from callboard.webhooks import deliveries
+from tasks import control
+from tests.support import health
+from tests.support.grading import STAGE
+from tests.support.rollouts import Rollout
+
+HOUR = 3600
+every_way = pytest.mark.parametrize(
+    "steps", [[HOUR], [-HOUR], [HOUR, -HOUR], [-HOUR, HOUR]], ids=str
+)
+
+
+def step(board, *steps):
+    clock_steps.follow(board.store, board.clock)  # the note that is made every second
+    for seconds in steps:
+        board.clock.advance(seconds)
+        clock_steps.follow(board.store, board.clock)
+        health.wait(board, 1)
+
+
+@pytest.fixture
+def board(board):
+    """It keeps noting the time, as web and control do."""
+    sweep = board.sweep
+    board.sweep = lambda: (clock_steps.follow(board.store, board.clock), sweep())
+    return board
+
+
+@every_way
+def test_the_healthy_live_on_and_the_silent_expire(board, steps):
+    board.join("silent")
+    board.join("beating")
+    step(board, *steps)
+
+    board.wait(30, beating=["beating"])
+
+    assert [board.worker(name)["alive"] for name in ("silent", "beating")] == [False, True]
+
+
+@every_way
+def test_an_attempt_keeps_the_time_that_it_had_left(board, steps):
+    board.store.settings = replace(board.store.settings, pull_allowance=20)
+    board.join("w")
+    board.assign(student_pipeline=[{**STAGE, "timeout": 80}])
+    board.submit()
+    job = board.claim("w")
+    health.wait(board, 40)
+    step(board, *steps)
+
+    health.wait(board, 50)
+    assert board.job(job["_id"])["state"] == "running"
+    health.wait(board, 15)
+    assert board.job(job["_id"])["state"] == "queued"
+
+
+@every_way
+def test_a_drain_keeps_the_time_that_it_had_left(board, steps):
+    board.join("w")
+    board.submit()
+    job = board.claim("w")
+    health.drain(board, "w", 30)
+    step(board, *steps)
+
+    health.wait(board, 20)
+    assert board.job(job["_id"])["state"] == "running"
+    health.wait(board, 15)
+    assert board.job(job["_id"])["state"] == "queued"
+
+
+def test_a_cooldown_and_its_probation_do_not_wait_for_the_old_time(board):
+    board.join("w")
+    board.submit(2)
+    health.work(board, "w", health.BROKE)
+    left = health.row(board, "w")["cooldown_left"]
+    step(board, -HOUR)
+
+    health.wait(board, left)
+
+    assert health.work(board, "w")
+    assert health.events(board, "w")[-1] == "recovered"
+
+
+@every_way
+def test_an_upload_keeps_the_time_that_it_had_left(board, steps):
+    versions.announce(board.store, "m", now=board.clock())
+    step(board, *(2 * seconds for seconds in steps))
+
+    for seconds, state in ((HOUR - 10, "REGISTERING"), (20, "DEPLOY_FAILED")):
+        sweeps.enforce_deadlines(board.store, now=board.clock.advance(seconds))
+        assert catalog.named(board.store, "m").state == state
+
+
+@pytest.mark.parametrize("seconds", [HOUR, -HOUR])
+def test_a_loading_replica_keeps_the_time_that_it_had_left(seconds):
+    rollout = Rollout("a").deploy(1, 1)
+    allowed = rollout.model.wanted.load_time.total_seconds()
+    timers._move_model(
+        Step(timedelta(seconds=seconds), rollout.clock.advance(seconds)), rollout.model
+    )
+    rollout.reconcile()
+
+    rollout.wait(allowed - 1)
+    assert not rollout.model.failures
+    rollout.wait(2)
+    assert rollout.model.failures
+
+
+def test_a_webhook_hears_of_what_ended_before_a_step_back(board):
+    board.assign()
+    hook = {
+        "_id": "h",
+        "course": "cs1",
+        "events": [Event.JOB_FINISHED],
+        "created_at": board.clock(),
+    }
+    board.store.webhooks.insert_one(hook)
+    board.join("w")
+    board.submit(2)
+    health.work(board, "w")
+    board.sweep()
+    health.work(board, "w")  # this one is not announced yet
+
+    step(board, -HOUR)
+
+    assert all(deliveries.take(board.store, "h", now=board.clock()) for _ in range(2))
+
+
+def test_totals_count_each_result_once_after_a_step_back(board):
+    board.skipped_sweeps.remove(totals.sweep)
+    board.join("w")
+    board.submit(2)
+    step(board, 60)
+    health.work(board, "w")
+    health.wait(board, 15)
+    step(board, -60)
+    health.work(board, "w")
+
+    health.wait(board, 15)
+    assert totals.finished(board.store)[Status.GRADED] == 1
+    health.wait(board, 90)
+    assert totals.finished(board.store)[Status.GRADED] == 2
+
+
+def test_a_write_that_straggles_in_with_the_old_time_is_pulled_back_too(board):
+    worker, old_time = board.join("w"), board.clock()
+    step(board, -HOUR)
+
+    liveness.touch(board.store, "w", worker["incarnation"], 10, now=old_time)
+    liveness.stamp(board.store, now=old_time)
+    board.wait(35)
+
+    assert not board.worker("w")["alive"]
+
+
+def test_nothing_is_deleted_as_old_just_after_a_leap(board, dispatcher, monkeypatch):
+    swept = []
+    monkeypatch.setitem(SWEEPS, Pace.MINUTE, [lambda _, now: swept.append(now) or []])
+    step(board, 365 * 24 * HOUR)
+
+    control._run_sweeps(board.store, dispatcher, Pace.MINUTE, board.clock)
+    board.clock.advance(600)
+    control._run_sweeps(board.store, dispatcher, Pace.MINUTE, board.clock)
+
+    assert swept == [board.clock()]
