@@ -97,3 +97,16 @@ def test_a_folder_zips_to_the_same_bytes_whenever_it_was_saved(tmp_path):
 
     assert first.getvalue() == second.getvalue()
     assert (tmp_path / "to/bin/prüfen").stat().st_mode & 0o777 == 0o755
+
+
+def test_a_tar_that_repeats_a_name_is_read_from_start_to_end_once():
+    with tarfile.open(fileobj=(out := io.BytesIO()), mode="w:gz") as tar:
+        for name, content in (("a", b"old"), ("b", b"b"), ("a", b"new")):
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+
+    with archives.open_archive(out, archives.Bounds(100, 10)) as archive:
+        read = [(name, archive.read(name, 10)) for name in archive.files]
+
+    assert read == [("b", b"b"), ("a", b"new")]
