@@ -102,7 +102,8 @@ class KeptReplica:
             )
         process.wait()
         if process.status.state is not State.STOPPED:
-            fault = Fault.HOST if process.pid is None else Fault.VERSION
+            own = Fault.REQUEST if process.status.state is State.OVERRAN else Fault.VERSION
+            fault = Fault.HOST if process.pid is None else own
             self._fail(fault, process.status.error or "its process ended")
 
     def _hear(self, status: "Status") -> None:

@@ -116,6 +116,8 @@ PREDICT_TEXTS = 2048  # in one request
 PREDICT_BODY_BYTES = 64 * MIB
 PREDICT_OUTPUT_BYTES = 64 * MIB
 PREDICT_SECONDS = 3600
+PREDICT_SLICE_CHARACTERS = 2048  # a request with more text runs in slices of this much
+PREDICT_LARGE_HELD = 32  # a replica that holds this many sliced requests takes no more
 PREDICT_WAITING_BYTES = 256 * MIB  # of all requests that one web process holds
 
 # Models

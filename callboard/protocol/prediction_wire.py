@@ -4,7 +4,8 @@
     predict.MODEL.vN             list    requests that name version N
     predict.MODEL.held           hash    for each replica, a note of the requests that it took
     predict.MODEL.alive.REPLICA  string  renewed by the replica's agent; its note counts till then
-    predict.MODEL.wake.REPLICA   list    ends a stopping replica's wait
+    predict.MODEL.wake.REPLICA   list    requests for this replica; an empty one ends its wait
+    predict.MODEL.gone.REQUEST   string  nobody waits for this request any more
     predict.MODEL.counts         hash    running totals, see `stats`
     predict.MODEL.recent         list    the latest latencies, see `stats`
     answers.SENDER               list    replies to one web process
@@ -47,8 +48,12 @@ def alive_key(model_id: str, replica_id: str) -> str:
     return f"predict.{model_id}.alive.{replica_id}"
 
 
-def wake_key(model_id: str, replica_id: str) -> str:
+def own_queue_key(model_id: str, replica_id: str) -> str:
     return f"predict.{model_id}.wake.{replica_id}"
+
+
+def given_up_key(model_id: str, request_id: str) -> str:
+    return f"predict.{model_id}.gone.{request_id}"
 
 
 def answers_key(sender: str) -> str:
@@ -112,6 +117,7 @@ class Source(NamedTuple):
     worker: str
     version: int
     seconds: float = 0.0
+    replica: str = ""  # its id, which the last release's replicas do not give
 
 
 def reply_commands(source: Source, answers: Iterable[Answer]) -> list[Command]:
@@ -129,8 +135,8 @@ def reply_commands(source: Source, answers: Iterable[Answer]) -> list[Command]:
 
 
 def read_reply(data: bytes) -> Iterator[tuple[Source, Answer]]:
-    (worker, version, seconds, heads), bodies = split(data)
-    source, start = Source(str(worker), int(version), float(seconds)), 0
+    (worker, version, seconds, *replica, heads), bodies = split(data)
+    source, start = Source(str(worker), int(version), float(seconds), *map(str, replica[:1])), 0
     for id, outcome, length, tokens in heads:
         yield source, Answer(id, outcome, bodies[start : start + length], tokens)
         start += length

@@ -22,6 +22,7 @@ class Fault(StrEnum):
     """Whose failure it was. Only the version's can halt a rollout."""
 
     VERSION = "version"  # its code or graph failed, hung or turned unhealthy
+    REQUEST = "request"  # it was killed while busy with a request, long after the deadline
     HOST = "host"  # the worker could not fetch or start it, or never reported
     LOST = "lost"  # the worker died or left with it
 
@@ -31,7 +32,7 @@ class Held(TypedDict):
 
     id: str
     state: HeldState
-    fault: NotRequired[str]  # `version` or `host`
+    fault: NotRequired[str]  # any `Fault` but `lost`
     reason: NotRequired[str]
 
 

@@ -28,7 +28,7 @@ def send_junk(cluster, rng):
     for model in cluster.models:
         lists += [*_request_lists(model), f"predict.{model['id']}.recent"]
         for replica in [*(each["id"] for each in model["replicas"]), "nobody"]:
-            lists.append(wire.wake_key(model["id"], replica))
+            lists.append(wire.own_queue_key(model["id"], replica))
             pipeline.set(wire.alive_key(model["id"], replica), rng.choice(JUNK), ex=4)
             pipeline.hset(wire.held_key(model["id"]), replica, rng.choice(JUNK))
         for field in (b"\xff", "seconds", "bucket 99", "bucket x", "outcome ok nobody"):

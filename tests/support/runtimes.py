@@ -24,11 +24,17 @@ class Loaded:
             Request(str(n), Form.JSON, False, 1, json.dumps(payload).encode())
             for n, payload in enumerate(payloads)
         ]
-        answers = sorted(batching.answer(self.runtime, requests), key=lambda it: int(it.id))
+        finished = map(self._finished, batching.answer(self.runtime, requests))
+        answers = sorted(finished, key=lambda it: int(it.id))
         return [
             json.loads(it.body) if it.outcome == OK else f"{it.outcome}: {it.body.decode()}"
             for it in answers
         ]
+
+    def _finished(self, result):
+        if not isinstance(result, batching.LargeRequest):
+            return result
+        return next(filter(None, (result.advance(self.runtime) for _ in range(len(result.slices)))))
 
     def __call__(self, payload):
         return self.batch(payload)[0]

@@ -1,6 +1,7 @@
 """Answering a batch of requests so that one bad input fails alone."""
 
 import json
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from callboard.common.errors import Invalid, PredictionFailed, TooLarge
 from callboard.protocol import prediction_wire as wire
 from callboard.protocol.prediction_wire import Answer, Form, Request
 from workers.serving.runtime import Result, Runtime, explain
+from workers.serving.slices import Slices, is_large
 
 
 class _Accepted(NamedTuple):
@@ -16,13 +18,40 @@ class _Accepted(NamedTuple):
     encode: Callable[[Any], bytes]
 
 
-def answer(runtime: Runtime, requests: Sequence[Request]) -> list[Answer]:
+class LargeRequest:
+    """One that is accepted, and is answered once all its slices have run."""
+
+    def __init__(self, request: Request, accepted: _Accepted) -> None:
+        self.request = request
+        self.slices = Slices(accepted.input)
+        self.seconds_run = 0.0
+        self._accepted = accepted
+        self._deadline = time.monotonic() + request.timeout
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def advance(self, runtime: Runtime) -> Answer | None:
+        started = time.perf_counter()
+        try:
+            self.slices.run_next(runtime)
+            if self.slices:
+                return None
+            return _success(self.request, self._accepted, self.slices.result())
+        except Exception as error:
+            return _refusal(self.request, error)
+        finally:
+            self.seconds_run += time.perf_counter() - started
+
+
+def answer(runtime: Runtime, requests: Sequence[Request]) -> list[Answer | LargeRequest]:
     if runtime.batches and len(requests) > 1:
         return _together(runtime, requests)
     return [_alone(runtime, request) for request in requests]
 
 
-def _alone(runtime: Runtime, request: Request) -> Answer:
+def _alone(runtime: Runtime, request: Request) -> Answer | LargeRequest:
     try:
         if request.form is Form.DESCRIBE:
             return Answer(
@@ -31,20 +60,24 @@ def _alone(runtime: Runtime, request: Request) -> Answer:
                 wire.dumps(runtime.signature().describe()),
             )
         accepted = _accept(runtime, request)
+        if is_large(accepted.input):
+            return LargeRequest(request, accepted)
         (result,) = runtime.run([accepted.input])
     except Exception as error:
         return _refusal(request, error)
     return _success(request, accepted, result)
 
 
-def _together(runtime: Runtime, requests: Sequence[Request]) -> list[Answer]:
+def _together(runtime: Runtime, requests: Sequence[Request]) -> list[Answer | LargeRequest]:
     answers, batch = [], []
     for request in requests:
         try:
             if request.form is Form.DESCRIBE:
                 answers.append(_alone(runtime, request))
+            elif is_large((accepted := _accept(runtime, request)).input):
+                answers.append(LargeRequest(request, accepted))
             else:
-                batch.append((request, _accept(runtime, request)))
+                batch.append((request, accepted))
         except Exception as error:
             answers.append(_refusal(request, error))
     try:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Encoding
-
 from callboard.common.errors import Invalid
 from callboard.protocol.model_specs import ModelSpec
 from workers.serving.encoder import WARM_UP_TEXT, Encoder, checked_texts, sole_value
 from workers.serving.runtime import Result, Runtime
+from workers.serving.slices import Texts
 from workers.serving.tensors import FREE, Array, Port, Signature, Tensors
 
 _EXPECTED = '{"query": "...", "texts": ["...", "..."]}'
@@ -26,24 +25,25 @@ class CrossEncoder(Runtime):
         inputs = [Port("query", "BYTES", [1]), Port("text", "BYTES", [FREE])]
         return Signature(inputs, [Port("score", "FP32", [FREE])])
 
-    def from_json(self, payload: Any) -> list[Encoding]:
+    def from_json(self, payload: Any) -> Texts:
         named = payload if isinstance(payload, dict) else {}
         (query,) = checked_texts([sole_value(named, ("query", "query_text"))], _EXPECTED)
         texts = sole_value(named, ("texts", "text", "documents", "text_docs"))
         texts = checked_texts([texts] if isinstance(texts, str) else texts, _EXPECTED)
-        return [self._encoder.tokenize(query, text) for text in texts]
+        return Texts(texts, query)
 
-    def from_tensors(self, tensors: Tensors) -> list[Encoding]:
+    def from_tensors(self, tensors: Tensors) -> Texts:
         return self.from_json({"query": tensors["query"][0], "texts": tensors["text"].tolist()})
 
     def to_tensors(self, output: Array) -> Tensors:
         return {"score": output}
 
-    def run(self, inputs: Sequence[list[Encoding]]) -> list[Result]:
-        groups = self._encoder.run(inputs, self._encoder.session.output_names[0], _scores)
+    def run(self, inputs: Sequence[Texts]) -> list[Result]:
+        encoded = [[self._encoder.tokenize(it.lead, text) for text in it.texts] for it in inputs]
+        groups = self._encoder.run(encoded, self._encoder.session.output_names[0], _scores)
         return [
             Result(scores, sum(map(len, pairs)))
-            for pairs, scores in zip(inputs, groups, strict=True)
+            for pairs, scores in zip(encoded, groups, strict=True)
         ]
 
 

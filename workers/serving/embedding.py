@@ -2,25 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from tokenizers import Encoding
 
 from callboard.common.errors import Invalid, PredictionFailed
 from callboard.protocol.model_specs import ModelSpec
 from workers.serving import pooling
 from workers.serving.encoder import WARM_UP_TEXT, Encoder, checked_texts, sole_value
 from workers.serving.runtime import Result, Runtime
+from workers.serving.slices import Texts
 from workers.serving.tensors import FREE, Array, Port, Signature, Tensors
 
 _TEXT_KEYS = ("text", "texts", "input", "inputs", "text_docs", "sentences")
 _EXPECTED = 'a string, a list of strings, {"text": "..."} or {"texts": ["...", "..."]}'
-
-
-class _Texts(NamedTuple):
-    encodings: list[Encoding]
-    is_one: bool  # a lone string, which is answered with a lone vector
 
 
 class Embedding(Runtime):
@@ -40,7 +35,7 @@ class Embedding(Runtime):
         vectors = Port("embedding", "FP32", [FREE, self._size])
         return Signature([Port("text", "BYTES", [FREE])], [vectors])
 
-    def from_json(self, payload: Any) -> _Texts:
+    def from_json(self, payload: Any) -> Texts:
         prefix = ""
         if isinstance(payload, dict):
             if (kind := payload.get("kind")) not in (None, "query", "passage"):
@@ -49,19 +44,20 @@ class Embedding(Runtime):
             payload = sole_value(payload, _TEXT_KEYS)
         is_one = isinstance(payload, str)
         texts = checked_texts([payload] if is_one else payload, _EXPECTED)
-        return _Texts([self._encoder.tokenize(prefix + text) for text in texts], is_one)
+        return Texts(texts, prefix, is_one)
 
-    def from_tensors(self, tensors: Tensors) -> _Texts:
+    def from_tensors(self, tensors: Tensors) -> Texts:
         return self.from_json(tensors["text"].tolist())
 
     def to_tensors(self, output: Array) -> Tensors:
         return {"embedding": output.reshape(-1, self._size)}
 
-    def run(self, inputs: Sequence[_Texts]) -> list[Result]:
-        groups = self._encoder.run([it.encodings for it in inputs], self._output, self._vectors)
+    def run(self, inputs: Sequence[Texts]) -> list[Result]:
+        encoded = [[self._encoder.tokenize(it.lead + text) for text in it.texts] for it in inputs]
+        groups = self._encoder.run(encoded, self._output, self._vectors)
         return [
-            Result(vectors[0] if texts.is_one else vectors, sum(map(len, texts.encodings)))
-            for texts, vectors in zip(inputs, groups, strict=True)
+            Result(vectors[0] if texts.is_one else vectors, sum(map(len, encodings)))
+            for texts, encodings, vectors in zip(inputs, encoded, groups, strict=True)
         ]
 
     def _vectors(self, output: Array, mask: Array) -> Array:

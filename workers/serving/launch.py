@@ -16,7 +16,8 @@ class State(StrEnum):
     LOADING = "loading"
     READY = "ready"  # loaded, warmed up and found healthy
     FAILED = "failed"  # it did not load, or it crashed
-    UNHEALTHY = "unhealthy"  # its health check failed, or it hung
+    UNHEALTHY = "unhealthy"  # its health check failed or hung
+    OVERRAN = "overran"  # it was killed while busy with a request
     STOPPED = "stopped"  # as the agent asked
 
 

@@ -141,9 +141,16 @@ class ReplicaProcess:
                 elif process.poll() is not None:  # a child of its own may hold the pipe open
                     return
                 elif now > self._due + self._hung_after:
-                    hung = "the model hung in a prediction or a health check, and was killed"
-                    self._failure = Status(State.UNHEALTHY, hung)
+                    self._failure = self._hung()
                     return
+
+    def _hung(self) -> Status:
+        """A replica has a note in Redis for as long as it holds a request."""
+        note = "HEXISTS", wire.held_key(self._launch.model_id), self._launch.replica_id
+        with suppress(RedisError):
+            if not self._connection.call([note])[0]:
+                return Status(State.UNHEALTHY, "the model hung in a health check, and was killed")
+        return Status(State.OVERRAN, "a request ran long past its deadline, so it was killed")
 
     def _hear(self, report: Report) -> None:
         if "due" in report:

@@ -365,7 +365,7 @@ def test_a_replica_that_hangs_past_its_requests_deadline_is_killed(stage):
     stage.ask("hold", timeout=0.5)
 
     assert replica.wait(30)
-    assert replica.status.state is State.UNHEALTHY
+    assert replica.status.state is State.OVERRAN
 
 
 def test_unknown_keys_in_an_order_its_spec_and_a_launch_are_ignored(stage, monkeypatch):

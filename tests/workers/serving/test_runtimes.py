@@ -51,6 +51,18 @@ def test_texts_batched_together_get_the_vectors_that_they_get_alone(tmp_path, lo
     assert none == []
 
 
+def test_a_large_request_gives_in_slices_what_its_texts_give_alone(tmp_path, load):
+    texts = [f"{'a b ' * (n * 37 % 100)}today" for n in range(60)]
+    vectors = load(onnx_models.embedding(tmp_path / "e"))
+    scores = load(onnx_models.cross_encoder(tmp_path / "c"))
+
+    large, small = vectors.batch(texts, "a")
+
+    assert np.allclose([*large, small], bare_vectors(tmp_path / "e", [*texts, "a"]), atol=1e-6)
+    alone = [scores({"query": "a", "texts": [text]})[0] for text in texts]
+    assert scores({"query": "a", "texts": texts}) == alone
+
+
 def test_a_long_text_is_cut_and_a_kind_gets_its_prefix(tmp_path, load):
     model = load(onnx_models.embedding(tmp_path), max_length=4, query_prefix="c ")
 
