@@ -21,7 +21,7 @@ from callboard.store.outages import despite_outage, is_outage
 from callboard.upkeep import clock_steps
 from callboard.upkeep.sweeps import SWEEPS
 from callboard.webhooks import sending
-from tasks import names, submissions
+from tasks import names, redis_users, submissions
 from tasks.app import consume, make_app
 from tasks.background import Background
 from tasks.dispatch import Dispatcher
@@ -29,6 +29,7 @@ from tasks.dispatch import Dispatcher
 log = logging.getLogger(__name__)
 
 _THREADS = 8
+_REDIS_USERS_SECONDS = 2  # a restarted Redis has forgotten them
 _TRANSFER_THREADS = 4
 
 
@@ -42,6 +43,9 @@ def main(settings: Settings) -> None:
     register_tasks(app, store, dispatcher)
     if settings.discovery_script:
         _follow_discovery(settings.discovery_script, store, dispatcher)
+    if settings.redis_admin_url:
+        users = Background("redis-users", lambda _: redis_users.synchronise(store))
+        users.repeat("all", pause=_REDIS_USERS_SECONDS)
     submissions.start(app, store, dispatcher)
     consume(app, "control", [names.CONTROL_QUEUE, names.FINALIZE_QUEUE], _THREADS)
 

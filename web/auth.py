@@ -8,9 +8,12 @@ from flask import g, request
 
 from callboard.access import tokens
 from callboard.access.tokens import Caller
-from callboard.access.viewers import Viewer
+from callboard.access.viewers import OPERATOR, Viewer
 from callboard.common.errors import Forbidden, Unauthorized
+from callboard.jobs import jobs
 from callboard.protocol.scopes import COURSE_SCOPES, Scope
+from callboard.store.records.jobs import Job
+from callboard.upkeep import machine_access
 from web.context import View, store
 
 
@@ -52,6 +55,25 @@ def needs(scope: Scope) -> Callable[[View], View]:
         return checked
 
     return decorate
+
+
+def needs_worker(view: View) -> View:
+    """The cluster token, or a machine's credential, which must be that of the path's worker."""
+
+    @functools.wraps(view)
+    def checked(*args: Any, **path: Any) -> Any:
+        caller().require_worker(path.get("worker_id"))
+        return view(*args, **path)
+
+    return checked
+
+
+def leased_job(job_id: str, lease_id: str) -> Job:
+    """The job that a worker reports on. A machine's credential is good for its own leases."""
+    job = jobs.get(store(), job_id, OPERATOR)
+    if machine := caller().machine:
+        machine_access.check_lease(machine["_id"], job, lease_id)
+    return job
 
 
 def viewer(scope: Scope, only: str | None = None) -> Viewer:

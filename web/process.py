@@ -69,5 +69,8 @@ class Process(GeventWorker):  # type: ignore[misc]
 
 def _hang_up(client: socket.socket) -> None:
     """Through a copy, so that the socket's reader sees an end, where gevent would raise in it."""
-    with contextlib.suppress(OSError), client.dup() as copy:  # it may have ended already
+    with (
+        contextlib.suppress(OSError),  # it may have ended already
+        socket.fromfd(client.fileno(), client.family, client.type) as copy,  # TLS has no `dup`
+    ):
         copy.shutdown(socket.SHUT_RDWR)

@@ -18,7 +18,9 @@ from callboard.common import limits
 from callboard.common.errors import CallboardError
 from callboard.processes import die_with_parent, open_files
 from callboard.processes.ports import url_of
+from callboard.processes.tls import KeyPair
 from web.process import Process
+from web.tls import RenewingContext
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +50,10 @@ class _Server(BaseApplication):  # type: ignore[misc]
             sys.exit(Arbiter.APP_LOAD_ERROR)  # the master stops, rather than trying for ever
 
 
-def serve(listener: socket.socket, processes: int) -> None:
+def serve(listener: socket.socket, processes: int, tls: KeyPair | None = None) -> None:
     """Serve on a bound socket until SIGTERM."""
     open_files.allow_many()
-    log.info("web.listening", extra={"url": url_of(listener)})
+    log.info("web.listening", extra={"url": url_of(listener, "https" if tls else "http")})
     master = os.getpid()
     options = {
         "bind": f"fd://{listener.detach()}",
@@ -68,4 +70,10 @@ def serve(listener: socket.socket, processes: int) -> None:
         "logger_class": _OurLogs,
         "post_fork": lambda _arbiter, _worker: die_with_parent.die_with(master),
     }
+    if tls:
+        tls.context()  # a wrong file is refused here, and not by every process for ever
+        options |= {
+            "certfile": str(tls.cert),
+            "ssl_context": lambda _cfg, _own: RenewingContext(tls),
+        }
     _Server(options).run()

@@ -10,7 +10,13 @@ from contextlib import suppress
 
 import psutil
 
-from callboard.common.errors import CallboardError, DuplicateWorker, StaleIncarnation, Unavailable
+from callboard.common.errors import (
+    CallboardError,
+    DuplicateWorker,
+    StaleIncarnation,
+    Unavailable,
+    WorkerRemoved,
+)
 from callboard.protocol.worker_messages import Heartbeat, HeartbeatReply, Registration
 from callboard.protocol.worker_states import WorkerStatus
 from callboard.settings import Settings, broker, logs
@@ -154,8 +160,8 @@ class Agent:
             self._slots.revoke(self._slots.leases())
             self._replicas.obey([])
             return False
-        except DuplicateWorker:
-            raise  # another host took the id while this one was away
+        except (DuplicateWorker, WorkerRemoved):
+            raise  # another host took the id while this one was away, or an operator did
         except CallboardError as error:
             if type(error) is not self._cut_off_by:  # an outage may end in a refused token
                 log.warning("api.unreachable", extra={"worker": self._host.id, "error": error})

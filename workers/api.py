@@ -30,6 +30,7 @@ class Api:
             retries=0,
             ca_file=settings.ca_file,
         )
+        self._own_way_to_redis = settings.worker_broker_url
         self.worker_id = worker_id
         self.incarnation: str | None = None
 
@@ -47,6 +48,7 @@ class Api:
             "POST", path("workers", self.worker_id, "register"), offer
         )
         self.incarnation = welcome["incarnation"]
+        welcome["broker_url"] = self._own_way_to_redis or welcome["broker_url"]
         return welcome
 
     def heartbeat(self, holding: Heartbeat, timeout: float) -> HeartbeatReply:

@@ -8,7 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from callboard.common import limits
-from callboard.common.errors import CallboardError, Invalid, LeaseLost, NotFound, TooLarge
+from callboard.common.errors import (
+    CallboardError,
+    Invalid,
+    LeaseLost,
+    NotFound,
+    TooLarge,
+    WrongWorker,
+)
 from callboard.common.text import cut_middle
 from callboard.protocol.job_states import Status
 from callboard.protocol.worker_messages import SentReport
@@ -64,7 +71,7 @@ class Outbox:
         """Raises unless the report is dealt with: accepted, or refused for good."""
         try:
             self._send_what_is_taken(job_id, report)
-        except (LeaseLost, NotFound, Invalid, TooLarge) as error:
+        except (LeaseLost, NotFound, Invalid, TooLarge, WrongWorker) as error:
             log.warning("result.refused", extra={"job": job_id, "error": error})
 
     def _send_what_is_taken(self, job_id: str, report: SentReport) -> None:

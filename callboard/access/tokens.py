@@ -5,13 +5,14 @@ import hmac
 from dataclasses import dataclass
 from datetime import datetime
 
+from callboard.access import machines
 from callboard.access.viewers import OPERATOR, Viewer
-from callboard.common.errors import Forbidden, Unauthorized
+from callboard.common.errors import Forbidden, Unauthorized, WrongWorker
 from callboard.common.ids import digest
 from callboard.common.text import quoted
 from callboard.protocol.scopes import COURSE_SCOPES, Scope
 from callboard.store import Store
-from callboard.store.records.access import Token
+from callboard.store.records.access import Machine, Token
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Caller:
     name: str
     grants: frozenset[tuple[Scope, str | None]]
     token_id: str | None = None  # the two tokens that are settings have none
+    machine: Machine | None = None  # if the token is a machine's own credential
 
     def may(self, scope: Scope, course: str | None = None) -> bool:
         if (scope, course) in self.grants:
@@ -34,6 +36,16 @@ class Caller:
         if not self.may(scope, course):
             of_course = f" of course {quoted(course)}" if course else ""
             raise Forbidden(f"this needs a token with the scope '{scope}'{of_course}")
+
+    def require_worker(self, worker_id: str | None) -> None:
+        """The cluster token may be any worker. `None` is for a call that names none."""
+        if self.machine is None:
+            self.require(Scope.CLUSTER)
+        elif worker_id not in (None, self.machine["_id"]):
+            raise WrongWorker(
+                f"this is the credential of worker {quoted(self.machine['_id'])}, "
+                f"not of {quoted(str(worker_id))}"
+            )
 
     @property
     def is_operator(self) -> bool:
@@ -59,6 +71,8 @@ def identify_by_hash(store: Store, hashed: str) -> Caller:
             return caller
     tokens = list(store.tokens.find({"hash": hashed}))
     if not tokens:
+        if machine := machines.by_hash(store, hashed):
+            return Caller(f"worker {machine['_id']}", frozenset(), machine=machine)
         raise Unauthorized("the token is not known")
     grants = frozenset((Scope(token["scope"]), token["course"]) for token in tokens)
     return Caller(tokens[0]["name"], grants, tokens[0]["_id"])

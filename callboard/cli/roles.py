@@ -11,6 +11,7 @@ from callboard.fleet import discovery_script
 from callboard.local.database_setup import prepare_database
 from callboard.processes import ports
 from callboard.processes.interrupts import raise_on_stop_signals
+from callboard.processes.tls import KeyPair
 from callboard.settings import DEFAULT_PORT, Settings, logs
 
 host_option = click.option(
@@ -28,6 +29,13 @@ courses_option = click.option(
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A Broadway courses file. Tokens that have left the file are revoked; courses stay.",
 )
+_pem_file = click.Path(exists=True, dir_okay=False, path_type=Path)
+cert_option = click.option(
+    "--cert",
+    type=_pem_file,
+    help="A PEM certificate, with its chain. It is reread when it changes.",
+)
+key_option = click.option("--key", type=_pem_file, help="Its key, unless that is in the same file.")
 
 
 @click.command()
@@ -41,8 +49,18 @@ courses_option = click.option(
     help="How many processes answer requests. One for each core is plenty.",
 )
 @courses_option
+@cert_option
+@key_option
 @with_settings(*SERVER_SETTINGS, required=("mongodb_url", "broker_url", "token", "cluster_token"))
-def web(settings: Settings, host: str, port: int, processes: int, courses: Path | None) -> None:
+def web(
+    settings: Settings,
+    host: str,
+    port: int,
+    processes: int,
+    courses: Path | None,
+    cert: Path | None,
+    key: Path | None,
+) -> None:
     """Serve the API. It holds no record, so run as many as you need.
 
     \b
@@ -54,7 +72,7 @@ def web(settings: Settings, host: str, port: int, processes: int, courses: Path 
     logs.configure("web", settings)
     if courses:
         prepare_database(settings, courses)
-    serve(ports.bind(host, port), processes)
+    serve(ports.bind(host, port), processes, key_pair(cert, key))
 
 
 @click.command()
@@ -88,6 +106,13 @@ def beat(settings: Settings) -> None:
     raise_on_stop_signals()  # the first process of a container would otherwise ignore SIGTERM
     with contextlib.suppress(KeyboardInterrupt):
         main(settings)
+
+
+def key_pair(cert: Path | None, key: Path | None) -> KeyPair | None:
+    if key and not cert:
+        raise WrongCall("--key needs --cert")
+    # Not resolved: certbot renews by moving a link.
+    return KeyPair(cert.absolute(), (key or cert).absolute()) if cert else None
 
 
 def check_discovery_script(settings: Settings) -> None:

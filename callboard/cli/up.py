@@ -1,20 +1,42 @@
 import contextlib
+import ipaddress
+import re
 import shlex
 import time
 from pathlib import Path
 
 import click
 
-from callboard.cli.options import SERVER_SETTINGS, with_settings
-from callboard.cli.roles import check_discovery_script, courses_option, host_option, port_option
+from callboard.cli.options import SERVER_SETTINGS, WrongCall, with_settings
+from callboard.cli.roles import (
+    cert_option,
+    check_discovery_script,
+    courses_option,
+    key_option,
+    key_pair,
+    port_option,
+)
 from callboard.common import limits
 from callboard.local import folder as data_folder
+from callboard.local.public import PublicSystem
 from callboard.local.system import System
 from callboard.processes.interrupts import raise_on_stop_signals
 from callboard.settings import Settings, logs
 
 _TEND_SECONDS = 0.1
 _DRAIN_SECONDS = 3  # on stopping, workers hand their jobs back well before they would be killed
+_HOST_NAME = re.compile(r"(?!-)[-\w]{1,63}(\.[-\w]{1,63})*", re.ASCII)
+
+
+def _host_name(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    if name is None or _HOST_NAME.fullmatch(name):
+        if name == "0.0.0.0":
+            raise click.BadParameter("give the address by which other machines reach this one")
+        return name
+    try:
+        return str(ipaddress.IPv6Address(name.strip("[]")))
+    except ValueError:
+        raise click.BadParameter("give a host's name or address, with no scheme or port") from None
 
 
 @click.command()
@@ -26,7 +48,16 @@ _DRAIN_SECONDS = 3  # on stopping, workers hand their jobs back well before they
     show_default=True,
     help="Where the data is kept.",
 )
-@host_option
+@click.option(
+    "--public",
+    metavar="HOST",
+    callback=_host_name,
+    help="Serve other machines, which reach this one as HOST: web on the port, and Redis on the "
+    "next, both over TLS.",
+)
+@cert_option
+@key_option
+@click.option("--host", help="The address to listen on.  [default: 127.0.0.1; all, if public]")
 @port_option
 @click.option(
     "--workers",
@@ -43,7 +74,10 @@ _DRAIN_SECONDS = 3  # on stopping, workers hand their jobs back well before they
 def up(
     settings: Settings,
     folder: Path,
-    host: str,
+    public: str | None,
+    cert: Path | None,
+    key: Path | None,
+    host: str | None,
     port: int,
     workers: int,
     slots: int | None,
@@ -61,16 +95,28 @@ def up(
       callboard worker list
     """
     check_discovery_script(settings)
+    pair = key_pair(cert, key)
+    if pair and not public:
+        raise WrongCall("--cert needs --public HOST")
     logs.configure("up", settings)
     raise_on_stop_signals()
     with contextlib.suppress(KeyboardInterrupt), data_folder.locked(folder):
         data_folder.remove_env_file(folder)  # one that a killed `up` left
-        with System(folder, host=host, port=port) as system:
+        with (
+            PublicSystem(folder, public, pair, host=host, port=port)
+            if public
+            else System(folder, host=host or "127.0.0.1", port=port)
+        ) as system:
             system.start(courses)
             _start_workers(system, workers, slots)
             with data_folder.env_file(folder, system.env) as env_path:
-                click.echo(f"Callboard is ready at {system.url}. Ctrl-C stops it. To use it:")
+                url = system.public_url if isinstance(system, PublicSystem) else system.url
+                click.echo(f"Callboard is ready at {url}. Ctrl-C stops it. To use it:")
                 click.echo(f"  set -a; . {shlex.quote(str(env_path.absolute()))}; set +a")
+                if public:
+                    click.echo(
+                        "Then `callboard worker invite` prints the line that adds a machine."
+                    )
                 while True:
                     system.tend()
                     time.sleep(_TEND_SECONDS)

@@ -1,6 +1,4 @@
-import os
 import time
-from pathlib import Path
 
 import click
 
@@ -8,17 +6,14 @@ from callboard.cli.options import (
     Seconds,
     WrongCall,
     json_option,
-    parse_pairs,
-    size,
     with_client,
-    with_settings,
 )
 from callboard.cli.output import Row, cell, print_fields, print_json, print_rows, print_table
+from callboard.cli.worker_invite import invite, remove
+from callboard.cli.worker_start import join, start
 from callboard.client import Client
 from callboard.client.workers import Comparison, Tally, Worker
 from callboard.common import hostfile, limits
-from callboard.common.text import checked_name
-from callboard.settings import Settings
 
 _COLUMNS = ["id", "hostname", "alive", "status", "failures", "slots", "labels", "note"]
 _FIELDS = [
@@ -39,83 +34,8 @@ def worker() -> None:
     """
 
 
-@worker.command()
-@click.argument("worker_id", metavar="ID")
-@click.option(
-    "--dir",
-    "directory",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Its own folder.  [default: ~/.local/state/callboard/workers/ID]",
-)
-@click.option(
-    "--slots",
-    type=click.IntRange(0, limits.SLOTS),
-    help="Jobs at a time; 0 only serves models.  [default: one for each core]",
-)
-@click.option(
-    "--label", "labels", multiple=True, metavar="K=V", callback=parse_pairs, help="Repeatable."
-)
-@click.option(
-    "--model-memory",
-    type=size,
-    metavar="SIZE",
-    help="Memory for replicas, such as 8g.  [default: all of this machine's]",
-)
-@click.option("--hostname", help="The name that staff see.  [default: this machine's]")
-@click.option("--allow-network", is_flag=True, help="Run `host` stages that ask for the network.")
-@click.option("--allow-privileged", is_flag=True, help="Run privileged containers.")
-@click.option(
-    "--offline-installs",
-    is_flag=True,
-    help="Install autograders' requirements.txt without the network, which it has by default.",
-)
-@with_settings(
-    "url",
-    "cluster_token",
-    "ca_file",
-    "drain_deadline",
-    "min_free_disk",
-    "log_level",
-    "log_format",
-    required=("cluster_token",),
-)
-def start(
-    settings: Settings,
-    worker_id: str,
-    directory: Path | None,
-    slots: int | None,
-    labels: dict[str, str],
-    model_memory: int | None,
-    hostname: str | None,
-    allow_network: bool,
-    allow_privileged: bool,
-    offline_installs: bool,
-) -> None:
-    """Join the fleet, and work until stopped.
-
-    SIGTERM lets running jobs finish first. Ctrl-C, or a second SIGTERM, hands them back at once.
-
-    \b
-    Example:
-      callboard worker start lab-07 --slots 4 --label gpu=true
-    """
-    from workers import agent
-    from workers.host import Host
-
-    checked_name("worker id", worker_id)
-    state_home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    host = Host(
-        id=worker_id,
-        directory=(directory or state_home / "callboard/workers" / worker_id).absolute(),
-        slots=(os.cpu_count() or 1) if slots is None else slots,
-        labels=labels,
-        model_memory=model_memory,
-        hostname=hostname or os.uname().nodename,
-        allow_network=allow_network,
-        allow_privileged=allow_privileged,
-        offline_installs=offline_installs,
-    )
-    agent.main(settings, host)
+for _command in (start, join, invite, remove):
+    worker.add_command(_command)
 
 
 @worker.command("list")
@@ -138,7 +58,7 @@ def list_workers(client: Client, as_hostfile: bool, as_json: bool) -> None:
         hosts = [(w["hostname"], 1 if w["slots"] is None else w["slots"]) for w in usable]
         click.echo(hostfile.render(hosts), nl=False)
         return
-    hint = "No workers yet. Start one with `callboard worker start ID`."
+    hint = "No workers yet. Start one with `callboard worker start ID`, or see `worker invite`."
     rows = client.workers.list()
     print_rows(rows if as_json else map(_table_row, rows), _COLUMNS, as_json=as_json, empty=hint)
 

@@ -125,7 +125,7 @@ class Transport:
                     return response
                 refusal = self._refusal(response)
             except HTTPError as error:
-                failure = Unavailable(f"can't reach Callboard at {self.url}: {_cause(error)}")
+                failure = Unavailable(f"can't reach Callboard at {self.url}: {cause(error)}")
                 if repeatable or isinstance(error, NewConnectionError):
                     continue
                 break
@@ -150,7 +150,7 @@ def encode(value: Any) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def _cause(error: BaseException) -> str:
+def cause(error: BaseException) -> str:
     """The innermost reason, such as `Connection refused`."""
     while inner := error.__cause__ or error.__context__:
         error = inner

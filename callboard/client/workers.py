@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from typing import TypedDict, cast
 
 from callboard.client.transport import Transport, path
+from callboard.common import limits
 
 
 class Worker(TypedDict):
@@ -50,6 +51,18 @@ class WorkerDetail(Worker):
     outcomes: list[Comparison]
 
 
+class Invite(TypedDict):
+    id: str
+    labels: dict[str, str]
+    uses_left: int
+    created_at: str
+    expires_at: str
+
+
+class CreatedInvite(Invite):
+    line: str
+
+
 class Workers:
     def __init__(self, transport: Transport) -> None:
         self._http = transport
@@ -66,6 +79,28 @@ class Workers:
         """End a cooldown or a drain."""
         route = path("workers", worker_id, "resume")
         return cast(Worker, self._http.call("POST", route, repeatable=True))
+
+    def invite(
+        self,
+        *,
+        labels: dict[str, str] | None = None,
+        uses: int = 1,
+        expires_in: float = limits.INVITE_DEFAULT_SECONDS,
+    ) -> CreatedInvite:
+        """Its `line` joins up to `uses` machines, within `expires_in` seconds."""
+        body = {"labels": labels or {}, "uses": uses, "expires_in": expires_in}
+        return cast(CreatedInvite, self._http.call("POST", "/invites", body))
+
+    def invites(self) -> Iterator[Invite]:
+        """Those that can still be used."""
+        return self._http.pages("/invites")
+
+    def revoke_invite(self, invite_id: str) -> None:
+        self._http.call("DELETE", path("invites", invite_id))
+
+    def remove(self, worker_id: str) -> None:
+        """Revoke the credential of a machine that joined with a code. Its row stays."""
+        self._http.call("POST", path("workers", worker_id, "remove"), repeatable=True)
 
     def list(self, *, alive: bool | None = None) -> Iterator[Worker]:
         """One row for each id, dead ones included."""

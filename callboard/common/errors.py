@@ -37,11 +37,23 @@ class Unauthorized(CallboardError):
     status = 401
 
 
+class WorkerRemoved(Unauthorized):
+    """The credential is that of a machine which an operator has removed."""
+
+    code = "worker_removed"
+
+
 class Forbidden(CallboardError):
     """The token is known, but does not reach this."""
 
     code = "forbidden"
     status = 403
+
+
+class WrongWorker(Forbidden):
+    """One machine's credential was used for another's id, job or file."""
+
+    code = "wrong_worker"
 
 
 class NotFound(CallboardError):

@@ -156,7 +156,8 @@ def end(store: Store, worker: Worker, cause: Departure, *, now: datetime) -> boo
     if cause is Departure.EXPIRED:
         still["expires_at"] = worker["expires_at"]
     why, excused = WHY_GONE[cause], True
-    if cause is not Departure.SIGNED_OFF and worker["status"] != WorkerStatus.DRAINING:
+    is_orderly = cause in (Departure.SIGNED_OFF, Departure.REMOVED)
+    if not is_orderly and worker["status"] != WorkerStatus.DRAINING:
         excused = liveness.lost_in_outage(store, worker, now=now)
         why += ", while Callboard itself was down" if excused else ""
     departure: LastDeparture = {
@@ -173,3 +174,15 @@ def end(store: Store, worker: Worker, cause: Departure, *, now: datetime) -> boo
     log.info("worker.left", extra={"worker": worker["_id"], "cause": cause})
     health_updates.change(store, workers.get(store, worker["_id"]), now=now)
     return True
+
+
+def note_removal(store: Store, worker_id: str, *, now: datetime) -> None:
+    """For a worker that was gone already when it was removed."""
+    removed = Departure.REMOVED
+    store.workers.update_one(
+        {"_id": worker_id, "alive": False, "departure.cause": {"$exists": True, "$ne": removed}},
+        {
+            "$set": {"departure.cause": removed},
+            **health_updates.revised([history_line(removed, WHY_GONE[removed], now)], now),
+        },
+    )

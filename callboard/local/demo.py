@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import callboard
 from callboard.client.jobs import JobSummary
 from callboard.client.waiting import poll
 from callboard.common.errors import CallboardError
+from callboard.common.shipped import shipped
 from callboard.local.system import System
 
 WORKERS = ("ash", "birch", "cedar")
@@ -47,9 +47,7 @@ class Grade(NamedTuple):
 
 
 def examples() -> Path:
-    """Inside the package when it came from a wheel, and beside it in a checkout."""
-    package = Path(callboard.__file__).parent
-    return package / "examples" if (package / "examples").is_dir() else package.parent / "examples"
+    return shipped("examples")
 
 
 class Demo:

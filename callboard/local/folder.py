@@ -9,9 +9,10 @@ from pathlib import Path
 
 from callboard.common.errors import Conflict
 from callboard.common.ids import new_token
+from callboard.common.private_files import write_private
 from callboard.settings import variable
 
-ENV_SETTINGS = ("url", "token", "cluster_token", "mongodb_url", "broker_url")
+ENV_SETTINGS = ("url", "token", "cluster_token", "mongodb_url", "broker_url", "ca_file")
 
 
 @contextlib.contextmanager
@@ -38,15 +39,15 @@ def kept_token(folder: Path, name: str) -> str:
     token = path.read_text().strip() if path.exists() else ""
     if not token:
         token = new_token()
-        _write_private(path, token + "\n")
+        write_private(path, token + "\n")
     return token
 
 
 @contextlib.contextmanager
 def env_file(folder: Path, env: Mapping[str, str]) -> Iterator[Path]:
     """`folder/env` exists for as long as the system is ready, so scripts can wait for it."""
-    names = map(variable, ENV_SETTINGS)
-    _write_private(folder / "env", "".join(f"{name}={shlex.quote(env[name])}\n" for name in names))
+    names = [name for name in map(variable, ENV_SETTINGS) if env.get(name)]
+    write_private(folder / "env", "".join(f"{name}={shlex.quote(env[name])}\n" for name in names))
     try:
         yield folder / "env"
     finally:
@@ -55,14 +56,3 @@ def env_file(folder: Path, env: Mapping[str, str]) -> Iterator[Path]:
 
 def remove_env_file(folder: Path) -> None:
     (folder / "env").unlink(missing_ok=True)
-
-
-def _write_private(path: Path, text: str) -> None:
-    """Readers see all of the file or none of it."""
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    with open(draft, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

@@ -1,4 +1,4 @@
-"""A private MongoDB and Redis. They listen on unix sockets in a 0700 folder, and on no port."""
+"""A private MongoDB and Redis. They listen on unix sockets in a 0700 folder."""
 
 import contextlib
 import hashlib
@@ -68,13 +68,14 @@ def mongodb(folder: Path) -> Server:
     return Server("mongodb", argv, folder, path, mongodb_url(folder))
 
 
-def redis(folder: Path) -> Server:
+def redis(folder: Path, *options: object) -> Server:
     """Not yet started. It keeps nothing on disk: MongoDB is the only record."""
     path = socket_folder(folder) / _REDIS_SOCKET
     argv = [
         str(_recent_redis()),
         *("--port", "0", "--unixsocket", str(path), "--unixsocketperm", "600"),
         *("--dir", str(path.parent), "--save", "", "--appendonly", "no"),
+        *map(str, options),
     ]
     return Server("redis", argv, folder, path, redis_url(folder))
 

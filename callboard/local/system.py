@@ -2,16 +2,19 @@
 
 import contextlib
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-import urllib3
+from urllib3.exceptions import HTTPError, NameResolutionError, SSLError
 
 from callboard.client import Client
+from callboard.client.transport import cause, connections
 from callboard.common.clock import utcnow
 from callboard.common.errors import Unavailable
 from callboard.local import servers
@@ -23,12 +26,10 @@ from callboard.processes.supervisor import Child, python_module, stop_all
 from callboard.settings import Settings, variable
 
 _NOT_FOR_WORKERS = {
-    variable(name) for name in ("token", "mongodb_url", "broker_url", "worker_broker_url")
+    variable(name)
+    for name in ("token", "mongodb_url", "broker_url", "worker_broker_url", "redis_admin_url")
 }
-_SERVERS = {
-    "mongodb_url": (servers.mongodb_url, servers.mongodb),
-    "broker_url": (servers.redis_url, servers.redis),
-}
+_LOGIN = re.compile(r"(?<=//)[^/]*@")
 
 
 class System:
@@ -59,7 +60,8 @@ class System:
 
         self._reserved_port = ports.bind(host, port)
         self.url = ports.url_of(self._reserved_port)
-        self._address = ("--host", host, "--port", self._reserved_port.getsockname()[1])
+        self._port: int = self._reserved_port.getsockname()[1]
+        self._address: tuple[object, ...] = ("--host", host, "--port", self._port)
         if sys.platform != "linux":  # Linux lets us keep the port from others while web restarts
             self._reserved_port.close()
 
@@ -69,7 +71,14 @@ class System:
         for name in ("token", "cluster_token"):
             if not self.env.get(variable(name)):
                 self.env[variable(name)] = kept_token(self.folder, name.replace("_", "-"))
-        self.client = Client(self.url, self.env[variable("token")])
+
+    @cached_property
+    def client(self) -> Client:
+        return Client(self.url, self.env[variable("token")], ca_file=self._ca_file)
+
+    @property
+    def _ca_file(self) -> str | None:
+        return self.env.get(variable("ca_file"))
 
     @property
     def children(self) -> dict[str, Child]:
@@ -146,20 +155,34 @@ class System:
         self.stop()
 
     def _start_servers(self) -> None:
-        for setting, (own_url, make_server) in _SERVERS.items():
+        for setting, own_url, make_server in (
+            ("mongodb_url", servers.mongodb_url(self.folder), self._mongodb),
+            ("broker_url", servers.redis_url(self.folder), self._redis),
+        ):
             # A shell that loaded this folder's `env` names our own servers.
-            if self.env.get(variable(setting), "") in ("", own_url(self.folder)):
-                server = make_server(self.folder)
+            if _LOGIN.sub("", self.env.get(variable(setting), "")) in ("", own_url):
+                server = make_server()
                 self.servers[server.name] = server
                 self.env[variable(setting)] = server.url
                 server.start()
         for server in self.servers.values():
             server.wait_until_ready()
 
+    def _mongodb(self) -> servers.Server:
+        return servers.mongodb(self.folder)
+
+    def _redis(self) -> servers.Server:
+        return servers.redis(self.folder)
+
     def _api_is_ready(self) -> bool:
-        with contextlib.suppress(urllib3.exceptions.HTTPError, ValueError):
-            close = {"Connection": "close"}
-            answer = urllib3.request("GET", f"{self.url}/readyz", headers=close, retries=False)
+        with contextlib.suppress(HTTPError, ValueError), connections(self._ca_file) as pool:
+            try:
+                answer = pool.request("GET", f"{self.url}/readyz", headers={"Connection": "close"})
+            except (SSLError, NameResolutionError) as error:
+                raise Unavailable(
+                    f"this machine can't use {self.url}: {cause(error)}; the certificate must be "
+                    "for that name, and one of a private authority needs --ca-file"
+                ) from None
             if "redis" not in self.servers and answer.json()["redis"] == "down":
                 raise Unavailable("can't reach Redis at CALLBOARD_BROKER_URL")
             return answer.status == 200

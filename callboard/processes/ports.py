@@ -23,8 +23,16 @@ def bind(host: str, port: int) -> socket.socket:
     return bound
 
 
-def url_of(bound: socket.socket) -> str:
+def url_of(bound: socket.socket, scheme: str = "http") -> str:
     """Where this machine reaches the socket."""
     host, port = bound.getsockname()[:2]
-    host = _LOOPBACK_OF_ANY.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"{scheme}://{address(reached_at(host), port)}"
+
+
+def reached_at(host: str) -> str:
+    """Where this machine reaches what listens on `host`."""
+    return _LOOPBACK_OF_ANY.get(host, host)
+
+
+def address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

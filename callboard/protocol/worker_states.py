@@ -24,6 +24,7 @@ class Departure(StrEnum):
     RESTARTED = "restarted"
     DISCONNECTED = "disconnected"
     SIGNED_OFF = "signed_off"
+    REMOVED = "removed"
 
 
 class Event(StrEnum):
@@ -50,4 +51,5 @@ WHY_GONE = {
     Departure.RESTARTED: "the worker was restarted",
     Departure.DISCONNECTED: "the worker's connection closed",
     Departure.SIGNED_OFF: "the worker left the fleet",
+    Departure.REMOVED: "an operator removed the worker",
 }

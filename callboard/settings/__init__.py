@@ -118,6 +118,18 @@ class Settings:
         check=_broker_url,
         secret=True,
     )
+    redis_admin_url: str | None = _setting(
+        None,
+        "The address of Redis as its `admin`. With it, each machine that joined with a code has "
+        "a user of its own, and removing the machine cuts it off.",
+        check=_broker_url,
+        secret=True,
+    )
+    public_url: str | None = _setting(
+        None,
+        "The API's address in join lines. Unset, the one by which the operator called it.",
+        check=lambda url: _parts(_url("https")(url)),
+    )
     ca_file: str | None = _setting(
         None,
         "A PEM file of authorities to trust for the API and Redis, besides the system's.",
@@ -242,6 +254,11 @@ class Settings:
     def broker(self) -> str:
         """Redis's address, as this process connects to it."""
         return broker.verified(self.require("broker_url"), self.ca_file)
+
+    @property
+    def workers_broker(self) -> str:
+        """Redis's address, as workers are handed it."""
+        return self.worker_broker_url or self.require("broker_url")
 
     @property
     def interval(self) -> timedelta:

@@ -12,7 +12,7 @@ from pymongo.errors import BulkWriteError, ConfigurationError, PyMongoError
 
 from callboard.common.errors import Invalid, Unavailable
 from callboard.settings import Settings
-from callboard.store.records.access import AuditEntry, Session, Token
+from callboard.store.records.access import AuditEntry, Invite, Machine, Session, Token
 from callboard.store.records.courses import Assignment, Course, Override
 from callboard.store.records.files import FileChunk, StoredFile
 from callboard.store.records.jobs import Job, LiveLogPiece, Log
@@ -70,6 +70,8 @@ class Store:
         self.file_chunks: Collection[FileChunk] = db["fs.chunks"]
 
         self.workers: Collection[Worker] = db["workers"]
+        self.invites: Collection[Invite] = db["invites"]
+        self.machines: Collection[Machine] = db["machines"]
 
         self.assignments: Collection[Assignment] = db["assignments"]
         self.runs: Collection[Run] = db["runs"]

@@ -28,6 +28,8 @@ INDEXES: dict[str, list[IndexModel]] = {
     "tokens": [_index("hash"), _index("course", "_id")],
     "audit": [_index("target", "_id")],
     "sessions": [_index("expires_at")],
+    "invites": [_index("expires_at")],
+    "machines": [_index("hash", unique=True)],
     "minutes": [_index("course", "minute"), _index("minute")],
     "fs.files": [
         _index("owner"),

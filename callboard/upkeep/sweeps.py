@@ -6,7 +6,7 @@ Each is one bounded pass, and may run twice at once.
 from datetime import datetime
 from typing import Protocol
 
-from callboard.access import sessions
+from callboard.access import invites, sessions
 from callboard.blame import outliers
 from callboard.common.messages import Message
 from callboard.courses import course_files
@@ -53,6 +53,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         live_logs.sweep,
         models.follow_fleet,
         sessions.sweep,
+        invites.sweep,
         models.remove_orphan_files,
         operations.sweep,
         files.sweep_stray_chunks,

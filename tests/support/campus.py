@@ -39,6 +39,7 @@ _PLAIN_IDS = {
     "worker_id": "w",
     "grader": "grader",
     "unused": "unused",
+    "machine": "machine",
     "name": "served",
     "idle_model": "idle",
     "version": "3",
@@ -75,6 +76,7 @@ class Campus:
             broker_url="redis://broker",
             webhook_hosts="lms.example.edu",
             model_sources=_SITE,
+            public_url=_SITE,
         )
         self.store = Store(mongomock.MongoClient(tz_aware=True)["callboard"], settings)
         self._clock = FakeClock()
@@ -159,6 +161,10 @@ class Campus:
         welcome = self._as_worker("register", **offer, memory_bytes=limits.GIB)
         self.ids["incarnation"] = welcome["incarnation"]
         self._post("/api/v1/worker/grader", {"hostname": "h"}, client=self._cluster)
+        invite = self._post("/api/v2/invites", {"uses": 2})
+        self.ids["invite_id"], self.tokens["machine"] = invite["id"], digest("machine")
+        enrolment = {"code": invite["line"].split()[-1], "credential": self.tokens["machine"]}
+        self._post("/api/v2/workers/machine/enrol", enrolment)
 
     def _as_worker(self, action, **body):
         body["incarnation"] = self.ids.get("incarnation")

@@ -18,7 +18,8 @@ SUBMIT = ADMIN | {"submit"}
 ANY_ADMIN = ADMIN | {"outsider"}
 PREDICT = {"operator", "predict"}
 METRICS = {"operator", "metrics"}
-ANY_TOKEN = CLUSTER | QUERY | SUBMIT | ANY_ADMIN | PREDICT | METRICS
+MACHINE = {"machine"}  # the credential of a worker that holds nothing
+ANY_TOKEN = MACHINE | CLUSTER | QUERY | SUBMIT | ANY_ADMIN | PREDICT | METRICS
 ANYONE = ANY_TOKEN | {"nobody", "revoked"}
 
 
@@ -41,6 +42,7 @@ _ONNX = {"name": "new", "model_format": "ONNX", "model_content_hash_value": "0" 
 _RUNNING = {"job_id": "running_job", "run_id": "running_run"}
 _IDLE = {"name": "idle_model"}
 _GRADER = {"worker_id": "grader"}
+_MACHINE = {"worker_id": "machine"}
 _HW = "/api/v2/courses/<course>/assignments/<assignment>"
 _ML = "/_plugins/_ml"
 
@@ -127,6 +129,14 @@ _WORKERS = {
     "GET /api/v2/workers/<worker_id>": Row(ANY_ADMIN),
     "POST /api/v2/workers/<worker_id>/drain": Row(OPERATOR, "worker.drain"),
     "POST /api/v2/workers/<worker_id>/resume": Row(OPERATOR, "worker.resume"),
+    "POST /api/v2/invites": Row(OPERATOR, "invite.create"),
+    "GET /api/v2/invites": Row(OPERATOR),
+    "DELETE /api/v2/invites/<invite_id>": Row(OPERATOR, "invite.revoke"),
+    "GET /api/v2/authority": Row(ANYONE),
+    "POST /api/v2/workers/<worker_id>/enrol": Row(
+        ANYONE, body={"code": "unknown", "credential": "x" * 32}, status=401
+    ),
+    "POST /api/v2/workers/<worker_id>/remove": Row(OPERATOR, "worker.remove", ids=_MACHINE),
     "POST /api/v2/workers/<worker_id>/register": Row(
         CLUSTER, body={"hostname": "h", "slots": 1}, ids={"worker_id": "unused"}
     ),
@@ -219,6 +229,8 @@ _DASHBOARD = {
     "POST /sign-out": Row(ANY_ADMIN),
     "GET /": Row(ANY_ADMIN),
     "GET /workers": Row(ANY_ADMIN),
+    "POST /workers": Row(OPERATOR, "invite.create"),
+    "POST /workers/<worker_id>/remove": Row(OPERATOR, "worker.remove", ids=_MACHINE),
     "GET /workers/<worker_id>": Row(ANY_ADMIN),
     "POST /workers/<worker_id>/drain": Row(OPERATOR, "worker.drain"),
     "POST /workers/<worker_id>/resume": Row(OPERATOR, "worker.resume"),

@@ -4,7 +4,7 @@ from flask import Blueprint, Flask, Response, g, make_response, redirect, reques
 from werkzeug.wrappers import Response as Reply
 
 from callboard.common.errors import Unauthorized, Unavailable
-from web.dashboard import jobs, models, overview, regrades, runs, signin, workers
+from web.dashboard import jobs, machines, models, overview, regrades, runs, signin, workers
 from web.dashboard.pages import render
 from web.errors import explain, with_retry_advice
 
@@ -15,7 +15,7 @@ _POLICY = (
 )
 
 _blueprint = Blueprint("dashboard", __name__, static_folder="static")
-for _part in (signin, overview, workers, runs, regrades, jobs, models):
+for _part in (signin, overview, workers, runs, regrades, jobs, machines, models):
     _blueprint.register_blueprint(_part.blueprint)
 _blueprint.before_request(signin.admit)
 

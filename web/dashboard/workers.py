@@ -1,6 +1,7 @@
 from flask import Blueprint
 from werkzeug.wrappers import Response
 
+from callboard.access import machines
 from callboard.fleet import workers
 from callboard.jobs import jobs, leases
 from callboard.models import catalog
@@ -8,10 +9,12 @@ from callboard.protocol.scopes import Scope
 from callboard.protocol.worker_states import WHY_GONE, WorkerStatus
 from callboard.status import worker_overview
 from callboard.upkeep import worker_lifecycle
+from web import joining
 from web.audit import recorded
 from web.auth import caller, needs
 from web.context import now, sent, store
 from web.dashboard import pages
+from web.dashboard.machines import invitation
 
 blueprint = Blueprint("workers", __name__, url_prefix="/workers")
 
@@ -24,12 +27,15 @@ def listing() -> str:
         status = pages.word("status", WorkerStatus)
         alive = True if status else None
         found = workers.listing(store(), pages.cursor(), alive=alive, status=status)
+    counts = workers.count_by_status(store())
     return pages.render(
         "workers.html",
         workers=worker_overview.rows(store(), found.items, pages.staff(), now=now()),
         after=found.next,
         why_gone=WHY_GONE,
-        counts=workers.count_by_status(store()),
+        counts=counts,
+        invitation=invitation(fleet_is_empty=not any(counts.values())),
+        can_invite=caller().is_operator and bool(joining.public_url()),
     )
 
 
@@ -43,6 +49,7 @@ def show(worker_id: str) -> str:
     return pages.render(
         "worker.html",
         worker=worker,
+        can_remove=machines.find(store(), worker_id) is not None,
         running=pages.page_of(sorted(own, key=lambda job: job["_id"]), "running"),
         finished=jobs.finished_on(store(), worker_id, pages.staff(), pages.cursor()),
         replicas=[(m.name, r) for m in models for r in m.replicas if r.worker == worker_id],

@@ -3,29 +3,28 @@ from typing import Any
 from marshmallow import EXCLUDE, Schema, fields
 from marshmallow.validate import Length, Range
 
-from callboard.access.viewers import OPERATOR
 from callboard.common import limits
 from callboard.common.documents import Json
 from callboard.common.schemas import Flag, Number, Text
 from callboard.fleet import workers
 from callboard.fleet.registration import Offer
-from callboard.jobs import attempts, jobs
+from callboard.jobs import attempts
 from callboard.protocol import abilities
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Status
 from callboard.protocol.replica_reports import Fault, HeldState
-from callboard.protocol.scopes import Scope
 from callboard.protocol.worker_messages import HeartbeatReply, Welcome
 from callboard.protocol.worker_states import Departure, WorkerStatus
 from callboard.store.records.jobs import Job
 from callboard.upkeep import worker_lifecycle
 from callboard.upkeep.worker_lifecycle import Heartbeat
-from web.auth import needs
+from tasks import redis_users
+from web.auth import bearer_token, caller, leased_job, needs_worker
 from web.context import now, send, sent, store
 from web.v2.base import Blueprint, Packed, Word, takes_up_to
 from web.v2.submission_shapes import FileSchema, ReportedGradeSchema
 
-blueprint = Blueprint("hosts", "What worker hosts call, with the cluster token.")
+blueprint = Blueprint("hosts", "What worker hosts call, with a credential or the cluster token.")
 
 
 class _FromWorker(Schema):
@@ -149,23 +148,26 @@ class ReportSchema(AttemptLogSchema):
 
 
 @blueprint.route("/workers/<worker_id>/register", methods=["POST"])
-@needs(Scope.CLUSTER)
+@needs_worker
 @blueprint.arguments(OfferSchema)
 @blueprint.response(200, WelcomeSchema)
 def register(offer: Json, worker_id: str) -> Welcome:
     """Join the fleet. A live id is refused."""
+    broker_url = store().settings.workers_broker
+    if machine := caller().machine:
+        offer["labels"] = offer.get("labels", {}) | abilities.to_labels(machine["labels"])
+        broker_url = redis_users.address_for(store().settings, machine, bearer_token())
     worker = sent(worker_lifecycle.join(store(), worker_id, Offer(**offer), now=now()))
-    settings = store().settings
     return {
         "incarnation": worker["incarnation"],
         "interval": worker["interval"],
         "pool": worker["pool"],
-        "broker_url": settings.worker_broker_url or settings.require("broker_url"),
+        "broker_url": broker_url,
     }
 
 
 @blueprint.route("/workers/<worker_id>/heartbeat", methods=["POST"])
-@needs(Scope.CLUSTER)
+@needs_worker
 @blueprint.arguments(HeartbeatSchema)
 @blueprint.response(200, HeartbeatReplySchema)
 def heartbeat(beat: Json, worker_id: str) -> HeartbeatReply:
@@ -174,7 +176,7 @@ def heartbeat(beat: Json, worker_id: str) -> HeartbeatReply:
 
 
 @blueprint.route("/workers/<worker_id>/claim", methods=["POST"])
-@needs(Scope.CLUSTER)
+@needs_worker
 @blueprint.arguments(IncarnationSchema)
 @blueprint.response(200, ClaimSchema)
 def claim(body: Json, worker_id: str) -> dict[str, Job | None]:
@@ -184,33 +186,30 @@ def claim(body: Json, worker_id: str) -> dict[str, Job | None]:
 
 
 @blueprint.route("/jobs/<job_id>/report", methods=["POST"])
-@needs(Scope.CLUSTER)
+@needs_worker
 @takes_up_to(limits.REPORT_BODY_BYTES)
 @blueprint.arguments(ReportSchema)
 @blueprint.response(204)
 def report(body: Json, job_id: str) -> None:
     """End an attempt. The same report may be sent again."""
     lease = body.pop("lease")
-    send(
-        attempts.finish(
-            store(), jobs.get(store(), job_id, OPERATOR), lease, Report(**body), now=now()
-        )
-    )
+    send(attempts.finish(store(), leased_job(job_id, lease), lease, Report(**body), now=now()))
 
 
 @blueprint.route("/jobs/<job_id>/log", methods=["POST"])
-@needs(Scope.CLUSTER)
+@needs_worker
 @takes_up_to(limits.REPORT_BODY_BYTES)
 @blueprint.arguments(AttemptLogSchema)
 @blueprint.response(204)
 def keep_log(body: Json, job_id: str) -> None:
     """Keep what an attempt had printed when its lease was revoked."""
-    lease, job = body.pop("lease"), jobs.get(store(), job_id, OPERATOR)
+    lease = body.pop("lease")
+    job = leased_job(job_id, lease)
     attempts.keep_log(store(), job, lease, Report(Status.CANCELLED, **body), now=now())
 
 
 @blueprint.route("/workers/<worker_id>/sign-off", methods=["POST"])
-@needs(Scope.CLUSTER)
+@needs_worker
 @blueprint.arguments(IncarnationSchema)
 @blueprint.response(204)
 def sign_off(body: Json, worker_id: str) -> None:

@@ -2,14 +2,13 @@ from flask import Response
 from marshmallow import Schema, fields
 from marshmallow.validate import Range
 
-from callboard.access.viewers import OPERATOR
 from callboard.common import limits
 from callboard.common.documents import Json
 from callboard.common.schemas import Text
 from callboard.jobs import jobs, live_logs
 from callboard.protocol.scopes import Scope
 from web import event_streams
-from web.auth import needs, viewer
+from web.auth import leased_job, needs_worker, viewer
 from web.context import now, send, store
 from web.log_streams import log_stream
 from web.v2.base import Blueprint
@@ -30,12 +29,12 @@ class OutputSchema(Schema):
 
 
 @blueprint.route("/jobs/<job_id>/output", methods=["POST"])
-@needs(Scope.CLUSTER)
+@needs_worker
 @blueprint.arguments(OutputSchema)
 @blueprint.response(204)
 def append_output(piece: Json, job_id: str) -> None:
     """For workers: the next piece of a followed job's output. It may be sent again."""
-    job = jobs.get(store(), job_id, OPERATOR)
+    job = leased_job(job_id, piece["lease"])
     send(live_logs.append(store(), job, piece["lease"], piece["number"], piece, now=now()))
 
 

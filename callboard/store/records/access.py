@@ -1,4 +1,4 @@
-"""`tokens`, `sessions` and `audit`."""
+"""`tokens`, `sessions`, `audit`, `invites` and `machines`."""
 
 from datetime import datetime
 from typing import NotRequired, TypedDict
@@ -33,3 +33,25 @@ class AuditEntry(TypedDict):
     token: str | None  # its id; the two tokens that are settings have none
     action: str  # such as `job.cancel`
     target: str  # what it was done to
+
+
+class Invite(TypedDict):
+    """What a join code stands for."""
+
+    _id: str  # a hash of its secret, which is not stored
+    labels: list[str]  # each `key=value`, for every machine that joins with it
+    uses_left: int
+    revoked: NotRequired[bool]  # and so it expired then
+    created_at: datetime
+    expires_at: datetime
+
+
+class Machine(TypedDict):
+    """The credential of a machine that joined with a code."""
+
+    _id: str  # the one worker that it may be
+    hash: str  # of the credential
+    redis_hash: str  # of its password in Redis
+    labels: list[str]  # its invitation's, which go before those that it states
+    joined_at: datetime
+    removed_at: datetime | None

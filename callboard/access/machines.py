@@ -1,0 +1,75 @@
+"""The credentials of machines that joined with a code. Each is good for one worker's id."""
+
+from datetime import datetime
+
+from pymongo.errors import DuplicateKeyError
+
+from callboard.access import invites
+from callboard.common.errors import DuplicateWorker, WorkerRemoved
+from callboard.common.ids import digest
+from callboard.common.text import checked_name, quoted
+from callboard.store import Store
+from callboard.store.records.access import Invite, Machine
+
+ADMITTED = {"removed_at": None}
+
+
+def is_enrolled(store: Store, worker_id: str, credential: str) -> bool:
+    holder = find(store, worker_id)
+    return holder is not None and holder["hash"] == digest(credential)
+
+
+def enrol(store: Store, worker_id: str, invite: Invite, credential: str, *, now: datetime) -> None:
+    """Spend a use of the invitation. A refusal spends none."""
+    checked_name("worker id", worker_id)
+    if find(store, worker_id) or store.workers.find_one({"_id": worker_id, "alive": True}, ["_id"]):
+        raise _taken(worker_id)
+    machine: Machine = {
+        "_id": worker_id,
+        "hash": digest(credential),
+        "redis_hash": digest(redis_password(credential)),
+        "labels": invite["labels"],
+        "joined_at": now,
+        "removed_at": None,
+    }
+    invites.spend(store, invite)
+    try:
+        # An id that is in use fails the filter, so the upsert collides with it.
+        removed = {"_id": worker_id, "removed_at": {"$ne": None}}
+        store.machines.replace_one(removed, machine, upsert=True)
+    except DuplicateKeyError:
+        invites.refund(store, invite)
+        raise _taken(worker_id) from None
+
+
+def find(store: Store, worker_id: str) -> Machine | None:
+    """Unless it has been removed."""
+    return store.machines.find_one({"_id": worker_id, **ADMITTED})
+
+
+def by_hash(store: Store, hashed: str) -> Machine | None:
+    machine = store.machines.find_one({"hash": hashed})
+    if machine and machine["removed_at"]:
+        raise WorkerRemoved(
+            f"worker {quoted(machine['_id'])} was removed from the fleet; "
+            "it needs a new code from `callboard worker invite`"
+        )
+    return machine
+
+
+def revoke(store: Store, worker_id: str, *, now: datetime) -> bool:
+    """False if the id never had a credential. Revoking it again changes nothing."""
+    store.machines.update_one({"_id": worker_id, **ADMITTED}, {"$set": {"removed_at": now}})
+    return store.machines.find_one({"_id": worker_id}, ["_id"]) is not None
+
+
+def redis_password(credential: str) -> str:
+    """Derived, so that the database holds only its hash."""
+    return digest(f"redis/{credential}")
+
+
+def _taken(worker_id: str) -> DuplicateWorker:
+    return DuplicateWorker(
+        f"another machine is worker {quoted(worker_id)}; pass another --id, "
+        "or free this one with `callboard worker remove`"
+    )
