@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from callboard.cli import grade_options
+from callboard.cli.check_cheats import tell_of, try_cheats
 from callboard.cli.grade_options import note
 from callboard.cli.output import cell, print_output
 from callboard.common import archives
@@ -29,11 +30,13 @@ from workers.autograding.local import local_run
 @click.option(
     "--solution", type=grade_options.EXISTING, help="A folder, zip or file that earns full marks."
 )
+@click.option("--no-cheats", is_flag=True, help="Try no submissions that cheat.")
 @grade_options.overrides
-def check(autograder: Path, solution: Path | None, overrides: Overrides) -> None:
-    """Try an autograder on this machine, with the solution and with an empty submission.
+def check(autograder: Path, solution: Path | None, no_cheats: bool, overrides: Overrides) -> None:
+    """Try an autograder on this machine: with the solution, an empty submission, and some cheats.
 
     Exits with 1 if it can't be run, the solution falls short, or the empty submission earns points.
+    A cheat that succeeds is only warned of.
 
     \b
     Example:
@@ -46,7 +49,11 @@ def check(autograder: Path, solution: Path | None, overrides: Overrides) -> None
             trials = {"solution": _solution(solution, spec, run.keep)} if solution else {}
             trials["empty submission"] = _empty(run.keep)
             reports = {name: run.grade(trial) for name, trial in trials.items()}
-    if not any(report["stages"] for report in reports.values()):
+            could_run = any(report["stages"] for report in reports.values())
+            cheating = (
+                try_cheats(run, spec, bundle, solution) if could_run and not no_cheats else None
+            )
+    if not could_run:
         first = next(iter(reports.values()))
         print_output(first["stdout"] + first["stderr"], err=True)
         raise click.ClickException(f"the autograder could not be run: {cell(first['detail'])}")
@@ -54,6 +61,8 @@ def check(autograder: Path, solution: Path | None, overrides: Overrides) -> None
     maximum = spec.max_score or max(result["possible"] or 0 for result in results.values()) or None
     click.echo(f"A {spec.kind} autograder, with results as {spec.format}.")
     is_sound = [_judge(name, result | {"max_score": maximum}) for name, result in results.items()]
+    if cheating is not None:
+        tell_of(cheating)
     if not all(is_sound):
         raise click.exceptions.Exit(1)
 

@@ -105,6 +105,7 @@ TEST_HANDLING_SECONDS = 15  # added to a job's deadline, to prepare and judge ea
 PATTERN_SECONDS = 2
 COPIED_BYTES = 2 * GIB  # of the student's folder, which is copied for each
 COPIED_FILES = 50_000
+STUDENT_COMMANDS = 4  # of one job, at once
 
 # Stored files and archives
 ARCHIVE_PATH_BYTES = 1024

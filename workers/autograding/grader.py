@@ -16,6 +16,7 @@ from callboard.protocol.stages import Stage
 from workers.autograding import layouts, setups
 from workers.autograding.environments import ENVIRONMENT, Environments, NotInstalled, in_environment
 from workers.autograding.judging import Judge
+from workers.autograding.student_commands import StudentCommands
 from workers.sandbox import Sandbox
 from workers.sandbox.output import OnOutput
 
@@ -63,7 +64,12 @@ class Grader:
             if autograder.tests:
                 judge = Judge(self._sandbox, autograder, source, workspace, stop)
                 return judge.grade(stages, absent, on_output)
-            report = self._sandbox.run(stages, workspace, stop=stop, on_output=on_output)
+            if autograder.as_student:
+                commands = StudentCommands(self._sandbox, stages, stack)
+                commands.lay_out(workspace, submission, source, autograder.provide)
+                report = commands.run_stages(workspace, stop, on_output)
+            else:
+                report = self._sandbox.run(stages, workspace, stop=stop, on_output=on_output)
             return scored(
                 autograder, report, lambda: layouts.results(workspace, autograder), absent
             )

@@ -30,8 +30,8 @@ _PROGRAM_ON_PATH = re.compile(r"\s*(?:exec +)?([\w][\w.+-]*)(?:\s|$)")
 class _NoVerdict(Exception):
     """What went wrong is not the student's doing, so the job gets no score."""
 
-    def __init__(self, status: Status, detail: str) -> None:
-        self.status, self.detail = status, detail
+    def __init__(self, report: Report) -> None:
+        self.report = report
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +62,9 @@ class Judge:
         try:
             checks, digest = self._run_all(shared)
         except _NoVerdict as why:
-            return dataclasses.replace(report, status=why.status, success=False, detail=why.detail)
+            return dataclasses.replace(
+                why.report, stages=report.stages, stdout=report.stdout, stderr=report.stderr
+            )
         ending = _ending(time.monotonic() - started, digest)
         report = dataclasses.replace(report, stages=[*report.stages, ending])
         return with_grade(report, verdicts.grade_of(checks, report.stdout + report.stderr), absent)
@@ -113,7 +115,7 @@ class Judge:
                 report = self._run(stage, f"command -v {named[1]}", workspace)
             if not report.success:
                 why = f"the tests need {quoted(named[1])}, which was not found"
-                raise _NoVerdict(Status.GRADER_ERROR, why)
+                raise _NoVerdict(Report(Status.GRADER_ERROR, detail=why))
 
     def _run(
         self, stage: Stage, script: str, workspace: Workspace, on_output: OnOutput | None = None
@@ -122,7 +124,8 @@ class Judge:
         workspace.working_directory = "/job"
         report = self.sandbox.run([stage], workspace, stop=self.stop, on_output=on_output)
         if report.status not in RAN_WELL:
-            raise _NoVerdict(report.status, "a test" + report.detail.removeprefix("stage 1"))
+            why = "a test" + report.detail.removeprefix("stage 1")
+            raise _NoVerdict(dataclasses.replace(report, detail=why))
         return report
 
 

@@ -58,7 +58,8 @@ class BubblewrapRunner:
             script = launcher.script(stage, workspace, "" if "cpuset" in group.folders else cpus)
             with bwrap_command(bwrap, stage, workspace, {launcher.PATH: script}) as bare:
                 arguments = [*bare.arguments, "/bin/sh", launcher.PATH]
-                command = dataclasses.replace(bare, arguments=arguments)
+                fds = [*bare.fds, *workspace.inherited_fds]
+                command = dataclasses.replace(bare, arguments=arguments, fds=fds)
                 process = BwrapProcess(command, group.entrances, stack)
             if (answer := process.wait_for_answer(watch.stop)) != launcher.READY:
                 raise GraderFault(answer)

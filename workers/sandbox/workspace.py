@@ -35,6 +35,7 @@ class Workspace:
         self.id = home.name
         self.binds: list[Bind] = []
         self.working_directory: str | None = None  # default: /job, or an image's own
+        self.inherited_fds: list[int] = []  # open in each stage on "host", under these numbers
         self._home = home
         self.path = self.add_folder(str(JOB))
 

@@ -12,7 +12,7 @@ from callboard.common.text import quoted
 from callboard.formats.autograders import comparing
 from callboard.formats.autograders.manifest import MANIFEST
 from callboard.formats.autograders.spec import Autograder, Format, JudgedTest, Kind
-from callboard.protocol.stages import Stage, StageConfig, parse_size
+from callboard.protocol.stages import HOST_IMAGE, Stage, StageConfig, parse_size
 
 # The last stage stands for all the tests, and gives them its settings. Through it, the server
 # knows what a job needs and how long it may take, and shows no single test's ending.
@@ -59,6 +59,16 @@ def completed(found: Autograder, overrides: Json) -> Autograder:
     return dataclasses.replace(found, stages=[*builds, shared], tests=tests, max_score=maximum)
 
 
+def check_isolation(found: Autograder) -> None:
+    """Raises if it asks for a way to run a student's code that can't be had."""
+    if found.as_student and found.tests:
+        raise Invalid(f"{MANIFEST}: [[tests]] run as the student already, so remove as_student")
+    if found.as_student and any(stage["image"] != HOST_IMAGE for stage in found.stages):
+        raise Invalid(f'{MANIFEST}: as_student needs the image "host"; [[tests]] run in any image')
+    if found.provide and not (found.as_student or found.tests):
+        raise Invalid(f"{MANIFEST}: provide is for [[tests]], or as_student = true")
+
+
 def check_files(
     found: Autograder, names: Collection[str], read: Callable[[str, int], bytes]
 ) -> None:
@@ -81,14 +91,14 @@ def check_files(
 
 def _check_provided(paths: list[str], names: Collection[str], secrets: set[str]) -> None:
     for path in paths:
-        if not any(_covers(path, name) for name in names):
+        if not any(covers(path, name) for name in names):
             raise Invalid(f"{MANIFEST}: the autograder has no {quoted(path)} to provide")
-        if given_away := sorted(name for name in secrets if _covers(path, name)):
+        if given_away := sorted(name for name in secrets if covers(path, name)):
             raise Invalid(
                 f"{MANIFEST}: providing {quoted(path)} would let a student's code read "
                 f"{quoted(given_away[0])}, which holds a test's answer or input"
             )
 
 
-def _covers(path: str, name: str) -> bool:
+def covers(path: str, name: str) -> bool:
     return name == path or name.startswith(f"{path}/")

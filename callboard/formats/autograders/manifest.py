@@ -13,7 +13,7 @@ from callboard.common import limits, schemas
 from callboard.common.decoding import decode
 from callboard.common.documents import Json
 from callboard.common.errors import Invalid
-from callboard.common.schemas import Number, Text
+from callboard.common.schemas import Flag, Number, Text
 from callboard.formats.autograders.grades import Visibility
 from callboard.formats.autograders.spec import Compare, Counts, Format, JudgedTest
 from callboard.protocol.abilities import labels_field
@@ -161,6 +161,7 @@ class _Manifest(Schema.from_dict(_stage_fields(*STAGE_KEYS))):  # type: ignore[m
     stages = fields.List(fields.Nested(_Stage), validate=Length(1, limits.STAGES))
     results = fields.Nested(_Results)
     tests = fields.List(fields.Nested(_Test), validate=Length(1, limits.TESTS))
+    as_student = Flag()
     provide = _provide()
 
 

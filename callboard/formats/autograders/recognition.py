@@ -69,7 +69,7 @@ def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder
 
     shared = {
         key: settings[key]
-        for key in ("name", "files", "due", "counts", "labels", "provide")
+        for key in ("name", "files", "due", "counts", "labels", "provide", "as_student")
         if key in settings
     }
     found = dataclasses.replace(
@@ -79,6 +79,7 @@ def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder
         max_score=settings.get("max_score", found.max_score),
         **shared,
     )
+    judged.check_isolation(found)
     judged.check_files(found, names, lambda name, most: bundle.read(root + name, most))
     return _with_preparation(judged.completed(found, given), names)
 

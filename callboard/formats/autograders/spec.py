@@ -116,6 +116,7 @@ class Autograder:
     notes: list[str] = field(default_factory=list)  # what staff should know about it
     tests: list[JudgedTest] = field(default_factory=list)  # the last stage stands for them
     provide: list[str] = field(default_factory=list)  # its files that a student's code may have
+    as_student: bool = False  # its stages have the program `as-student`
 
     @classmethod
     def from_json(cls, stored: object) -> Self:

@@ -33,12 +33,14 @@ def test_each_example_gives_its_solution_everything_and_an_empty_submission_noth
     said = callboard("check", folder / "autograder", "--solution", folder / "solution").stdout
 
     assert "The empty submission: Score: 0 /" in said
+    assert "Cheats: 0 of 3 succeeded" in said
 
 
 def test_check_warns_of_a_solution_left_in_the_autograder_and_of_a_weak_one(callboard, tmp_path):
-    example = EXAMPLES / "gradescope"
-    files = {path.name: path.read_text() for path in example.glob("*/*") if path.is_file()}
-    write_tree(tmp_path, {"hw.zip": zipped(files), "weak/leap.py": "is_leap = lambda year: True"})
+    script = "#!/bin/sh\ncp submission/a.json source\ncp source/a.json results/results.json"
+    files = {"run_autograder": script, "setup.sh": "", "a.json": '{"score": 10}'}
+    files["callboard.toml"] = "max_score = 10"
+    write_tree(tmp_path, {"hw.zip": zipped(files), "weak/a.json": '{"score": 5}'})
 
     warnings = callboard("check", "hw.zip", "--solution", "weak", status=1).stderr
 

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import as_student
+
 CASES = [
     (2024, True, "visible"),
     (2023, False, "visible"),
@@ -13,9 +15,7 @@ CASES = [
 
 def check(year, wanted, visibility):
     try:
-        from leap import is_leap
-
-        given = is_leap(year)
+        given = as_student.load("leap", timeout=5).is_leap(year)
     except Exception as error:
         given = error
     return {

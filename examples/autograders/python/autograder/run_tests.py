@@ -3,13 +3,11 @@
 With pytest in a requirements.txt, the stage would be `pytest /autograder --junitxml=results.xml`.
 """
 
-import sys
 import unittest
 from xml.etree import ElementTree
 
 from test_words import Words
 
-sys.path.append("/job")
 suite = ElementTree.Element("testsuite")
 for name in unittest.defaultTestLoader.getTestCaseNames(Words):
     result = Words(name).run()

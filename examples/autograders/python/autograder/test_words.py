@@ -2,11 +2,12 @@
 
 import unittest
 
+import as_student
+
 
 def count(text):
-    import words  # here, so that a file that can't be imported fails each test by name
-
-    return dict(words.count(text))
+    # A new process for each test, in which the student's code can't reach this file or the results.
+    return as_student.load("words", timeout=4).count(text)
 
 
 class Words(unittest.TestCase):

@@ -1,2 +1,0 @@
-apt-get update
-apt-get install -y python3
