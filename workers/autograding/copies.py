@@ -28,6 +28,7 @@ def check_size(workspace: Workspace) -> None:
 def fresh_copy(sandbox: Sandbox, original: Workspace) -> Iterator[Workspace]:
     """With a copy of its /job, and what it has read-only. Nothing may be running in `original`."""
     with sandbox.workspace() as workspace:
+        workspace.working_directory = original.working_directory
         for bind in original.binds:
             if not bind.writable:
                 workspace.bind(bind.source, str(bind.at))

@@ -6,6 +6,7 @@ import shutil
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from callboard.common import limits
@@ -21,10 +22,11 @@ from callboard.protocol.stages import Stage
 from workers.autograding import copies
 from workers.sandbox import Sandbox, Workspace
 from workers.sandbox.output import OnOutput
+from workers.sandbox.workspace import JOB
 
 _INPUT = "/opt/callboard/input"
 _NOT_FOUND = 127
-_PROGRAM_ON_PATH = re.compile(r"\s*(?:exec +)?([\w][\w.+-]*)(?:\s|$)")
+_PROGRAM_ON_PATH = re.compile(r"(?:^|[;&|(\n])\s*(?:exec +)?(\w[\w.+-]*)(?![^\s;&|)])")
 
 
 class _NoVerdict(Exception):
@@ -49,6 +51,7 @@ class Judge:
     ) -> Report:
         """Only the builds' output is logged: a test's could give its input away."""
         *builds, shared = stages
+        self.workspace.working_directory = str(JOB)  # in an image too
         copies.provide(self.source, self.autograder.provide, self.workspace)
         report = self.sandbox.run(builds, self.workspace, stop=self.stop, on_output=on_output)
         if not report.success:
@@ -72,11 +75,16 @@ class Judge:
     def _run_all(self, shared: Stage) -> tuple[list[Check], str | None]:
         checks, digest = [], None
         for test in self.autograder.tests:
-            with copies.fresh_copy(self.sandbox, self.workspace) as workspace:
+            with self._workspace_for(test) as workspace:
                 trial = self._try(test, _stage_of(test, shared), workspace)
-            checks.append(verdicts.judge(test, trial))
+            checks += verdicts.judge(test, trial)
             digest = trial.report.stages[0]["image_digest"]
         return checks, digest
+
+    def _workspace_for(self, test: JudgedTest) -> AbstractContextManager[Workspace]:
+        if test.keeps_files:
+            return nullcontext(self.workspace)
+        return copies.fresh_copy(self.sandbox, self.workspace)
 
     def _try(self, test: JudgedTest, stage: Stage, workspace: Workspace) -> verdicts.Trial:
         copies.provide(self.source, test.provide, workspace)
@@ -90,9 +98,12 @@ class Judge:
         redirect = f"exec <{_INPUT}; " if given else ""
         report = self._run(stage, redirect + test.run, workspace, keep)
         if report.stages[0]["exit_code"] == _NOT_FOUND != test.exit_code:
-            self._check_installed(test, stage)
+            self._check_installed(test, stage, workspace, report.stdout + report.stderr)
         expected = comparing.expected_of(test, lambda name: (self.source / name).read_bytes())
-        return verdicts.Trial(report, bytes(printed), given, expected)
+        junit = None
+        with suppress(TooLarge):
+            junit = test.junit_file and workspace.read(test.junit_file, limits.RESULTS_FILE_BYTES)
+        return verdicts.Trial(report, bytes(printed), given, expected, junit or b"")
 
     def _give_input(self, test: JudgedTest, workspace: Workspace) -> bytes:
         """Gives its start."""
@@ -104,24 +115,28 @@ class Judge:
         else:
             file.write_bytes(test.stdin.encode())
         file.chmod(0o644)
-        workspace.bind(file, _INPUT)
+        if all(bind.source != file for bind in workspace.binds):
+            workspace.bind(file, _INPUT)
         with file.open("rb") as given:
             return given.read(limits.TEST_OUTPUT_BYTES)
 
-    def _check_installed(self, test: JudgedTest, stage: Stage) -> None:
-        """An interpreter that this machine lacks must not fail the whole class."""
-        if named := _PROGRAM_ON_PATH.match(test.run):
-            with copies.fresh_copy(self.sandbox, self.workspace) as workspace:
-                report = self._run(stage, f"command -v {named[1]}", workspace)
-            if not report.success:
-                why = f"the tests need {quoted(named[1])}, which was not found"
+    def _check_installed(
+        self, test: JudgedTest, stage: Stage, workspace: Workspace, said: str
+    ) -> None:
+        """An interpreter that this machine lacks must not fail the whole class.
+
+        A student can print what a shell would, so the program is looked for too.
+        """
+        for name in _PROGRAM_ON_PATH.findall(test.run):
+            is_missed = f"{name}: not found" in said or f"{name}: command not found" in said
+            if is_missed and not self._run(stage, f"command -v {name}", workspace).success:
+                why = f"the tests need {quoted(name)}, which was not found"
                 raise _NoVerdict(Report(Status.GRADER_ERROR, detail=why))
 
     def _run(
         self, stage: Stage, script: str, workspace: Workspace, on_output: OnOutput | None = None
     ) -> Report:
         stage = dataclasses.replace(stage, entrypoint=("/bin/sh", "-ec", script))
-        workspace.working_directory = "/job"
         report = self.sandbox.run([stage], workspace, stop=self.stop, on_output=on_output)
         if report.status not in RAN_WELL:
             why = "a test" + report.detail.removeprefix("stage 1")

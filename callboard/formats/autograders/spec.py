@@ -83,6 +83,8 @@ class JudgedTest:
     visibility: Visibility = Visibility.VISIBLE
     provide: list[str] = field(default_factory=list)  # copied to its /job alone
     settings: Json = field(default_factory=dict)  # those of a stage that are its own
+    keeps_files: bool = False  # for later tests, as on GitHub Classroom
+    junit_file: str = ""  # in /job; the cases in it share the points
 
 
 class Overrides(TypedDict, total=False):

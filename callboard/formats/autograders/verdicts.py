@@ -4,9 +4,11 @@ import signal
 from dataclasses import dataclass, replace
 
 from callboard.common import limits
+from callboard.common.errors import Invalid
 from callboard.common.text import cut_middle
 from callboard.formats.autograders import comparing
 from callboard.formats.autograders.grades import Check, Grade
+from callboard.formats.autograders.results import junit
 from callboard.formats.autograders.spec import Compare, JudgedTest
 from callboard.protocol.job_reports import Report
 
@@ -23,16 +25,23 @@ class Trial:
     printed: bytes  # longer than the limit, if more was printed than that
     given: bytes  # the start of its input
     expected: bytes | None
+    junit: bytes  # what it wrote to its `junit_file`
 
 
-def judge(test: JudgedTest, trial: Trial) -> Check:
-    fault = bad_ending(test, trial.report) or _bad_output(test, trial)
+def judge(test: JudgedTest, trial: Trial) -> list[Check]:
+    """One check, or one for each case of its JUnit report."""
+    fault = _bad_ending(test, trial.report) or _bad_output(test, trial)
+    if test.junit_file and not fault:
+        try:
+            return junit.read([trial.junit], {"*": test.points}, []).tests
+        except Invalid:
+            fault = "It reported no tests."
     message = fault and "\n\n".join([fault, *_details(test, trial)])
     score = 0 if fault else test.points
-    return Check(test.name, not fault, score, test.points, message, test.visibility)
+    return [Check(test.name, not fault, score, test.points, message, test.visibility)]
 
 
-def bad_ending(test: JudgedTest, report: Report) -> str:
+def _bad_ending(test: JudgedTest, report: Report) -> str:
     (stage,) = report.stages
     if stage["ending"] != "exited":
         return f"It{report.detail.removeprefix('stage 1')}."

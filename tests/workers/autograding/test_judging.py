@@ -74,7 +74,7 @@ def test_tests_start_from_the_build_and_one_time_out_costs_one_test(grade, image
         {"run": "rm bin/double; sleep 60", "timeout": 0.2},
         {"run": "bin/double", "stdin_file": "1.in", "stdout_file": "1.out"},
         {"run": "cat data/n; exit 3", "provide": ["data"], "stdout": "5", "exit_code": 3},
-        top='provide = ["head"]\n[[stages]]\nrun = """cd /job; ln -s /etc data; mkdir bin\n'
+        top='provide = ["head"]\n[[stages]]\nrun = """ln -s /etc data; mkdir bin\n'
         'cat head body >bin/a; chmod +x bin/a; ln -s a bin/double; echo built"""',
     )
     files |= {"head": "#!/bin/sh\n", "1.in": "21\n", "1.out": "42\r\n", "data/n": "5"}
