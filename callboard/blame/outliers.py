@@ -11,7 +11,7 @@ from callboard.fleet.health import Health
 from callboard.protocol.job_states import JobState, Status
 from callboard.protocol.worker_states import Event
 from callboard.store import Query, Store
-from callboard.store.records.jobs import Job, Result
+from callboard.store.records.jobs import Attempt, Job, Result
 
 _FINISHED = {"state": JobState.FINISHED}
 _NEWEST_FIRST = [("finished_at", -1)]
@@ -117,14 +117,14 @@ def _tally(jobs: Iterable[Job], worker_id: str, *, on_it: bool) -> Tally:
             has_verdict = status not in (None, Status.CANCELLED) and not attempt.get("excused")
             if has_verdict and (attempt["worker"] == worker_id) == on_it:
                 attempts += 1
-                passed += status == Status.GRADED and _is_pass(job["result"])
+                passed += status == Status.GRADED and _is_pass(attempt, job["result"])
                 host_errors += status == Status.HOST_ERROR
     return Tally(attempts, passed, host_errors)
 
 
-def _is_pass(result: Result | None) -> bool:
+def _is_pass(attempt: Attempt, result: Result | None) -> bool:
     """An autograder exits 0 whatever it finds, so where there is a score, that decides."""
     if result is None:
         return False
-    score = result.get("score")
+    score = attempt.get("score", result.get("score"))  # an opinion may have been overruled
     return result["success"] if score is None else score > 0

@@ -1,8 +1,9 @@
+from pathlib import Path
 from typing import Any
 
 import click
 
-from callboard.cli.options import JsonFile, json_option, with_client
+from callboard.cli.options import JsonFile, WrongCall, json_option, with_client
 from callboard.cli.output import print_json, print_rows
 from callboard.client import Client
 
@@ -47,6 +48,27 @@ def show(client: Client, course: str, name: str, as_json: bool) -> None:
     """
     found = client.assignments.get(course, name)
     print_json(found if as_json else found["config"])
+
+
+@assignment.command()
+@click.argument("course")
+@click.argument("name")
+@click.argument("solution", type=click.Path(exists=True, path_type=Path), required=False)
+@click.option("--remove", is_flag=True, help="Go back to second opinions.")
+@with_client
+def solution(client: Client, course: str, name: str, solution: Path | None, remove: bool) -> None:
+    """Set the folder, zip or file that each worker must pass before it grades anyone.
+
+    \b
+    Example:
+      callboard assignment solution cs101 hw1 hw1-solution/
+    """
+    if remove == bool(solution):
+        raise WrongCall("give either SOLUTION or --remove")
+    if solution:
+        client.submissions.put_solution(course, name, solution)
+    else:
+        client.submissions.remove_solution(course, name)
 
 
 @assignment.command("list")

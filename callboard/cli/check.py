@@ -11,14 +11,14 @@ from callboard.cli.check_cheats import tell_of, try_cheats
 from callboard.cli.grade_options import note
 from callboard.cli.output import cell, print_output
 from callboard.common import archives
-from callboard.common.errors import Invalid
 from callboard.common.wording import spell_points
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.bundles import write_bundle
 from callboard.formats.autograders.feedback import StaffView
 from callboard.formats.autograders.spec import Autograder, Overrides
 from callboard.formats.gradebooks.rosters import Student
-from callboard.formats.submissions.classes import Keep, blank_submission, one_submission
+from callboard.formats.submissions import solutions
+from callboard.formats.submissions.classes import Keep, blank_submission
 from callboard.formats.submissions.downloads import as_one_file
 from callboard.formats.submissions.records import Submission
 from callboard.protocol.job_states import Status
@@ -69,10 +69,7 @@ def check(autograder: Path, solution: Path | None, no_cheats: bool, overrides: O
 
 def _solution(source: Path, spec: Autograder, keep: Keep) -> Submission:
     with as_one_file(source) as (name, content):
-        submission = one_submission({name: content}, Student("solution"), spec, keep)
-    if submission["file"] is None:
-        raise Invalid(f"{source}: {submission['problem']}")
-    return submission
+        return solutions.as_submission(solutions.pack_solution({name: content}, spec, keep), spec)
 
 
 def _empty(keep: Keep) -> Submission:
@@ -83,20 +80,11 @@ def _empty(keep: Keep) -> Submission:
 
 def _judge(name: str, result: StaffView) -> bool:
     click.echo(f"The {name}: {feedback.verdict(result)}")
-    warning = _falls_short(result) if name == "solution" else _earns_too_much(result)
+    warning = solutions.shortfall(result) if name == "solution" else _earns_too_much(result)
     if warning:
         click.echo("\n" + feedback.as_text(result))
         note(f"Warning: the {name} {warning}.")
     return not warning
-
-
-def _falls_short(result: StaffView) -> str:
-    score, maximum = result["score"] or 0, result["max_score"]
-    if result["status"] != Status.GRADED:
-        return f"ends as {result['status']}: {result['detail']}"
-    if round(score, 4) < round(maximum, 4) if maximum else score <= 0:
-        return f"earns only {spell_points(score)}" + (f" of {maximum:g}" if maximum else "")
-    return ""
 
 
 def _earns_too_much(result: StaffView) -> str:

@@ -7,29 +7,35 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import IO, TypeVar, Unpack, cast
+from typing import IO, TYPE_CHECKING, TypeVar, Unpack, cast
 
 import click
 from tqdm import tqdm
 
-from callboard.cli import grade_options
+from callboard.cli import grade_options, grade_review
 from callboard.cli.grade_options import DestinationFlags, Destinations, note
 from callboard.cli.grade_output import print_summary, write_feedback
 from callboard.cli.options import WrongCall, json_option, with_settings
-from callboard.cli.output import print_json, print_rows
+from callboard.cli.output import cell, print_json, print_output, print_rows
 from callboard.cli.run_progress import wait_with_progress
 from callboard.client import Client
 from callboard.common.text import listed
-from callboard.formats.autograders import feedback
+from callboard.formats.autograders import feedback, skipped_setup
 from callboard.formats.autograders.bundles import write_bundle
 from callboard.formats.autograders.feedback import StaffView
 from callboard.formats.autograders.spec import Autograder, Overrides
 from callboard.formats.gradebooks.lines import Line
 from callboard.formats.gradebooks.rosters import Roster
+from callboard.formats.submissions import solutions
 from callboard.formats.submissions.classes import Class, open_class
+from callboard.formats.submissions.downloads import as_one_file
 from callboard.formats.submissions.matching import Fit
+from callboard.formats.submissions.records import Submission
 from callboard.protocol.job_states import JobState, Status
 from callboard.settings import Settings
+
+if TYPE_CHECKING:
+    from workers.autograding.local import LocalRun
 
 T = TypeVar("T")
 
@@ -40,6 +46,7 @@ class _Flags(DestinationFlags):
     local: bool
     course: str | None
     assignment: str | None
+    solution: Path | None
     dry_run: bool
     feedback_folder: Path | None
     published: bool
@@ -54,6 +61,11 @@ class _Flags(DestinationFlags):
 @click.option("--local", is_flag=True, help="Grade on this machine, with no server.  [default]")
 @click.option("--course", metavar="NAME", help="Grade on the fleet, in this course.")
 @click.option("--assignment", metavar="NAME", help="Its name.  [default: the autograder's]")
+@click.option(
+    "--solution",
+    type=grade_options.EXISTING,
+    help="Work that earns full marks. A machine grades nobody until it has passed this.",
+)
 @click.option("--dry-run", is_flag=True, help="Show who is matched with what, and grade nothing.")
 @grade_options.destinations(default_out="grades.csv")
 @click.option(
@@ -114,10 +126,12 @@ def grade(
                     client.submissions.put_autograder(
                         course, name, autograder, **options["overrides"]
                     )
+                    if options["solution"]:
+                        client.submissions.put_solution(course, name, options["solution"])
                     rows = keep(_on_the_fleet(client, course, name, found))
                     grades = _standing(client, course, name, rows, to.per_test)
             else:
-                grades = rows = keep(_locally(name, spec, bundle, found, options["slots"]))
+                grades = rows = keep(_locally(name, spec, bundle, found, options))
     _finish(grades, to, folder, options["as_json"])
     _check_graded(rows)
     return None
@@ -137,7 +151,7 @@ def _warn_of_mismatches(found: Class, roster: Roster | None) -> None:
 
 
 def _locally(
-    name: str, spec: Autograder, bundle: IO[bytes], found: Class, slots: int | None
+    name: str, spec: Autograder, bundle: IO[bytes], found: Class, options: _Flags
 ) -> Iterator[StaffView]:
     from workers.autograding.local import local_run
 
@@ -145,10 +159,25 @@ def _locally(
         for number in (signal.SIGINT, signal.SIGTERM):  # what has been graded is still written
             before = signal.signal(number, lambda *_: run.stop.set())
             handlers.callback(signal.signal, number, before)
+        if options["solution"]:
+            with as_one_file(options["solution"]) as (filename, content):
+                file = solutions.pack_solution({filename: content}, spec, run.keep)
+            _prove(run, solutions.as_submission(file, spec), spec)
         submissions = (found.submission(it, run.keep) for it in found.matches)
-        graded = run.grade_all(submissions, slots or len(os.sched_getaffinity(0)))
-        for submission, report in _with_bar(graded, len(found.matches), "Grading"):
+        graded = run.grade_all(submissions, options["slots"] or len(os.sched_getaffinity(0)))
+        graded = _with_bar(graded, len(found.matches), "Grading")
+        if skipped_setup.applies_to(spec) and not run.is_proven:
+            graded = skipped_setup.with_zeros_held(graded)
+        for submission, report in graded:
             yield feedback.staff_view(submission, report, spec.max_score)
+
+
+def _prove(run: "LocalRun", solution: Submission, spec: Autograder) -> None:
+    result = feedback.staff_view(solution, run.grade(solution), spec.max_score)
+    if short := solutions.shortfall(result):
+        print_output(feedback.as_text(result), err=True)
+        raise click.ClickException(cell(f"nobody was graded: on this machine the solution {short}"))
+    run.is_proven = True
 
 
 def _on_the_fleet(client: Client, course: str, name: str, found: Class) -> Iterator[StaffView]:
@@ -164,8 +193,8 @@ def _on_the_fleet(client: Client, course: str, name: str, found: Class) -> Itera
     if waiting and (why := client.jobs.get(waiting["id"])["waiting_for"]):
         note(f"Waiting: {why}.")
     wait_with_progress(client, run["id"])
-    for job in client.jobs.list(run["id"]):
-        yield client.grades.result(job["id"])
+    grade_review.wait_for_review(client, run)
+    yield from map(client.grades.result, grade_review.counting_jobs(client, run))
 
 
 def _standing(

@@ -143,6 +143,8 @@ class Destinations:
                 note(f"Warning: the scores are out of {ours:g}, the gradebook out of {theirs:g}.")
             if left_out := self._gradebook.left_out(lines):
                 note(f"Warning: the gradebook has no row for the score of {listed(left_out)}.")
+            for student, why in self._gradebook.omitted(lines).items():
+                note(f"Left out of the gradebook: {student} ({why}).")
         for path, content in files.items():
             path.write_bytes(content)
         return list(map(str, files))

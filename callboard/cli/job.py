@@ -82,7 +82,9 @@ def show(client: Client, job_id: str, as_json: bool) -> None:
     print_fields(_flat(found), names)
     if found["attempts"]:
         click.echo()
-        print_table(found["attempts"], ["worker", "started_at", "finished_at", "status", "detail"])
+        score = ["score"] if any("score" in attempt for attempt in found["attempts"]) else []
+        columns = ["worker", "started_at", "finished_at", "status", *score, "detail"]
+        print_table([{"score": None, **attempt} for attempt in found["attempts"]], columns)
     if evidence:
         print_evidence(evidence)
 

@@ -8,7 +8,15 @@ from callboard.cli.options import (
     json_option,
     with_client,
 )
-from callboard.cli.output import Row, cell, print_fields, print_json, print_rows, print_table
+from callboard.cli.output import (
+    Row,
+    cell,
+    print_fields,
+    print_json,
+    print_output,
+    print_rows,
+    print_table,
+)
 from callboard.cli.worker_invite import invite, remove
 from callboard.cli.worker_start import join, start
 from callboard.client import Client
@@ -85,6 +93,10 @@ def show(client: Client, worker_id: str, as_json: bool) -> None:
     if found["outcomes"]:
         click.echo()
         print_table(map(_outcome_row, found["outcomes"]), ["assignment", "here", "elsewhere"])
+    for bar in found["bars"]:
+        click.echo()
+        click.echo(cell(f"It gets no jobs of {bar['course']}/{bar['assignment']}: {bar['why']}"))
+        print_output(bar["output"])
 
 
 @worker.command()

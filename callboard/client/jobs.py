@@ -18,6 +18,7 @@ class Attempt(TypedDict):
     finished_at: str | None
     status: str | None
     detail: str
+    score: NotRequired[float | None]  # of an opinion
 
 
 class Result(TypedDict):
@@ -53,6 +54,7 @@ class JobSummary(TypedDict):
     attempts: list[Attempt]
     submission: NotRequired[ReceivedSubmission]
     regrade_of: NotRequired[str]
+    unconfirmed: bool
     result: Result | None
 
 

@@ -4,12 +4,13 @@ import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Unpack, cast
+from typing import IO, TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
 from callboard.client.assignments import Assignment
 from callboard.client.jobs import JobSummary
 from callboard.client.runs import Run
 from callboard.client.transport import UPLOAD_SECONDS, Query, Transport, path
+from callboard.client.workers import Bar
 from callboard.protocol.file_refs import FileRef
 
 if TYPE_CHECKING:  # these would slow the client's start
@@ -18,6 +19,11 @@ if TYPE_CHECKING:  # these would slow the client's start
 
 
 Source = str | os.PathLike[str]
+
+
+class Soundness(TypedDict):
+    bars: list[Bar]
+    review_due: bool  # some results are about to be confirmed or regraded
 
 
 def assignment_path(course: str, assignment: str, *rest: str) -> str:
@@ -45,6 +51,25 @@ class Submissions:
             write_bundle(Path(autograder), bundle)
             route = assignment_path(course, assignment, "autograder")
             return cast(Assignment, self._send("PUT", route, bundle, overrides))
+
+    def put_solution(self, course: str, assignment: str, solution: Source) -> Assignment:
+        """Set the file, zip or folder that each worker must pass before it grades anyone."""
+        from callboard.formats.submissions.downloads import (
+            as_one_file,  # loads the archive libraries
+        )
+
+        with as_one_file(Path(solution)) as (filename, body):
+            route = assignment_path(course, assignment, "solution")
+            return cast(Assignment, self._send("PUT", route, body, {"filename": filename}))
+
+    def remove_solution(self, course: str, assignment: str) -> Assignment:
+        route = assignment_path(course, assignment, "solution")
+        return cast(Assignment, self._http.call("DELETE", route, repeatable=True))
+
+    def soundness(self, course: str, assignment: str) -> Soundness:
+        """The workers that are barred from the assignment, with their output."""
+        route = assignment_path(course, assignment, "soundness")
+        return cast(Soundness, self._http.call("GET", route))
 
     def submit(
         self,

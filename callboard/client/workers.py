@@ -46,9 +46,20 @@ class Comparison(TypedDict):
     others: Tally
 
 
+class Bar(TypedDict):
+    worker: str
+    course: str
+    assignment: str
+    why: str
+    output: str
+    since: str
+    assignments_fault: bool
+
+
 class WorkerDetail(Worker):
     history: list[HistoryLine]
     outcomes: list[Comparison]
+    bars: list[Bar]
 
 
 class Invite(TypedDict):

@@ -38,6 +38,15 @@ AUTHORITY_BYTES = 4 * MIB
 AUTHORITY_YEARS = 100
 CERTIFICATE_DAYS = 90
 
+# Proofs and second opinions
+OPINIONS = 3  # workers that are asked about one job
+WORKER_PROOFS = 200  # autograders that a worker is remembered to have proved itself on
+WORKER_BARS = 100
+BAR_HOURS = 24  # then the worker is unproven again
+BARRED_WORKERS_SHOWN = 20
+PROOF_OUTPUT_BYTES = 64 * KIB
+REVIEW_DAYS = 7  # for how long an unconfirmed result may be regraded unasked
+
 # Grading
 CONFIG_BYTES = 1 * MIB
 STAGES = 100

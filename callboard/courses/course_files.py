@@ -43,8 +43,10 @@ def _is_referenced(store: Store, file_id: str, owner: str) -> bool:
 
 
 def is_autograder(store: Store, file_id: str, owner: str) -> bool:
+    """Or an autograder's solution."""
     in_config = {"course": owner.removeprefix(files.COURSE_OWNER), "config": {"$regex": file_id}}
     return bool(
         store.jobs.find_one({"autograder.file.id": file_id}, ["_id"])
+        or store.jobs.find_one({"autograder.solution.id": file_id}, ["_id"])
         or store.assignments.find_one(in_config, ["_id"])
     )

@@ -225,6 +225,7 @@ def result_of(store: Store, job: Job) -> StaffView:
         "status": result["status"],
         "detail": result["detail"],
         "grade": unpack(result["grade"] or "null"),
+        "stages": unpack(result["stages"]),
         "stdout": log["stdout"],
         "stderr": log["stderr"],
     }

@@ -55,6 +55,17 @@ def start(store: Store, request: RegradeRequest, viewer: Viewer, *, now: datetim
         raise Conflict("no finished job matches the selection, so there is nothing to regrade")
     if len(selected.works) > limits.RUN_STUDENTS:
         raise TooLarge(f"a regrade takes at most {limits.RUN_STUDENTS} jobs; select fewer")
+    return _start(store, selected, request, fingerprint, now)
+
+
+def start_selected(store: Store, selected: Selected, key: str, *, now: datetime) -> Outcome[str]:
+    """A regrade that Callboard itself asks for, with the same autograder and on any worker."""
+    return _start(store, selected, RegradeRequest(Selection(), idempotency_key=key), key, now)
+
+
+def _start(
+    store: Store, selected: Selected, request: RegradeRequest, fingerprint: str, now: datetime
+) -> Outcome[str]:
     config, roster = _plan(store, selected, request)
     named = selected.course, selected.assignment
     run = runs.new_run(*named, config, roster, request.idempotency_key, fingerprint, now)

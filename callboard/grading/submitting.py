@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import IO
 
 from callboard.common import limits
-from callboard.common.documents import unpack
 from callboard.common.errors import Conflict, Invalid
 from callboard.common.messages import Outcome
 from callboard.common.text import checked_name, quoted
@@ -22,7 +21,7 @@ from callboard.jobs import phases, priorities, runs
 from callboard.jobs.runs import RunRequest
 from callboard.protocol.file_refs import FileRef
 from callboard.store import Store, files
-from callboard.store.records.courses import Assignment, Config
+from callboard.store.records.courses import Assignment, Config, ConfiguredAutograder
 
 
 def put_autograder(
@@ -42,22 +41,24 @@ def put_autograder(
     except BaseException:
         files.remove(store, file["id"])
         raise
-    if present := _same_as_present(store, course, name, file):
+    present = _present(store, course, name)
+    # Sent again, it is the same autograder: a straggler's maximum is then still the class's.
+    if present and present["file"]["sha256"] == file["sha256"]:
         files.remove(store, file["id"])
-        file = present
+        file = present["file"]
     config: Config = {
         "student_pipeline": spec.stages,
         "labels": spec.labels,
         "autograder": {"file": file, "spec": spec.to_json()},
     }
+    if present and "solution" in present:
+        config["autograder"]["solution"] = present["solution"]
     return assignments.put(store, course, name, config, now=now)
 
 
-def _same_as_present(store: Store, course: str, name: str, file: FileRef) -> FileRef | None:
-    """Sent again, it is the same autograder: a straggler's maximum is then still the class's."""
+def _present(store: Store, course: str, name: str) -> ConfiguredAutograder | None:
     found = store.assignments.find_one({"_id": assignments.key(course, name)})
-    present = unpack(found["config"]).get("autograder", {}).get("file") if found else None
-    return present if present and present["sha256"] == file["sha256"] else None
+    return assignments.config_of(found).get("autograder") if found else None
 
 
 def autograder_of(store: Store, course: str, name: str) -> Autograder:
@@ -79,7 +80,7 @@ def submit_one(
 ) -> Outcome[str]:
     """Grade what one student uploaded, by file name. Gives the run's id."""
     autograder = autograder_of(store, course, name)
-    submission = one_submission(uploads, student, autograder, _keeper(store, course, now), now)
+    submission = one_submission(uploads, student, autograder, keeper(store, course, now), now)
     if submission["file"] is None:
         raise Invalid(submission["problem"])
     submission["previous"] = grades.earlier_submissions(store, course, name, student.id)
@@ -91,7 +92,7 @@ def read_download(
 ) -> list[Submission]:
     """Store each submission of a stored LMS download as a file of its own."""
     with _open_download(store, course, name, download_id, roster_id) as found:
-        return [found.submission(it, _keeper(store, course, now)) for it in found.matches]
+        return [found.submission(it, keeper(store, course, now)) for it in found.matches]
 
 
 def preview_download(
@@ -140,7 +141,7 @@ def submit_class(
     return Outcome(run_id, messages + phases.advance(store, run_id, now=now))
 
 
-def _keeper(store: Store, course: str, now: datetime) -> Keep:
+def keeper(store: Store, course: str, now: datetime) -> Keep:
     def keep(zipped: IO[bytes]) -> FileRef:
         return course_files.put(
             store, course, files.chunks_of(zipped), limits.DOWNLOAD_BYTES, now=now

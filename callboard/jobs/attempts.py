@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from pymongo import ReturnDocument
 from pymongo.errors import DuplicateKeyError
 
-from callboard.blame import attribution, outliers
+from callboard.blame import attribution, outliers, standings
 from callboard.common import limits
 from callboard.common.documents import pack
 from callboard.common.errors import LeaseLost, NotFound, TooLarge
@@ -16,7 +16,17 @@ from callboard.common.messages import JobChanged, Message, Outcome
 from callboard.common.text import cut_middle
 from callboard.fleet import liveness, workers
 from callboard.fleet.health import Health
-from callboard.jobs import crash_isolation, jobs, phases, priorities, probation, queue
+from callboard.formats.autograders import crashes
+from callboard.jobs import (
+    crash_isolation,
+    jobs,
+    phases,
+    priorities,
+    probation,
+    proofs,
+    queue,
+    second_opinions,
+)
 from callboard.jobs.queue import Take
 from callboard.protocol.job_reports import Report, ReportedGrade
 from callboard.protocol.job_states import RAN_WELL, JobState, Status
@@ -26,15 +36,36 @@ from callboard.store.records.workers import Worker
 
 log = logging.getLogger(__name__)
 
+_BATCH = 200
+
 
 def claim(store: Store, worker: Worker, *, now: datetime) -> Outcome[Job | None]:
     """Hand the worker the best job that it can run, if it may be given one."""
+    for bar in proofs.due(worker, now):
+        if proof := proofs.begin(store, worker, bar, _new_lease(store, worker, now), now=now):
+            return Outcome(proof, [])
     claimable = queue.claimable_by(store, worker)
     job = _take(store, worker, claimable, now) if claimable else None
     if job is None:
         return Outcome(None, [])
+    if (version := standings.version_of(job)) and not standings.is_proven(worker, version):
+        if "solution" in job["autograder"]:
+            return _solution_first(store, worker, job, now)
+        held = {"_id": job["_id"], "lease.id": jobs.lease(job)["id"]}
+        store.jobs.update_one(held, {"$set": {"lease.unproven": True}})
     store.workers.update_one({"_id": worker["_id"]}, _handed(store, worker, job, now))
     return _started(job)
+
+
+def _solution_first(store: Store, worker: Worker, job: Job, now: datetime) -> Outcome[Job | None]:
+    """The job goes back, and the worker is kept from its like until it has passed the solution."""
+    queue.put_back(store, job)
+    if Health.of(worker).probation:
+        probation.end_trial(store, worker["_id"], now)
+    standings.impose(store, worker, standings.new_bar(job, worker, now))
+    barred = workers.current(store, worker["_id"], worker["incarnation"])
+    instead, messages = claim(store, barred, now=now)
+    return Outcome(instead, queue.announce(store, job) + messages)
 
 
 def claim_again(
@@ -75,8 +106,8 @@ def _started(job: Job) -> Outcome[Job | None]:
     return Outcome(job, [JobChanged(job["course"], job["_id"], JobState.RUNNING)])
 
 
-def _taker(store: Store, worker: Worker, now: datetime) -> Take:
-    lease: Lease = {
+def _new_lease(store: Store, worker: Worker, now: datetime) -> Lease:
+    return {
         "id": random_id(),
         "worker": worker["_id"],
         "incarnation": worker["incarnation"],
@@ -85,6 +116,10 @@ def _taker(store: Store, worker: Worker, now: datetime) -> Take:
         "expires_at": now + timedelta(seconds=store.settings.pull_allowance),
         "omitted": False,
     }
+
+
+def _taker(store: Store, worker: Worker, now: datetime) -> Take:
+    lease = _new_lease(store, worker, now)
     attempt: Attempt = {"lease": lease["id"], "worker": worker["_id"], "started_at": now}
     if Health.of(worker).probation:
         attempt["trial"] = True
@@ -116,6 +151,10 @@ def finish(
 
 def finish_once(store: Store, job: Job, report: Report, *, now: datetime) -> list[Message] | None:
     """End the attempt that `job` was read in with its report. `None` if it has ended already."""
+    if proofs.is_proof(job):
+        return proofs.end(store, job, report, counts=True, now=now)
+    if "solution" in job.get("autograder", {}):  # it passed on this worker
+        report = crashes.as_students_zero(report)
     log_id = _write_log(store, job, jobs.lease(job)["id"], report, now)
     ending: AttemptEnding = {"reported": True, "log": log_id}
     charged: list[Message] = []
@@ -189,29 +228,66 @@ def _end(
     store: Store, job: Job, report: Report, ending: AttemptEnding, now: datetime
 ) -> list[Message] | None:
     """Close the attempt that `job` was read in. `None` if someone else closed it first."""
+    if proofs.is_proof(job):
+        counts = report.status is Status.HOST_ERROR and not ending.get("excused")
+        return proofs.end(store, job, report, counts=counts, now=now)
     detail = cut_middle(report.detail, limits.TEXT_LENGTH)
     attempt: Attempt = {**job["attempts"][-1], **ending}
     attempt |= {"status": report.status, "detail": detail, "finished_at": now}
+    if second_opinions.is_opinion(job, report.status):
+        attempt["score"] = grade["score"] if (grade := _grade(report)) else None
     attempts = [*job["attempts"][:-1], attempt]
-    retry = report.status is Status.HOST_ERROR and _may_retry(store, attempts)
-    change = (
-        _requeued(store, job, attempts)
-        if retry
-        else _finished(report, attempt["worker"], attempt.get("log"), now)
-    )
+    change = _what_follows(store, job, attempts, report, now)
+    retry = change["state"] == JobState.QUEUED
 
     held = {"_id": job["_id"], "lease.id": attempt["lease"]}
-    update = {"$set": {"lease": None, "attempts": attempts, **change}}
+    update: Query = {"$set": {"lease": None, "attempts": attempts, **change}}
+    if "doubt" in job and not retry:
+        update["$unset"] = queue.WHILE_WAITING
     if not store.jobs.update_one(held, update).matched_count:
         return None
     tried = _end_trial(store, attempt, now) if attempt.get("trial") else []
     fields = {"job": job["_id"], "worker": attempt["worker"], "status": report.status}
     if retry:
         log.info("job.requeued", extra={**fields, "why": detail})
-        return queue.announce(store, job)
+        return [*tried, *queue.announce(store, job)]
     log.debug("job.finished", extra=fields)
     changed = JobChanged(job["course"], job["_id"], JobState.FINISHED)
     return [changed, *tried, *phases.advance(store, job["run"], now=now)]
+
+
+def _what_follows(
+    store: Store, job: Job, attempts: list[Attempt], report: Report, now: datetime
+) -> Query:
+    """The fields that finish the job, or queue it again."""
+    last = attempts[-1]
+    ending = _finished(report, last["worker"], last.get("log"), now)
+    if "score" in last:
+        return second_opinions.weigh(store, job, attempts, ending["result"], now)
+    if report.status is not Status.HOST_ERROR:
+        return dict(ending)
+    may_retry = _may_retry(store, attempts)
+    if "doubt" not in job:
+        return _requeued(store, job, attempts) if may_retry else dict(ending)
+    held = job["doubt"]["result"]
+    asked = second_opinions.ask_another(store, job, attempts, held) if may_retry else None
+    return asked or second_opinions.unconfirmed(store, job, attempts, held, now)
+
+
+def stop_doubting(store: Store, *, now: datetime) -> list[Message]:
+    """A job ends with the result that it holds, once no worker is left to give another."""
+    messages: list[Message] = []
+    for job in list(store.jobs.find({**queue.QUEUED, **queue.IN_DOUBT}, limit=_BATCH)):
+        if queue.has_other_worker(store, job, []):
+            continue
+        held = job["doubt"]["result"]
+        ending = second_opinions.unconfirmed(store, job, job["attempts"], held, now)
+        unchanged = {"_id": job["_id"], **queue.QUEUED, "doubt.result.worker": held["worker"]}
+        update = {"$set": ending, "$unset": queue.WHILE_WAITING}
+        if store.jobs.update_one(unchanged, update).matched_count:
+            messages.append(JobChanged(job["course"], job["_id"], JobState.FINISHED))
+            messages += phases.advance(store, job["run"], now=now)
+    return messages
 
 
 def _end_trial(store: Store, attempt: Attempt, now: datetime) -> list[Message]:
@@ -223,7 +299,7 @@ def _end_trial(store: Store, attempt: Attempt, now: datetime) -> list[Message]:
 
 
 def _may_retry(store: Store, attempts: list[Attempt]) -> bool:
-    spent = sum(not attempt.get("excused") for attempt in attempts)
+    spent = sum(not attempt.get("excused") and "score" not in attempt for attempt in attempts)
     return spent < store.settings.max_attempts or bool(attempts[-1].get("excused"))
 
 

@@ -67,7 +67,7 @@ def _stop_all(store: Store, which: Query, by: str, now: datetime) -> list[Messag
     while first := store.jobs.find_one({**which, **UNFINISHED}, ["course"]):
         store.jobs.update_many(
             {**which, **queue.QUEUED},
-            {"$set": attempts.without_attempt(report, now), "$unset": {"avoid": True}},
+            {"$set": attempts.without_attempt(report, now), "$unset": queue.WHILE_WAITING},
         )
         messages.append(JobChanged(first["course"], first["_id"], JobState.FINISHED))
         for job in list(store.jobs.find({**which, "state": JobState.RUNNING})):

@@ -16,7 +16,7 @@ from callboard.store.paging import Cursor, Page, page
 from callboard.store.records.jobs import Job, Lease, Output, Result
 
 WITHOUT_BULK = dict.fromkeys(
-    ("stages", "autograder.spec", "submission.previous", "result.grade"), False
+    ("stages", "autograder.spec", "submission.previous", "result.grade", "doubt"), False
 )
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -42,9 +42,16 @@ def get_whole(store: Store, job_id: str, viewer: Viewer) -> Job:
 
 def as_seen_by(viewer: Viewer, job: Job) -> Job:
     """The score includes hidden tests, so it is for staff alone."""
-    if (whole := job.get("result")) is None or viewer.is_staff_of(job["course"]):
+    if viewer.is_staff_of(job["course"]):
         return job
-    return {**job, "result": {**whole, "score": None, "possible": None, "grade": None}}
+    seen = job.copy()
+    seen.pop("doubt", None)
+    seen["attempts"] = [
+        {**attempt, "score": None} if "score" in attempt else attempt for attempt in job["attempts"]
+    ]
+    if whole := job.get("result"):
+        seen["result"] = {**whole, "score": None, "possible": None, "grade": None}
+    return seen
 
 
 def lease(job: Job) -> Lease:

@@ -14,8 +14,8 @@ from callboard.jobs import queue
 from callboard.protocol import abilities, stages
 from callboard.protocol.job_states import UNFINISHED, JobState, Phase, RunState
 from callboard.store import Query, Store
-from callboard.store.records.courses import Config
-from callboard.store.records.jobs import JobExtras, NewJob
+from callboard.store.records.courses import Config, ConfiguredAutograder
+from callboard.store.records.jobs import JobAutograder, JobExtras, NewJob
 from callboard.store.records.runs import RosterEntry, Run, RunRoster
 from callboard.webhooks import hooks
 
@@ -132,14 +132,31 @@ def _new_job(
         job["regrade"] = entry["regrade"]
     if entry.get("barred"):
         job["barred"] = entry["barred"]
-    return _with_submission(job, config, entry["submission"], now) if "submission" in entry else job
+    if "submission" not in entry:
+        return job
+    return _with_submission(job, _autograder(run, config["autograder"]), entry["submission"], now)
 
 
-def _with_submission(job: NewJob, config: Config, submission: Submission, now: datetime) -> NewJob:
+def _autograder(run: Run, configured: ConfiguredAutograder) -> JobAutograder:
+    file, spec, solution = configured["file"], pack(configured["spec"]), configured.get("solution")
+    hashes = [file["sha256"], solution and solution["sha256"]]
+    autograder: JobAutograder = {
+        "file": file,
+        "spec": spec,
+        "max_score": configured["spec"]["max_score"],
+        "version": digest(pack([run["course"], run["assignment"], spec, *hashes]))[:16],
+    }
+    if solution:
+        autograder["solution"] = solution
+    return autograder
+
+
+def _with_submission(
+    job: NewJob, autograder: JobAutograder, submission: Submission, now: datetime
+) -> NewJob:
     """One that has no file to grade is finished from the start."""
-    file, spec = config["autograder"]["file"], config["autograder"]["spec"]
     job["submission"] = submission
-    job["autograder"] = {"file": file, "spec": pack(spec), "max_score": spec["max_score"]}
+    job["autograder"] = autograder
     if submission["file"] is None:
         why = ungraded(submission)
         job["state"], job["finished_at"] = JobState.FINISHED, now

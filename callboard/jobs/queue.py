@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from itertools import islice
 
+from callboard.blame import standings
 from callboard.common.messages import JobChanged, Message, Tickets
 from callboard.fleet import workers
 from callboard.jobs import jobs
@@ -20,6 +21,14 @@ from callboard.store.records.workers import Worker
 
 QUEUED = {"state": JobState.QUEUED}
 ORDER = [("priority", 1), ("rank", 1), ("queued_at", 1)]
+# Matches the jobs that hold one result, and wait or run for a second opinion.
+IN_DOUBT = {"doubt": {"$exists": True}, "doubt.result.worker": {"$gt": ""}}
+# Matches the workers that take jobs. One may serve models alone.
+WITH_SLOTS = {"slots": {"$ne": 0}, "health.listed_slots": {"$ne": 0}}
+# The fields of a job that `waiting_for` and `has_other_worker` read.
+WHO_MAY_RUN = ["state", "needs", "barred", "doubt.tried", "autograder.version"]
+# Those that a job loses when it finishes.
+WHILE_WAITING = {"avoid": True, "doubt": True}
 
 # Leases to one worker the best job that matches a query, if there is one.
 Take = Callable[[Query], Job | None]
@@ -89,7 +98,11 @@ def open_to(worker: Worker, runnable: list[str]) -> Query:
     """Matches the waiting jobs with these needs that may go to the worker."""
     # A job would rather `avoid` a worker that failed it. It never goes to one that is `barred`.
     others = {"$ne": worker["_id"]}
-    return {**QUEUED, "needs": {"$in": runnable}, "avoid": others, "barred": others}
+    query = {**QUEUED, "needs": {"$in": runnable}}
+    query |= {"avoid": others, "barred": others, "doubt.tried": others}
+    if bars := standings.of(worker)["bars"]:
+        query["autograder.version"] = {"$nin": [bar["version"] for bar in bars]}
+    return query
 
 
 def put_back(store: Store, job: Job) -> None:
@@ -101,20 +114,20 @@ def put_back(store: Store, job: Job) -> None:
 def announce(store: Store, job: Job, how_many: int = 1) -> list[Message]:
     """The messages for `how_many` newly waiting jobs like this one."""
     changed = JobChanged(job["course"], job["_id"], JobState.QUEUED)
-    return [*_tickets(store, job["needs"], how_many), changed]
+    return [*tickets(store, job["needs"], how_many), changed]
 
 
-def _tickets(store: Store, needs: str, waiting: int) -> list[Message]:
+def tickets(store: Store, needs: str, waiting: int) -> list[Message]:
     wanted = min(waiting, _MOST_TICKETS)
-    tickets: list[Message] = []
+    messages: list[Message] = []
     for pool in workers.pools_for(store, needs):
         consuming = {**workers.AVAILABLE, "pool": pool, "kind": Kind.CALLBOARD}
         slots = sum(
             each["slots"] or 0 for each in store.workers.find(consuming, ["slots"], limit=wanted)
         )
         if slots:
-            tickets.append(Tickets(pool, min(wanted, slots)))
-    return tickets
+            messages.append(Tickets(pool, min(wanted, slots)))
+    return messages
 
 
 def resend_tickets(store: Store, *, now: datetime) -> list[Message]:
@@ -122,21 +135,28 @@ def resend_tickets(store: Store, *, now: datetime) -> list[Message]:
     messages: list[Message] = []
     for needs in waiting_needs(store):
         waiting = store.jobs.count_documents({**QUEUED, "needs": needs}, limit=_MOST_TICKETS)
-        messages += _tickets(store, needs, waiting)
+        messages += tickets(store, needs, waiting)
     return messages
 
 
-def has_other_worker(store: Store, job: Job, avoided: list[str]) -> bool:
+def other_workers(store: Store, job: Job, avoided: list[str]) -> Query:
+    """Matches the available workers that the job may go to, but for those `avoided`."""
     pools = workers.pools_for(store, job["needs"])
-    ruled_out = [*avoided, *job.get("barred", [])]
-    others = {**workers.AVAILABLE, "pool": {"$in": pools}, "_id": {"$nin": ruled_out}}
-    return store.workers.find_one(others, ["_id"]) is not None
+    tried = job["doubt"]["tried"] if "doubt" in job else []
+    ruled_out = [*avoided, *job.get("barred", []), *tried]
+    others = {**workers.AVAILABLE, **WITH_SLOTS, "pool": {"$in": pools}, "_id": {"$nin": ruled_out}}
+    version = standings.version_of(job)
+    return others | standings.not_fallen_short(version) if version else others
+
+
+def has_other_worker(store: Store, job: Job, avoided: list[str]) -> bool:
+    return store.workers.find_one(other_workers(store, job, avoided), ["_id"]) is not None
 
 
 def stop_avoiding(store: Store, *, now: datetime) -> list[Message]:
     """Let a job go back to a worker that failed it, once no other is left to run it."""
     choosy = {**QUEUED, "avoid": {"$exists": True}}
-    for job in list(store.jobs.find(choosy, ["needs", "avoid", "barred"], limit=_BATCH)):
+    for job in list(store.jobs.find(choosy, ["avoid", *WHO_MAY_RUN], limit=_BATCH)):
         if not has_other_worker(store, job, job["avoid"]):
             store.jobs.update_one({"_id": job["_id"], **choosy}, {"$unset": {"avoid": True}})
     return []
@@ -146,6 +166,8 @@ def waiting_for(store: Store, job: Job) -> str | None:
     """Why no worker will take this job as things are, if that is so."""
     if job["state"] != JobState.QUEUED or has_other_worker(store, job, []):
         return None
+    if fallen := _fallen_short(store, job):
+        return f"no worker is left that has not fallen short on its autograder, as {fallen} did"
     if "barred" in job and workers.pools_for(store, job["needs"]):
         return "it is a regrade that needs a worker other than " + ", ".join(job["barred"])
     pools = store.workers.distinct("pool", {"alive": True})
@@ -155,3 +177,12 @@ def waiting_for(store: Store, job: Job) -> str | None:
     if not nearest:
         return "no worker that can run it is taking work"
     return "no live worker has " + ", ".join(sorted(nearest))
+
+
+def _fallen_short(store: Store, job: Job) -> str | None:
+    """The id of a worker that would take the job, if it were not barred from the autograder."""
+    if (version := standings.version_of(job)) is None:
+        return None
+    barred = {**workers.AVAILABLE, **standings.FALLEN_SHORT, "standing.bars.version": version}
+    worker = store.workers.find_one(barred, ["_id"])
+    return worker["_id"] if worker else None

@@ -70,7 +70,7 @@ def count_stranded(store: Store) -> int:
 
 def run_waiting_for(store: Store, run_id: str) -> str | None:
     """As `queue.waiting_for`, of one of the run's waiting jobs."""
-    job = store.jobs.find_one({"run": run_id, **queue.QUEUED}, ["state", "needs", "barred"])
+    job = store.jobs.find_one({"run": run_id, **queue.QUEUED}, queue.WHO_MAY_RUN)
     return queue.waiting_for(store, job) if job else None
 
 

@@ -17,7 +17,7 @@ from callboard.models import catalog
 from callboard.models.records import ModelState
 from callboard.protocol.job_states import Status
 from callboard.protocol.worker_states import WHY_GONE, Departure, WorkerStatus
-from callboard.status import worker_privacy
+from callboard.status import bars, worker_privacy
 from callboard.status.minutes import HOUR, MINUTE, finished_between
 from callboard.status.readings import Reading
 from callboard.store import Query, Store
@@ -69,6 +69,7 @@ def concerns(
         *_late_sweeps(store, swept_at, now),
         *islice(_stranded_jobs(store, viewer), limits.CONCERNS_OF_A_KIND),
         *(_models(store) if viewer.is_operator else ()),
+        *islice(_bars(store, viewer), limits.CONCERNS_OF_A_KIND),
         *_long_wait(reading),
         *_jobs_without_score(store, viewer, now),
         *_workers(store, viewer, now),
@@ -90,10 +91,24 @@ def _late_sweeps(store: Store, swept_at: datetime | None, now: datetime) -> Iter
 def _stranded_jobs(store: Store, viewer: Viewer) -> Iterator[Concern]:
     for needs in queue.stranded_needs(store):
         alike = {**queue.QUEUED, "needs": needs, **viewer.filter()}
-        job = store.jobs.find_one(alike, ["state", "needs", "course", "assignment", "run"])
+        job = store.jobs.find_one(alike, [*queue.WHO_MAY_RUN, "course", "assignment", "run"])
         if job and (why := queue.waiting_for(store, job)):
             text = f"Jobs of {job['course']}/{job['assignment']} can't start: {why}."
             yield Concern(Severity.PROBLEM, text, Subject.RUN, job["run"])
+
+
+def _bars(store: Store, viewer: Viewer) -> Iterator[Concern]:
+    """An assignment that is at fault is named once, and its workers not at all."""
+    at_fault = set()
+    for bar in bars.in_fleet(store, viewer):
+        name, why = f"{bar['course']}/{bar['assignment']}", bar["why"].rstrip(".")
+        if not bar["assignments_fault"]:
+            text = f"Worker {bar['worker']} gets no jobs of {name}: {why}."
+            yield Concern(Severity.WARNING, text, Subject.WORKER, bar["worker"])
+        elif name not in at_fault:
+            at_fault.add(name)
+            text = f"Assignment {name} can't be graded: on every worker, {why}."
+            yield Concern(Severity.PROBLEM, text, Subject.WORKER, bar["worker"])
 
 
 def _long_wait(reading: Reading) -> Iterator[Concern]:

@@ -8,7 +8,7 @@ from callboard.fleet import workers
 from callboard.fleet.health import Health
 from callboard.jobs import leases
 from callboard.protocol.worker_states import DISK
-from callboard.status import worker_privacy
+from callboard.status import bars, worker_privacy
 from callboard.store import Store
 from callboard.store.paging import Cursor, Page
 from callboard.store.records.workers import Worker
@@ -28,6 +28,7 @@ class Row(Worker):
 
 class Detail(Row):
     outcomes: list[outliers.Comparison]
+    bars: list[bars.ShownBar]
 
 
 def listing(
@@ -58,6 +59,7 @@ def detail(store: Store, worker_id: str, viewer: Viewer, *, now: datetime) -> De
         **row,
         "flag": outliers.flag_for(compared),
         "outcomes": [each for each in compared if viewer.finds(each.course)],
+        "bars": bars.on_worker(store, row, viewer),
     }
 
 

@@ -13,7 +13,7 @@ from callboard.protocol.worker_states import WHY_GONE, Event
 from callboard.store.records.workers import HistoryLine, Worker
 
 _WITHHELD = "an error that only the operator can read"
-_NAMED_WORK = re.compile(r"(?:assignment (?P<course>[^/ ]+)|version [^/ ]+)/\S+")
+_NAMED_WORK = re.compile(r"(?:assignment (?P<course>[^/ ]*)|version [^/ ]+)/\S+")
 
 
 def as_seen_by(viewer: Viewer, worker: Worker) -> Worker:
@@ -42,4 +42,6 @@ def _why(line: HistoryLine, viewer: Viewer, known: set[str]) -> str:
     named = _NAMED_WORK.match(why)
     if named is None or named["course"] in viewer.courses:
         return why
-    return ("another course's assignment" if named["course"] else "a model") + why[named.end() :]
+    return ("a model" if named["course"] is None else "another course's assignment") + why[
+        named.end() :
+    ]

@@ -50,6 +50,8 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("hostname"),
         _index("health.listed", "hostname"),
         _index("health.failures.work"),
+        _index("standing.proven"),
+        _index("standing.bars.why", where={"standing.bars.why": {"$gt": ""}}),
     ],
     "models": [
         _index("name", unique=True),
@@ -91,6 +93,9 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("attempts.worker", "finished_at", where=_FINISHED),
         _index("course", "assignment", "finished_at", where=_FINISHED),
         _index("result.status", "finished_at", where=_FINISHED),
+        _index("doubt.result.worker", where={"doubt": {"$exists": True}}),
+        _index("autograder.version", "finished_at", where={"unconfirmed": {"$exists": True}}),
+        _index("autograder.solution.id", where={"autograder.solution.id": {"$exists": True}}),
         _index("run", "state", "phase"),
         _index("run", "_id"),
         _index("course", "assignment", "submission.students.id", where=_SUBMITTED),

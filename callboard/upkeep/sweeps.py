@@ -10,8 +10,8 @@ from callboard.access import invites, sessions
 from callboard.blame import outliers
 from callboard.common.messages import Message
 from callboard.courses import course_files
-from callboard.grading import retention
-from callboard.jobs import cancelling, leases, live_logs, phases, probation, queue
+from callboard.grading import retention, reviews, solutions
+from callboard.jobs import attempts, cancelling, leases, live_logs, phases, probation, queue
 from callboard.models import operations
 from callboard.models.registry import transfers
 from callboard.models.rollout import sweeps as models
@@ -34,6 +34,9 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         leases.sweep_overdue,
         phases.sweep,
         queue.stop_avoiding,
+        attempts.stop_doubting,
+        solutions.sweep,
+        reviews.sweep,
         queue.resend_tickets,
         outliers.review,
         webhook_events.sweep,
@@ -58,6 +61,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         operations.sweep,
         files.sweep_stray_chunks,
         course_files.remove_unused,
+        reviews.sweep_old,
         retention.sweep_logs,
         retention.sweep_files,
     ],

@@ -7,6 +7,7 @@ from typing import Any
 
 from pymongo.collection import Collection
 
+from callboard.blame import standings
 from callboard.common import limits
 from callboard.common.clock import SMALLEST_STEP, Step
 from callboard.common.errors import NotFound
@@ -102,6 +103,8 @@ def _pull_back_stamps(store: Store, now: datetime) -> None:
 
 def _bring_forward_waits(store: Store, now: datetime) -> None:
     """These say only when to look or try again, and to do so early harms nothing."""
+    for worker in list(store.workers.find({"standing.bars.retry_at": {"$gt": now}}, ["standing"])):
+        standings.pull_back(store, worker, now)
     _cap(store.workers, "review_at", now)
     _cap(store.live_logs, "check_at", now)
     _cap(store.deliveries, "due_at", now)

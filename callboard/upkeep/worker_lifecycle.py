@@ -8,7 +8,7 @@ from callboard.common.messages import Message, Outcome
 from callboard.fleet import drains, health_updates, liveness, registration, workers
 from callboard.fleet.health import Health
 from callboard.fleet.registration import Offer
-from callboard.jobs import leases, queue
+from callboard.jobs import leases, proofs, queue
 from callboard.models.rollout import replica_sync
 from callboard.models.rollout.sweeps import follow_fleet
 from callboard.protocol.replica_reports import Held
@@ -64,7 +64,7 @@ def heartbeat(
         **of_leases,
         "replicas": orders,
         "deleted_files": replica_sync.deleted_files(store, beat.model_files),
-        "work_waiting": queue.claimable_by(store, worker) is not None,
+        "work_waiting": bool(proofs.due(worker, now) or queue.claimable_by(store, worker)),
     }
     return Outcome(reply, messages + steps)
 

@@ -17,7 +17,7 @@ from callboard.models.rollout.finalize import finalize
 from callboard.settings.sweep_schedule import Pace
 from callboard.upkeep.sweeps import SWEEPS
 from callboard.webhooks import sending
-from tests.simulation import memory, settling
+from tests.simulation import classes, memory, settling
 from tests.simulation.hosts import Grader, Host
 from tests.simulation.people import ASSIGNMENTS, COURSES, REPLICA_BYTES, People
 from tests.simulation.promises import Broken, Promises
@@ -63,6 +63,7 @@ class History:
         self.machines = {}
         self.received = set()  # the ids of the deliveries that a receiver accepted
         self.cramped = self.random.random() < 0.15
+        self.has_classes = False
         self._commands = {}
         world.changed, world.after_step = self.promises.changed, self.promises.after_step
         world.deliver, world.rival = self._deliver, self._race
@@ -95,13 +96,15 @@ class History:
         world, store = self.world, self.world.store
         for course in COURSES:
             courses.create(store, course, now=world.now)
-            for name, config in ASSIGNMENTS.items():
+            for name, config in (ASSIGNMENTS | classes.AUTOGRADED).items():
                 assignments.put(store, course, name, config, now=world.now)
         grading, models = self.random.choice([(1, 0), (1, 0), (1, 0), (0, 1), (0, 1), (1, 1)])
         self._commands = _FLEET | (_MODELS if models else {}) | (_GRADING if grading else {})
         if grading and self.random.random() < 0.4:
             self._commands |= _WEBHOOKS
         self._build_fleet(with_grader=grading and self.random.random() < 0.5)
+        if grading and self.random.random() < 0.4:
+            self._add_classes()
         self._stamp()
         for pace in Pace:
             world.after(self.random.uniform(0, 5), self._tick, pace)
@@ -109,11 +112,21 @@ class History:
         if models:
             self.people.add_version()
         if grading:
-            self.people.submit()
+            self.people.hand_in() if self.has_classes else self.people.submit()
+
+    def _add_classes(self):
+        """Host `a` stays healthy."""
+        self.has_classes = True
+        self._commands |= {"submit": 1, "hand_in": 8}
+        kinds = self.random.sample([*classes.SICKNESSES, "gives zeros", None], 2)
+        for name, sickness in zip("bc", kinds, strict=True):
+            if sickness and name in self.machines:
+                self.machines[name].sickness = self.promises.sick[name] = sickness
 
     def _build_fleet(self, with_grader):
         memory_bytes = REPLICA_BYTES * (1 if self.cramped else 100)
-        offers = [(["bubblewrap", "docker"], 2), (["bubblewrap", "docker"], 1), (["bubblewrap"], 2)]
+        plain = ["bubblewrap", "files"]
+        offers = [([*plain, "docker"], 2), ([*plain, "docker"], 1), (plain, 2)]
         for name, offer in zip("abc"[: self.random.choice((1, 2, 2, 3))], offers, strict=False):
             self.machines[name] = Host(self.world, self.promises, name, *offer, memory_bytes)
         if with_grader:
@@ -135,17 +148,30 @@ class History:
         self.world.note("calm")
         self._end_outage()
         lost_for_good = [name for name in self.machines if self.random.random() < 0.3]
-        for _ in range(SETTLE_SECONDS // 5):
-            self._look_after_fleet(lost_for_good)
-            self.world.run_for(5)
-            if not any(settling.unsettled(self)):
-                break
-        else:
-            raise Broken(2, "; ".join(settling.unsettled(self)))
+        self._wait_until_settled(lost_for_good)
+        if self.has_classes:
+            self._let_a_healthy_host_prove_itself(lost_for_good)
+            classes.check_scores(self)
         settling.check_webhooks(self)
         self.world.now += timedelta(days=2)
         self._sweep(Pace.MINUTE)
         settling.check_files(self)
+
+    def _wait_until_settled(self, lost_for_good):
+        for _ in range(SETTLE_SECONDS // 5):
+            self._look_after_fleet(lost_for_good)
+            self.world.run_for(5.1)  # out of step with the sweeps, whose tickets cause calls
+            if not any(settling.unsettled(self)):
+                return
+        raise Broken(2, "; ".join(settling.unsettled(self)))
+
+    def _let_a_healthy_host_prove_itself(self, lost_for_good):
+        """Until one has, nothing can tell a sick host's zeros from a class's own."""
+        for _ in range(3):
+            if not classes.has_proved_itself(self.world.store, "a"):
+                for name in classes.AUTOGRADED:
+                    self.people.hand_in(name, [classes.FULL] * 4)
+                self._wait_until_settled(lost_for_good)
 
     def _look_after_fleet(self, lost_for_good):
         """All that is left to people: starting what is down, and ending their own drains."""

@@ -14,6 +14,7 @@ from callboard.protocol.replica_reports import HeldState
 from callboard.protocol.worker_states import DISK, Departure, Kind
 from callboard.upkeep import worker_lifecycle
 from callboard.upkeep.worker_lifecycle import Heartbeat
+from tests.simulation import classes
 from tests.simulation.promises import Broken
 from tests.simulation.world import NO_ANSWER, SETTINGS
 
@@ -38,6 +39,7 @@ class Machine:
 
     def __init__(self, world, promises, worker_id):
         self.world, self.promises, self.store, self.id = world, promises, world.store, worker_id
+        self.sickness = None
         self.up = False
         self.paused_until = 0
         self._life = 0
@@ -68,13 +70,15 @@ class Machine:
         )
 
     def _grade(self, job, done):
-        """Calls `done` with the student's kind and the verdict, unless the job hangs."""
+        """Calls `done` with the score and the status, unless the job hangs."""
         if not self.world.strikes("job hangs"):
             student = unpack(job["stages"])[0]["env"].get("STUDENT", "passes")
             broke = self.world.strikes("host error")
-            status = Status.HOST_ERROR if broke else _STUDENT_VERDICTS[student]
+            status, score = _STUDENT_VERDICTS[student], int(student == "passes")
+            if "submission" in job:
+                status, score = classes.verdict(job, self.sickness)
             seconds = self.world.random.uniform(0.1, self.world.random.choice((1, 9, 9)))
-            self.later(seconds, done, student == "passes", status)
+            self.later(seconds, done, score, Status.HOST_ERROR if broke else status)
 
 
 class Host(Machine):
@@ -228,22 +232,24 @@ class Host(Machine):
         self._claiming += 1
         self._call("claim", route, hear)
 
-    def _end_job(self, job, success, status):
+    def _end_job(self, job, score, status):
         if (lease := job["lease"]["id"]) in self.running:
             self.running.remove(lease)
             # Every report offers a score, even of a machine's fault.
-            grade = {"score": int(success), "possible": 1}
-            self.outbox[lease] = job["_id"], Report(status, success, stdout=lease, grade=grade)
+            grade = {"score": score, "possible": 1}
+            self.outbox[lease] = job, Report(status, score > 0, stdout=lease, grade=grade)
             self._report(lease)
             self.take_ticket()
 
     def _report(self, lease):
-        job_id, report = self.outbox[lease]
+        claimed, report = self.outbox[lease]
+        job_id = claimed["_id"]
 
         def route(now):
             job = jobs.get(self.store, job_id, OPERATOR)
             messages = attempts.finish(self.store, job, lease, report, now=now)
-            self.promises.took_report(job_id, lease, report)
+            if claimed["run"]:  # a proof leaves no job behind
+                self.promises.took_report(job_id, lease, report)
             return Outcome(None, messages)
 
         def hear(reply):
@@ -252,7 +258,7 @@ class Host(Machine):
             else:
                 del self.outbox[lease]
 
-        self._call("report", route, hear, lease=lease, status=report.status)
+        self._call("report", route, hear, job=job_id, lease=lease, status=report.status)
 
     # Replicas
 
@@ -352,7 +358,7 @@ class Grader(Machine):
 
         self._call("broadway poll", route, hear)
 
-    def _post(self, job, success, status):
+    def _post(self, job, score, status):
         shortcuts = self.world.random.choice(self._shortcuts)
         status = Status.GRADED if status is Status.GRADER_ERROR else status  # it can't tell
         crashed = status is Status.HOST_ERROR
@@ -360,7 +366,7 @@ class Grader(Machine):
         stage = {"killed": status is Status.TIMED_OUT, "data": state}
         result = {
             "grading_job_id": job["_id"],
-            "success": success and not crashed,
+            "success": score > 0 and not crashed,
             "results": [{"success": False} if crashed else stage],
             "logs": {"stdout": "the container crashed" if crashed else "done"},
         }

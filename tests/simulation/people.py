@@ -19,6 +19,7 @@ from callboard.protocol.job_states import Priority, Version
 from callboard.protocol.webhook_states import Event
 from callboard.upkeep import worker_lifecycle
 from callboard.webhooks import hooks
+from tests.simulation import classes
 from tests.simulation.hosts import BROKEN_OPTIONS, STUDENTS
 from tests.simulation.world import NO_ANSWER
 
@@ -77,7 +78,16 @@ class People:
             idempotency_key=self._key(),
             priority=Priority.STUDENT if len(kinds) == 1 else Priority.BULK,
         )
+        self._start(course, name, request)
 
+    def hand_in(self, name=None, earnings=None):
+        name = name or self.random.choice(("unsolved", "unsolved", "solved"))
+        earnings = earnings or self.random.choices(
+            (0, 7, classes.FULL), k=self.random.randint(1, 4)
+        )
+        self._start(COURSES[0], name, classes.request(earnings, self._key()))
+
+    def _start(self, course, name, request):
         def route(now):
             outcome = runs.submit(self.store, course, name, request, now=now)
             return self.promises.started_run(request.idempotency_key, outcome)
@@ -104,7 +114,7 @@ class People:
             self.promises.cancelled_job(job_id)
             return Outcome(None, messages)
 
-        if job_id := self._any(self.store.jobs, lambda job: not job["result"]):
+        if job_id := self._any(self.store.jobs, lambda job: job["run"] and not job["result"]):
             self.world.call("cancel job", route)
 
     def cancel_run(self):

@@ -6,6 +6,7 @@ It reads the stored documents directly and uses none of the rules that it judges
 from datetime import timedelta
 
 from callboard.protocol.job_states import RAN_WELL
+from tests.simulation import classes
 from tests.simulation.world import SETTINGS
 
 _NAMES = {
@@ -31,6 +32,9 @@ class Promises:
         self.runs = {}  # acknowledged, by idempotency key
         self.versions = {}  # acknowledged, and not deleted on request: id to its model's
         self.webhooks = {}  # acknowledged, and when
+        self.sick = {}  # by host, what is wrong with it
+        self.taken_on_trust = set()  # sick hosts whose points no healthy one was there to check
+        self._returned_at = {}  # the step at which a worker last became available
         self._departures = {}  # by incarnation; `None` while it lasts
         self._benched_at = {}  # the step since which a worker may not be given work
         self._revisions = {}  # every state that a model has been stored in
@@ -69,6 +73,11 @@ class Promises:
         return [job for job in self.store.jobs.docs.values() if job["run"] == run_id]
 
     def _jobs_changed(self, before, job, operation):
+        if not (before or job)["run"]:
+            self.world.note(
+                "proof begun" if not before else "proof goes on" if job else "proof ended"
+            )
+            return
         self.require(job, 1, "a job was deleted")
         if not before:
             earlier = [other for other in self._jobs_of(job["run"]) if not other["result"]]
@@ -102,6 +111,9 @@ class Promises:
             self.require(holds, 3, "a report counted without the current lease")
             self.require(attempt["status"] == facts["status"], 5, "a verdict was changed")
             self.world.note(f"attempt {attempt['status']}")
+            if job["state"] == "queued" and attempt["status"] != "host_error":
+                self.require("autograder" in job, 3, "a pipeline's job is run a second time")
+                self.world.note("second opinion asked")
         else:
             no_verdict = attempt["status"] in ("host_error", "cancelled")
             self.require(no_verdict, 5, "the server gave a student a verdict")
@@ -120,18 +132,23 @@ class Promises:
             self.world.note("job given up")
         if operation.name == "report":
             log = self.store.logs.docs.get(result["log"], {})
-            self.require(log.get("stdout") == operation.facts["lease"], 3, "the log is another's")
+            own = [each["lease"] for each in job["attempts"] if each["worker"] == result["worker"]]
+            leases = own if "autograder" in job else [operation.facts["lease"]]
+            self.require(log.get("stdout") in leases, 3, "the log is another's")
 
     def _workers_changed(self, before, worker, operation):
         self.require(worker, 1, "a worker was deleted")
         worker_id, health = worker["_id"], worker["health"]
         if worker["alive"] and worker["status"] == "active":
-            self._benched_at.pop(worker_id, None)
+            if self._benched_at.pop(worker_id, None) is not None or not before:
+                self._returned_at[worker_id] = self.world.steps
         else:
             self._benched_at.setdefault(worker_id, self.world.steps)
         if before and before["incarnation"] == worker["incarnation"]:
             is_kept = worker["expires_at"] >= before["expires_at"]
             self.require(is_kept, 1, f"a heartbeat of {worker_id} was forgotten")
+        if before and before.get("standing") != worker.get("standing"):
+            self._check_standing(before, worker, operation)
         if before and before["revision"] == worker["revision"]:
             return
         for due in filter(None, (health["cooling_until"], health["hand_back_at"])):
@@ -148,6 +165,25 @@ class Promises:
         for failure in health["failures"]:
             if failure["key"] not in known and not failure["work"][0].startswith("version "):
                 self._check_blame(failure["key"], worker_id, operation)
+
+    def _check_standing(self, before, worker, operation):
+        worker_id = worker["_id"]
+        for bar in classes.standing(worker, "bars"):
+            if bar["expected"] is not None:
+                self.require(worker_id in self.sick, 5, f"healthy {worker_id} was contradicted")
+                self.world.note("worker contradicted")
+            elif bar["why"]:
+                self.world.note("worker fell short of the solution")
+        is_proven = classes.standing(worker, "proven") != classes.standing(before, "proven")
+        if is_proven and worker_id in self.sick:
+            job = self.store.jobs.docs[operation.facts["job"]]
+            tried = [*job.get("barred", []), *(each["worker"] for each in job["attempts"])]
+            was_away = "a" in self._benched_at or (
+                self._returned_at.get("a", operation.began) >= operation.began
+            )
+            is_excused = job["run"] and (was_away or "a" in tried)
+            self.require(is_excused, 5, f"{worker_id}, which {self.sick[worker_id]}, is trusted")
+            self.taken_on_trust.add(worker_id)
 
     def _check_departure(self, worker, departure, operation):
         self._departures[worker["incarnation"]] = departure
@@ -259,8 +295,10 @@ class Promises:
         self.require(self._departures[incarnation], 4, f"{worker_id} signed off, and is alive")
 
     def handed_out(self, outcome):
-        if job := outcome.value:
+        if (job := outcome.value) and job["run"]:
             lease, stored = job["lease"], self.store.jobs.docs[job["_id"]]
+            is_unfit = "solution" in job.get("autograder", {}) and lease["worker"] in self.sick
+            self.require(not is_unfit, 5, "a host that fails the solution got a student's job")
             leases = [attempt["lease"] for attempt in stored["attempts"]]
             self.require(lease["id"] in leases, 4, "a lease that was handed out is not stored")
             benched = self._benched_at.get(lease["worker"], self.world.steps)

@@ -1,7 +1,9 @@
 """What must hold once the faults have stopped, and everything has had time to settle."""
 
 from callboard.common.documents import unpack
+from callboard.grading import reviews
 from callboard.jobs import queue
+from tests.simulation import classes
 from tests.simulation.hosts import Host, is_broken
 
 
@@ -12,6 +14,8 @@ def unsettled(history):
         yield "a call has not ended"
     yield from _workers(store, history.machines)
     yield from _grading(store)
+    if history.has_classes and any(reviews.is_due(store, "cs1", it) for it in classes.AUTOGRADED):
+        yield "results await their review"
     hosts = [each for each in history.machines.values() if isinstance(each, Host) and each.up]
     for model in store.models.docs.values():
         yield from _model(model, hosts, history.cramped)
@@ -40,7 +44,7 @@ def _grading(store):
             if job.get("unannounced"):
                 yield f"job {job['_id']} is unannounced"
             continue
-        needs, barred = set(job["needs"].split()), job.get("barred", ())
+        needs, barred = set(job["needs"].split()), [*job.get("barred", ()), *_failing(job, alive)]
         able = any(needs <= set(w["pool"].split()) and w["_id"] not in barred for w in alive)
         # Work may wait for a suitable worker, as long as it says so.
         if job["state"] == "queued" and not able and queue.waiting_for(store, job):
@@ -51,6 +55,12 @@ def _grading(store):
         is_open = run["state"] == "running" or run.get("cancelling") or run.get("unannounced")
         if is_open and not (run["state"] == "running" and run["_id"] in excused):
             yield f"run {run['_id']} has not ended"
+
+
+def _failing(job, workers):
+    version = job.get("autograder", {}).get("version")
+    bars = ((w["_id"], bar) for w in workers for bar in classes.standing(w, "bars"))
+    return [worker for worker, bar in bars if bar["version"] == version and bar["why"]]
 
 
 def _model(model, hosts, cramped):

@@ -1,9 +1,12 @@
 """The checker can fail: each test takes a safeguard out of the rules, and expects to be caught."""
 
+import re
+
 import pytest
 
 from callboard.common.messages import Outcome
-from callboard.jobs import attempts, leases, runs
+from callboard.grading import reviews
+from callboard.jobs import attempts, leases, runs, second_opinions
 from callboard.models.rollout.sweeps import enforce_deadlines
 from callboard.upkeep import worker_lifecycle
 from callboard.upkeep.sweeps import SWEEPS
@@ -71,3 +74,20 @@ def test_it_catches_a_result_that_is_lost_after_its_reply(monkeypatch):
 
     add_sweep(monkeypatch, forget_results)
     assert "promise 1" in first_failure()
+
+
+def test_it_catches_second_opinions_cut_out(monkeypatch):
+    monkeypatch.setattr(second_opinions, "is_opinion", lambda job, status: False)
+    assert re.search(r"promise 5 .* earns \d+ has", first_failure())
+
+
+def test_it_catches_a_barred_workers_results_left_standing(monkeypatch):
+    monkeypatch.setattr(reviews, "_reviewable", lambda store, which: [])
+    assert re.search(r"promise 5 .* earns \d+ has", first_failure())
+
+
+def test_it_catches_a_solution_that_is_never_tried(monkeypatch):
+    monkeypatch.setattr(
+        attempts, "_solution_first", lambda store, worker, job, now: Outcome(job, [])
+    )
+    assert "a host that fails the solution" in first_failure()

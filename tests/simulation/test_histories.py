@@ -36,6 +36,8 @@ TRANSITIONS = {
 OTHERS = [
     *("job given up", "job cancelled while queued", "regrade acknowledged"),
     *("broadway shortcut", "webhook delivered", "report: LeaseLost", "heartbeat: StaleIncarnation"),
+    *("second opinion asked", "worker contradicted", "a regrade mended a score"),
+    *("proof begun", "proof ended", "worker fell short of the solution"),
     "taken back: cancelled by staff",
     "taken back: the worker left the fleet",
     "taken back: the worker never received it",

@@ -1,5 +1,6 @@
 import pytest
 
+from callboard.blame import standings
 from tests.support.api import client_with
 from tests.support.classes import SHELL_AUTOGRADER, Worker, zipped
 
@@ -56,10 +57,16 @@ def hw(app, operator, clock):
 
 
 @pytest.fixture
-def good(cluster):
+def all_proven(monkeypatch):
+    """Every result counts at once, with no second opinion."""
+    monkeypatch.setattr(standings, "is_proven", lambda worker, version: True)
+
+
+@pytest.fixture
+def good(cluster, all_proven):
     return Worker(cluster, "good")
 
 
 @pytest.fixture
-def bad(cluster):
+def bad(cluster, all_proven):
     return Worker(cluster, "bad")

@@ -3,7 +3,7 @@ from werkzeug.wrappers import Response
 
 from callboard.access import machines
 from callboard.fleet import workers
-from callboard.jobs import jobs, leases
+from callboard.jobs import jobs, leases, proofs
 from callboard.models import catalog
 from callboard.protocol.scopes import Scope
 from callboard.protocol.worker_states import WHY_GONE, WorkerStatus
@@ -45,7 +45,7 @@ def show(worker_id: str) -> str:
     held = leases.held_by(store(), worker_id)
     hosted = {"replicas.worker": worker_id}
     models = catalog.matching(store(), hosted) if caller().is_operator else []
-    own = [job for job in held if pages.staff().finds(job["course"])]
+    own = [job for job in held if pages.staff().finds(job["course"]) and not proofs.is_proof(job)]
     return pages.render(
         "worker.html",
         worker=worker,

@@ -12,7 +12,7 @@ from callboard.store.paging import Page
 from web.auth import needs, viewer
 from web.bodies import read_body
 from web.context import now, offload, store
-from web.offloaded import filled_gradebook
+from web.offloaded import filled_gradebook, left_out_csv
 from web.v2 import submission_shapes as shapes
 from web.v2.base import Blueprint, page_of
 from web.v2.submissions import ASSIGNMENT
@@ -53,9 +53,10 @@ def export_grades(query: Json, course: str, assignment: str) -> Response:
 @blueprint.response(200, _TEXT, content_type="text/csv")
 def fill_gradebook(query: Json, course: str, assignment: str) -> Response:
     """Fill in the body, an LMS's gradebook or grading worksheet. Nothing is stored."""
-    filled, media_type = offload(
-        filled_gradebook, course, assignment, query["run"], read_body(), query["column"]
-    )
+    asked = course, assignment, query["run"], read_body(), query["column"]
+    if query["left_out"]:
+        return Response(offload(left_out_csv, *asked), mimetype="text/csv")
+    filled, media_type = offload(filled_gradebook, *asked)
     return Response(filled, content_type=media_type)
 
 

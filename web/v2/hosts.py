@@ -1,6 +1,7 @@
+from collections.abc import Mapping
 from typing import Any
 
-from marshmallow import EXCLUDE, Schema, fields
+from marshmallow import EXCLUDE, Schema, fields, pre_dump
 from marshmallow.validate import Length, Range
 
 from callboard.common import limits
@@ -127,6 +128,10 @@ class RecipeSchema(Schema):
 
 class ClaimedJobSchema(RecipeSchema):
     lease = fields.String(attribute="lease.id", required=True)
+
+    @pre_dump
+    def _proof_as_regrade(self, job: Job, **_: Any) -> Mapping[str, Any]:
+        return {**job, "regrade": {"first_job": job["repeats"]}} if "repeats" in job else job
 
 
 class ClaimSchema(Schema):

@@ -30,6 +30,10 @@ class AttemptSchema(Schema):
     finished_at = fields.DateTime(dump_default=None, required=True, allow_none=True)
     status = Word(Status, dump_default=None, required=True, allow_none=True)
     detail = fields.String(dump_default="", required=True)
+    score = fields.Float(
+        allow_none=True,
+        metadata={"description": "Only of an opinion, and null without the admin's token."},
+    )
 
 
 class ResultSchema(Schema):
@@ -61,6 +65,11 @@ class JobSummarySchema(Schema):
         attribute="regrade.first_job", metadata={"description": "The same work's first job."}
     )
     submission = fields.Nested(SubmissionSchema)
+    unconfirmed = fields.Function(
+        lambda job: "unconfirmed" in job,
+        required=True,
+        metadata={"type": "boolean", "description": "No proven worker has given its result."},
+    )
     result = fields.Nested(ResultSchema, dump_default=None, required=True, allow_none=True)
 
 

@@ -55,13 +55,16 @@ class SubmissionSchema(NewSubmissionSchema):
     received_at = fields.String(required=True)
 
 
-class UploadQuery(Schema):
-    student = _name(required=True, validate=Length(min=1))
-    name = _name(load_default="")
-    email = _name(load_default="")
+class FilenameQuery(Schema):
     filename = Text(
         load_default="submission.zip", metadata=about("Names a body that is not a form.")
     )
+
+
+class UploadQuery(FilenameQuery):
+    student = _name(required=True, validate=Length(min=1))
+    name = _name(load_default="")
+    email = _name(load_default="")
     idempotency_key = _key()
 
 
@@ -180,3 +183,6 @@ class GradePageQuery(PageQuery, ExportQuery):
 
 class GradebookQuery(GradesQuery):
     column = Text(load_default=None, metadata=about("The assignment's title or id there."))
+    left_out = fields.Boolean(
+        load_default=False, metadata=about("Give instead everyone whom it leaves out, and why.")
+    )

@@ -31,7 +31,7 @@ ASSIGNMENT = "/courses/<course>/assignments/<assignment>"
 _RAW = {"application/octet-stream": {"schema": BINARY}}
 _BYTES = {"required": True, "content": _RAW}
 _FORM = {"type": "object", "properties": {"file": {"type": "array", "items": BINARY}}}
-_UPLOAD = {"required": True, "content": {"multipart/form-data": {"schema": _FORM}, **_RAW}}
+UPLOAD = {"required": True, "content": {"multipart/form-data": {"schema": _FORM}, **_RAW}}
 
 
 @blueprint.route("/courses/<course>/files", methods=["POST"])
@@ -58,7 +58,7 @@ def put_autograder(overrides: Overrides, course: str, assignment: str) -> Assign
 
 @blueprint.route(f"{ASSIGNMENT}/submissions", methods=["POST"])
 @needs(Scope.SUBMIT)
-@blueprint.doc(requestBody=_UPLOAD)
+@blueprint.doc(requestBody=UPLOAD)
 @blueprint.arguments(shapes.UploadQuery, location="query")
 @blueprint.response(201, JobSummarySchema)
 def submit_one(query: Json, course: str, assignment: str) -> Job:

@@ -82,9 +82,26 @@ class ComparisonSchema(Schema):
     others = fields.Nested(TallySchema, required=True)
 
 
+class BarSchema(Schema):
+    worker = fields.String(required=True)
+    course = fields.String(required=True)
+    assignment = fields.String(required=True)
+    why = fields.String(required=True)
+    output = fields.String(required=True, metadata={"description": "Of its last failed proof."})
+    since = fields.DateTime(required=True)
+    assignments_fault = fields.Boolean(
+        required=True, metadata={"description": "The solution falls short on every worker."}
+    )
+
+
 class WorkerDetailSchema(WorkerSchema):
     history = fields.List(fields.Nested(HistoryLineSchema), required=True)
     outcomes = fields.List(fields.Nested(ComparisonSchema), required=True)
+    bars = fields.List(
+        fields.Nested(BarSchema),
+        required=True,
+        metadata={"description": "The assignments whose jobs it does not get."},
+    )
 
 
 class WorkerQuery(PageQuery):

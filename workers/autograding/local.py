@@ -17,6 +17,7 @@ from callboard.common import limits
 from callboard.common.clock import utcnow
 from callboard.common.errors import Unavailable
 from callboard.common.ids import random_id
+from callboard.formats.autograders.crashes import as_students_zero
 from callboard.formats.autograders.spec import Autograder
 from callboard.formats.submissions.records import Submission, ungraded
 from callboard.processes import programs
@@ -60,6 +61,7 @@ def _file_ref(content: IO[bytes]) -> FileRef:
 class LocalRun:
     def __init__(self, name: str, autograder: Autograder, bundle: Path, file: FileRef) -> None:
         self.stop = threading.Event()  # once set, what is left ends as cancelled
+        self.is_proven = False  # the solution has passed here, so a crash is the student's
         self._grader = local_grader(local_sandbox(autograder.stages))
         self._bundle = bundle
         self._zips: dict[str, IO[bytes]] = {}  # by id, until they are graded
@@ -93,7 +95,7 @@ class LocalRun:
                 except Exception as error:
                     log.debug("job.crashed", exc_info=True)
                     report = Report(Status.HOST_ERROR, detail=f"{type(error).__name__}: {error}")
-        return cast(ReportFields, vars(report))
+        return cast(ReportFields, vars(as_students_zero(report) if self.is_proven else report))
 
     def grade_all(
         self, submissions: Iterable[Submission], slots: int

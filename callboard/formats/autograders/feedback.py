@@ -8,6 +8,7 @@ from typing import TypedDict, final
 
 from callboard.common.text import one_line
 from callboard.common.wording import spell_points
+from callboard.formats.autograders import crashes
 from callboard.formats.autograders.grades import Visibility
 from callboard.formats.gradebooks.lines import Line
 from callboard.formats.submissions.records import Author, Submission
@@ -53,6 +54,7 @@ class StaffView(_View, Scored):
 def staff_view(submission: Submission, report: ReportFields, max_score: float | None) -> StaffView:
     graded = report.get("grade")
     grade = graded or {"score": 0, "possible": None}
+    crash = crashes.explanation(report["status"], report["detail"], report.get("stages", []))
     return {
         "students": list(map(_printable, submission["students"])),
         "late": submission["late"],
@@ -62,7 +64,7 @@ def staff_view(submission: Submission, report: ReportFields, max_score: float | 
         "score": graded["score"] if graded else None,
         "max_score": max_score,
         "possible": grade["possible"],
-        "output": grade.get("output", ""),
+        "output": grade.get("output", crash),
         "tests": grade.get("tests", []),
         "visibility": grade.get("visibility", Visibility.VISIBLE),
         "log_visibility": grade.get("log_visibility", Visibility.HIDDEN),

@@ -15,7 +15,7 @@ from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.common.schemas import Flag, Number, Text
 from callboard.formats.autograders.grades import Visibility
-from callboard.formats.autograders.spec import Compare, Counts, Format, JudgedTest
+from callboard.formats.autograders.spec import Compare, Counts, Format, JudgedTest, NoResults
 from callboard.protocol.abilities import labels_field
 from callboard.protocol.stages import StageSchema
 
@@ -158,6 +158,7 @@ class _Manifest(Schema.from_dict(_stage_fields(*STAGE_KEYS))):  # type: ignore[m
     counts = Text(validate=_COUNTS)
     files = fields.List(_RelativePath(), validate=Length(max=limits.EXPECTED_FILES))
     labels = labels_field()
+    no_results = Text(validate=OneOf([each.value for each in NoResults]))
     stages = fields.List(fields.Nested(_Stage), validate=Length(1, limits.STAGES))
     results = fields.Nested(_Results)
     tests = fields.List(fields.Nested(_Test), validate=Length(1, limits.TESTS))

@@ -8,7 +8,7 @@ from callboard.common import limits, schemas
 from callboard.common.archives import Archive
 from callboard.common.documents import Json
 from callboard.common.errors import Invalid
-from callboard.formats.autograders import judged
+from callboard.formats.autograders import judged, skipped_setup
 from callboard.formats.autograders.manifest import (
     MANIFEST,
     STAGE_KEYS,
@@ -69,7 +69,16 @@ def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder
 
     shared = {
         key: settings[key]
-        for key in ("name", "files", "due", "counts", "labels", "provide", "as_student")
+        for key in (
+            "name",
+            "files",
+            "due",
+            "counts",
+            "labels",
+            "no_results",
+            "provide",
+            "as_student",
+        )
         if key in settings
     }
     found = dataclasses.replace(
@@ -171,7 +180,7 @@ def _with_preparation(found: Autograder, names: set[str]) -> Autograder:
             f"{REQUIREMENTS} is installed instead" if has_requirements else "nothing is installed"
         )
         notes.append(
-            f'{GRADESCOPE_SETUP} is not run on the image "host", and {instead}; '
+            f'{skipped_setup.NOTE} on the image "host", and {instead}; '
             "name a Docker image to have it run"
         )
     return dataclasses.replace(

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 
 from callboard.common.documents import to_document
 from callboard.common.errors import Invalid, TooLarge
+from callboard.formats.autograders import crashes
 from callboard.formats.autograders.grades import Grade, cut_to_size
 from callboard.formats.autograders.results import autolab, gradescope, junit, prairielearn
-from callboard.formats.autograders.spec import Autograder, Format, Kind
+from callboard.formats.autograders.spec import Autograder, Format, Kind, NoResults
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import RAN_WELL, Status
 
@@ -52,9 +53,12 @@ def _grade(autograder: Autograder, report: Report, read_results: ReadResults) ->
 
 def _read(autograder: Autograder, report: Report, read_results: ReadResults) -> Grade:
     if autograder.format is Format.AUTOLAB:
+        if not report.stdout.rstrip().rpartition("\n")[2].lstrip().startswith("{"):
+            raise Invalid(crashes.NOT_PRINTED)
         return autolab.read(report.stdout)
-    if not (found := read_results()):
-        raise Invalid("it was not written as a plain file")
+    # `./tests > results.xml` leaves an empty file when the tests crash.
+    if not any(map(bytes.strip, found := read_results())):
+        raise Invalid(crashes.NOT_WRITTEN + (", or is empty" if found else ""))
     if autograder.format is Format.JUNIT:
         return junit.read(found, autograder.weights, autograder.hidden)
     if autograder.format is Format.PRAIRIELEARN:
@@ -68,7 +72,8 @@ def _without_results(
     # Only a `callboard.toml` states its files; for the other kinds they are a guess.
     if absent and autograder.kind is Kind.CALLBOARD and report.stages:
         return with_grade(dataclasses.replace(report, status=Status.GRADED), Grade(0), absent)
-    return dataclasses.replace(report, status=Status.GRADER_ERROR, success=False, detail=why)
+    failed = dataclasses.replace(report, status=Status.GRADER_ERROR, success=False, detail=why)
+    return crashes.as_students_zero(failed) if autograder.no_results == NoResults.ZERO else failed
 
 
 def with_grade(report: Report, grade: Grade, absent: Sequence[str]) -> Report:

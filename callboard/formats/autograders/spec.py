@@ -87,6 +87,13 @@ class JudgedTest:
     junit_file: str = ""  # in /job; the cases in it share the points
 
 
+class NoResults(StrEnum):
+    """What it means that the tests ended before they wrote any result."""
+
+    ERROR = "error"  # no score, unless the solution has passed on that worker
+    ZERO = "zero"  # the student's 0
+
+
 class Overrides(TypedDict, total=False):
     """What may be set without editing the autograder."""
 
@@ -116,6 +123,7 @@ class Autograder:
     has_setup: bool = False  # `setup.sh` is to be run into a Docker image
     has_requirements: bool = False  # `requirements.txt` is to be installed for "host"
     notes: list[str] = field(default_factory=list)  # what staff should know about it
+    no_results: str = NoResults.ERROR
     tests: list[JudgedTest] = field(default_factory=list)  # the last stage stands for them
     provide: list[str] = field(default_factory=list)  # its files that a student's code may have
     as_student: bool = False  # its stages have the program `as-student`

@@ -91,6 +91,18 @@ class Gradebook:
         scored = (line["student"] for line in lines if line["score"] is not None)
         return [student for student in scored if student not in placed]
 
+    def omitted(self, lines: Sequence[Line]) -> dict[str, str]:
+        """By id, everyone on the roster or with a line whose grade is not written, and why."""
+        why = {member.student.id: "no graded work" for member in self._roster.members}
+        for line in lines:
+            found = self._lookup.by_id(line["student"])
+            whose = found[0].student.id if len(found) == 1 else line["student"]
+            ending = ": ".join(filter(None, (line["status"], line["detail"])))
+            why[whose] = ending if line["score"] is None else "excused in the gradebook"
+        for member, _ in self._scored(lines):
+            del why[member.student.id]
+        return why | dict.fromkeys(self.left_out(lines), "it has no row for their score")
+
     def _placed(self, lines: Iterable[Line]) -> dict[str, tuple[str, float]]:
         """By the roster's id, whose score the row takes: that very id's, before an alias's."""
         placed: dict[str, tuple[str, float]] = {}

@@ -17,6 +17,7 @@ class Course(TypedDict):
 class ConfiguredAutograder(TypedDict):
     file: FileRef  # its zip
     spec: Json  # an `Autograder`
+    solution: NotRequired[FileRef]  # its zip, by which a worker proves itself
 
 
 class Config(TypedDict):

@@ -18,6 +18,7 @@ class Lease(TypedDict):
     expires_at: datetime  # when a sweep next checks whether the attempt is overdue
     omitted: bool  # the worker's last heartbeat did not list it
     followed: NotRequired[bool]  # someone wants its output as it is printed
+    unproven: NotRequired[bool]  # its worker had yet to prove itself on the autograder
 
 
 class AttemptEnding(TypedDict, total=False):
@@ -30,6 +31,7 @@ class AttemptEnding(TypedDict, total=False):
     log: str | None  # the id of what it printed
     excused: bool  # it does not count towards the job's limit of attempts
     death: str  # the worker's incarnation that went down with it
+    score: float | None  # present if it is an opinion, which may not be the one that counts
 
 
 class Attempt(AttemptEnding):
@@ -61,6 +63,21 @@ class JobAutograder(TypedDict):
     file: FileRef
     spec: str  # packed `Autograder`
     max_score: float | None  # from the spec, so that a listing need not read that
+    version: NotRequired[str]  # what a worker proves itself on
+    solution: NotRequired[FileRef]
+
+
+class Doubt(TypedDict):
+    """A result that waits for a second opinion."""
+
+    result: Result  # the best so far
+    tried: list[str]  # workers that are not asked
+
+
+class Unconfirmed(TypedDict):
+    """Marks a result for which no proven worker has vouched."""
+
+    vouchers: list[str]  # workers that gave it; it is confirmed if one of them proves itself
 
 
 class Verdict(TypedDict):
@@ -88,6 +105,9 @@ class JobExtras(TypedDict, total=False):
     regrade: Regrade
     avoid: list[str]  # workers that failed it; it goes to one only if there is no other
     barred: list[str]  # workers that it never goes to
+    doubt: Doubt  # until it has finished
+    unconfirmed: Unconfirmed
+    repeats: str  # of a proof, the id of the job that first graded the same submission
     finished_at: datetime
     unannounced: bool  # webhooks have yet to hear of its end; absent if none listens
     stranded: bool  # Broadway left it unfinished, and an import closed it

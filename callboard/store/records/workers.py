@@ -22,6 +22,32 @@ class LastDeparture(TypedDict):
     at: datetime
 
 
+class Bar(TypedDict):
+    """Keeps a worker from one autograder's jobs, until it passes a proof."""
+
+    version: str  # of the autograder
+    course: str
+    assignment: str
+    needs: str  # of its jobs
+    job: str  # the id of the one that its proofs are copied from
+    expected: float | None  # what another worker gave that job; None if the proof is the solution
+    why: str  # empty until it has fallen short
+    log: str | None  # the id of the last failed proof's output
+    since: datetime
+    failures: int  # of proofs
+    incarnation: str  # that was last tried
+    retry_at: datetime
+
+
+class Standing(TypedDict):
+    """What a worker has shown of autograders, each known by its version. Oldest first."""
+
+    revision: int  # raised by each change
+    proven: list[str]
+    once_barred: list[str]  # what it gave before it proved itself on these is not to be trusted
+    bars: list[Bar]
+
+
 class Incarnation(TypedDict):
     """The fields that each registration sets anew."""
 
@@ -56,3 +82,4 @@ class Worker(Incarnation):
     bulk_passed_over: NotRequired[int]  # students' own jobs that it has taken in a row
     review_at: NotRequired[datetime]  # when its outcomes are next compared with the fleet's
     trial_at: NotRequired[datetime | None]  # when it claimed its present job on probation
+    standing: NotRequired[Standing]  # read it with `standings.of`

@@ -1,7 +1,5 @@
 """What health costs the database, counted by its profiler."""
 
-from contextlib import contextmanager
-
 from callboard.access.viewers import OPERATOR
 from callboard.fleet import discovery, liveness
 from callboard.settings.sweep_schedule import Pace
@@ -10,15 +8,7 @@ from callboard.store.paging import Cursor
 from callboard.upkeep.sweeps import SWEEPS
 from tests.support.grading import Board
 from tests.support.health import BROKE, resume, wait, work
-
-
-@contextmanager
-def profiled(store):
-    operations = []
-    store.db.command("profile", 2)
-    yield operations
-    store.db.command("profile", 0)
-    operations += [each for each in store.db["system.profile"].find() if "planSummary" in each]
+from tests.support.profiling import profiled
 
 
 def test_a_job_that_goes_well_touches_its_worker_once_to_read_and_once_to_write(real_store, clock):

@@ -1,0 +1,112 @@
+"""Results that no proven worker vouched for are looked at again, once there is such a worker.
+
+One is confirmed if a worker that gave it has proved itself since, and was never barred. The others
+are regraded. That takes in all that a barred worker gave before it was found out.
+"""
+
+import logging
+from datetime import datetime, timedelta
+from functools import cache
+from typing import NamedTuple
+
+from callboard.blame import standings
+from callboard.common import limits
+from callboard.common.ids import digest
+from callboard.common.messages import Message
+from callboard.fleet import workers
+from callboard.grading import regrade_history, regrades
+from callboard.grading.regrade_selection import Selected, Work
+from callboard.jobs import jobs, second_opinions
+from callboard.protocol.job_states import JobState
+from callboard.store import Query, Store
+from callboard.store.records.jobs import Job
+
+log = logging.getLogger(__name__)
+
+UNCONFIRMED = {"unconfirmed": {"$exists": True}, "autograder.version": {"$gt": ""}}
+_FIELDS = ["course", "assignment", "regrade", "unconfirmed", "submission.students"]
+_BATCH = 5000
+
+
+class _Review(NamedTuple):
+    settled: list[str]  # the ids of the jobs whose result is confirmed, or was replaced
+    to_regrade: list[Work]
+
+
+def sweep(store: Store, *, now: datetime) -> list[Message]:
+    messages: list[Message] = []
+    for version in _reviewable(store, UNCONFIRMED):
+        settled, works = _review(store, version)
+        if works:
+            first = works[0].matched
+            key = "review " + digest(" ".join(sorted(work.matched["_id"] for work in works)))
+            selected = Selected(first["course"], first["assignment"], works)
+            run_id, started = regrades.start_selected(store, selected, key, now=now)
+            log.info("run.reviewing", extra={"run": run_id, "jobs": len(works)})
+            messages += started
+        if done := [*settled, *(work.matched["_id"] for work in works)]:
+            store.jobs.update_many({"_id": {"$in": done}}, {"$unset": {"unconfirmed": True}})
+    return messages
+
+
+def sweep_old(store: Store, *, now: datetime) -> list[Message]:
+    """A grade that has stood for this long changes only if staff ask."""
+    old = {**UNCONFIRMED, "finished_at": {"$lte": now - timedelta(days=limits.REVIEW_DAYS)}}
+    store.jobs.update_many(old, {"$unset": {"unconfirmed": True}})
+    return []
+
+
+def is_due(store: Store, course: str, assignment: str) -> bool:
+    """Whether a sweep is about to confirm or regrade some of the assignment's results."""
+    own = {**UNCONFIRMED, "course": course, "assignment": assignment}
+    return any(any(_review(store, version)) for version in _reviewable(store, own))
+
+
+def _reviewable(store: Store, which: Query) -> list[str]:
+    return [
+        version
+        for version in store.jobs.distinct("autograder.version", which)
+        if store.workers.find_one({**standings.proven_on(version), **workers.AVAILABLE}, ["_id"])
+    ]
+
+
+def _review(store: Store, version: str) -> _Review:
+    @cache
+    def is_sound(worker_id: str) -> bool | None:
+        """`None` while that is being found out. A verdict is stored before its job ends."""
+        is_pending = second_opinions.has_points_in_doubt(store, version, worker_id)
+        standing = standings.of(workers.get(store, worker_id))
+        if version in standing["once_barred"]:
+            return False
+        return version in standing["proven"] or (None if is_pending else False)
+
+    confirmed, doubted = [], []
+    marked = {**UNCONFIRMED, "autograder.version": version}
+    for job in list(store.jobs.find(marked, _FIELDS, limit=_BATCH)):
+        found = set(map(is_sound, job["unconfirmed"]["vouchers"]))
+        if True in found:
+            confirmed.append(job["_id"])
+        elif None not in found:
+            doubted.append(job)
+    replaced, works = _still_standing(store, doubted) if doubted else ([], [])
+    return _Review(confirmed + replaced, works)
+
+
+def _still_standing(store: Store, doubted: list[Job]) -> _Review:
+    """Work that is being regraded is left for later, and no regrade of staff's is undone."""
+    ids = {job["_id"] for job in doubted}
+    students = sorted({student for job in doubted for student in jobs.student_ids(job)})
+    theirs = {"course": doubted[0]["course"], "assignment": doubted[0]["assignment"]}
+    found = store.jobs.find(
+        {**theirs, "submission.students.id": {"$in": students}}, jobs.WITHOUT_BULK
+    )
+    review = _Review([], [])
+    for gradings in regrade_history.by_work(found):
+        if all(job["state"] == JobState.FINISHED for job in gradings):
+            standing = (gradings[-1], regrade_history.counted(gradings))
+            matched = next((job for job in standing if job["_id"] in ids), None)
+            review.to_regrade.extend([Work(gradings, matched)] if matched else [])
+            review.settled.extend(
+                job["_id"] for job in gradings if job["_id"] in ids and job is not matched
+            )
+    return review

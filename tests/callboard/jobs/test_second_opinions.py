@@ -1,0 +1,245 @@
+import pytest
+
+from callboard.access.viewers import OPERATOR, Viewer
+from callboard.blame import standings
+from callboard.grading import grades, regrades
+from callboard.grading.regrade_selection import Selection
+from callboard.grading.regrades import RegradeRequest
+from callboard.jobs import cancelling, jobs, queue
+from callboard.protocol.job_reports import Report
+from callboard.protocol.job_states import Status, Version
+from callboard.upkeep import worker_lifecycle
+from tests.support.grading import FAILED
+from tests.support.lab import SEGFAULT, Lab, healthy, without_compiler, without_package
+from tests.support.profiling import profiled
+from tests.support.racing import race
+
+NEEDS_SETUP = {"run_autograder": "#!/bin/sh\n", "setup.sh": "adduser student\n"}
+
+
+@pytest.fixture
+def lab(store, clock):
+    return Lab(store, clock)
+
+
+def barred(lab):
+    return [name for name in lab.hosts if standings.of(lab.worker(name))["bars"]]
+
+
+@pytest.mark.parametrize("broken", [without_compiler, without_package, lambda _: SEGFAULT])
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_a_broken_worker_is_found_out_and_everyone_gets_what_they_earned(lab, broken, order):
+    lab.staff(**{name: {"a": broken, "b": healthy}[name] for name in order})
+    lab.hand_in(7, 10, 0, 8, 10, 5)
+    lab.settle()
+
+    assert lab.scores() == [7, 10, 0, 8, 10, 5]
+    assert barred(lab) == ["a"]
+    assert [lab.worker(name)["health"]["failures"] for name in "ab"] == [[], []]
+
+
+def test_one_result_counts_and_staff_alone_see_both_scores(lab):
+    lab.staff(a=without_compiler, b=healthy)
+    (job_id,) = lab.hand_in(10)
+    lab.grade("a")
+    assert lab.job(job_id)["result"] is None
+    front_end = Viewer(frozenset(["cs1"]))
+    assert "doubt" not in jobs.get(lab.store, job_id, front_end)
+    lab.grade("b")
+
+    job = lab.job(job_id)
+    assert [(each["worker"], each["score"]) for each in job["attempts"]] == [("a", 0), ("b", 10)]
+    assert (job["result"]["worker"], job["result"]["score"]) == ("b", 10)
+    assert {each["score"] for each in jobs.get(lab.store, job_id, front_end)["attempts"]} == {None}
+    told = f"Worker a gets no jobs of cs1/hw: it gave 0 where b gave 10, in job {job_id}."
+    assert lab.attention() == [told]
+    assert lab.attention(Viewer(frozenset(["cs2"]), frozenset(["cs2"]))) == []
+
+
+def test_a_lower_second_opinion_does_not_replace_the_first(lab):
+    lab.staff(a=healthy, b=without_package)
+    (job_id,) = lab.hand_in(7)
+    lab.grade()
+    assert (lab.tried_on(job_id), lab.scores(), barred(lab)) == (["a", "b"], [7], ["b"])
+
+
+def test_what_a_barred_worker_gave_earlier_is_regraded(lab):
+    lab.staff(a=without_package, b=healthy)
+    lab.hand_in(9, 8, 7)
+    lab.grade("a")
+    assert lab.scores() == [3, 3]
+    lab.settle()
+    assert lab.scores() == [9, 8, 7]
+    assert lab.store.runs.count_documents({"regrade": True}) == 1
+
+
+def test_the_bar_lasts_until_the_worker_passes_again(lab):
+    lab.staff(a=without_compiler, b=healthy)
+    lab.hand_in(10)
+    lab.settle()
+    lab.settle(10)
+    assert (lab.proofs, barred(lab)) == (["a"], ["a"])
+    (waiting,) = lab.hand_in(6)
+    assert lab.claim("a") is None
+
+    lab.hosts["a"] = healthy
+    lab.wait(10, beating="ab")
+    assert lab.heartbeat("a")["work_waiting"]
+    lab.grade("a")
+    assert (barred(lab), lab.tried_on(waiting), lab.scores()) == ([], ["a"], [10, 6])
+
+
+def test_a_job_says_so_when_only_a_barred_worker_is_left(lab):
+    lab.staff(a=without_compiler, b=healthy)
+    lab.hand_in(10)
+    lab.settle()
+    lab.wait(40, beating="a")
+    (job_id,) = lab.hand_in(10)
+    assert "fallen short" in queue.waiting_for(lab.store, lab.job(job_id))
+
+
+def test_two_workers_broken_alike_do_not_outvote_a_third(lab):
+    lab.staff(a=without_compiler, b=without_compiler, c=healthy)
+    (job_id,) = lab.hand_in(10)
+    lab.settle()
+    assert (lab.tried_on(job_id), lab.scores(), barred(lab)) == (["a", "b", "c"], [10], ["a", "b"])
+
+
+def test_beating_a_zero_does_not_prove_partial_credit_right(lab):
+    lab.staff(a=without_compiler, b=without_package, c=healthy)
+    lab.hand_in(8)
+    lab.settle()
+    assert (lab.scores(), barred(lab)) == ([8], ["a", "b"])
+
+
+def test_a_proven_worker_is_asked_before_an_unproven_one(lab):
+    lab.staff(c=healthy)
+    lab.hand_in(10)
+    lab.grade()
+    lab.staff(a=without_compiler, b=without_compiler)
+    (job_id,) = lab.hand_in(4)
+    lab.grade("a", "b")
+    lab.grade("c")
+    assert lab.tried_on(job_id) == ["a", "c"]
+
+
+def test_zeros_that_nobody_could_check_are_regraded_once_a_sound_worker_comes(lab):
+    lab.staff(a=without_compiler)
+    lab.hand_in(10, 0)
+    lab.settle()
+    assert lab.scores() == [0, 0]
+    lab.staff(b=healthy)
+    lab.hand_in(10)
+    lab.grade("b")
+    lab.settle()
+    assert (lab.scores(), barred(lab)) == ([10, 0, 10], ["a"])
+
+
+def test_a_review_does_not_undo_a_regrade_with_a_newer_autograder(lab):
+    lab.staff(a=without_compiler)
+    lab.hand_in(10)
+    lab.grade()
+    lab.staff(b=healthy)
+    lab.hand_in(10)
+    lab.grade("b")
+    lab.put_autograder(timeout=5)
+    request = RegradeRequest(Selection(course="cs1", assignment="hw"), Version.CURRENT)
+    regrades.start(lab.store, request, OPERATOR, now=lab.clock())
+    lab.sweep()
+    lab.grade("b")
+    lab.settle()
+    assert lab.store.runs.count_documents({"regrade": True}) == 1
+    assert lab.store.jobs.count_documents({"unconfirmed": {"$exists": True}}) == 0
+
+
+def test_a_fleet_of_one_grades_each_job_once(lab):
+    lab.staff(a=healthy)
+    lab.join("serves-models", abilities=["bubblewrap", "files"], slots=0)
+    ids = lab.hand_in(0, 0, 4, 0)
+    lab.settle()
+    assert (lab.scores(), list(map(lab.tried_on, ids))) == ([0, 0, 4, 0], [["a"]] * 4)
+    assert lab.store.runs.count_documents({}) == 1
+
+
+def test_honest_zeros_bar_nobody_and_a_healthy_class_costs_few_attempts_however_large(lab):
+    lab.staff(a=healthy, b=healthy, c=healthy, d=healthy)
+    earned = [0, 0, 0, *[7, 0, 9, 4] * 10]
+    ids = lab.hand_in(*earned)
+    lab.settle()
+    assert (lab.scores(), barred(lab), lab.store.runs.count_documents({})) == (earned, [], 1)
+    assert sum(len(lab.tried_on(each)) - 1 for each in ids) <= 20  # 2% of a class of 1,000
+    assert {len(lab.tried_on(each)) for each in ids[20:]} == {1}
+
+
+@pytest.mark.parametrize("mishap", ["dies", "is drained", "fails"])
+def test_no_job_waits_for_an_opinion_that_cannot_come(lab, mishap):
+    lab.staff(a=healthy, b=lambda _: Report(Status.HOST_ERROR))
+    (job_id,) = lab.hand_in(0)
+    lab.grade("a")
+    if mishap == "is drained":
+        worker_lifecycle.drain(lab.store, "b", 0, now=lab.clock())
+    elif mishap == "fails":
+        lab.grade("b")
+    lab.wait(40 if mishap == "dies" else 1, beating="a")
+    job = lab.job(job_id)
+    assert (job["result"]["score"], job["result"]["worker"], "doubt" in job) == (0, "a", False)
+    assert lab.run(job["run"])["state"] == "complete"
+
+
+def test_a_job_in_doubt_can_be_cancelled(lab):
+    lab.staff(a=healthy, b=healthy)
+    (job_id,) = lab.hand_in(0)
+    lab.grade("a")
+    cancelling.cancel_job(lab.store, lab.job(job_id), "staff", now=lab.clock())
+    assert lab.job(job_id)["result"]["status"] == "cancelled"
+    assert "doubt" not in lab.job(job_id)
+
+
+@pytest.mark.parametrize("report", [FAILED, SEGFAULT])
+def test_a_pipeline_gets_no_second_run(lab, report):
+    lab.staff(a=healthy, b=healthy)
+    run_id = lab.submit(assignment="pipeline")
+    lab.finish(lab.claim("a"), report)
+    assert lab.run(run_id)["state"] == "complete"
+
+
+def test_zeros_are_held_while_a_skipped_setup_may_be_why(lab):
+    lab.put_autograder(NEEDS_SETUP)
+    lab.staff(a=healthy)
+    lab.hand_in(0)
+    lab.settle()
+    (line,) = grades.current(lab.store, "cs1", "hw")
+    assert (line["status"], line["score"]) == ("grader_error", None)
+    assert "name a Docker image" in line["detail"]
+
+    lab.hand_in(5, 0)
+    lab.settle()
+    assert lab.scores() == [0, 5, 0]
+
+
+def test_a_proven_workers_job_costs_the_database_what_a_pipelines_does(real_store, clock):
+    lab = Lab(real_store, clock)
+    lab.staff(a=healthy, b=healthy)
+    lab.hand_in(10, 0, 0)
+    lab.report(lab.claim("a"))
+    with profiled(real_store) as autograded:
+        lab.report(lab.claim("a"))
+    lab.grade("a")
+    real_store.db["system.profile"].drop()
+    lab.submit(2, assignment="pipeline")
+    with profiled(real_store) as plain:
+        lab.finish(lab.claim("a"))
+    assert [(it["op"], it["ns"]) for it in autograded] == [(it["op"], it["ns"]) for it in plain]
+
+
+def test_slots_that_race_each_other_and_the_sweeps_leave_the_earned_scores(real_store, clock):
+    lab = Lab(real_store, clock)
+    lab.staff(a=without_compiler, b=without_compiler, c=healthy)
+    earned = [10, 0, 10, 10] * 6
+    lab.hand_in(*earned)
+    race(lambda n: lab.sweep() if n > 8 else lab.grade("abc"[n % 3]), 11)
+    lab.hand_in(10)
+    lab.grade("c")
+    race(lambda _: lab.sweep(), 4)
+    lab.settle()
+    assert lab.scores() == [*earned, 10]
