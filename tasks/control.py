@@ -1,5 +1,6 @@
 """Control: the consumer that has database access. Its tasks take ids and reread the record."""
 
+import json
 import logging
 import threading
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ from callboard.settings import Settings, logs
 from callboard.settings.sweep_schedule import Pace
 from callboard.store import Store, schema
 from callboard.store.outages import despite_outage, is_outage
-from callboard.upkeep import clock_steps
+from callboard.upkeep import clock_steps, scaling
 from callboard.upkeep.sweeps import SWEEPS
 from callboard.webhooks import sending
 from tasks import names, redis_users, submissions
@@ -43,6 +44,8 @@ def main(settings: Settings) -> None:
     register_tasks(app, store, dispatcher)
     if settings.discovery_script:
         _follow_discovery(settings.discovery_script, store, dispatcher)
+    if settings.scale_script:
+        _keep_scaling(settings.scale_script, store, dispatcher)
     if settings.redis_admin_url:
         users = Background("redis-users", lambda _: redis_users.synchronise(store))
         users.repeat("all", pause=_REDIS_USERS_SECONDS)
@@ -100,6 +103,17 @@ def _follow_discovery(script: str, store: Store, dispatcher: Dispatcher) -> None
             dispatcher.send(discovery.follow(store, hosts, now=utcnow()))
 
     Background("discovery", poll).repeat("script", pause=store.settings.heartbeat_interval)
+
+
+def _keep_scaling(script: str, store: Store, dispatcher: Dispatcher) -> None:
+    command = discovery_script.command_for(script, "scale")
+
+    def ask(request: scaling.Request) -> list[str]:
+        return list(discovery_script.ask(command, told=json.dumps(request) + "\n"))
+
+    clock = clock_steps.WatchedClock(store)
+    turns = Background("scaling", lambda _: dispatcher.send(scaling.take_turn(store, ask, clock)))
+    turns.repeat("script", pause=store.settings.heartbeat_interval)
 
 
 def _run_sweeps(

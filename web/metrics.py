@@ -63,6 +63,10 @@ def _jobs() -> Iterator[Metric]:
     courses = dict.fromkeys(store().courses.distinct("_id"), 0)
     stranded = waits.count_stranded(store())
     yield _gauge("slots", "Slots of the active workers.", reading.slots)
+    have = {each["pool"]: each["slots"] for each in reading.demand}
+    wanted = {each["pool"]: each["wanted"] for each in reading.demand}
+    yield _gauges("pool_slots", "Slots of a pool's active workers.", "pool", have)
+    yield _gauges("slots_wanted", "To start every job within the target wait.", "pool", wanted)
     yield _gauges("jobs_queued", "Jobs that wait.", "course", courses | reading.queued)
     yield _gauges("jobs_running", "Jobs that run.", "course", courses | reading.running)
     yield _gauge("jobs_stranded", "Waiting jobs that no active worker can run.", stranded)

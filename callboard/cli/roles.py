@@ -86,7 +86,7 @@ def control(settings: Settings) -> None:
     """
     from tasks.control import main
 
-    check_discovery_script(settings)
+    check_scripts(settings)
     main(settings)
 
 
@@ -115,10 +115,14 @@ def key_pair(cert: Path | None, key: Path | None) -> KeyPair | None:
     return KeyPair(cert.absolute(), (key or cert).absolute()) if cert else None
 
 
-def check_discovery_script(settings: Settings) -> None:
-    """Not with the other settings: only control's host needs to have the script."""
-    if settings.discovery_script:
-        try:
+def check_scripts(settings: Settings) -> None:
+    """Not with the other settings: only control's host needs to have the scripts."""
+    try:
+        if settings.discovery_script:
             discovery_script.command_for(settings.discovery_script)
-        except Invalid as error:
-            raise WrongCall(str(error)) from None
+        if settings.scale_script:
+            discovery_script.command_for(settings.scale_script, "scale")
+    except Invalid as error:
+        raise WrongCall(str(error)) from None
+    if settings.scale_min_slots > settings.scale_max_slots:
+        raise WrongCall("--scale-min-slots is above --scale-max-slots")

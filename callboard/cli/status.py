@@ -62,6 +62,10 @@ def _page(found: Status) -> str:
         f"Jobs      {found['running']:,} running, {found['queued']:,} queued, "
         f"{found['finished_last_hour']:,} finished in the last hour",
         f"Wait      {spell_wait(found['expected_wait'])}",
+        *(
+            f"Pool      {counted(each['slots'], 'slot')}, {each['wanted']:,} wanted: {each['pool']}"
+            for each in found["pools"]
+        ),
         "",
         f"Queued    {_sparkline(queued)}",
         f"Finished  {_sparkline(finished)}",

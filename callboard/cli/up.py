@@ -10,7 +10,7 @@ import click
 from callboard.cli.options import SERVER_SETTINGS, WrongCall, with_settings
 from callboard.cli.roles import (
     cert_option,
-    check_discovery_script,
+    check_scripts,
     courses_option,
     key_option,
     key_pair,
@@ -94,7 +94,7 @@ def up(
       set -a; . .callboard/env; set +a      # in another shell
       callboard worker list
     """
-    check_discovery_script(settings)
+    check_scripts(settings)
     pair = key_pair(cert, key)
     if pair and not public:
         raise WrongCall("--cert needs --public HOST")

@@ -21,10 +21,17 @@ class WorkerCounts(TypedDict):
     dead: int
 
 
+class Pool(TypedDict):
+    pool: str
+    slots: int
+    wanted: int
+
+
 class Status(TypedDict):
     at: str
     workers: WorkerCounts
     slots: int
+    pools: list[Pool]
     queued: int
     running: int
     finished_last_hour: int

@@ -20,6 +20,7 @@ COURSES_FILE_BYTES = 16 * MIB
 # Workers
 LOCAL_WORKERS = 256  # of one `callboard up`
 SLOTS = 1024
+FLEET_SLOTS = 1_000_000  # that a scale script is asked for
 LABELS = 64
 WORKER_HISTORY = 100  # lines kept
 FAILURES_KEPT = 32  # of one worker; its count goes no higher

@@ -1,4 +1,4 @@
-"""Runs the operator's discovery script, which may fail, hang or print without end."""
+"""Runs the operator's discovery or scale script, which may fail, hang or print without end."""
 
 import contextlib
 import os
@@ -6,9 +6,9 @@ import shlex
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 from callboard.common import hostfile, limits
@@ -22,20 +22,25 @@ _WATCH_SECONDS = 0.1
 _COMPLAINT_BYTES = 300
 
 
-def command_for(script: str) -> list[str]:
+def command_for(script: str, kind: str = "discovery") -> list[str]:
     """The path of a program, or a line for the shell. A mistyped path is refused at start-up."""
     if os.path.isfile(script):  # noqa: PTH113 - `Path` raises on a line too long for a name
         if not os.access(script, os.X_OK):
-            raise Invalid(f"the discovery script {quoted(script)} is not executable")
+            raise Invalid(f"the {kind} script {quoted(script)} is not executable")
         return ["/bin/sh", "-c", shlex.quote(str(Path(script).absolute()))]
     if shlex.quote(script) == script and not shutil.which(script):
-        raise Invalid(f"there is no discovery script {quoted(script)}")
+        raise Invalid(f"there is no {kind} script {quoted(script)}")
     return ["/bin/sh", "-c", script]
 
 
-def ask(command: list[str], timeout: float = limits.DISCOVERY_SECONDS) -> hostfile.Hosts:
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        if status := _run(command, out, err, timeout):
+def ask(
+    command: list[str], timeout: float = limits.DISCOVERY_SECONDS, *, told: str = ""
+) -> hostfile.Hosts:
+    """The names that it prints. It can read `told` from its standard input."""
+    with TemporaryFile() as given, TemporaryFile() as out, TemporaryFile() as err:
+        given.write(told.encode())
+        given.seek(0)
+        if status := _run(command, given, out, err, timeout):
             err.seek(max(0, err.seek(0, os.SEEK_END) - _COMPLAINT_BYTES))
             complaint = " ".join(err.read().decode(errors="replace").split())
             raise Invalid(f"it exited with status {status}: {complaint}".removesuffix(": "))
@@ -43,11 +48,13 @@ def ask(command: list[str], timeout: float = limits.DISCOVERY_SECONDS) -> hostfi
         return hostfile.parse(decode(out.read(), "its output"))
 
 
-def _run(command: list[str], out: IO[bytes], err: IO[bytes], timeout: float) -> int:
+def _run(
+    command: list[str], given: IO[bytes], out: IO[bytes], err: IO[bytes], timeout: float
+) -> int:
     give_up_at = time.monotonic() + timeout
     with subprocess.Popen(
         dying_with_parent(command),
-        stdin=subprocess.DEVNULL,
+        stdin=given,
         stdout=out,
         stderr=err,
         env=environment_without_secrets(),

@@ -13,7 +13,13 @@ from callboard.store.records.workers import Worker
 
 
 def begin(
-    store: Store, worker: Worker, seconds: float, *, own_wish: bool, now: datetime
+    store: Store,
+    worker: Worker,
+    seconds: float,
+    *,
+    own_wish: bool,
+    spare: bool = False,
+    now: datetime,
 ) -> Outcome[Worker]:
     """An operator may move the deadline either way. A worker's own is set once."""
     if not worker["alive"]:
@@ -28,7 +34,7 @@ def begin(
             deadline = min(deadline, earlier.deadline)
         stopping = own_wish or bool(earlier and earlier.own_wish)
         health.drain, health.hand_back_at = (
-            Drain(worker["incarnation"], deadline, stopping, now),
+            Drain(worker["incarnation"], deadline, stopping, now, spare=spare),
             deadline,
         )
         left = max(0, (deadline - now).total_seconds())

@@ -36,6 +36,7 @@ class Drain:
     deadline: datetime
     own_wish: bool  # it was told to stop, so no operator can call it back
     began_at: datetime | None = None  # when the deadline was set
+    spare: bool = False  # the fleet is shrinking
 
 
 @dataclass
@@ -79,6 +80,8 @@ class Health:
     @property
     def reason(self) -> str | None:
         """Why the status is not `active`."""
+        if self.drain and self.drain.spare:
+            return "the fleet no longer needs it"
         if self.drain:
             return "it was told to stop" if self.drain.own_wish else "an operator drained it"
         if self.listed is False:

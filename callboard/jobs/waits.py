@@ -44,7 +44,7 @@ def count_pools(store: Store) -> list[Pool]:
     for worker in store.workers.find(workers.AVAILABLE, ["pool", "slots", "health.listed_slots"]):
         pool = by_worker[worker["_id"]] = pools.setdefault(worker["pool"], Pool(worker["pool"]))
         pool.workers += 1
-        pool.slots += _slots_of(worker)
+        pool.slots += slots_of(worker)
     for job in store.jobs.find(RUNNING, ["run", "lease.worker"]):
         if holder := by_worker.get(jobs.lease(job)["worker"]):
             holder.running += 1
@@ -93,13 +93,17 @@ def _seconds_until_start(store: Store, able: list[Pool], ahead: int) -> float | 
     ends_needed = ahead + sum(pool.running for pool in able) + 1 - slots
     if ends_needed <= 0:
         return 0
-    # The runs that hold the slots now say most about how soon those come free.
-    of_those = {"run": {"$in": [run for pool in able for run in pool.runs][:_SAMPLE_RUNS]}}
-    seconds = _mean_seconds(store, of_those) or _mean_seconds(store, _GRADED, _NEWEST_FIRST)
+    seconds = typical_seconds(store, able)
     return None if seconds is None else round(ends_needed * seconds / slots, 1)
 
 
-def _slots_of(worker: Worker) -> int:
+def typical_seconds(store: Store, able: list[Pool]) -> float | None:
+    """Of a job. The runs that hold the slots now say most about how soon those come free."""
+    of_those = {"run": {"$in": [run for pool in able for run in pool.runs][:_SAMPLE_RUNS]}}
+    return _mean_seconds(store, of_those) or _mean_seconds(store, _GRADED, _NEWEST_FIRST)
+
+
+def slots_of(worker: Worker) -> int:
     """Broadway's graders state none, and take one job at a time."""
     slots = workers.usable_slots(worker)
     return 1 if slots is None else slots

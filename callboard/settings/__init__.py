@@ -185,6 +185,27 @@ class Settings:
     discovery_script: str | None = _setting(
         None, "A command that prints the hosts that may work, one `host[:slots]` a line."
     )
+    target_wait: float = _setting(
+        60.0,
+        "Seconds within which a waiting job should start. The wanted slots follow from it.",
+        "float",
+        Range(0.1, 86_400),
+    )
+    scale_script: str | None = _setting(
+        None, "A command that is told the wanted slots, and starts and removes workers."
+    )
+    scale_min_slots: int = _setting(
+        1, "The scale script is asked for no fewer.", "int", Range(0, limits.FLEET_SLOTS)
+    )
+    scale_max_slots: int = _setting(
+        64, "The scale script is asked for no more.", "int", Range(0, limits.FLEET_SLOTS)
+    )
+    scale_down_after: float = _setting(
+        300.0,
+        "Seconds for which fewer slots must be wanted before the scale script's workers drain.",
+        "float",
+        Range(0, 86_400),
+    )
     min_free_disk: int = _setting(
         512, "MiB of free disk below which a worker takes no work.", "int", Range(0, 2**40)
     )

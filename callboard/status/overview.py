@@ -6,6 +6,7 @@ from typing import TypedDict
 
 from callboard.access.viewers import Viewer
 from callboard.fleet import workers
+from callboard.jobs.demand import Demand
 from callboard.status import attention, minutes, readings
 from callboard.store import Store
 
@@ -14,6 +15,7 @@ class Overview(TypedDict):
     at: datetime  # when the jobs were counted
     workers: dict[str, int]  # by status
     slots: int  # of the active workers
+    pools: list[Demand]
     queued: int
     running: int
     finished_last_hour: int
@@ -32,6 +34,7 @@ def overview(store: Store, viewer: Viewer, *, now: datetime) -> Overview:
         "at": reading.at,
         "workers": workers.count_by_status(store),
         "slots": reading.slots,
+        "pools": reading.demand,
         "queued": queued,
         "running": _total(reading.running, viewer),
         "finished_last_hour": sum(minute["finished"] for minute in hour),

@@ -11,7 +11,8 @@ from datetime import datetime
 
 from callboard.common import limits
 from callboard.common.documents import from_document, to_document
-from callboard.jobs import queue, waits
+from callboard.jobs import demand, queue, waits
+from callboard.jobs.demand import Demand
 from callboard.jobs.leases import RUNNING
 from callboard.jobs.waits import Outlook, Pool
 from callboard.protocol.job_states import JobState
@@ -39,6 +40,7 @@ class Reading:
     workers: int  # those that may be given work
     slots: int  # of those
     tails: list[Tail]
+    demand: list[Demand] = field(default_factory=list)
     pools: list[Pool] = field(default_factory=list)  # left empty by `kept`
 
     @property
@@ -52,7 +54,8 @@ def take(store: Store, *, now: datetime) -> Reading:
     pools = waits.count_pools(store)
     workers, slots = sum(pool.workers for pool in pools), sum(pool.slots for pool in pools)
     queued, running = (count_by(store.jobs, jobs, "course") for jobs in (queue.QUEUED, RUNNING))
-    return Reading(now, queued, running, workers, slots, list(_tails(store, pools)), pools)
+    tails, wanted = list(_tails(store, pools)), demand.by_pool(store, pools, now=now)
+    return Reading(now, queued, running, workers, slots, tails, wanted, pools)
 
 
 def keep(store: Store, reading: Reading) -> None:
@@ -69,7 +72,8 @@ def kept(store: Store) -> Reading | None:
         return None
     queued, running = Counter(dict(stored["queued"])), Counter(dict(stored["running"]))
     tails = from_document(stored["tails"], list[Tail])
-    return Reading(stored["at"], queued, running, stored["workers"], stored["slots"], tails)
+    wanted = from_document(stored.get("demand", []), list[Demand])
+    return Reading(stored["at"], queued, running, stored["workers"], stored["slots"], tails, wanted)
 
 
 def current(store: Store, last: Reading | None, *, now: datetime) -> Reading:

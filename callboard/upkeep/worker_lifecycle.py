@@ -69,11 +69,13 @@ def heartbeat(
     return Outcome(reply, messages + steps)
 
 
-def drain(store: Store, worker_id: str, seconds: float | None, *, now: datetime) -> Outcome[Worker]:
+def drain(
+    store: Store, worker_id: str, seconds: float | None, *, spare: bool = False, now: datetime
+) -> Outcome[Worker]:
     """Have the worker finish its jobs within `seconds`, give up its replicas, and sign off."""
     seconds = store.settings.drain_deadline if seconds is None else seconds
     worker = workers.get(store, worker_id)
-    worker, messages = drains.begin(store, worker, seconds, own_wish=False, now=now)
+    worker, messages = drains.begin(store, worker, seconds, own_wish=False, spare=spare, now=now)
     return Outcome(worker, messages + _settle(store, worker_id, now))
 
 

@@ -34,10 +34,19 @@ class ConcernSchema(Schema):
     )
 
 
+class PoolSchema(Schema):
+    pool = fields.String(required=True, metadata={"description": "Its abilities and labels."})
+    slots = fields.Integer(required=True)
+    wanted = fields.Integer(
+        required=True, metadata={"description": "To start every job within the target wait."}
+    )
+
+
 class StatusSchema(Schema):
     at = fields.DateTime(required=True, metadata={"description": "When the jobs were counted."})
     workers = fields.Nested(WorkerCountsSchema, required=True)
     slots = fields.Integer(required=True, metadata={"description": "Of the active workers."})
+    pools = fields.List(fields.Nested(PoolSchema), required=True)
     queued = fields.Integer(required=True)
     running = fields.Integer(required=True)
     finished_last_hour = fields.Integer(required=True)

@@ -16,6 +16,14 @@ class Minute(TypedDict):
     finished: NotRequired[int]
 
 
+class Peak(TypedDict):
+    """The most slots that a pool has lately wanted."""
+
+    pool: str
+    slots: int
+    at: datetime
+
+
 class Meta(TypedDict, total=False):
     """Each document has `_id`, and the fields that stand under its name."""
 
@@ -48,6 +56,13 @@ class Meta(TypedDict, total=False):
     workers: int
     slots: int
     tails: list[Json]
+    demand: list[Json]  # each a `jobs.demand.Demand`
+
+    # "scaling": see `upkeep.scaling`
+    due_at: datetime  # when a control may next call the scale script
+    own: list[str]  # the workers that it last listed
+    leaving: list[str]  # those of them that were drained as spare
+    peaks: list[Peak]
 
     # "pools", which has `at` too
     pools: list[Json]  # each a `jobs.waits.Pool`

@@ -59,6 +59,8 @@ def test_every_web_process_reports_the_whole_fleet(busy, operator, store, dispat
     expected = {
         ("workers", "active"): 1,
         ("slots",): 4,
+        ("pool_slots", "bubblewrap"): 4,
+        ("slots_wanted", "bubblewrap"): 1,
         ("jobs_queued", "cs1"): 1,
         ("jobs_running", "cs1"): 1,
         ("jobs_stranded",): 0,
