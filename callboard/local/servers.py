@@ -72,7 +72,7 @@ def redis(folder: Path, *options: object) -> Server:
     """Not yet started. It keeps nothing on disk: MongoDB is the only record."""
     path = socket_folder(folder) / _REDIS_SOCKET
     argv = [
-        str(_recent_redis()),
+        str(programs.find("redis-server")),
         *("--port", "0", "--unixsocket", str(path), "--unixsocketperm", "600"),
         *("--dir", str(path.parent), "--save", "", "--appendonly", "no"),
         *map(str, options),
@@ -103,13 +103,6 @@ def _make_private(folder: Path) -> None:
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
         raise Conflict(f"{folder} is needed for sockets, but is not a folder of yours")
     folder.chmod(0o700)
-
-
-def _recent_redis() -> Path:
-    """Predictions need 7.0, and some distributions still ship 6."""
-    found = programs.find("redis-server")
-    answer = subprocess.run([found, "--version"], capture_output=True, text=True)
-    return programs.installed("redis-server") if re.search(r" v=[0-6]\.", answer.stdout) else found
 
 
 def _mongod_that_reads(version_file: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from callboard.processes.supervisor import python_module
 class _Package(NamedTuple):
     spec: str
     by_hand: str
+    too_old: str | None = None  # matches what `--version` prints
 
 
 # MongoDB 8 can't read 7.0's files, and refuses to start on some kernels.
@@ -26,9 +28,15 @@ _PACKAGES = {
         f"mongodb {MONGODB_RELEASE}.*", "install MongoDB 7 or newer, or set CALLBOARD_MONGODB_URL"
     ),
     "redis-server": _Package(
-        "redis-server 8.*", "install redis-server 7 or newer, or set CALLBOARD_BROKER_URL"
+        "redis-server 8.*",
+        "install redis-server 7 or newer, or set CALLBOARD_BROKER_URL",
+        too_old=r" v=[0-6]\.",
     ),
-    "bwrap": _Package("bubblewrap", "install bubblewrap, which needs Linux"),
+    "bwrap": _Package(
+        "bubblewrap >=0.8",
+        "install bubblewrap 0.8 or newer, which needs Linux",
+        too_old=r"bubblewrap 0\.[0-7]\.",
+    ),
 }
 
 
@@ -38,9 +46,10 @@ def find(name: str) -> Path:
 
 
 def present(name: str) -> Path | None:
-    """Its path, if that takes no download."""
-    if found := shutil.which(name):
-        return Path(found).absolute()
+    """Its path, if that takes no download. One that is too old is passed over."""
+    for folder in os.get_exec_path():
+        if (found := shutil.which(name, path=folder or ".")) and not _is_too_old(name, found):
+            return Path(found).absolute()
     return _prefix(name) / "bin" / name if (_prefix(name) / _DONE).exists() else None
 
 
@@ -65,6 +74,13 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "callboard"
 
 
+def _is_too_old(name: str, path: str) -> bool:
+    if not (too_old := _PACKAGES[name].too_old):
+        return False
+    answer = subprocess.run([path, "--version"], capture_output=True, text=True)
+    return bool(re.search(too_old, answer.stdout))
+
+
 def _prefix(name: str) -> Path:
     return cache_folder() / "programs" / name
 
@@ -84,7 +100,8 @@ def _install(name: str, prefix: Path, lock: int) -> None:
 
 
 def _not_installed(name: str, cause: str) -> Unavailable:
+    state = "on PATH is too old" if shutil.which(name) else "is not on PATH"
     return Unavailable(
-        f"{name} is not on PATH and could not be installed from conda-forge ({cause}); "
+        f"{name} {state} and could not be installed from conda-forge ({cause}); "
         + _PACKAGES[name].by_hand
     )

@@ -71,12 +71,21 @@ def test_a_program_that_cannot_be_installed_says_what_to_install(tmp_path):
         programs.find("redis-server")
 
 
-@pytest.mark.parametrize(("release", "is_used"), [("6.0.16", False), ("7.0.15", True)])
-def test_a_redis_too_old_for_predictions_is_passed_over(tmp_path, monkeypatch, release, is_used):
-    on_path = fake_program(tmp_path, "redis-server", f"echo Redis server v={release} bits=64")
+@pytest.mark.parametrize(
+    ("name", "version", "is_used"),
+    [
+        ("redis-server", "Redis server v=6.0.16 bits=64", False),
+        ("redis-server", "Redis server v=7.0.15 bits=64", True),
+        ("bwrap", "bubblewrap 0.6.1", False),
+        ("bwrap", "bubblewrap 0.8.0", True),
+        ("bwrap", "bubblewrap 0.11.1", True),
+    ],
+)
+def test_a_program_that_is_too_old_is_passed_over(tmp_path, monkeypatch, name, version, is_used):
+    on_path = fake_program(tmp_path, name, f"echo {version}")
     monkeypatch.setattr(programs, "installed", lambda name: tmp_path / "ours")
 
-    assert (servers._recent_redis() == on_path) is is_used
+    assert (programs.find(name) == on_path) is is_used
 
 
 def test_mongodb_is_not_held_to_the_usual_limit_of_open_files():
