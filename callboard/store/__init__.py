@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self, TypeAlias, TypeVar
 
-from pymongo import MongoClient
+from pymongo import MongoClient, ReadPreference
 from pymongo.collection import Collection
 from pymongo.database import Database
 from pymongo.errors import BulkWriteError, ConfigurationError, PyMongoError
@@ -92,6 +92,8 @@ class Store:
     def connect(cls, settings: Settings, *, patient: bool = False) -> Self:
         """Connects lazily. Every write is journaled, by a majority on a replica set.
 
+        Reads go to the primary whatever the URL prefers, since a secondary's may be stale.
+
         A frozen server is told from a slow operation by the driver's monitor, which breaks off
         all operations once the server has missed its heartbeat by the connect time-out. So an
         operation may take long, and for a `patient` store as long as it needs.
@@ -110,7 +112,8 @@ class Store:
             )
         except (ConfigurationError, ValueError) as error:
             raise Invalid(f"CALLBOARD_MONGODB_URL is wrong: {error}") from None
-        return cls(client.get_default_database("callboard"), settings)
+        db = client.get_default_database("callboard", read_preference=ReadPreference.PRIMARY)
+        return cls(db, settings)
 
     @classmethod
     @contextmanager

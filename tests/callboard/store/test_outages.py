@@ -1,4 +1,7 @@
+from urllib.parse import quote
+
 import pytest
+from pymongo import ReadPreference
 from pymongo.errors import (
     BulkWriteError,
     CursorNotFound,
@@ -9,7 +12,9 @@ from pymongo.errors import (
     WriteError,
 )
 
+from callboard.settings import Settings
 from callboard.settings.sweep_schedule import Pace
+from callboard.store import Store
 from callboard.store.outages import is_outage
 from callboard.upkeep.sweeps import SWEEPS
 from tasks import control
@@ -65,3 +70,10 @@ def test_an_outage_during_a_models_arrival_is_no_crash(store, dispatcher, monkey
 )
 def test_a_mistake_of_ours_is_no_outage(error):
     assert not is_outage(error)
+
+
+def test_reads_go_to_the_primary_whatever_the_url_prefers(tmp_path):
+    socket = quote(str(tmp_path / "none.sock"), safe="")
+    url = f"mongodb://{socket}/?readPreference=secondaryPreferred&maxStalenessSeconds=120"
+    with Store.opened(Settings(mongodb_url=url)) as store:
+        assert store.jobs.read_preference == ReadPreference.PRIMARY
