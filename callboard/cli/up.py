@@ -18,6 +18,7 @@ from callboard.cli.roles import (
 )
 from callboard.common import limits
 from callboard.local import folder as data_folder
+from callboard.local.disk import Disk
 from callboard.local.public import PublicSystem
 from callboard.local.system import System
 from callboard.processes.interrupts import raise_on_stop_signals
@@ -100,7 +101,12 @@ def up(
         raise WrongCall("--cert needs --public HOST")
     logs.configure("up", settings)
     raise_on_stop_signals()
-    with contextlib.suppress(KeyboardInterrupt), data_folder.locked(folder):
+    disk = Disk(folder)
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        disk.explaining_failure(),
+        data_folder.locked(folder),
+    ):
         data_folder.remove_env_file(folder)  # one that a killed `up` left
         with (
             PublicSystem(folder, public, pair, host=host, port=port)
@@ -119,6 +125,7 @@ def up(
                     )
                 while True:
                     system.tend()
+                    disk.warn_if_filled()
                     time.sleep(_TEND_SECONDS)
 
 
