@@ -111,6 +111,18 @@ def test_a_front_end_submits_a_folder_and_reads_the_students_feedback(working, t
     ]
 
 
+def test_a_worker_judges_tests_and_the_feedback_leaves_out_the_hidden_one(working, tmp_path):
+    client = working.client
+    client.courses.create("judged")
+    client.submissions.put_autograder("judged", "gcd", EXAMPLES / "c/autograder")
+
+    job = client.submissions.submit("judged", "gcd", "ada", EXAMPLES / "c/solution")
+
+    assert wait_until(lambda: client.jobs.get(job["id"])["result"], "the result")["score"] == 8
+    shown = client.grades.feedback(job["id"])
+    assert (shown["score"], [test["passed"] for test in shown["tests"]]) == (None, [True] * 3)
+
+
 def test_grading_a_class_again_keeps_overrides_and_the_grades_of_those_now_absent(
     working, tmp_path
 ):
