@@ -2,6 +2,7 @@
 
 import shlex
 import tomllib
+import unicodedata
 from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any
@@ -85,7 +86,7 @@ class _ExitCode(fields.Field[int | None]):
 
 
 def _one_line(name: str) -> None:
-    if not name.strip() or not name.isprintable():
+    if not name.strip() or any(unicodedata.category(it) in ("Cc", "Zl", "Zp") for it in name):
         raise ValidationError("Must be one line of text.")
 
 

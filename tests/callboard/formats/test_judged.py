@@ -40,6 +40,12 @@ def test_the_last_stage_covers_every_tests_time_and_memory():
     assert found.tests[1].run == "./b 'x y'"
 
 
+def test_a_name_may_be_any_line_of_text():
+    name = "part\N{NO-BREAK SPACE}1 \N{WOMAN}\N{ZERO WIDTH JOINER}\N{ROCKET}"
+
+    assert read(f'[[tests]]\nname = "{name}"\nrun = "a"').tests[0].name == name
+
+
 def test_a_flag_replaces_each_tests_own_limit():
     assert read(f"{TEST}timeout = 100", timeout=2).tests[0].settings["timeout"] == 2
 
