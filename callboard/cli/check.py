@@ -11,6 +11,7 @@ from callboard.cli.check_cheats import tell_of, try_cheats
 from callboard.cli.grade_options import note
 from callboard.cli.output import cell, print_output
 from callboard.common import archives
+from callboard.common.text import listed
 from callboard.common.wording import spell_points
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.bundles import write_bundle
@@ -21,6 +22,7 @@ from callboard.formats.submissions import solutions
 from callboard.formats.submissions.classes import Keep, blank_submission
 from callboard.formats.submissions.downloads import as_one_file
 from callboard.formats.submissions.records import Submission
+from callboard.protocol.job_reports import ReportFields
 from callboard.protocol.job_states import Status
 from workers.autograding.local import local_run
 
@@ -63,6 +65,8 @@ def check(autograder: Path, solution: Path | None, no_cheats: bool, overrides: O
     is_sound = [_judge(name, result | {"max_score": maximum}) for name, result in results.items()]
     if cheating is not None:
         tell_of(cheating)
+    if solution:
+        is_sound.append(_all_names_fit(reports["solution"]))
     if not all(is_sound):
         raise click.exceptions.Exit(1)
 
@@ -85,6 +89,13 @@ def _judge(name: str, result: StaffView) -> bool:
         click.echo("\n" + feedback.as_text(result))
         note(f"Warning: the {name} {warning}.")
     return not warning
+
+
+def _all_names_fit(report: ReportFields) -> bool:
+    """A misspelt `hidden` entry would show a secret test, and nothing else would tell."""
+    if unmatched := (grade := report.get("grade")) and grade.get("unmatched"):
+        note(f"Warning: in results.weights or results.hidden, no test fits {listed(unmatched)}.")
+    return not unmatched
 
 
 def _earns_too_much(result: StaffView) -> str:

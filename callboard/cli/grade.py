@@ -86,7 +86,8 @@ def grade(
 ) -> None:
     """Grade a class.
 
-    AUTOGRADER is a folder or zip: Gradescope's, Autolab's, or one with a callboard.toml.
+    AUTOGRADER is a folder or zip: one with a callboard.toml, or Gradescope's, otter-grader's,
+    Autolab's or PrairieLearn's.
     SUBMISSIONS has a folder, zip or file for each student, or is the download of Canvas, Moodle,
     Blackboard, Brightspace, Gradescope, GitHub Classroom or Autolab.
 

@@ -18,7 +18,7 @@ from callboard.formats.autograders.bundles import read_bundle
 from callboard.formats.autograders.manifest import OverridesSchema
 from callboard.formats.autograders.spec import Autograder, Overrides
 from callboard.formats.gradebooks.exports import Gradebook, per_test_csv, plain_csv
-from callboard.formats.gradebooks.lines import Breakdown, Line
+from callboard.formats.gradebooks.lines import Breakdown, Line, above_maximum
 from callboard.formats.gradebooks.rosters import Roster, read_roster
 from callboard.formats.submissions.layouts import ARCHIVE_SUFFIX
 
@@ -145,6 +145,8 @@ class Destinations:
                 note(f"Warning: the gradebook has no row for the score of {listed(left_out)}.")
             for student, why in self._gradebook.omitted(lines).items():
                 note(f"Left out of the gradebook: {student} ({why}).")
+        if above := [it["student"] for it in lines if above_maximum(it["score"], it["max_score"])]:
+            note(f"Warning: the score of {listed(above)} is above the maximum.")
         for path, content in files.items():
             path.write_bytes(content)
         return list(map(str, files))

@@ -18,6 +18,7 @@ from callboard.common.clock import utcnow
 from callboard.common.wording import counted, spell_points
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.feedback import StaffView, StudentView
+from callboard.formats.autograders.maxima import OutOf, class_maximum
 from callboard.formats.autograders.spec import Autograder
 from callboard.formats.gradebooks.lines import Breakdown, Line, marks
 from callboard.grading.histograms import Bin, histogram
@@ -60,13 +61,17 @@ def _with_maximum(results: Iterable[StaffView], stated: float | None) -> Iterato
     if stated is not None:
         yield from results
         return
-    possible = []
+    possible: list[OutOf] = []
+    known: float | None = None  # to a fleet, which has earlier results too
     with tempfile.TemporaryFile("w+") as spool:
         for result in results:
-            possible += [result["possible"], result["max_score"]]  # a fleet knows earlier ones
+            if result["possible"]:
+                whose = [student["id"] for student in result["students"]]
+                possible.append(OutOf(result["possible"], result["score"] or 0, whose))
+            known = result["max_score"] or known  # the latest, since a first may be forged
             spool.write(json.dumps(result) + "\n")
         spool.seek(0)
-        maximum = {"max_score": max(filter(None, possible), default=None)}
+        maximum = {"max_score": known or class_maximum(sorted(possible, reverse=True))}
         yield from (json.loads(line) | maximum for line in spool)
 
 

@@ -98,6 +98,7 @@ DOWNLOAD_FILES = 1_000_000
 NESTED_ARCHIVES = 3
 GROUP_STUDENTS = 100
 EXPECTED_FILES = 1000
+AUTOLAB_LISTED_BYTES = 64 * MIB  # of an `autograde.tar` whose names help to guess the hand-in's
 SUBMISSION_NOTES = 20
 POINTS = 10**12
 EARLIER_SUBMISSIONS = 100
@@ -106,6 +107,7 @@ INSTALL_BYTES = 16 * GIB
 RESULTS_FILE_BYTES = 64 * MIB
 RESULT_TESTS = 5000
 FEEDBACK_BYTES = 1 * MIB  # what is kept of one result's messages, all its tests together
+RENDERED_MARKS = 10_000  # tags, lines and Markdown's marks in a message; above it, it is plain text
 
 # Tests that the worker judges, and commands run as the student
 TESTS = 1000

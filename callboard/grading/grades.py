@@ -17,8 +17,10 @@ from callboard.common.wording import spell_points
 from callboard.courses import assignments
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.feedback import StaffView, StudentView
+from callboard.formats.autograders.maxima import OutOf, class_maximum
+from callboard.formats.autograders.results import gradescope
 from callboard.formats.autograders.spec import Counts
-from callboard.formats.gradebooks.lines import Line
+from callboard.formats.gradebooks.lines import Line, above_maximum
 from callboard.formats.submissions.records import EarlierSubmission
 from callboard.grading import overrides, regrade_history
 from callboard.jobs import jobs, runs
@@ -51,6 +53,8 @@ def earlier_submissions(
     """As Gradescope's autograders expect them, which use them to limit attempts."""
     works = regrade_history.by_work(history(store, course, assignment, student))
     handed_in = list(filter(_has_work, map(regrade_history.counted, works)))
+    scored = (job for job in handed_in if (it := job.get("result")) and it["score"] is not None)
+    newest_scored = next(scored, None)
     earlier: list[EarlierSubmission] = []
     for job in reversed(handed_in[: limits.EARLIER_SUBMISSIONS]):
         result = job.get("result")
@@ -64,6 +68,10 @@ def earlier_submissions(
                 "results": {"score": score},
             }
         )
+        if job is newest_scored:
+            whole = store.jobs.find_one({"_id": job["_id"]}, ["result.grade"])
+            if whole and (grade := jobs.result(whole)["grade"]):
+                earlier[-1]["packed_results"] = gradescope.packed(unpack(grade))
     return earlier
 
 
@@ -164,6 +172,8 @@ class _Grades:
 def _overridden(line: GradeLine, override: Override) -> GradeLine:
     was = line["status"] if line["score"] is None else spell_points(line["score"])
     detail = f"overridden by {override['by']} (was {was}): {override['reason']}"
+    if flag := above_maximum(override["score"], line["max_score"]):
+        detail += f"; {flag}"
     return {**line, "status": Status.GRADED, "score": override["score"], "detail": detail}
 
 
@@ -207,13 +217,19 @@ def _has_work(job: Job) -> bool:
 
 
 def max_score(store: Store, job: Job) -> float | None:
-    """The stated maximum, or else the most that any result of the same autograder was out of."""
+    """The stated maximum, or else what the results of the same autograder agree on."""
     stated = job["autograder"]["max_score"]
     if stated is not None:
         return stated
     same = {"autograder.file.id": job["autograder"]["file"]["id"], "result.possible": {"$gt": 0}}
-    fullest = store.jobs.find_one(same, ["result.possible"], sort=[("result.possible", -1)])
-    return jobs.result(fullest)["possible"] if fullest else None
+    fields, highest_first = ["result.possible", "result.score", _STUDENT], [("result.possible", -1)]
+    with closing(store.jobs.find(same, fields, sort=highest_first, batch_size=10)) as found:
+        return class_maximum(map(_out_of, found))
+
+
+def _out_of(job: Job) -> OutOf:
+    result = jobs.result(job)
+    return OutOf(result["possible"] or 0, result["score"] or 0, jobs.student_ids(job))
 
 
 def result_of(store: Store, job: Job) -> StaffView:

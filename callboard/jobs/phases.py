@@ -138,7 +138,8 @@ def _new_job(
 
 
 def _autograder(run: Run, configured: ConfiguredAutograder) -> JobAutograder:
-    file, spec, solution = configured["file"], pack(configured["spec"]), configured.get("solution")
+    file, solution = configured["file"], configured.get("solution")
+    spec = pack(autograder_spec.for_workers(configured["spec"]))
     hashes = [file["sha256"], solution and solution["sha256"]]
     autograder: JobAutograder = {
         "file": file,

@@ -26,6 +26,7 @@ class ReportedTest(TypedDict):
     max_score: float | None
     output: str
     visibility: str
+    output_format: NotRequired[str]
 
 
 class ReportedGrade(TypedDict):
@@ -37,6 +38,9 @@ class ReportedGrade(TypedDict):
     tests: NotRequired[list[ReportedTest]]
     visibility: NotRequired[str]
     log_visibility: NotRequired[str]
+    output_format: NotRequired[str]
+    packed_results: NotRequired[str]
+    unmatched: NotRequired[list[str]]  # for `callboard check`; a server does not keep it
 
 
 @dataclass(frozen=True)

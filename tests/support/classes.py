@@ -1,7 +1,9 @@
 """Autograders and submissions, made on the spot."""
 
+import csv
 import io
 import zipfile
+from pathlib import Path
 
 from callboard.formats.autograders.bundles import read_bundle
 from tests.support.paths import ROOT
@@ -50,6 +52,12 @@ def write_tree(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return folder
+
+
+def written_grades(path="grades.csv"):
+    """Each student's status and score, from the file that `callboard grade` wrote."""
+    with Path(path).open(encoding="utf-8") as file:
+        return {it["student"]: (it["status"], it["score"]) for it in csv.DictReader(file)}
 
 
 def autograder(files, **overrides):

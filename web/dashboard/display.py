@@ -14,6 +14,8 @@ from markupsafe import Markup
 from callboard.common import limits
 from callboard.common.ids import random_id
 from callboard.common.wording import counted, spell_points, spell_seconds, spell_wait
+from callboard.formats.autograders import markup
+from callboard.formats.gradebooks.lines import above_maximum
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
@@ -86,6 +88,7 @@ def stretches(values: Sequence[int | None], top: int) -> list[tuple[int, int, st
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
+    "above_maximum": above_maximum,
     "ago": ago,
     "badge": badge,
     "bytes": limits.spell_bytes,
@@ -95,6 +98,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "number": "{:,}".format,
     "plain": lambda text: _COLOUR_CODES.sub("", text),
     "points": lambda points: spell_points(round(points, 2)),
+    "rendered": markup.as_html,
     "seconds": spell_seconds,
     "sentence": sentence,
     "wait": spell_wait,

@@ -7,8 +7,10 @@ from marshmallow.validate import Length, Range
 
 from callboard.common import limits
 from callboard.common.documents import Json
+from callboard.common.errors import Invalid
 from callboard.common.schemas import Flag, Text, about
-from callboard.formats.autograders.grades import Visibility
+from callboard.common.strict_json import parse_json
+from callboard.formats.autograders.grades import Markup, Visibility
 from callboard.formats.submissions.matching import Fit
 from callboard.protocol.job_states import Status
 from web.v2.base import PageQuery, Word
@@ -110,6 +112,15 @@ class TestSchema(Schema):
     max_score = _points(required=True)
     output = fields.String(required=True)
     visibility = Word(Visibility, required=True)
+    output_format = Word(Markup)
+
+
+def _check_packed(results: str) -> None:
+    try:
+        if not isinstance(parse_json(results or "{}"), dict):
+            raise ValidationError("Must hold a JSON object.")
+    except Invalid as error:
+        raise ValidationError(str(error)) from None
 
 
 class ReportedGradeSchema(Schema):
@@ -122,6 +133,8 @@ class ReportedGradeSchema(Schema):
     tests = fields.List(fields.Nested(TestSchema), validate=Length(max=limits.RESULT_TESTS))
     visibility = Word(Visibility)
     log_visibility = Word(Visibility)
+    output_format = Word(Markup)
+    packed_results = fields.String(validate=[Length(max=limits.FEEDBACK_BYTES), _check_packed])
 
 
 class StudentViewSchema(Schema):
@@ -131,6 +144,7 @@ class StudentViewSchema(Schema):
     score = _points(required=True)
     max_score = _points(required=True)
     output = fields.String(required=True)
+    output_format = Word(Markup, required=True, metadata=about("Sanitise HTML before showing it."))
     tests = fields.List(fields.Nested(TestSchema), required=True)
     stdout = fields.String(required=True)
     stderr = fields.String(required=True)

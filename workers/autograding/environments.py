@@ -7,7 +7,7 @@ import re
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -51,15 +51,20 @@ class Environments:
         self._failures: dict[str, tuple[float, Report]] = {}
 
     @contextmanager
-    def get(self, bundle_sha256: str, source: Path, stop: threading.Event) -> Iterator[Path]:
-        """The environment's folder, to bind at `ENVIRONMENT`. Raises `NotInstalled`."""
+    def get(
+        self, bundle_sha256: str, source: Path, stop: threading.Event, lines: Sequence[str] = ()
+    ) -> Iterator[Path]:
+        """The environment's folder, to bind at `ENVIRONMENT`. Raises `NotInstalled`.
+
+        `lines` stand for a `requirements.txt` that the bundle lacks.
+        """
         python = Path(shutil.which("python3", path=SYSTEM_PATH) or "/").resolve()
         key = hashlib.sha256(f"{bundle_sha256} {python}".encode()).hexdigest()
 
         def fill(folder: Path) -> None:
             until, report = self._failures.get(key, (0, None))
             if report is None or time.monotonic() > until:
-                report = self._install(source, folder, stop)
+                report = self._install(source, lines, folder, stop)
                 if report.status is Status.GRADER_ERROR:
                     self._failures[key] = (time.monotonic() + _FAILURE_STANDS_SECONDS, report)
             if not report.success:
@@ -68,11 +73,15 @@ class Environments:
         with self._cache.entry(key, fill) as folder:
             yield folder
 
-    def _install(self, source: Path, folder: Path, stop: threading.Event) -> Report:
+    def _install(
+        self, source: Path, lines: Sequence[str], folder: Path, stop: threading.Event
+    ) -> Report:
         folder.mkdir()
         with self._installer.workspace() as workspace:
             workspace.bind(folder, ENVIRONMENT, writable=True)
-            shutil.copytree(source, workspace.add_folder(SOURCE), dirs_exist_ok=True)
+            copy = shutil.copytree(source, workspace.add_folder(SOURCE), dirs_exist_ok=True)
+            if lines:
+                (copy / REQUIREMENTS).write_text("\n".join(lines), "utf-8")
             workspace.working_directory = SOURCE
             _lend_pip(workspace)
             settings = pip_settings.online if self._networking else pip_settings.offline

@@ -9,7 +9,7 @@ from typing import IO
 from callboard.client.jobs import Recipe
 from callboard.common.errors import Invalid, TooLarge
 from callboard.formats.autograders.scoring import scored
-from callboard.formats.autograders.spec import SOURCE, Autograder
+from callboard.formats.autograders.spec import SOURCE, Autograder, Kind
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Status
 from callboard.protocol.stages import Stage
@@ -45,18 +45,21 @@ class Grader:
             workspace = stack.enter_context(self._sandbox.workspace())
             if autograder.has_requirements:
                 sha256 = job["autograder"]["file"]["sha256"]
+                installing = self._environments.get(sha256, source, stop, autograder.requirements)
                 try:
-                    installed = stack.enter_context(self._environments.get(sha256, source, stop))
+                    installed = stack.enter_context(installing)
                 except NotInstalled as failure:
                     return failure.report
                 workspace.bind(installed, ENVIRONMENT)
                 stages = list(map(in_environment, stages))
             elif autograder.has_setup:
-                setup = setups.setup_stage(stages[0].image)
+                setup = setups.setup_stage(stages[0].image, source)
                 image, report = self._sandbox.build_image(setup, source, SOURCE, stop=stop)
                 if image is None:
                     return dataclasses.replace(report, stages=[])
                 stages = [setups.in_image(stage, image) for stage in stages]
+            elif autograder.kind is Kind.GRADESCOPE:
+                stages = list(map(setups.without_set_up, stages))
             try:
                 absent = layouts.lay_out(workspace, autograder, source, submission, job)
             except (Invalid, TooLarge) as error:  # no other machine could unpack it either

@@ -2,24 +2,25 @@
 
 import json
 import shutil
-import zlib
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO
 
 from callboard.client.jobs import Recipe
 from callboard.common import archives, limits
-from callboard.common.documents import Json
 from callboard.common.errors import TooLarge
 from callboard.formats.autograders.spec import (
     AUTOLAB_MAKEFILE,
     GRADESCOPE_ENTRY,
     HOME,
+    PRAIRIELEARN_HOME,
     RESULTS,
     Autograder,
     Kind,
 )
 from callboard.formats.submissions.records import BOUNDS
+from workers.autograding import questions
+from workers.autograding.metadata import metadata
 from workers.sandbox import Workspace
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")  # make takes the first that it finds
@@ -29,8 +30,11 @@ def lay_out(
     workspace: Workspace, autograder: Autograder, source: Path, submission: IO[bytes], job: Recipe
 ) -> list[str]:
     """Fill the workspace. Gives the expected files that the submission lacks."""
-    is_gradescope = autograder.kind is Kind.GRADESCOPE
-    handed_in = _gradescope(workspace, autograder, source, job) if is_gradescope else workspace.path
+    handed_in = workspace.path
+    if autograder.kind is Kind.GRADESCOPE:
+        handed_in = _gradescope(workspace, autograder, source, job)
+    elif autograder.kind is Kind.PRAIRIELEARN:
+        handed_in = workspace.add_folder(PRAIRIELEARN_HOME) / "student"
     with archives.open_archive(submission, BOUNDS, "the submission") as archive:
         archive.unpack(handed_in)
         names = list(archive.files)
@@ -40,6 +44,8 @@ def lay_out(
             (handed_in / name).unlink()
     elif autograder.kind is Kind.AUTOLAB:
         _autolab(handed_in, source)
+    elif autograder.kind is Kind.PRAIRIELEARN:
+        questions.lay_out(handed_in.parent, autograder, source)
     return [name for name in autograder.files if not (handed_in / name).exists()]
 
 
@@ -72,42 +78,8 @@ def _gradescope(workspace: Workspace, autograder: Autograder, source: Path, job:
         shutil.copytree(source, home / "source")  # fresh and writable: graders copy files into it
         shutil.copy(source / GRADESCOPE_ENTRY, home)
         (home / "results").mkdir()
-    (home / "submission_metadata.json").write_text(json.dumps(_metadata(autograder, job)))
+    (home / "submission_metadata.json").write_text(json.dumps(metadata(autograder, job)))
     return home / "submission"
-
-
-def _metadata(autograder: Autograder, job: Recipe) -> Json:
-    """In Gradescope's format."""
-    submission = job["submission"]
-    students = submission["students"]
-    created_at = submission["submitted_at"] or submission["received_at"]
-    return {
-        "id": _number(job.get("regrade_of") or job["id"]),
-        "created_at": created_at,
-        "submission_method": "upload",
-        "users": [
-            {"id": _number(it["id"]), "sid": it["id"], "name": it["name"], "email": it["email"]}
-            for it in students
-        ],
-        "assignment": {
-            "id": _number(job["assignment"]),
-            "course_id": _number(job["course"]),
-            "title": job["assignment"],
-            "release_date": "1970-01-01T00:00:00+00:00",
-            # Graders parse this without looking, so an assignment with no deadline has a far one.
-            "due_date": autograder.due or "2999-01-01T00:00:00+00:00",
-            "late_due_date": None,
-            "group_submission": len(students) > 1,
-            "group_size": len(students) if len(students) > 1 else None,
-            "total_points": str(float(autograder.max_score or 0)),
-        },
-        "previous_submissions": submission.get("previous", []),
-    }
-
-
-def _number(name: str) -> int:
-    """Gradescope's ids are integers, which graders use as seeds."""
-    return zlib.crc32(name.encode())
 
 
 def _autolab(folder: Path, source: Path) -> None:

@@ -3,8 +3,11 @@
 import configparser
 import os
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urljoin, urlsplit
+
+from bs4 import BeautifulSoup
 
 from workers.sandbox import Workspace
 
@@ -13,6 +16,7 @@ _CERTIFICATES = ("cert", "client-cert")
 _OPTIONS = (*_PLACES, *_CERTIFICATES, "no-index", "trusted-host", "proxy", "retries", "timeout")
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _CA_BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+_SAMPLED_PAGES = 50
 
 
 def online(workspace: Workspace) -> dict[str, str]:
@@ -35,13 +39,36 @@ def offline(workspace: Workspace) -> dict[str, str]:
 
 def _bind_local(workspace: Workspace, places: str) -> list[str]:
     """Gives those of the places that are on this machine."""
-    local = []
-    for place in dict.fromkeys(places.split()):
-        path = Path(unquote(place.removeprefix("file://")))
-        if path.is_absolute() and path.exists():
+    local = {place: path for place in places.split() if (path := _local_path(place))}
+    paths = {*local.values(), *(it for path in local.values() for it in _packages_beside(path))}
+    for path in paths:
+        if paths.isdisjoint(path.parents):
             workspace.bind(path, str(path))
-            local.append(place)
-    return local
+    return list(local)
+
+
+def _local_path(place: str) -> Path | None:
+    address = urlsplit(place)
+    path = Path(os.path.normpath(unquote(address.path) if address.scheme == "file" else place))
+    return path if path.is_absolute() and path.name and path.exists() else None
+
+
+def _packages_beside(index: Path) -> set[Path]:
+    """A mirror's pages link to packages outside the index, as in `../../packages/`.
+
+    They all follow one plan, so a few pages tell. What else lies beside the index stays unseen.
+    """
+    folders: set[Path] = set()
+    for page in islice(index.glob("*/index.html"), _SAMPLED_PAGES):
+        link = BeautifulSoup(page.read_bytes(), "html.parser").select_one("a[href]")
+        if link and (package := _local_path(urljoin(page.as_uri(), str(link["href"])))):
+            folders |= {_top_apart(path, index) for path in (package, package.resolve())}
+    return {folder for folder in folders if folder.name}
+
+
+def _top_apart(package: Path, index: Path) -> Path:
+    """The folder beside the index that holds the package, or else the package's own."""
+    return next((it for it in package.parents if it.parent == index.parent), package.parent)
 
 
 def _options() -> dict[str, str]:

@@ -6,6 +6,7 @@ leads outside. No permission that it leaves keeps the owner out.
 
 import contextlib
 import errno
+import itertools
 import os
 import stat
 from collections.abc import Iterator
@@ -84,9 +85,9 @@ def disk_bytes(info: os.stat_result) -> int:
 def shuts_us_out(top: Path) -> bool:
     """Whether another user's folder can't be emptied, or their file can't be read."""
     return any(
-        entry.info.st_uid != os.geteuid()
-        and ~entry.info.st_mode & (stat.S_IRWXO if entry.is_folder else stat.S_IROTH)
-        for entry in walk(top)
+        info.st_uid != os.geteuid()
+        and ~info.st_mode & (stat.S_IRWXO if stat.S_ISDIR(info.st_mode) else stat.S_IROTH)
+        for info in itertools.chain([top.stat()], (entry.info for entry in walk(top)))
     )
 
 

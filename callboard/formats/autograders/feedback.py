@@ -1,6 +1,5 @@
 """One submission's result: whole for staff, and without what is hidden for students."""
 
-import re
 import textwrap
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,13 +8,12 @@ from typing import TypedDict, final
 from callboard.common.text import one_line
 from callboard.common.wording import spell_points
 from callboard.formats.autograders import crashes
-from callboard.formats.autograders.grades import Visibility
-from callboard.formats.gradebooks.lines import Line
+from callboard.formats.autograders.grades import Markup, Visibility
+from callboard.formats.autograders.markup import as_plain_text, without_controls
+from callboard.formats.gradebooks.lines import Line, above_maximum
 from callboard.formats.submissions.records import Author, Submission
 from callboard.protocol.job_reports import ReportedTest, ReportFields
 from callboard.protocol.job_states import RAN_WELL, Status
-
-_ESCAPES = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class _Score(TypedDict):
@@ -35,6 +33,7 @@ class Scored(_Score):
 
 class _View(_Score):
     output: str
+    output_format: str
     tests: list[ReportedTest]
     stdout: str
     stderr: str
@@ -65,7 +64,8 @@ def staff_view(submission: Submission, report: ReportFields, max_score: float | 
         "max_score": max_score,
         "possible": grade["possible"],
         "output": grade.get("output", crash),
-        "tests": grade.get("tests", []),
+        "output_format": grade.get("output_format", Markup.TEXT),
+        "tests": [{**test, "name": one_line(test["name"])} for test in grade.get("tests", [])],
         "visibility": grade.get("visibility", Visibility.VISIBLE),
         "log_visibility": grade.get("log_visibility", Visibility.HIDDEN),
         "stdout": report.get("stdout", ""),
@@ -98,6 +98,7 @@ def student_view(result: StaffView, shown: set[Visibility]) -> StudentView:
         "max_score": result["max_score"],
         "score": result["score"] if has_total else None,
         "output": result["output"] if is_open else "",
+        "output_format": result.get("output_format", Markup.TEXT),
         "tests": tests,
         "stdout": result["stdout"] if has_log else "",
         "stderr": result["stderr"] if has_log else "",
@@ -106,6 +107,7 @@ def student_view(result: StaffView, shown: set[Visibility]) -> StudentView:
 
 def lines(result: Scored) -> Iterator[Line]:
     """A line in the gradebook for each student who shares the result."""
+    flag = above_maximum(result["score"], result["max_score"])
     for student in result["students"]:
         yield Line(
             student=student["id"],
@@ -114,7 +116,7 @@ def lines(result: Scored) -> Iterator[Line]:
             max_score=result["max_score"],
             name=one_line(student["name"]),
             late=result["late"],
-            detail="; ".join(filter(None, (result["detail"], *result["notes"]))),
+            detail="; ".join(filter(None, (flag, result["detail"], *result["notes"]))),
         )
 
 
@@ -122,16 +124,17 @@ def as_text(view: StudentView | StaffView) -> str:
     """Either view, as a page of plain text that is safe to print."""
     who = ", ".join(one_line(f"{it['id']} {it['name']}") for it in view["students"])
     for_staff = [view["detail"], *view["notes"]] if "notes" in view else []
-    parts = [f"{who}\n{verdict(view)}", *for_staff, view["output"]]
+    parts = [f"{who}\n{verdict(view)}", *for_staff, _output(view)]
     parts += map(_test_as_text, view["tests"])
     parts += [f"--- {name} ---\n{view[name]}" for name in ("stdout", "stderr") if view[name]]
-    return _ESCAPES.sub("", "\n\n".join(part.strip("\n") for part in parts if part)) + "\n"
+    return without_controls("\n\n".join(part.strip("\n") for part in parts if part)) + "\n"
 
 
 def verdict(view: _View) -> str:
     status = view["status"].replace("_", " ") + (", late" if view["late"] else "")
     if view["score"] is not None:
-        return f"Score: {_out_of(view)} ({status})"
+        flag = above_maximum(view["score"], view["max_score"])
+        return f"Score: {_out_of(view)} ({status}{flag and ', '}{flag})"
     if view["status"] in RAN_WELL:
         return f"The score is withheld while some tests are hidden ({status})"
     excuse = view["status"] in (Status.GRADER_ERROR, Status.HOST_ERROR)
@@ -142,7 +145,11 @@ def _test_as_text(test: ReportedTest) -> str:
     mark = {True: "PASS ", False: "FAIL ", None: ""}[test["passed"]]
     points = f" ({_out_of(test)})" if test["score"] is not None else ""
     private = f" [{test['visibility']}]" if test["visibility"] != Visibility.VISIBLE else ""
-    return f"{mark}{test['name']}{points}{private}\n{textwrap.indent(test['output'], '    ')}"
+    return f"{mark}{test['name']}{points}{private}\n{textwrap.indent(_output(test), '    ')}"
+
+
+def _output(of: _View | ReportedTest) -> str:
+    return as_plain_text(of["output"], of.get("output_format", Markup.TEXT))
 
 
 def _out_of(scored: _View | ReportedTest) -> str:

@@ -5,10 +5,20 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from callboard.common import limits
-from callboard.common.text import cut_middle
+from callboard.common.text import cut_middle, one_line
 
 _NAME_BYTES = 300
 _SHORTEST_CUT = 100
+
+
+class Markup(StrEnum):
+    """How a message is written, in the words of Gradescope's `output_format`."""
+
+    TEXT = "text"
+    HTML = "html"
+    SIMPLE = "simple_format"  # HTML whose line ends count
+    MARKDOWN = "md"
+    ANSI = "ansi"
 
 
 class Visibility(StrEnum):
@@ -30,6 +40,7 @@ class Check:
     max_score: float | None = None
     output: str = ""
     visibility: Visibility = Visibility.VISIBLE
+    output_format: Markup = Markup.TEXT
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,9 @@ class Grade:
     tests: list[Check] = field(default_factory=list)
     visibility: Visibility = Visibility.VISIBLE  # of the score and of `output`
     log_visibility: Visibility = Visibility.HIDDEN
+    output_format: Markup = Markup.TEXT
+    packed_results: str = ""  # Gradescope's own, for the metadata of the student's next submission
+    unmatched: list[str] = field(default_factory=list)  # weights and hidden names that fit no test
 
 
 def cut_to_size(grade: Grade) -> Grade:
@@ -55,12 +69,14 @@ def cut_to_size(grade: Grade) -> Grade:
         grade,
         output=cut_middle(grade.output, share),
         tests=[
-            dataclasses.replace(
-                test, name=cut_middle(test.name, _NAME_BYTES), output=cut_middle(test.output, share)
-            )
+            dataclasses.replace(test, name=_name(test.name), output=cut_middle(test.output, share))
             for test in tests
         ],
     )
+
+
+def _name(given: str) -> str:
+    return one_line(cut_middle(one_line(given), _NAME_BYTES))
 
 
 def _fair_share(texts: list[str]) -> int:

@@ -160,6 +160,7 @@ class _Manifest(Schema.from_dict(_stage_fields(*STAGE_KEYS))):  # type: ignore[m
     files = fields.List(_RelativePath(), validate=Length(max=limits.EXPECTED_FILES))
     labels = labels_field()
     no_results = Text(validate=OneOf([each.value for each in NoResults]))
+    partial_credit = schemas.Flag()
     stages = fields.List(fields.Nested(_Stage), validate=Length(1, limits.STAGES))
     results = fields.Nested(_Results)
     tests = fields.List(fields.Nested(_Test), validate=Length(1, limits.TESTS))

@@ -2,13 +2,14 @@
 
 import dataclasses
 import re
+from collections.abc import Callable
 from typing import cast
 
 from callboard.common import limits, schemas
 from callboard.common.archives import Archive
 from callboard.common.documents import Json
 from callboard.common.errors import Invalid
-from callboard.formats.autograders import judged, skipped_setup
+from callboard.formats.autograders import autolab, judged, otter, prairielearn, skipped_setup
 from callboard.formats.autograders.manifest import (
     MANIFEST,
     STAGE_KEYS,
@@ -30,6 +31,18 @@ from callboard.formats.autograders.spec import (
 from callboard.protocol.stages import HOST_IMAGE, StageConfig, StageSchema
 
 _MARKS = (MANIFEST, GRADESCOPE_ENTRY, AUTOLAB_MAKEFILE)
+# The manifest's keys that are a spec's as they stand.
+_AS_WRITTEN = (
+    "name",
+    "files",
+    "due",
+    "counts",
+    "labels",
+    "no_results",
+    "provide",
+    "as_student",
+    "partial_credit",
+)
 _STAGE_DEFAULTS = {"image": HOST_IMAGE, "networking": False}
 _THEIR_TIMEOUT = 600  # what Gradescope allows by default
 _RESULTS_FILES = {
@@ -39,13 +52,10 @@ _RESULTS_FILES = {
 }
 _COMMENT_OR_OUTPUT = re.compile(r"#.*|(?:>| -o ) *[^\s;&|]+")
 _NAMED_IN_SCRIPT = re.compile(r"submission/([\w./-]+\.\w+)(?![\w*./-])")
-_NAMED_IN_MAKEFILE = re.compile(
-    r"^\t[@-]*(?:cp|mv|unzip|tar +-?[a-z]+) +(?:-\S+ +)*([\w-]+(?:\.\w+)+)(?!\S)", re.MULTILINE
-)
 
 
 def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder:
-    """A `callboard.toml` without stages adds settings to a Gradescope or Autolab autograder."""
+    """A `callboard.toml` without stages adds settings to another system's autograder."""
     root = _root(bundle)
     names = {name.removeprefix(root) for name in bundle.files if name.startswith(root)}
 
@@ -58,29 +68,22 @@ def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder
         found = judged.from_manifest(settings)
     elif "stages" in settings:
         found = _own(settings)
-    elif "results" in settings or names.isdisjoint(_MARKS[1:]):
+    elif "results" in settings or (
+        names.isdisjoint(_MARKS[1:]) and root not in prairielearn.questions(bundle)
+    ):
         raise Invalid(
             f'{MANIFEST} needs a stage or a test: [[stages]] or [[tests]], with run = "..."'
         )
     elif GRADESCOPE_ENTRY in names:
         found = _gradescope(read(GRADESCOPE_ENTRY).decode(errors="replace"))
+        if names >= otter.MARKS:
+            found = otter.with_its_settings(found, read)
+    elif AUTOLAB_MAKEFILE in names:
+        found = autolab.recognise(bundle, root, names)
     else:
-        found = _autolab(read(AUTOLAB_MAKEFILE).decode(errors="replace"), names)
+        found = prairielearn.recognise(bundle, root, names)
 
-    shared = {
-        key: settings[key]
-        for key in (
-            "name",
-            "files",
-            "due",
-            "counts",
-            "labels",
-            "no_results",
-            "provide",
-            "as_student",
-        )
-        if key in settings
-    }
+    shared = {key: settings[key] for key in _AS_WRITTEN if key in settings}
     found = dataclasses.replace(
         found,
         root=root,
@@ -90,17 +93,18 @@ def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder
     )
     judged.check_isolation(found)
     judged.check_files(found, names, lambda name, most: bundle.read(root + name, most))
-    return _with_preparation(judged.completed(found, given), names)
+    return _with_preparation(judged.completed(found, given), names, read)
 
 
 def _root(bundle: Archive) -> str:
     roots = {
         name[: -len(m)] for name in bundle.files for m in _MARKS if f"/{name}".endswith(f"/{m}")
-    }
+    } or prairielearn.questions(bundle)
     if not roots:
         raise Invalid(
             f"{bundle.what} is not an autograder: it has no {MANIFEST}, "
-            f"{GRADESCOPE_ENTRY} (Gradescope) or {AUTOLAB_MAKEFILE} (Autolab)"
+            f"{GRADESCOPE_ENTRY} (Gradescope), {AUTOLAB_MAKEFILE} (Autolab) "
+            f"or {prairielearn.INFO} with an external grader (PrairieLearn)"
         )
     depth = min(root.count("/") for root in roots)
     first, *others = sorted(root for root in roots if root.count("/") == depth)
@@ -117,6 +121,9 @@ def _own(settings: Json) -> Autograder:
     if form not in _RESULTS_FILES and "file" in results:
         raise Invalid(f"{MANIFEST}: the format {form} reads no results.file")
     weights = _weights(results.get("weights"), max_score) if form is Format.JUNIT else {}
+    if settings.get("partial_credit") and form is Format.JUNIT and "weights" not in results:
+        # The few tests that reported in time would share the whole maximum.
+        raise Invalid(f"{MANIFEST}: partial_credit with the format junit needs results.weights")
     usual_maximum = 1 if form in (Format.EXIT_CODE, Format.PRAIRIELEARN) else None
     return Autograder(
         Kind.CALLBOARD,
@@ -148,13 +155,6 @@ def _gradescope(script: str) -> Autograder:
     )
 
 
-def _autolab(makefile: str, names: set[str]) -> Autograder:
-    """Autolab keeps the hand-in's name elsewhere; it is what the Makefile first reaches for."""
-    files = [name for name in _NAMED_IN_MAKEFILE.findall(makefile) if name not in names]
-    stages = _running("make", "--no-print-directory")
-    return Autograder(Kind.AUTOLAB, Format.AUTOLAB, stages, files=files[:1])
-
-
 def _running(*command: str) -> list[StageConfig]:
     return cast(list[StageConfig], [{"entrypoint": list(command)}])  # `_stage` adds the image
 
@@ -162,19 +162,26 @@ def _running(*command: str) -> list[StageConfig]:
 def _stage(stage: StageConfig, settings: Json, overrides: Json, kind: Kind) -> StageConfig:
     """`settings` are the manifest's, as staff wrote them."""
     merged: Json = _STAGE_DEFAULTS | ({} if kind is Kind.CALLBOARD else {"timeout": _THEIR_TIMEOUT})
-    for layer in (settings, dict(stage), overrides):
+    # A stage of the manifest's own beats its top, which beats another system's settings.
+    own: Json = dict(stage)
+    first, second = (settings, own) if kind is Kind.CALLBOARD else (own, settings)
+    for layer in (first, second, overrides):
         merged |= {key: layer[key] for key in (*STAGE_KEYS, "entrypoint") if key in layer}
-    env = settings.get("env", {}) | stage.get("env", {})
+    env = first.get("env", {}) | second.get("env", {})
     merged["env"] = {name: str(value) for name, value in env.items()}
     schemas.load(StageSchema(), merged)
     return cast(StageConfig, merged)
 
 
-def _with_preparation(found: Autograder, names: set[str]) -> Autograder:
+def _with_preparation(
+    found: Autograder, names: set[str], read: Callable[[str], bytes]
+) -> Autograder:
     on_host = any(stage["image"] == HOST_IMAGE for stage in found.stages)
+    if on_host and names >= otter.MARKS and REQUIREMENTS not in names:
+        return otter.on_host(found, read)
     has_script = found.kind is Kind.GRADESCOPE and GRADESCOPE_SETUP in names
     has_requirements = on_host and REQUIREMENTS in names
-    notes = []
+    notes = list(found.notes)
     if has_script and on_host:
         instead = (
             f"{REQUIREMENTS} is installed instead" if has_requirements else "nothing is installed"

@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from callboard.common.documents import to_document
 from callboard.common.errors import Invalid, TooLarge
 from callboard.formats.autograders import crashes
 from callboard.formats.autograders.grades import Grade, cut_to_size
 from callboard.formats.autograders.results import autolab, gradescope, junit, prairielearn
+from callboard.formats.autograders.results.values import paragraphs
 from callboard.formats.autograders.spec import Autograder, Format, Kind, NoResults
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import RAN_WELL, Status
@@ -36,6 +38,11 @@ def scored(
 def _grade(autograder: Autograder, report: Report, read_results: ReadResults) -> Grade:
     last = report.stages[-1]
     if last["ending"] != "exited":
+        if _keeps_results(autograder, report):
+            with suppress(Invalid, TooLarge):
+                grade = _read(autograder, report, read_results)
+                output = paragraphs(f"Partial credit: {report.detail}.", grade.output)
+                return dataclasses.replace(grade, output=output)
         return Grade(0, output=f"Stopped: {report.detail}.")
     if autograder.format is Format.EXIT_CODE or len(report.stages) < len(autograder.stages):
         # A compiler that this machine lacks must not fail the whole class.
@@ -51,11 +58,18 @@ def _grade(autograder: Autograder, report: Report, read_results: ReadResults) ->
         raise Invalid(f"no score in {where}: {error}{ending}") from None
 
 
+def _keeps_results(autograder: Autograder, report: Report) -> bool:
+    if autograder.format is Format.AUTOLAB:  # if make was killed, the last line is the student's
+        return autograder.partial_credit and report.stages[-1]["exit_code"] == 0
+    has_passed_a_limit = report.status in (Status.TIMED_OUT, Status.OUT_OF_MEMORY)
+    return autograder.partial_credit and has_passed_a_limit and bool(autograder.results_file)
+
+
 def _read(autograder: Autograder, report: Report, read_results: ReadResults) -> Grade:
     if autograder.format is Format.AUTOLAB:
         if not report.stdout.rstrip().rpartition("\n")[2].lstrip().startswith("{"):
             raise Invalid(crashes.NOT_PRINTED)
-        return autolab.read(report.stdout)
+        return autolab.read(report.stdout, autograder.weights)
     # `./tests > results.xml` leaves an empty file when the tests crash.
     if not any(map(bytes.strip, found := read_results())):
         raise Invalid(crashes.NOT_WRITTEN + (", or is empty" if found else ""))

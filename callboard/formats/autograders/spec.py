@@ -27,6 +27,7 @@ REQUIREMENTS = "requirements.txt"
 HOME = "/autograder"
 SOURCE = f"{HOME}/source"  # a Gradescope bundle, and any bundle while it is installed
 RESULTS = f"{HOME}/results"
+PRAIRIELEARN_HOME = "/grade"
 
 
 class Kind(StrEnum):
@@ -35,6 +36,7 @@ class Kind(StrEnum):
     CALLBOARD = "callboard"
     GRADESCOPE = "gradescope"
     AUTOLAB = "autolab"
+    PRAIRIELEARN = "prairielearn"
 
 
 class Format(StrEnum):
@@ -122,6 +124,9 @@ class Autograder:
     labels: dict[str, str] = field(default_factory=dict)
     has_setup: bool = False  # `setup.sh` is to be run into a Docker image
     has_requirements: bool = False  # `requirements.txt` is to be installed for "host"
+    requirements: list[str] = field(default_factory=list)  # its lines, if the bundle lacks it
+    partial_credit: bool = False  # results that were written count, though a limit was passed
+    upload_bytes: int | None = None  # the most that one student may upload at once
     notes: list[str] = field(default_factory=list)  # what staff should know about it
     no_results: str = NoResults.ERROR
     tests: list[JudgedTest] = field(default_factory=list)  # the last stage stands for them
@@ -160,6 +165,11 @@ def _abilities(keys: Iterable[str], kinds: Iterable[str], formats: Iterable[str]
 ABILITIES = _abilities((each.name for each in fields(Autograder)), Kind, Format)
 
 
+def for_workers(stored: Json) -> Json:
+    """Without what only the server applies, so that no job waits for a newer worker over it."""
+    return {key: value for key, value in stored.items() if key != "upload_bytes"}
+
+
 def needs(stored: Json) -> set[str]:
     """Those of `ABILITIES` that a worker must state to be sent this spec."""
-    return _abilities(stored, [stored["kind"]], [stored["format"]])
+    return _abilities(for_workers(stored), [stored["kind"]], [stored["format"]])

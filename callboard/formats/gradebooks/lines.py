@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import TypedDict
 
+from callboard.common.wording import spell_points
 from callboard.protocol.job_reports import ReportedTest
 
 
@@ -36,3 +37,10 @@ def marks(tests: Iterable[ReportedTest]) -> list[Mark]:
         Mark(name=it["name"], score=it["score"], max_score=it["max_score"], passed=it["passed"])
         for it in tests
     ]
+
+
+def above_maximum(score: float | None, max_score: float | None) -> str:
+    """The flag on such a score, or else nothing. It may be extra credit, or forged."""
+    if score is None or max_score is None or round(score, 4) <= round(max_score, 4):
+        return ""
+    return f"above the maximum of {spell_points(max_score)}"

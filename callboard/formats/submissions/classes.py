@@ -126,6 +126,10 @@ def one_submission(
 ) -> Submission:
     """The record of what one student uploaded, by file name."""
     with open_uploads(uploads) as download:
+        size = sum(entry.size for entry in download.files.values())
+        if autograder.upload_bytes and size > autograder.upload_bytes:
+            limit = limits.spell_bytes(autograder.upload_bytes)
+            raise TooLarge(f"the submission is over this assignment's limit of {limit}")
         names = {name: name for name in download.files}
         only = Match([student], Handin("upload", [student], names, submitted_at=when), Fit.MATCHED)
         return Class(download, [only], autograder).submission(only, keep)

@@ -26,6 +26,7 @@ class EarlierSubmission(TypedDict):
     score: float
     autograder_error: bool
     results: dict[str, float]
+    packed_results: NotRequired[str]  # all of them, for the newest that has any
 
 
 class Submission(TypedDict):

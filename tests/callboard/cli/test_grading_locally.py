@@ -1,11 +1,9 @@
-import csv
 import io
 import json
 import signal
 import stat
 import subprocess
 import tarfile
-from pathlib import Path
 
 import psutil
 import pytest
@@ -14,14 +12,10 @@ from callboard.common import limits
 from callboard.processes.supervisor import python_module
 from callboard.protocol.stages import Stage
 from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, wheel, write_tree, zipped
+from tests.support.classes import written_grades as grades
 from tests.support.processes import named
 from tests.support.waiting import wait_until
 from workers.autograding.setups import setup_stage
-
-
-def grades(path="grades.csv"):
-    with Path(path).open(encoding="utf-8") as file:
-        return {it["student"]: (it["status"], it["score"]) for it in csv.DictReader(file)}
 
 
 @pytest.mark.parametrize("example", ["python", "c", "gradescope"])
@@ -166,8 +160,10 @@ def test_with_an_image_setup_runs_once_and_each_job_starts_from_what_it_left(
     assert said[:-36] == "1234:a"
 
 
-def test_setup_has_the_disk_of_an_install_and_not_of_a_stage():
-    assert setup_stage("ubuntu").disk_bytes == limits.INSTALL_BYTES > Stage("ubuntu").disk_bytes
+def test_setup_has_the_disk_of_an_install_and_not_of_a_stage(tmp_path):
+    stage = setup_stage("ubuntu", write_tree(tmp_path, {"setup.sh": ""}))
+
+    assert stage.disk_bytes == limits.INSTALL_BYTES > Stage("ubuntu").disk_bytes
 
 
 def test_a_dry_run_shows_the_matching_and_writes_nothing(callboard, tmp_path):

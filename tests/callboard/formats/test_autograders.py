@@ -108,7 +108,7 @@ def test_a_test_passes_by_its_status_or_else_by_its_points(status, earned, passe
 
 @pytest.mark.parametrize("points", [{}, {"score": 0, "max_score": 0}])
 def test_a_test_with_an_unknown_status_and_no_points_has_failed(points):
-    results = {"tests": [{"status": "error", **points}]}
+    results = {"score": 0, "tests": [{"status": "error", **points}]}
 
     assert score(GRADESCOPE, results).grade["tests"][0]["passed"] is False
 

@@ -4,7 +4,7 @@ from benchmarks import page_cost
 from benchmarks._records import add_model, fill, graded, submit_class
 from callboard.access import courses
 from callboard.common import limits
-from callboard.formats.autograders.grades import Check
+from callboard.formats.autograders.grades import Check, Markup
 from callboard.grading import overrides
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Status
@@ -134,6 +134,19 @@ def test_a_job_shows_its_tests_and_its_log_without_colour_codes(boss, graded_run
     assert boss.text(path, "#score") == "1 / 2"
     assert "1 of 2 passed" in boss.text(path, "#tests")
     assert boss.text(path, "#log") == MARKUP
+
+
+def test_a_job_renders_its_feedback_and_flags_a_score_above_the_maximum(boss, graded_run, board):
+    job = board.claim("w")
+    check = Check("a", False, 50, 1, f"**Look** {MARKUP}", output_format=Markup.MARKDOWN)
+    board.finish(job, graded(check))
+
+    page = boss.page(f"/jobs/{job['_id']}")
+
+    assert page.select_one(".message strong").text == "Look"
+    assert not page.select("[onerror]")
+    assert "The score is above the maximum of" in page.text
+    assert boss.text(f"/runs/{graded_run}").count("above the maximum") == 1
 
 
 def test_a_cooling_worker_says_how_long_and_why_and_can_be_resumed(boss, board, operator):

@@ -1,12 +1,17 @@
 import io
+import json
 
 import pytest
 
 from callboard.access import tokens
+from callboard.common.documents import to_document
 from callboard.courses import course_files
+from callboard.formats.autograders.results import gradescope
+from callboard.formats.autograders.spec import Autograder
 from callboard.protocol.scopes import Scope
 from tests.support.api import client_with
 from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, Worker, unzipped, zipped
+from workers.autograding.metadata import metadata
 
 HW = "/api/v2/courses/cs1/assignments/hw"
 CANVAS = (EXAMPLES / "python/canvas/gradebook.csv").read_bytes()
@@ -250,3 +255,45 @@ def test_the_sweep_keeps_every_file_that_a_job_or_an_assignment_needs(staff, sto
     course_files.remove_unused(store, now=clock.advance(25 * 3600))
 
     assert (set(store.files.distinct("_id")), len(needed)) == (needed, 3)
+
+
+@pytest.mark.parametrize(
+    ("others", "forged"), [([(10, 10)], (1000, 1000)), ([(0, 4), (7, 10)], (999, 1000))]
+)
+def test_one_students_total_sets_no_maximum_however_often_it_is_sent(staff, worker, others, forged):
+    staff.put(f"{HW}/autograder", data=zipped({"run_autograder": ""}))
+    for student, (score, possible) in [("eve", forged), ("eve", forged), *enumerate(others)]:
+        upload(staff, student)
+        worker.report(worker.claim(), score=score, possible=possible)
+
+    *honest, eve = staff.get(f"{HW}/grades").json["items"]
+
+    assert {(line["max_score"], line["detail"]) for line in honest} == {(10, "")}
+    assert eve["detail"] == "above the maximum of 10"
+
+
+@pytest.mark.parametrize("is_released_worker", [False, True])
+def test_the_next_submission_is_given_the_last_ones_results(
+    staff, worker, clock, is_released_worker
+):
+    staff.put(f"{HW}/autograder", data=zipped({"run_autograder": ""}))
+    test = {"name": "a", "score": 2, "max_score": 3, "output": "no", "status": "failed"}
+    results = {"tests": [test], "extra_data": {"$tokens.left": 2}}
+    grade = to_document(gradescope.read(json.dumps(results).encode()))
+    if is_released_worker:
+        del grade["packed_results"]
+    for report in ({"score": 1}, grade, {"status": "grader_error"}):
+        upload(staff)
+        worker.report(worker.claim(), **report)
+        clock.advance(60)
+
+    upload(staff)
+    job = worker.claim()
+    spec = Autograder.from_json(job["autograder"]["spec"])
+    first, scored, failed = metadata(spec, job)["previous_submissions"]
+
+    assert (first["results"], failed["autograder_error"]) == ({"score": 1}, True)
+    assert scored["results"]["score"] == 2
+    assert scored["results"]["tests"][0].items() >= test.items()
+    assert is_released_worker or scored["results"]["extra_data"] == results["extra_data"]
+    assert len(scored["submission_time"]) == len("2026-01-01T00:00:00.000000+00:00")

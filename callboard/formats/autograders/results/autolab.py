@@ -1,26 +1,31 @@
 """Autolab's result: a JSON object on the last line of the output."""
 
 import re
+from collections.abc import Mapping
 
 from callboard.common.errors import Invalid
 from callboard.formats.autograders.grades import Check, Grade, Visibility
-from callboard.formats.autograders.results.values import json_object, points, total
+from callboard.formats.autograders.results.values import earned_all, json_object, points, total
 
 _STRING_OR_BARE_KEY = re.compile(r'"(?:[^"\\]|\\.)*+"?|(\w++)(\s*+:)?')
 
 
-def read(stdout: str) -> Grade:
+def read(stdout: str, maxima: Mapping[str, float]) -> Grade:
+    """`maxima` are by problem, where the assessment gives them."""
     last_line = stdout.rstrip().rpartition("\n")[2]
     scores = json_object(_STRING_OR_BARE_KEY.sub(_quoted_key, last_line)).get("scores")
-    if not scores or not isinstance(scores, dict):
+    problems = scores.items() if isinstance(scores, dict) else ()
+    tests = [
+        _check(name, points(value, "each score"), maxima.get(name)) for name, value in problems
+    ]
+    if (score := total([test.score for test in tests])) is None:
         raise Invalid("it has no scores")
-    tests = [Check(name, score=points(value, "each score")) for name, value in scores.items()]
     # Autolab's feedback is the output itself.
-    return Grade(
-        score=total([test.score for test in tests]) or 0,
-        tests=tests,
-        log_visibility=Visibility.VISIBLE,
-    )
+    return Grade(score, tests=tests, log_visibility=Visibility.VISIBLE)
+
+
+def _check(name: str, score: float | None, max_score: float | None) -> Check:
+    return Check(name, earned_all(score, max_score), score, max_score)
 
 
 def _quoted_key(found: re.Match[str]) -> str:
