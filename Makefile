@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-fast test-slow clients lint benchmarks bytecode
+.PHONY: demo test test-fast test-slow clients otter lint benchmarks bytecode
 
 demo: .venv/has-callboard
 	$(BIN)/callboard demo
@@ -28,6 +28,11 @@ clients: .venv/clients/installed
 	$(PYTHON) -m venv .venv/clients
 	.venv/clients/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
+
+# The real otter-grader, which one slow test compares scores with.
+otter: | $(BIN)/pip
+	$(PYTHON) -m venv .venv/otter
+	.venv/otter/bin/pip install --quiet --disable-pip-version-check 'otter-grader[grading]==7.0.0'
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
