@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from callboard.client import Forbidden, Invalid, NotFound, Unauthorized
+from callboard.client import Client, Forbidden, Invalid, NotFound, Unauthorized
 from callboard.local.servers import socket_folder
 from callboard.processes.readiness import wait_until_ready
 from callboard.processes.supervisor import Child, python_module
@@ -194,6 +194,17 @@ def test_its_worker_grades_with_an_autograder_that_todays_server_read(old, tmp_p
     put_autograder(old, "hw2", tmp_path)
 
     assert graded(old, "hw2", "ada", 3, tmp_path)["result"]["score"] == 3
+
+
+def test_its_worker_proves_itself_on_a_solution_and_a_crash_is_then_a_zero(upgraded, old, tmp_path):
+    put_autograder(old, "hw3", tmp_path)
+    (tmp_path / "answer.sh").write_text("echo 10")
+    with Client(upgraded.env["CALLBOARD_URL"], upgraded.env["CALLBOARD_TOKEN"]) as today:
+        today.submissions.put_solution("cs1", "hw3", tmp_path / "answer.sh")
+
+    result = graded(old, "hw3", "ada", "; kill -SEGV $PPID", tmp_path)["result"]
+
+    assert (result["status"], result["score"]) == ("graded", 0)
 
 
 def test_its_worker_regrades_a_stored_submission(old):

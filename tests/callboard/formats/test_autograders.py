@@ -231,3 +231,16 @@ def test_students_see_only_what_is_released(day, published, seen, total):
     assert "".join(test["name"] for test in view["tests"]) == seen
     assert view["score"] == total
     assert "secret" not in json.dumps(view)
+
+
+@pytest.mark.parametrize(
+    ("results", "status"),
+    [([], "graded"), ([b""], "graded"), ([b"<testsuite><testca"], "grader_error")],
+)
+def test_no_results_may_be_a_zero_but_malformed_ones_are_not(results, status):
+    spec = own(f'no_results = "zero"\nmax_score = 5\n{STAGE}[results]\nformat = "junit"')
+
+    report = score(spec, *results, exit_code=134)
+
+    assert report.status == status
+    assert ("a failed assertion" in str(report.grade)) == (status == "graded")

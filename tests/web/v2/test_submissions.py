@@ -185,6 +185,8 @@ def test_a_canvas_download_goes_in_and_a_canvas_import_comes_out(staff, worker):
     assert grades(staff)["fwang"] == ("missing", None, 10)
     filled = staff.post(f"{HW}/gradebook?column=7102", data=CANVAS).text
     assert filled.splitlines()[2:] == ['"García, Inés",5102,00412002,igarcia,Lab A,7']
+    left_out = staff.post(f"{HW}/gradebook?column=7102&left_out=true", data=CANVAS).text
+    assert (left_out.count(",missing"), left_out.count("grader_error")) == (3, 1)
 
 
 def test_a_class_whose_last_student_is_missing_ends_with_its_last_result(staff, worker):
