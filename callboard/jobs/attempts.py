@@ -36,8 +36,6 @@ from callboard.store.records.workers import Worker
 
 log = logging.getLogger(__name__)
 
-_BATCH = 200
-
 
 def claim(store: Store, worker: Worker, *, now: datetime) -> Outcome[Job | None]:
     """Hand the worker the best job that it can run, if it may be given one."""
@@ -272,22 +270,6 @@ def _what_follows(
     held = job["doubt"]["result"]
     asked = second_opinions.ask_another(store, job, attempts, held) if may_retry else None
     return asked or second_opinions.unconfirmed(store, job, attempts, held, now)
-
-
-def stop_doubting(store: Store, *, now: datetime) -> list[Message]:
-    """A job ends with the result that it holds, once no worker is left to give another."""
-    messages: list[Message] = []
-    for job in list(store.jobs.find({**queue.QUEUED, **queue.IN_DOUBT}, limit=_BATCH)):
-        if queue.has_other_worker(store, job, []):
-            continue
-        held = job["doubt"]["result"]
-        ending = second_opinions.unconfirmed(store, job, job["attempts"], held, now)
-        unchanged = {"_id": job["_id"], **queue.QUEUED, "doubt.result.worker": held["worker"]}
-        update = {"$set": ending, "$unset": queue.WHILE_WAITING}
-        if store.jobs.update_one(unchanged, update).matched_count:
-            messages.append(JobChanged(job["course"], job["_id"], JobState.FINISHED))
-            messages += phases.advance(store, job["run"], now=now)
-    return messages
 
 
 def _end_trial(store: Store, attempt: Attempt, now: datetime) -> list[Message]:

@@ -11,17 +11,19 @@ from typing import NamedTuple
 from callboard.blame import standings
 from callboard.common import limits
 from callboard.common.documents import unpack
+from callboard.common.messages import JobChanged, Message
 from callboard.common.wording import spell_points
 from callboard.fleet import workers
 from callboard.formats.autograders import skipped_setup
 from callboard.formats.autograders.spec import Autograder
-from callboard.jobs import jobs, queue
+from callboard.jobs import jobs, phases, queue
 from callboard.protocol.job_states import RAN_WELL, JobState, Status
 from callboard.store import Query, Store
 from callboard.store.records.jobs import Attempt, Job, Result
 from callboard.store.records.workers import Bar, Worker
 
 _OPINIONS = (*RAN_WELL, Status.GRADER_ERROR)
+_BATCH = 200
 
 
 class Opinion(NamedTuple):
@@ -82,6 +84,22 @@ def unconfirmed(
         best["success"], best["score"], best["grade"] = False, None, None
     ending = {"state": JobState.FINISHED, "result": best, "finished_at": now}
     return {**ending, "unconfirmed": {"vouchers": vouchers}}
+
+
+def sweep(store: Store, *, now: datetime) -> list[Message]:
+    """A job ends with the result that it holds, once no worker is left to give another."""
+    messages: list[Message] = []
+    for job in list(store.jobs.find({**queue.QUEUED, **queue.IN_DOUBT}, limit=_BATCH)):
+        if queue.has_other_worker(store, job, []):
+            continue
+        held = job["doubt"]["result"]
+        ending = unconfirmed(store, job, job["attempts"], held, now)
+        unchanged = {"_id": job["_id"], **queue.QUEUED, "doubt.result.worker": held["worker"]}
+        update = {"$set": ending, "$unset": queue.WHILE_WAITING}
+        if store.jobs.update_one(unchanged, update).matched_count:
+            messages.append(JobChanged(job["course"], job["_id"], JobState.FINISHED))
+            messages += phases.advance(store, job["run"], now=now)
+    return messages
 
 
 def has_points_in_doubt(store: Store, version: str, worker_id: str) -> bool:

@@ -11,7 +11,15 @@ from callboard.blame import outliers
 from callboard.common.messages import Message
 from callboard.courses import course_files
 from callboard.grading import retention, reviews, solutions
-from callboard.jobs import attempts, cancelling, leases, live_logs, phases, probation, queue
+from callboard.jobs import (
+    cancelling,
+    leases,
+    live_logs,
+    phases,
+    probation,
+    queue,
+    second_opinions,
+)
 from callboard.models import operations
 from callboard.models.registry import transfers
 from callboard.models.rollout import sweeps as models
@@ -34,7 +42,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         leases.sweep_overdue,
         phases.sweep,
         queue.stop_avoiding,
-        attempts.stop_doubting,
+        second_opinions.sweep,
         solutions.sweep,
         reviews.sweep,
         queue.resend_tickets,

@@ -120,8 +120,9 @@ class Clients:
             for job, printed in zip(jobs, self._printed.get(run, ()), strict=False):
                 if job.result and printed:
                     self.history.append(saw.LogRead(job.id, printed, self._log_of(job.id)))
-        runs = self._insist("list runs", lambda web: [run["id"] for run in web.runs.list()])
-        self.history.append(saw.RunsListed(tuple(runs)))
+        runs = self._insist("list runs", lambda web: list(web.runs.list()))
+        # No client asks for a regrade; Callboard starts one for a result that went unconfirmed.
+        self.history.append(saw.RunsListed(tuple(run["id"] for run in runs if not run["regrade"])))
 
     def roll_out(self):
         """A new version on two replicas, followed until its deploy has ended somehow."""
