@@ -6,7 +6,7 @@ import pytest
 
 from callboard.models.rollout import undeploys
 from tests.support.campus import STUDENT, Campus
-from tests.support.routes import ANYONE, ROUTES
+from tests.support.routes import ANYONE, CLUSTER, ROUTES
 
 REFUSALS = (401, 403, 404)  # another course's job is as unknown as one that never was
 OF_CS1 = ("run_id", "job_id", "running_job", "queued_job", "file_id", "webhook_id", "token_id")
@@ -76,3 +76,10 @@ def test_every_route_that_changes_the_fleet_a_grade_or_a_model_is_recorded():
     assert [
         key for key, row in ROUTES.items() if MUST_BE_RECORDED.search(key) and not row.recorded
     ] == []
+
+
+@pytest.mark.parametrize(
+    "key", [key for key, row in ROUTES.items() if row.who == CLUSTER and "/api/v2/" in key]
+)
+def test_each_route_of_workers_takes_a_machines_credential_but_not_for_another(campus, key):
+    assert "wrong_worker" in campus.call("machine", key, ROUTES[key]).text
