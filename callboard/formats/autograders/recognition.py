@@ -9,7 +9,14 @@ from callboard.common import limits, schemas
 from callboard.common.archives import Archive
 from callboard.common.documents import Json
 from callboard.common.errors import Invalid
-from callboard.formats.autograders import autolab, judged, otter, prairielearn, skipped_setup
+from callboard.formats.autograders import (
+    autolab,
+    classroom,
+    judged,
+    otter,
+    prairielearn,
+    skipped_setup,
+)
 from callboard.formats.autograders.manifest import (
     MANIFEST,
     STAGE_KEYS,
@@ -68,9 +75,7 @@ def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder
         found = judged.from_manifest(settings)
     elif "stages" in settings:
         found = _own(settings)
-    elif "results" in settings or (
-        names.isdisjoint(_MARKS[1:]) and root not in prairielearn.questions(bundle)
-    ):
+    elif "results" in settings or (names.isdisjoint(_MARKS[1:]) and root not in _unmarked(bundle)):
         raise Invalid(
             f'{MANIFEST} needs a stage or a test: [[stages]] or [[tests]], with run = "..."'
         )
@@ -80,8 +85,10 @@ def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder
             found = otter.with_its_settings(found, read)
     elif AUTOLAB_MAKEFILE in names:
         found = autolab.recognise(bundle, root, names)
-    else:
+    elif root in prairielearn.questions(bundle):
         found = prairielearn.recognise(bundle, root, names)
+    else:
+        found = classroom.recognise(bundle, root, names)
 
     shared = {key: settings[key] for key in _AS_WRITTEN if key in settings}
     found = dataclasses.replace(
@@ -93,17 +100,24 @@ def recognise(bundle: Archive, overrides: Overrides | None = None) -> Autograder
     )
     judged.check_isolation(found)
     judged.check_files(found, names, lambda name, most: bundle.read(root + name, most))
-    return _with_preparation(judged.completed(found, given), names, read)
+    found = judged.completed(found, given if found.kind is Kind.CALLBOARD else settings)
+    return _with_preparation(found, names, read)
+
+
+def _unmarked(bundle: Archive) -> set[str]:
+    """The roots of autograders that no file's name gives away."""
+    return {*prairielearn.questions(bundle)} or classroom.repositories(bundle)
 
 
 def _root(bundle: Archive) -> str:
     roots = {
         name[: -len(m)] for name in bundle.files for m in _MARKS if f"/{name}".endswith(f"/{m}")
-    } or prairielearn.questions(bundle)
+    } or _unmarked(bundle)
     if not roots:
         raise Invalid(
             f"{bundle.what} is not an autograder: it has no {MANIFEST}, "
-            f"{GRADESCOPE_ENTRY} (Gradescope), {AUTOLAB_MAKEFILE} (Autolab) "
+            f"{GRADESCOPE_ENTRY} (Gradescope), {AUTOLAB_MAKEFILE} (Autolab), "
+            "tests under .github (GitHub Classroom), "
             f"or {prairielearn.INFO} with an external grader (PrairieLearn)"
         )
     depth = min(root.count("/") for root in roots)
@@ -180,7 +194,7 @@ def _with_preparation(
     if on_host and names >= otter.MARKS and REQUIREMENTS not in names:
         return otter.on_host(found, read)
     has_script = found.kind is Kind.GRADESCOPE and GRADESCOPE_SETUP in names
-    has_requirements = on_host and REQUIREMENTS in names
+    has_requirements = on_host and (REQUIREMENTS in names or bool(found.requirements))
     notes = list(found.notes)
     if has_script and on_host:
         instead = (

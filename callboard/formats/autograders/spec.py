@@ -37,6 +37,7 @@ class Kind(StrEnum):
     GRADESCOPE = "gradescope"
     AUTOLAB = "autolab"
     PRAIRIELEARN = "prairielearn"
+    CLASSROOM = "classroom"
 
 
 class Format(StrEnum):
