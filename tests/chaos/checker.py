@@ -75,7 +75,7 @@ def _one_result(history):
             if first.get(job.id) not in (None, job.result):
                 yield f"job {job.id} had the result {first[job.id]}, and then {job.result}"
             first[job.id] = job.result
-            if any(ending != "host_error" for ending in job.attempts[:-1]):
+            if any(ending not in ("host_error", "opinion") for ending in job.attempts[:-1]):
                 yield f"job {job.id} was tried again though its attempts are {job.attempts}"
 
 

@@ -212,7 +212,7 @@ class Clients:
 
 
 def _job_seen(job):
-    attempts = tuple(attempt["status"] for attempt in job["attempts"])
+    attempts = tuple("opinion" if "score" in each else each["status"] for each in job["attempts"])
     if (result := job["result"]) is None:
         return saw.JobSeen(job["id"], attempts, None, None)
     verdict = Verdict(result["status"], result["success"], result["score"])

@@ -25,7 +25,7 @@ class Submitted:
 @dataclass(frozen=True)
 class JobSeen:
     id: str
-    attempts: tuple[str | None, ...]  # how each ended
+    attempts: tuple[str | None, ...]  # how each ended; "opinion" if its worker was unproven
     verdict: Verdict | None
     result: str | None  # all of it, with its time and worker
 
