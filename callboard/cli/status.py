@@ -10,7 +10,7 @@ import click
 from callboard.cli.options import json_option, with_client
 from callboard.cli.output import cell, print_json
 from callboard.client import Client, TimedOut, Unavailable
-from callboard.client.status import Status
+from callboard.client.status import Pool, Status
 from callboard.common.wording import counted, spell_wait
 
 _WATCH_SECONDS = 2
@@ -62,10 +62,7 @@ def _page(found: Status) -> str:
         f"Jobs      {found['running']:,} running, {found['queued']:,} queued, "
         f"{found['finished_last_hour']:,} finished in the last hour",
         f"Wait      {spell_wait(found['expected_wait'])}",
-        *(
-            f"Pool      {counted(each['slots'], 'slot')}, {each['wanted']:,} wanted: {each['pool']}"
-            for each in found["pools"]
-        ),
+        *map(_pool_line, found["pools"]),
         "",
         f"Queued    {_sparkline(queued)}",
         f"Finished  {_sparkline(finished)}",
@@ -74,6 +71,12 @@ def _page(found: Status) -> str:
         *(f"{each['severity'].title():<9} {cell(each['text'])}" for each in found["attention"]),
     ]
     return "\n".join(lines if found["attention"] else [*lines, "Nothing needs attention."])
+
+
+def _pool_line(pool: Pool) -> str:
+    """Without the many abilities that only say which release its workers run."""
+    offers = " ".join(each for each in pool["pool"].split() if not each.startswith("autograder-"))
+    return f"Pool      {counted(pool['slots'], 'slot')}, {pool['wanted']:,} wanted: {offers}"
 
 
 def _sparkline(values: Sequence[int | None]) -> str:

@@ -1,5 +1,6 @@
 """`worker start` and `worker join`: the commands that make this machine a worker."""
 
+import dataclasses
 import os
 from pathlib import Path
 from typing import Any
@@ -114,6 +115,8 @@ def join(
     enrolment = joining.join(settings, directory, server, code, name, exact=bool(worker_id))
     click.echo(f"This machine is worker {enrolment.id} of {enrolment.url}.")
     if install:
+        if enrolment.authority:  # the folder has it, and the service may not reach this shell's
+            settings = dataclasses.replace(settings, ca_file=None)
         arguments = [enrolment.id, "--dir", str(directory), *_flags(settings, host)]
         click.echo(service.install(arguments, directory, settings.drain_deadline))
     else:

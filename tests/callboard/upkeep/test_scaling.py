@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from benchmarks._records import add_model
+from callboard.cli import status
 from callboard.common.errors import Invalid
 from callboard.jobs import demand, waits
 from callboard.local import folder
@@ -88,10 +89,11 @@ def test_a_pool_with_no_worker_is_wanted_under_the_name_that_it_had(board, store
 
 
 def test_the_status_shows_it(board, operator):
-    board.join("w", slots=2)
+    board.join("w", slots=2, abilities=["autograder-tests", PLAIN])
     board.submit(10)
-    pools = operator.get("/api/v2/status").json["pools"]
-    assert pools == [{"pool": PLAIN, "slots": 2, "wanted": 5}]
+    found = operator.get("/api/v2/status").json
+    assert found["pools"] == [{"pool": f"autograder-tests {PLAIN}", "slots": 2, "wanted": 5}]
+    assert "Pool      2 slots, 5 wanted: bubblewrap\n" in status._page(found)
 
 
 def test_the_script_is_told_within_bounds_and_by_one_control(board, turn):
