@@ -44,7 +44,7 @@ class Services:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.store, self.dispatcher.redis)
+        return Predictor(self.store, self.dispatcher.redis, self.dispatcher.send, self.clock)
 
 
 def services() -> Services:

@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
-from callboard.cli.model_deploy import COUNT, deploy, rollback, scale, undeploy
+from callboard.cli.model_deploy import COUNT, deploy, promote, rollback, scale, undeploy
+from callboard.cli.model_show import show
 from callboard.cli.options import Seconds, WrongCall, json_option, size, with_client
-from callboard.cli.output import print_fields, print_json, print_rows, print_table
+from callboard.cli.output import print_json, print_rows
 from callboard.client import Client
 from callboard.common.errors import Invalid
 from callboard.common.limits import PREDICT_SECONDS, spell_bytes
@@ -62,7 +63,7 @@ def add(client: Client, name: str, source: str, as_json: bool, **options: Any) -
         click.echo(f"Added {name} version {added['version']} ({added['runtime']}, {size}).")
 
 
-for _command in (deploy, scale, rollback, undeploy):
+for _command in (deploy, scale, promote, rollback, undeploy, show):
     model.add_command(_command)
 
 
@@ -79,38 +80,6 @@ def list_models(client: Client, as_json: bool) -> None:
     columns = ["name", "state", "version", "ready", "target", "reason"]
     hint = "No models yet. Add one with `callboard model add NAME SOURCE`."
     print_rows(client.models.list(), columns, as_json=as_json, empty=hint)
-
-
-@model.command()
-@click.argument("name")
-@json_option
-@with_client
-def show(client: Client, name: str, as_json: bool) -> None:
-    """Show a model's state, replicas and versions.
-
-    \b
-    Example:
-      callboard model show minilm
-    """
-    found = client.models.get(name)
-    if as_json:
-        print_json(found)
-        return
-    placement = {key: value for key, value in (found["placement"] or {}).items() if value}
-    summary = {
-        **found,
-        "ready": f"{found['ready']} of {found['target']}",
-        "placement": placement or (found["placement"] and "every worker"),
-        "error": found["error"] != found["reason"] and found["error"],  # a halt gives both
-    }
-    fields = ["name", "state", "version", "ready", "placement", "reason", "error"]
-    print_fields(summary, [field for field in fields if summary[field]])
-    if found["replicas"]:
-        click.echo()
-        print_table(found["replicas"], ["worker", "version", "state", "since", "reason"])
-    click.echo()
-    versions = [{**v, "size": v["size"] and spell_bytes(v["size"])} for v in found["versions"]]
-    print_table(versions, ["version", "runtime", "size", "created_at"])
 
 
 @model.command()

@@ -16,6 +16,14 @@ from callboard.common.errors import Invalid
 from callboard.models.desired_state import RolloutPace
 
 COUNT = click.IntRange(min=1)
+_AUTOSCALING = ("min_replicas", "max_replicas", "requests_per_replica", "scale_down_after")
+
+
+def _percent(text: str) -> int:
+    number = text.removesuffix("%")
+    if not (number.isdecimal() and 1 <= int(number) <= 99):
+        raise ValueError("give a whole percentage from 1% to 99%")
+    return int(number)
 
 
 def _changes_deploy(command: Callable[..., Model]) -> Command:
@@ -33,7 +41,8 @@ def _changes_deploy(command: Callable[..., Model]) -> Command:
             print_json(found)
         else:
             reason = f": {cell(found['reason'])}" if found["reason"] else "."
-            click.echo(f"{name} version {found['version']} is {found['state']}{reason}")
+            share = f" as a canary of {canary['percent']}%" if (canary := found["canary"]) else ""
+            click.echo(f"{name} version {found['version']} is {found['state']}{share}{reason}")
 
     return started
 
@@ -45,12 +54,15 @@ class _Progress:
         self._last = ""
 
     def __call__(self, found: Model) -> None:
-        version = found["version"]
+        version, canary = found["version"], found["canary"]
+        other = "stable" if canary else "old"
         counts = Counter(
-            "old" if (r["state"], r["version"] == version) == ("READY", False) else r["state"]
+            other if (r["state"], r["version"] == version) == ("READY", False) else r["state"]
             for r in found["replicas"]
         )
-        line = f"version {version}: {counts.pop('READY', 0)} of {found['target']} ready"
+        ready = counts.pop("READY", 0)
+        of_target = "" if canary else f" of {found['target']}"
+        line = f"version {version}: {ready}{of_target} ready"
         line += "".join(f", {count} {state.lower()}" for state, count in sorted(counts.items()))
         if line != self._last:
             click.echo(line, err=True)
@@ -61,6 +73,14 @@ class _Progress:
 @click.argument("name")
 @click.option("--version", type=COUNT, help="Default: the newest.")
 @click.option("--replicas", type=COUNT, help="Spread this many. Default: one on each worker.")
+@click.option("--max-replicas", type=COUNT, help="Autoscale, up to this many.")
+@click.option("--min-replicas", type=click.IntRange(min=0), help="And down to this. Default: 1.")
+@click.option("--requests-per-replica", type=COUNT, help="Waiting and running. Default: 2.")
+@click.option(
+    "--scale-down-after",
+    type=Seconds(2, limits.MODEL_WAIT_SECONDS),
+    help="Seconds of less load before a replica goes. Default: 60.",
+)
 @click.option("--worker", "workers", multiple=True, metavar="ID", help="Only here; repeatable.")
 @click.option(
     "--label",
@@ -79,20 +99,40 @@ class _Progress:
     help="Seconds for each replica to load. Default: 300.",
 )
 @click.option("--rollback/--no-rollback", default=True, help="Go back if the version fails.")
+@click.option("--canary", type=_percent, metavar="P%", help="Give it this share, until promoted.")
+@click.option(
+    "--watch",
+    type=Seconds(0, limits.MODEL_WAIT_SECONDS),
+    help="Seconds after the rollout in which bad answers still undo it. Default: 180.",
+)
+@click.option(
+    "--second-opinions/--no-second-opinions",
+    default=None,
+    help="Try a failed request on another replica. Default: as before, and at first on.",
+)
 @_changes_deploy
 def deploy(client: Client, name: str, **options: Any) -> Model:
     """Deploy a version, as a rolling update if another is serving.
 
-    A deployed model keeps its placement unless --replicas, --worker, --label or --every-worker
-    gives a new one.
+    A deployed model keeps its placement unless --replicas, --max-replicas, --worker, --label or
+    --every-worker gives a new one.
 
     \b
     Example:
       callboard model deploy minilm --wait
       callboard model deploy minilm --version 2 --replicas 10 --max-surge 1
+      callboard model deploy minilm --canary 10%
+      callboard model deploy minilm --min-replicas 0 --max-replicas 4
     """
     if options["every_worker"] and (options["replicas"] or options["workers"]):
         raise WrongCall("--every-worker can't go with --replicas or --worker")
+    if any(options[name] is not None for name in _AUTOSCALING):
+        if options["max_replicas"] is None:
+            raise WrongCall("autoscaling needs --max-replicas")
+        if options["replicas"] or options["every_worker"]:
+            raise WrongCall("--max-replicas can't go with --replicas or --every-worker")
+        if (options["min_replicas"] or 0) > options["max_replicas"]:
+            raise WrongCall("--min-replicas can't be above --max-replicas")
     try:
         RolloutPace(options["max_unavailable"], options["max_surge"])
     except Invalid as error:
@@ -106,7 +146,7 @@ def deploy(client: Client, name: str, **options: Any) -> Model:
 @click.option("--replicas", type=COUNT, help="The same as REPLICAS.")
 @_changes_deploy
 def scale(client: Client, name: str, count: int | None, replicas: int | None) -> Model:
-    """Change the number of replicas. An update that is under way goes on.
+    """Fix the number of replicas. An update that is under way goes on, and autoscaling ends.
 
     \b
     Example:
@@ -120,8 +160,21 @@ def scale(client: Client, name: str, count: int | None, replicas: int | None) ->
 @click.command()
 @click.argument("name")
 @_changes_deploy
+def promote(client: Client, name: str) -> Model:
+    """Roll the canary's version out to every replica.
+
+    \b
+    Example:
+      callboard model promote minilm --wait
+    """
+    return client.models.promote(name)
+
+
+@click.command()
+@click.argument("name")
+@_changes_deploy
 def rollback(client: Client, name: str) -> Model:
-    """Deploy the last other version that was DEPLOYED.
+    """End a canary, or deploy the last other good version.
 
     \b
     Example:

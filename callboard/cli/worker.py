@@ -108,14 +108,27 @@ def show(client: Client, worker_id: str, as_json: bool) -> None:
     help="When running jobs are handed back.  [default: the server's --drain-deadline]",
 )
 @click.option("--wait", is_flag=True, help="Return when it has signed off.")
+@click.option("--dry-run", is_flag=True, help="Only say which models would have nowhere to go.")
 @with_client
-def drain(client: Client, worker_id: str, deadline: float | None, wait: bool) -> None:
+def drain(
+    client: Client, worker_id: str, deadline: float | None, wait: bool, dry_run: bool
+) -> None:
     """Have a worker finish its jobs, give up its replicas, and exit. No failure is counted.
 
     \b
     Example:
       callboard worker drain lab-07 --deadline 60 --wait
     """
+    stranded = list(client.models.stranded_by(worker_id))
+    for each in stranded:
+        fate = "goes down" if each["goes_down"] else "is left short"
+        why = cell(each["reason"])
+        warning = f"Model {each['model']} has nowhere to go, and {fate} at the deadline: {why}."
+        click.echo(warning, err=not dry_run)
+    if dry_run:
+        if not stranded:
+            click.echo("No model would be left short.")
+        return
     row = client.workers.drain(worker_id, deadline=deadline)
     while wait and _is_draining(row):
         time.sleep(_POLL_SECONDS)

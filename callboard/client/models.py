@@ -19,6 +19,8 @@ class Version(TypedDict):
     memory_bytes: int
     error: str | None
     spec: Json
+    rejected: str | None  # why its last rollout was halted or rolled back
+    mostly_failed: bool
 
 
 class AddedVersion(Version):
@@ -32,6 +34,14 @@ class Replica(TypedDict):
     state: str
     since: str
     reason: str | None
+    sick: bool
+
+
+class Autoscaling(TypedDict):
+    min_replicas: int
+    max_replicas: int
+    requests_per_replica: int
+    scale_down_after: float
 
 
 class Placement(TypedDict):
@@ -39,6 +49,40 @@ class Placement(TypedDict):
     workers: list[str]
     labels: dict[str, str]
     excluded: list[str]
+    autoscaling: Autoscaling | None  # `replicas` is then the present count
+
+
+class Canary(TypedDict):
+    percent: int
+    stable: int
+
+
+class Watch(TypedDict):
+    fallback: int
+    ends_at: str | None
+
+
+class VersionTraffic(TypedDict):
+    version: int
+    requests: int
+    errors: int
+    latency: dict[str, float] | None  # `p50`, `p99` and others, in seconds
+
+
+class Traffic(TypedDict):
+    since: str | None
+    requests: int
+    errors: int
+    outcomes: dict[str, int]
+    rescued: int
+    latency: dict[str, float] | None
+    versions: list[VersionTraffic]
+
+
+class Stranded(TypedDict):
+    model: str
+    reason: str
+    goes_down: bool
 
 
 class Failure(TypedDict):
@@ -67,6 +111,9 @@ class Model(TypedDict):
     version: int
     generation: int
     placement: Placement | None
+    canary: Canary | None
+    watch: Watch | None
+    second_opinions: bool
     target: int
     ready: int
     replicas: list[Replica]
@@ -121,6 +168,14 @@ class Models:
     def history(self, name: str) -> Iterator[ModelEvent]:
         return self._http.pages(path("models", name, "history"))
 
+    def traffic(self, name: str) -> Traffic:
+        """Counts and latencies of its requests, in all and by version."""
+        return cast(Traffic, self._http.call("GET", path("models", name, "traffic")))
+
+    def stranded_by(self, worker_id: str) -> Iterator[Stranded]:
+        """The models whose replicas would have nowhere to go if this worker were drained."""
+        return self._http.pages(path("workers", worker_id, "stranded-models"))
+
     def deploy(
         self,
         name: str,
@@ -134,30 +189,49 @@ class Models:
         max_surge: int | str | None = None,
         timeout: float | None = None,
         rollback: bool = True,
+        canary: int | None = None,
+        watch: float | None = None,
+        second_opinions: bool | None = None,
+        min_replicas: int | None = None,
+        max_replicas: int | None = None,
+        requests_per_replica: int | None = None,
+        scale_down_after: float | None = None,
     ) -> Model:
         """Start a deploy; `wait` sees it through.
 
-        A deployed model keeps its placement unless `replicas`, `workers`, `labels` or
-        `every_worker` gives a new one.
+        A deployed model keeps its placement unless `replicas`, `workers`, `labels`,
+        `every_worker` or `max_replicas` gives a new one. `canary` is a percentage.
         """
+        autoscaling = _given(
+            min_replicas=min_replicas,
+            max_replicas=max_replicas,
+            requests_per_replica=requests_per_replica,
+            scale_down_after=scale_down_after,
+        )
         placement = {"replicas": replicas, "workers": [*workers], "labels": dict(labels or {})}
-        is_placed = every_worker or replicas is not None or workers or labels
-        body = {
-            "version": version,
-            "placement": placement if is_placed else None,
-            "max_unavailable": max_unavailable,
-            "max_surge": max_surge,
-            "timeout": timeout,
-            "rollback": rollback,
-        }
-        given = {key: value for key, value in body.items() if value is not None}
-        return cast(Model, self._post(name, "deploy", given, repeatable=True))
+        is_placed = every_worker or replicas is not None or workers or labels or autoscaling
+        body = _given(
+            version=version,
+            placement=placement | _given(autoscaling=autoscaling or None) if is_placed else None,
+            max_unavailable=max_unavailable,
+            max_surge=max_surge,
+            timeout=timeout,
+            rollback=rollback,
+            canary=canary,
+            watch=watch,
+            second_opinions=second_opinions,
+        )
+        return cast(Model, self._post(name, "deploy", body, repeatable=True))
+
+    def promote(self, name: str) -> Model:
+        """Roll the canary's version out to every replica."""
+        return cast(Model, self._post(name, "promote", None, repeatable=False))
 
     def scale(self, name: str, replicas: int) -> Model:
         return cast(Model, self._post(name, "scale", {"replicas": replicas}, repeatable=True))
 
     def rollback(self, name: str) -> Model:
-        """Deploy the last other version that was `DEPLOYED`."""
+        """End a canary, or deploy the last other good version."""
         return cast(Model, self._post(name, "rollback", None, repeatable=False))
 
     def wait(
@@ -212,6 +286,10 @@ class Models:
 
     def _post(self, name: str, action: str, body: object, *, repeatable: bool) -> Any:
         return self._http.call("POST", path("models", name, action), body, repeatable=repeatable)
+
+
+def _given(**values: object) -> Json:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def _succeeded(model: Model, version: int | None) -> Model:

@@ -148,6 +148,8 @@ MODEL_VERSIONS = 500  # kept at once
 MODEL_SPEC_BYTES = 16 * KIB
 MODEL_REPLICAS = 1000
 MODEL_LOAD_SECONDS = 24 * 3600
+MODEL_WAIT_SECONDS = 24 * 3600  # a rollout's watch, and the wait before scaling down
+MODEL_REQUESTS_PER_REPLICA = 10_000
 MODEL_HISTORY = 1000  # the latest changes
 
 # Control

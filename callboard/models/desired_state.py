@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from callboard.common.errors import Invalid
@@ -10,7 +10,27 @@ from callboard.common.text import quoted
 from callboard.protocol.replica_reports import REPORT_GRACE
 
 DEFAULT_TIMEOUT_SECONDS = 300.0
+DEFAULT_WATCH_SECONDS = 180.0
 _AMOUNT = re.compile(r"[0-9]{1,6}|([0-9]{1,2}|100)%")
+
+
+@dataclass(frozen=True)
+class Autoscaling:
+    max_replicas: int
+    min_replicas: int = 1
+    requests_per_replica: int = 2  # waiting and running
+    scale_down_after: int | float = 60  # seconds
+
+    def __post_init__(self) -> None:
+        if self.min_replicas > self.max_replicas:
+            raise Invalid("min_replicas can't be above max_replicas")
+
+    @property
+    def delay(self) -> timedelta:
+        return timedelta(seconds=self.scale_down_after)
+
+    def within_bounds(self, count: int) -> int:
+        return min(max(count, self.min_replicas), self.max_replicas)
 
 
 @dataclass(frozen=True)
@@ -19,9 +39,12 @@ class Placement:
     workers: list[str] = field(default_factory=list)  # none named: any
     labels: list[str] = field(default_factory=list)  # as `K=V`
     excluded: list[str] = field(default_factory=list)  # undeployed from
+    autoscaling: Autoscaling | None = None  # it then sets `replicas`
 
     def describe(self) -> str:
         count = "one on each of" if self.replicas is None else f"{self.replicas} spread over"
+        if rule := self.autoscaling:
+            count = f"{rule.min_replicas} to {rule.max_replicas} spread over"
         where = ", ".join(self.workers) or "all workers"
         labels = f" with {', '.join(self.labels)}" if self.labels else ""
         but = f" but {', '.join(self.excluded)}" if self.excluded else ""
@@ -70,6 +93,28 @@ class RolloutPhase(StrEnum):
     HALTED = "halted"  # none of it is started until the next deploy
 
 
+@dataclass(frozen=True)
+class Canary:
+    percent: int  # of the requests that name no version
+    stable: int  # the version that takes the rest
+
+
+@dataclass
+class Watch:
+    """How the wanted version has answered since it was deployed over a good one."""
+
+    fallback: int  # the good version, which gives second opinions
+    seconds: int | float = DEFAULT_WATCH_SECONDS  # how long it lasts after the rollout
+    ends_at: datetime | None = None  # set when the rollout ends
+    answered: int = 0
+    failed: int = 0
+    # By replica, the failed requests that `fallback` answered.
+    faults: dict[str, int] = field(default_factory=dict)
+    error: str | None = None  # the latest
+    doubted_at: datetime | None = None  # when a request last failed
+    recalled: bool = False  # an opinion was needed with no replica of `fallback` left
+
+
 @dataclass
 class DesiredState:
     """What the last deploy, scale or rollback asked for, and how its rollout stands."""
@@ -83,6 +128,24 @@ class DesiredState:
     # Replicas of the last deployed version to keep up while this one can't be started.
     stand_ins: int = 0
     error: str | None = None  # why the version that was asked for was given up
+    canary: Canary | None = None  # `version` then runs beside the stable one, until promoted
+    watch: Watch | None = None
+
+    @property
+    def main_version(self) -> int:
+        """The one that fills the placement."""
+        return self.canary.stable if self.canary else self.version
+
+    @property
+    def extra_version(self) -> int | None:
+        """The one that runs beside it: a canary, or a good version for second opinions."""
+        if self.canary:
+            return self.version
+        return self.watch.fallback if self.watch and self.watch.recalled else None
+
+    def extra_count(self, target: int) -> int:
+        percent = self.canary.percent if self.canary else 0
+        return max(1, _count(f"{percent}%", target, round_up=True))
 
     @property
     def load_time(self) -> timedelta:

@@ -112,12 +112,14 @@ def _result(
     if end is None:
         return {}
     event, cause, at = end
+    holders = sorted({replica.worker for replica in model.ready_replicas})
+    notes: OperationResult = {"notes": {**operation["notes"], "worker_node": holders}}
     if (ending := _ENDINGS[event]) is Ending.DONE:
-        return _ended(ending, None, at)
+        return _ended(ending, None, at) | notes
     if event == ModelState.UNDEPLOYED:
-        return _ended(ending, "the model was undeployed first", at)
+        return _ended(ending, "the model was undeployed first", at) | notes
     failures = [[failure.worker, failure.reason] for failure in model.failures]
-    return _ended(ending, cause, at) | {"failures": failures}
+    return _ended(ending, cause, at) | notes | {"failures": failures}
 
 
 def _ended(ending: Ending, error: str | None, at: datetime) -> OperationResult:

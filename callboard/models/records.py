@@ -14,6 +14,8 @@ from callboard.protocol.model_specs import ModelSpec
 from callboard.protocol.replica_reports import Fault
 from callboard.store.records.models import ModelDocument, ModelEvent
 
+_FAILURES_TO_JUDGE = 5
+
 
 class ModelState(StrEnum):
     REGISTERING = "REGISTERING"
@@ -43,6 +45,13 @@ class Version:
     memory_bytes: int = 0  # what one replica needs
     expires_at: datetime | None = None  # set while its file is awaited
     error: str | None = None  # why its file never came
+    answered: int = 0  # requests, over its life
+    failed: int = 0  # those on which it raised an error, unless another version did too
+    rejected: str | None = None  # why its last rollout was halted or rolled back
+
+    @property
+    def mostly_failed(self) -> bool:
+        return self.failed >= _FAILURES_TO_JUDGE and self.failed > self.answered
 
     @property
     def spec(self) -> ModelSpec:
@@ -64,6 +73,9 @@ class Replica:
     deadline: datetime | None = None  # for starting or stopping
     moving: bool = False  # serves until a replica on an emptier worker is ready
     stop_heard: bool = False  # its worker has begun to stop it
+    has_answered: bool = False
+    strikes: float = 0.0  # failed requests that another replica answered; its own answers undo them
+    sick: bool = False  # it is given no requests, and is replaced
 
 
 @dataclass
@@ -81,6 +93,23 @@ class Failure:
 
     def describe(self) -> str:
         return f"worker {self.worker}: {self.reason}"
+
+
+@dataclass
+class Demand:
+    """The requests that were waiting or running in one web process."""
+
+    sender: str
+    requests: int
+    at: datetime
+
+
+@dataclass
+class Need:
+    """The last time that the requests called for this many replicas."""
+
+    replicas: int
+    at: datetime
 
 
 class Extra(TypedDict, total=False):
@@ -113,6 +142,10 @@ class Model:
     check_at: datetime | None = None  # when a sweep must look again
     fleet: str | None = None  # a digest of the workers that it was last planned for
     extra: Extra = field(default_factory=Extra)
+    second_opinions: bool = True  # whether a failed request is tried again
+    called_at: datetime | None = None  # when requests were last reported
+    demand: list[Demand] = field(default_factory=list)
+    needs: list[Need] = field(default_factory=list)  # the largest and oldest is first
     # What happened since it was read; saving appends these to the stored history.
     events: list[ModelEvent] = field(default_factory=list)
 
@@ -145,9 +178,32 @@ class Model:
     def serving_versions(self) -> set[int]:
         """The versions for which a request is worth queueing, if only to wait out a gap."""
         versions = {replica.version for replica in self.live_replicas}
-        if self.wanted and self.state is ModelState.DEPLOYING:
-            versions.add(self.wanted.version)
+        if self.wanted and (self.state is ModelState.DEPLOYING or self.is_scaled_to_zero):
+            versions.add(self.wanted.main_version)
         return versions
+
+    @property
+    def is_scaled_to_zero(self) -> bool:
+        """Its next request starts a replica."""
+        return self.state is ModelState.DEPLOYED and not self.target
+
+    @property
+    def good_versions(self) -> list[int]:
+        """Those that it may go back to. The latest is last."""
+        failing = {version.number for version in self.versions if version.mostly_failed}
+        return [number for number in self.deployed_versions if number not in failing]
+
+    @property
+    def last_good(self) -> int | None:
+        return next(reversed(self.good_versions), None)
+
+    @property
+    def fallback(self) -> int | None:
+        """The version that checks a watched one's failures, if it runs or may yet be started."""
+        if not (watch := self.wanted and self.wanted.watch):
+            return None
+        runs = any(replica.version == watch.fallback for replica in self.live_replicas)
+        return watch.fallback if runs or not watch.recalled else None
 
     @property
     def last_deployed(self) -> int | None:

@@ -10,6 +10,7 @@ import secrets
 import threading
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -88,6 +89,13 @@ class Exchange:
             return bool(self._redis.execute_command("LREM", pending.queue, -1, entry))
         except RedisError:
             return False
+
+    def give_up(self, pending: Pending) -> None:
+        """Nobody waits for it now. A replica that has it stops at its next slice."""
+        if not self.withdraw(pending):
+            key = wire.given_up_key(pending.model_id, pending.request.id)
+            with suppress(RedisError):
+                self._redis.set(key, 1, ex=wire.REPLY_SECONDS)
 
     def forget(self, pending: Pending) -> None:
         self.pending.pop(pending.request.id, None)

@@ -1,46 +1,42 @@
-"""A web process's way to its models: ask, wait, and send again what a dead replica held."""
+"""A web process's way to its models: route a request, see it answered, and count what happened."""
 
 import logging
 import threading
 import time
-from collections.abc import Collection
-from contextlib import suppress
-from queue import Empty
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import NamedTuple
 
-from pymongo.errors import PyMongoError
 from redis import Redis, RedisError
 
 from callboard.access import tokens
 from callboard.common import limits
-from callboard.common.errors import (
-    CallboardError,
-    NotFound,
-    Overloaded,
-    PredictionFailed,
-    TimedOut,
-    Unavailable,
-)
-from callboard.common.text import quoted
+from callboard.common.clock import utcnow
+from callboard.common.errors import CallboardError, NotFound, Overloaded, PredictionFailed
+from callboard.common.messages import Message
 from callboard.models import catalog
-from callboard.predictions import lost_requests, stats
-from callboard.predictions.exchange import FULL, Exchange, Pending
+from callboard.models.rollout.answers import Run, Verdict
+from callboard.predictions import lost_requests, second_opinions, stats
+from callboard.predictions.calls import Call, Rerouted
+from callboard.predictions.exchange import Exchange
 from callboard.predictions.recent import Recent
+from callboard.predictions.reporter import Reporter
 from callboard.predictions.routes import Route
+from callboard.predictions.second_opinions import Budget
 from callboard.protocol import prediction_wire as wire
 from callboard.protocol.model_specs import ModelSpec
-from callboard.protocol.prediction_wire import Answer, Form, Request, Source
+from callboard.protocol.prediction_wire import Answer, Form, Source
 from callboard.protocol.scopes import Scope
 from callboard.store import Store
 
 log = logging.getLogger(__name__)
 
-MAX_RESENDS = 2
-_LOOK_AGAIN_SECONDS = 0.25
 _CHORE_SECONDS = 0.4
-_REDIS_PATIENCE_SECONDS = 5  # enough to ride out its restart
-_ALWAYS_QUEUED = 8  # for each replica, however slow the last answers were
-_MOST_PACES_KEPT = 10_000
+_CHANGING_SECONDS = 0.1  # how long a route is trusted while it is about to change
+_MOST_MODELS_KEPT = 10_000
+_NOBODY = Source("", 0)
 
 
 class Prediction(NamedTuple):
@@ -50,21 +46,26 @@ class Prediction(NamedTuple):
     tokens: int
 
 
-class _Rerouted(Exception):
-    """The request was taken out of a queue that nothing serves any more."""
-
-
 class Predictor:
     """Safe to share between threads. Its own threads start with its first request."""
 
-    def __init__(self, store: Store, redis: Redis) -> None:
+    def __init__(
+        self,
+        store: Store,
+        redis: Redis,
+        send: Callable[[Iterable[Message]], None] = lambda messages: None,
+        clock: Callable[[], datetime] = utcnow,
+    ) -> None:
         self._settings = store.settings
         self._redis = redis
         self._callers = Recent(lambda secret: tokens.identify(store, secret))
-        self._routes = Recent(lambda name: Route.of(catalog.named(store, name)))
+        self._routes = Recent(lambda name: Route(catalog.named(store, name)))
         self._exchange = Exchange(redis, store.settings.predict_queue)
         self._recorder = stats.Recorder()
+        self._reporter = Reporter(store, self._exchange.sender, send, clock)
         self._paces: dict[str, float] = {}  # a replica's seconds for one request, by model
+        self._budgets: dict[str, Budget] = defaultdict(Budget)
+        self._calls: set[Call] = set()
         self._waiting_bytes = 0
         self._started = False
         self._lock = threading.Lock()
@@ -77,6 +78,8 @@ class Predictor:
     def route(self, name: str, version: int | None = None) -> Route:
         """Refuses a model or a version that does not serve."""
         route = self._routes.get(name)
+        if route.is_changing:
+            route = self._routes.get(name, max_age=_CHANGING_SECONDS)
         if not route.serves(version):
             route = self._routes.get(name, max_age=0)
             if not route.serves(version):
@@ -92,6 +95,15 @@ class Predictor:
             self._routes.get(name, max_age=0)
             return self.route(name, version).spec(version, runtimes)
 
+    @contextmanager
+    def counting_refusals(self, name: str) -> Iterator[None]:
+        """For a protocol's own checks before `predict`, so that the model's figures have them."""
+        try:
+            yield
+        except CallboardError as error:
+            self._count_refusal(name, error)
+            raise
+
     def predict(
         self,
         name: str,
@@ -100,119 +112,118 @@ class Predictor:
         form: Form = Form.JSON,
         version: int | None = None,
         timeout: float | None = None,
+        caller_has_gone: Callable[[], bool] = lambda: False,
     ) -> Prediction:
         timeout = timeout or self._settings.predict_timeout
-        started = time.monotonic()
-        while True:
+        try:
             route = self.route(name, version)
-            request = Request(self._exchange.new_id(), form, False, timeout, body)
-            pending = Pending(request, route.model_id, wire.queue_key(route.model_id, version))
-            try:
-                source, answer = self._ask(pending, route, version, started + timeout)
-            except _Rerouted:
-                continue
-            except CallboardError as error:
-                self._record(pending, error.code, Source("", 0), started)
-                raise
-            self._record(pending, answer.outcome, source, started)
-            if answer.outcome != wire.OK:
-                kind = CallboardError.by_code.get(answer.outcome, PredictionFailed)
-                raise kind(answer.body.decode(errors="replace"))
-            return Prediction(source.version, source.worker, answer.body, answer.tokens)
+            call = Call(
+                self._exchange,
+                self._routes,
+                route,
+                body,
+                form,
+                version,
+                timeout,
+                time.monotonic() + timeout,
+                caller_has_gone,
+                self._paces.get(route.model_id, 0),
+            )
+            self._enter(call)
+        except CallboardError as error:
+            if form is not Form.DESCRIBE:
+                self._count_refusal(name, error)
+            raise
+        try:
+            source, answer = self._answer(call)
+        except CallboardError as error:
+            self._count(call, error.code, _NOBODY)
+            raise
+        finally:
+            self._leave(call)
+        self._count(call, answer.outcome, source)
+        if answer.outcome != wire.OK:
+            raise _error(call.route, source, answer)
+        return Prediction(source.version, source.worker, answer.body, answer.tokens)
 
     def close(self) -> None:
         self._exchange.close()
 
-    def _ask(
-        self, pending: Pending, route: Route, version: int | None, deadline: float
-    ) -> tuple[Source, Answer]:
-        size = len(pending.request.body)
+    def _enter(self, call: Call) -> None:
         with self._lock:
-            if self._waiting_bytes + size > limits.PREDICT_WAITING_BYTES:
+            if self._waiting_bytes + len(call.body) > limits.PREDICT_WAITING_BYTES:
                 held = limits.spell_bytes(self._waiting_bytes)
                 raise Overloaded(f"{held} of predictions are already waiting; try again shortly")
-            self._waiting_bytes += size
-            must_start, self._started = not self._started, True
-        try:
-            if must_start:
-                self._exchange.start()
-                threading.Thread(target=self._do_chores, name="predictions", daemon=True).start()
-            self._exchange.push(pending)
-            return self._await(pending, route, version, deadline)
-        finally:
-            self._exchange.forget(pending)
-            with self._lock:
-                self._waiting_bytes -= size
+            self._waiting_bytes += len(call.body)
+            self._calls.add(call)
+        if not self._started:
+            self._start()
 
-    def _await(
-        self, pending: Pending, route: Route, version: int | None, deadline: float
-    ) -> tuple[Source, Answer]:
-        losses = 0
-        while (left := deadline - time.monotonic()) > 0:
-            try:
-                source, answer = pending.inbox.get(timeout=min(left, _LOOK_AGAIN_SECONDS))
-            except Empty:
-                route = self._look_again(pending, route, version)
-                continue
-            if answer.outcome == FULL:
-                self._shed(pending, route)
-            elif answer.outcome in (wire.LOST, wire.RETURNED):
-                losses += answer.outcome == wire.LOST
-                self._resend(pending, route, losses)
-            elif source is not None:
+    def _leave(self, call: Call) -> None:
+        with self._lock:
+            self._waiting_bytes -= len(call.body)
+            self._calls.remove(call)
+
+    def _answer(self, call: Call) -> tuple[Source, Answer]:
+        source, answer = self._first_answer(call)
+        if call.form is Form.DESCRIBE:
+            return source, answer
+        if answer.outcome != wire.OK:
+            budget = self._budgets[call.route.model_id]
+            verdict, rescue = second_opinions.seek(call, source, answer.outcome, budget)
+            error = answer.body[: limits.TEXT_LENGTH].decode(errors="replace")
+            self._report(call, source, verdict, error)
+            if rescue is None:
                 return source, answer
-        self._exchange.withdraw(pending)
-        cause = "" if route.ready_count(version) else "; it has no ready replica"
-        limit = pending.request.timeout
-        raise TimedOut(f"model {quoted(route.name)} did not answer within {limit:g} s{cause}")
+            source, answer = rescue
+            call.was_rescued = True
+        self._report(call, source, Verdict.ANSWERED)
+        return source, answer
 
-    def _resend(self, pending: Pending, route: Route, losses: int) -> None:
-        if losses > MAX_RESENDS:
-            log.warning("prediction.given_up", extra={"model": route.name, "losses": losses})
-            raise PredictionFailed(
-                f"{losses} replicas of model {quoted(route.name)} died while they held this "
-                "request, or Redis lost it, so it is not sent again"
-            )
-        pending.request = pending.request._replace(alone=losses > 0)
-        self._exchange.push(pending)
+    def _first_answer(self, call: Call) -> tuple[Source, Answer]:
+        while True:
+            target = call.route.target(call.version)
+            call.first_version = target.version or 0
+            try:
+                source, answer = call.ask(target)
+            except Rerouted:
+                call.route = self.route(call.route.name, call.version)
+                continue
+            call.first_version = source.version
+            if source.version not in call.route.ready:  # a canary, say, that is news here
+                call.reread_route(_CHANGING_SECONDS)
+            return source, answer
 
-    def _look_again(self, pending: Pending, route: Route, version: int | None) -> Route:
-        """Ends a wait that has become hopeless. What a replica has taken, it may finish."""
-        outage = self._exchange.outage
-        if outage and time.monotonic() - outage.since > _REDIS_PATIENCE_SECONDS:
-            raise Unavailable(outage.cause)
-        try:
-            route = self._routes.get(route.name, max_age=_LOOK_AGAIN_SECONDS)
-            is_served = route.model_id == pending.model_id and route.serves(version)
-        except NotFound:
-            is_served = False
-        except PyMongoError:
-            is_served = True
-        if not is_served and self._exchange.withdraw(pending):
-            raise _Rerouted
-        if replicas := route.ready_count(version):
-            turns = pending.position / replicas
-            wait = turns * self._paces.get(pending.model_id, 0)
-            if turns > _ALWAYS_QUEUED and wait > pending.request.timeout:
-                self._shed(pending, route)
-        return route
+    def _report(self, call: Call, source: Source, verdict: Verdict, error: str = "") -> None:
+        replica = source.replica or _sole(call.route.could_be(source))
+        self._reporter.record(call.route.model, Run(replica, source.version, verdict, error))
 
-    def _shed(self, pending: Pending, route: Route) -> None:
-        if self._exchange.withdraw(pending):
-            raise Overloaded(
-                f"model {quoted(route.name)} has {pending.position - 1} requests waiting; "
-                "try again shortly, or add replicas"
-            )
-        pending.position = 1  # a replica has it
-
-    def _record(self, pending: Pending, outcome: str, source: Source, started: float) -> None:
-        if pending.request.form is Form.DESCRIBE:
+    def _count(self, call: Call, outcome: str, source: Source) -> None:
+        if call.form is Form.DESCRIBE:
             return
-        sample = stats.Sample(outcome, source.worker, time.monotonic() - started, source.seconds)
-        self._recorder.record(pending.model_id, sample)
+        model_id, seconds = call.route.model_id, time.monotonic() - call.deadline + call.timeout
+        sample = stats.Sample(
+            outcome, source.worker, seconds, source.seconds, call.first_version, call.was_rescued
+        )
+        self._recorder.record(model_id, sample)
         if outcome == wire.OK:
-            pace = self._paces.get(pending.model_id, source.seconds)
-            self._paces[pending.model_id] = 0.8 * pace + 0.2 * source.seconds
+            pace = self._paces.get(model_id, source.seconds)
+            self._paces[model_id] = 0.8 * pace + 0.2 * source.seconds
+
+    def _count_refusal(self, name: str, error: CallboardError) -> None:
+        with suppress(NotFound):
+            model_id = self._routes.get(name).model_id
+            self._recorder.record(model_id, stats.Sample(error.code, "", 0.0, 0.0))
+            self._start()
+
+    def _start(self) -> None:
+        with self._lock:
+            must_start, self._started = not self._started, True
+        if must_start:
+            self._exchange.start()
+            # Apart, so that a slow MongoDB does not delay the search for lost requests.
+            for work in (self._do_chores, self._keep_reporting):
+                threading.Thread(target=work, name="predictions", daemon=True).start()
 
     def _do_chores(self) -> None:
         while not self._exchange.closed.wait(_CHORE_SECONDS):
@@ -220,5 +231,29 @@ class Predictor:
                 self._recorder.flush(self._redis)
             with suppress(RedisError):
                 lost_requests.find(self._redis, self._exchange)
-            if len(self._paces) > _MOST_PACES_KEPT:
-                self._paces.clear()
+            for by_model in (self._paces, self._budgets):
+                if len(by_model) > _MOST_MODELS_KEPT:
+                    by_model.clear()
+
+    def _keep_reporting(self) -> None:
+        while not self._exchange.closed.wait(_CHORE_SECONDS):
+            with self._lock:
+                calls = list(self._calls)
+            try:
+                self._reporter.flush(calls)
+            except Exception:  # without reports, no model would scale or be judged
+                log.exception("prediction.report_crashed")
+
+
+def _error(route: Route, source: Source, answer: Answer) -> CallboardError:
+    kind = CallboardError.by_code.get(answer.outcome, PredictionFailed)
+    message = answer.body.decode(errors="replace")
+    if kind is PredictionFailed:
+        replica = _sole(route.could_be(source))
+        who = f"replica {replica}" if replica else "a replica"
+        message += f"; from {who} of version {source.version}, on worker {source.worker}"
+    return kind(message)
+
+
+def _sole(replicas: list[str]) -> str:
+    return replicas[0] if len(replicas) == 1 else ""

@@ -6,11 +6,13 @@ record: they start again from zero when Redis comes back empty, or after an idle
 
 import json
 import math
+import time
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from redis import Redis
@@ -30,6 +32,21 @@ class Sample(NamedTuple):
     worker: str  # empty if no replica answered
     seconds: float  # from the queue to the answer
     model_seconds: float  # its share of its batch
+    version: int = 0  # the one that it went to first, if that is known
+    rescued: bool = False  # it failed there, and a second opinion answered it
+
+
+@dataclass
+class VersionStats:
+    """The requests that went to one version first."""
+
+    requests: int = 0
+    errors: int = 0  # also those that a second opinion hid from the caller
+    recent: list[float] = field(default_factory=list)  # the seconds that its latest answers took
+
+    @property
+    def latency(self) -> dict[str, float] | None:
+        return summary(self.recent) if self.recent else None
 
 
 @dataclass
@@ -41,6 +58,13 @@ class Stats:
     buckets: list[int] = field(default_factory=lambda: [0] * len(BUCKETS))
     seconds: float = 0.0  # the sum of all latencies
     recent: list[Sample] = field(default_factory=list)  # the latest answered, oldest first
+    by_version: dict[int, VersionStats] = field(default_factory=lambda: defaultdict(VersionStats))
+    rescued: int = 0
+    since: datetime | None = None  # when counting began
+
+    @property
+    def latency(self) -> dict[str, float] | None:
+        return summary([sample.seconds for sample in self.recent]) if self.recent else None
 
     @property
     def requests(self) -> int:
@@ -68,15 +92,30 @@ class Recorder:
             counts, recent = _keys(model_id)
             tally = Counter(f"outcome {s.outcome} {s.worker}" for s in samples)
             tally.update(f"bucket {bisect_left(BUCKETS, s.seconds)}" for s in samples)
+            tally.update("rescued" for sample in samples if sample.rescued)
+            tally.update(
+                f"version {s.version} {'error' if s.rescued or s.outcome != OK else OK}"
+                for s in samples
+                if s.version
+            )
+            pipeline.hsetnx(counts, "since", repr(time.time()))
             for name, count in tally.items():
                 pipeline.hincrby(counts, name, count)
             pipeline.hincrbyfloat(counts, "seconds", sum(sample.seconds for sample in samples))
             pipeline.expire(counts, _KEPT_SECONDS)
-            if answered := [sample for sample in samples if sample.worker][-RECENT:]:
-                pipeline.rpush(recent, *map(json.dumps, answered))
-                pipeline.ltrim(recent, -RECENT, -1)
-                pipeline.expire(recent, _KEPT_SECONDS)
+            answered = [sample for sample in samples if sample.worker]
+            _keep_latest(pipeline, recent, answered)
+            for version in {sample.version for sample in answered}:
+                own = [s for s in answered if s.version == version and not s.rescued]
+                _keep_latest(pipeline, f"{recent}.v{version}", own)
         pipeline.execute()
+
+
+def _keep_latest(pipeline: Redis, key: str, samples: list[Sample]) -> None:
+    if samples:
+        pipeline.rpush(key, *map(json.dumps, samples[-RECENT:]))
+        pipeline.ltrim(key, -RECENT, -1)
+        pipeline.expire(key, _KEPT_SECONDS)
 
 
 def read(redis: Redis, model_ids: Sequence[str]) -> dict[str, Stats]:
@@ -87,6 +126,17 @@ def read(redis: Redis, model_ids: Sequence[str]) -> dict[str, Stats]:
         pipeline.lrange(recent, 0, -1)
     replies = iter(pipeline.execute())
     return {model_id: _stats(next(replies), next(replies)) for model_id in model_ids}
+
+
+def read_with_latencies(redis: Redis, model_id: str, versions: Collection[int]) -> Stats:
+    """One model's, with the latest latencies of these versions."""
+    stats, (_, recent) = read(redis, [model_id])[model_id], _keys(model_id)
+    pipeline = redis.pipeline(transaction=False)
+    for version in versions:
+        pipeline.lrange(f"{recent}.v{version}", 0, -1)
+    for version, entries in zip(versions, pipeline.execute(), strict=True):
+        stats.by_version[version].recent = [sample.seconds for sample in _samples(entries)]
+    return stats
 
 
 def summary(values: Sequence[float]) -> dict[str, float]:
@@ -103,15 +153,21 @@ def _keys(model_id: str) -> tuple[str, str]:
 
 def _stats(counts: dict[bytes, bytes], recent: list[bytes]) -> Stats:
     """Workers can write to these keys, so what no web process wrote is passed over."""
-    stats = Stats()
-    for entry in recent:
-        with suppress(*_UNREADABLE):
-            outcome, worker, *seconds = json.loads(entry)[: len(Sample._fields)]
-            stats.recent.append(Sample(str(outcome), str(worker), *map(_amount, seconds)))
+    stats = Stats(recent=_samples(recent))
     for name, value in counts.items():
         with suppress(*_UNREADABLE):
             _add_count(stats, name.decode(), _amount(value))
     return stats
+
+
+def _samples(entries: list[bytes]) -> list[Sample]:
+    samples = []
+    for entry in entries:
+        with suppress(*_UNREADABLE):
+            outcome, worker, seconds, model_seconds = json.loads(entry)[:4]
+            times = _amount(seconds), _amount(model_seconds)
+            samples.append(Sample(str(outcome), str(worker), *times))
+    return samples
 
 
 def _add_count(stats: Stats, name: str, amount: float) -> None:
@@ -123,6 +179,13 @@ def _add_count(stats: Stats, name: str, amount: float) -> None:
             stats.buckets[int(index)] = int(amount)
         case ["seconds"]:
             stats.seconds = amount
+        case ["version", number, outcome]:
+            stats.by_version[int(number)].requests += int(amount)
+            stats.by_version[int(number)].errors += int(amount) * (outcome != OK)
+        case ["rescued"]:
+            stats.rescued = int(amount)
+        case ["since"]:
+            stats.since = datetime.fromtimestamp(int(amount), UTC)
 
 
 def _amount(value: float | bytes) -> float:

@@ -7,7 +7,7 @@
     predict.MODEL.wake.REPLICA   list    requests for this replica; an empty one ends its wait
     predict.MODEL.gone.REQUEST   string  nobody waits for this request any more
     predict.MODEL.counts         hash    running totals, see `stats`
-    predict.MODEL.recent         list    the latest latencies, see `stats`
+    predict.MODEL.recent[.vN]    list    the latest latencies, see `stats`
     answers.SENDER               list    replies to one web process
 
 Every key expires. A request's id begins with its sender's, which tells where to answer.

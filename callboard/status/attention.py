@@ -186,3 +186,9 @@ def _models(store: Store) -> Iterator[Concern]:
             why = model.reason or (model.wanted and model.wanted.error) or ""
             text = f"Model {model.name} {trouble}: {why}".rstrip(":. ") + "."
             yield Concern(severity, text, Subject.MODEL, model.name)
+    serving = {"$in": [ModelState.DEPLOYING, ModelState.DEPLOYED]}
+    rolled_back = {"state": serving, "wanted.error": {"$gt": ""}}
+    for model in catalog.matching(store, rolled_back, limit=limits.CONCERNS_OF_A_KIND):
+        if wanted := model.wanted:
+            text = f"Model {model.name} was rolled back to version {wanted.version}: {wanted.error}"
+            yield Concern(Severity.WARNING, text.rstrip(".") + ".", Subject.MODEL, model.name)

@@ -36,6 +36,8 @@ _MODELS = {
     "upload_in_chunks": 1,
     "deploy": 1.5,
     "scale": 1,
+    "try_canary": 1,
+    "call_model": 1,
     "roll_back": 1,
     "undeploy": 1,
     "remove_version": 0.7,

@@ -11,10 +11,10 @@ from callboard.grading.regrades import RegradeRequest
 from callboard.jobs import cancelling, jobs, runs
 from callboard.jobs.runs import RunRequest
 from callboard.models import catalog
-from callboard.models.desired_state import Placement, RolloutPace
+from callboard.models.desired_state import Autoscaling, Placement, RolloutPace
 from callboard.models.registry import transfers, versions
 from callboard.models.registry.transfers import Origin
-from callboard.models.rollout import deploys, undeploys
+from callboard.models.rollout import answers, deploys, undeploys
 from callboard.protocol.job_states import Priority, Version
 from callboard.protocol.webhook_states import Event
 from callboard.upkeep import worker_lifecycle
@@ -45,6 +45,7 @@ def _zipped_model():
 
 
 _ZIP = _zipped_model()
+_SOUND = {"memory_bytes": REPLICA_BYTES}
 
 
 class People:
@@ -211,6 +212,8 @@ class People:
             "rollback": self.random.random() < 0.7,
             "timeout": 12,
         }
+        if self.random.random() < 0.15:
+            options["placement"] = Placement(autoscaling=Autoscaling(3, 0, 2, 5))
         self._change_model(
             "deploy",
             lambda model, now: deploys.deploy(self.store, model, **options, now=now),
@@ -221,6 +224,30 @@ class People:
         count = self.random.randint(1, 3)
         self._change_model(
             "scale", lambda model, now: deploys.scale(self.store, model, count, now=now)
+        )
+
+    def try_canary(self):
+        def begin(model_id, now):
+            model = catalog.by_id(self.store, model_id)
+            if model.versions[-1].number == model.last_deployed:
+                self.world.send(
+                    versions.add(self.store, model.name, [_ZIP], _SOUND, now=now).messages
+                )
+            return deploys.deploy(self.store, model_id, canary=10, timeout=12, now=now)
+
+        if model_id := self._any(self.store.models, lambda model: model["state"] == "DEPLOYED"):
+            self._change_model("deploy", begin, model_id)
+            self.world.after(self.random.uniform(1, 30), self._promote, model_id)
+
+    def _promote(self, model_id):
+        self._change_model(
+            "promote", lambda model, now: deploys.promote(self.store, model, now=now), model_id
+        )
+
+    def call_model(self):
+        report = answers.Report("web", requests=self.random.randint(1, 6))
+        self._change_model(
+            "report requests", lambda model, now: answers.submit(self.store, model, report, now=now)
         )
 
     def roll_back(self):

@@ -256,7 +256,10 @@ class Promises:
 
         ready = [replica["version"] for replica in replicas if replica["state"] == "READY"]
         if model["state"] == "DEPLOYED":
-            is_true = ready.count(wanted["version"]) == len(ready) >= model["target"] > 0
+            main = wanted["canary"]["stable"] if wanted["canary"] else wanted["version"]
+            least = 0 if wanted["placement"]["autoscaling"] else 1
+            is_true = ready.count(main) >= model["target"] >= least
+            is_true &= set(ready) - {main} == {wanted["version"]} - {main}
             self.require(is_true, 4, "a model is DEPLOYED without its replicas")
         if not wanted:
             stopped = all(replica["state"] == "STOPPING" for replica in replicas)

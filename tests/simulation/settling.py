@@ -77,6 +77,8 @@ def _model(model, hosts, cramped):
     if not wanted:
         return
     count = _attainable_count(model, hosts)
+    if count and wanted["canary"]:
+        count += 1
     if count and not cramped and (model["state"], len(model["replicas"])) != ("DEPLOYED", count):
         yield f"{name} could have {count} replicas, and is {model['state']}: {model['reason']}"
     if model["state"] != "DEPLOYED" and not model["reason"]:
@@ -94,6 +96,8 @@ def _attainable_count(model, hosts):
     suitable = {host.id for host in hosts} - set(placement["excluded"])
     if not suitable or not suitable.issuperset(placement["workers"]):
         return None
+    if placement["autoscaling"]:  # nobody calls it now
+        return placement["replicas"]
     return placement["replicas"] or len(placement["workers"] or suitable)
 
 

@@ -27,7 +27,8 @@ TRANSITIONS = {
     "attempt": "graded timed_out out_of_memory grader_error host_error",
     "run": "complete failed cancelled",
     "model": "REGISTERING REGISTERED DEPLOYING DEPLOYED PARTIALLY_DEPLOYED DEPLOY_FAILED "
-    "UNDEPLOYED add add_failed deploy scale rollback rolled_back halted undeploy delete deleted",
+    "UNDEPLOYED add add_failed deploy scale rollback rolled_back halted undeploy delete deleted "
+    "autoscaled promote",
     "replica new to": "STARTING",
     "replica STARTING to": "READY STOPPING gone",
     "replica READY to": "STARTING STOPPING gone",

@@ -42,6 +42,7 @@ _PLAIN_IDS = {
     "machine": "machine",
     "name": "served",
     "idle_model": "idle",
+    "canary_model": "tried",
     "version": "3",
     "hook_url": f"{_SITE}/hook",
     "model_url": f"{_SITE}/model.zip",
@@ -198,23 +199,30 @@ class Campus:
         self.ids["download"] = self._post("/api/v2/courses/cs1/files", data=download)["id"]
 
     def _models(self):
-        """`served` had version 1 deployed, has 2 now, and 3 is spare."""
+        """`served` had version 1 deployed, has 2 now, and 3 is spare. `tried` has a canary."""
         ml = "/_plugins/_ml"
         self._post("/api/v2/models/idle/versions", data=deploying.zipped())
         for _ in range(2):
             self._post("/api/v2/models/served/versions", data=deploying.zipped())
             begun = self._post(f"{ml}/models/served/_deploy", {"node_ids": ["w"]})
             self.ids["task_id"] = begun["task_id"]
-            for _ in range(4):
-                replicas = catalog.named(self.store, "served").live_replicas
-                held = [{"id": replica.id, "state": "ready"} for replica in replicas]
-                self._as_worker("heartbeat", replicas=held, leases=[self.ids["lease"]])
+            self._load_replicas()
+        for options in ({}, {"canary": 10}):
+            self._post("/api/v2/models/tried/versions", data=deploying.zipped())
+            self._post("/api/v2/models/tried/deploy", options)
+            self._load_replicas()
         self._post("/api/v2/models/served/versions", data=deploying.zipped())
         group = self._post(f"{ml}/model_groups/_register", {"name": "group"})
         meta = {"name": "a", "model_format": "ONNX", "model_content_hash_value": "0" * 64}
         arriving = self._post(f"{ml}/models/meta", {**meta, "total_chunks": 2})
         self.ids |= {"group_id": group["model_group_id"], "arriving_model": arriving["model_id"]}
         self._operator.get(f"{ml}/tasks/{self.ids['task_id']}")  # which records how it ended
+
+    def _load_replicas(self):
+        for _ in range(4):
+            replicas = [r for model in catalog.deployed(self.store) for r in model.live_replicas]
+            held = [{"id": replica.id, "state": "ready"} for replica in replicas]
+            self._as_worker("heartbeat", replicas=held, leases=[self.ids["lease"]])
 
     def _sessions(self):
         """Even for tokens that can't sign in, so that each page's own check is tried."""

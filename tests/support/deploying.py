@@ -26,6 +26,11 @@ class Model:
     def predict(self, payload):
         return payload
 """
+RAISING = """
+class Model:
+    def predict(self, payload):
+        raise RuntimeError("it always fails")
+"""
 HANGING = """
 import time
 

@@ -42,6 +42,17 @@ def embedding(folder):
     return folder
 
 
+def slow_embedding(folder):
+    """It takes about as long as a real one: a tenth of a second for a long text."""
+    nodes = [_node("Gather", ["table", "input_ids"], ["hidden0"])]
+    nodes += [_node("MatMul", [f"hidden{n}", "square"], [f"hidden{n + 1}"]) for n in range(20)]
+    output = _port("hidden20", TensorProto.FLOAT, ["texts", "tokens", 64 * SIZE])
+    square = np.eye(64 * SIZE, dtype=np.float32)
+    _save(folder, nodes, _TOKENS, [output], table=np.tile(TABLE, 64), square=square)
+    _save_tokenizer(folder)
+    return folder
+
+
 def cross_encoder(folder):
     """A pair's score is the sum of the ids of its second text, the closing [SEP] included."""
     nodes = [

@@ -4,9 +4,15 @@ from collections import Counter
 from dataclasses import replace
 
 from callboard.common.ids import random_id
-from callboard.models.desired_state import DesiredState, Placement, RolloutPace
+from callboard.models.desired_state import (
+    DEFAULT_WATCH_SECONDS,
+    DesiredState,
+    Placement,
+    RolloutPace,
+)
 from callboard.models.records import Model, ReplicaState, Version
-from callboard.models.rollout import deploys
+from callboard.models.rollout import answers, deploys
+from callboard.models.rollout.answers import Report, Run
 from callboard.models.rollout.placement import Host
 from callboard.models.rollout.reconcile import reconcile
 from callboard.models.rollout.replica_sync import apply_report
@@ -51,12 +57,38 @@ class Rollout:
         if (due := self.model.check_at) and due <= now:
             self.reconcile()
 
-    def deploy(self, version, replicas=None, *, workers=(), labels=(), pace=None, rollback=True):
-        placement = Placement(replicas, [*workers], [*labels])
+    def deploy(
+        self,
+        version,
+        replicas=None,
+        *,
+        workers=(),
+        labels=(),
+        pace=None,
+        rollback=True,
+        canary=None,
+        autoscaling=None,
+    ):
+        placement = Placement(replicas, [*workers], [*labels], autoscaling=autoscaling)
         wanted = DesiredState(version, placement, pace or RolloutPace(), rollback=rollback)
-        deploys.set_desired(self.model, wanted, self.clock())
+        watch = DEFAULT_WATCH_SECONDS
+        deploys.begin_rollout(self.model, wanted, canary=canary, watch=watch, now=self.clock())
         self.reconcile()
         return self
+
+    def promote(self):
+        deploys.end_canary(self.model, self.clock())
+        self.reconcile()
+        return self
+
+    def report(self, *runs, sender="web", **fields):
+        """A web process reports. Each run is a replica, a verdict and how many had it."""
+        counted = {Run(r.id, r.version, verdict, "it raised"): n for r, verdict, n in runs}
+        answers.hear(self.model, Report(sender, Counter(counted), **fields), self.clock())
+        self.reconcile()
+
+    def ready(self, version):
+        return [replica for replica in self.model.ready_replicas if replica.version == version]
 
     def finish(self, replica):
         """Its worker finishes starting or stopping it."""

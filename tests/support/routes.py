@@ -41,6 +41,7 @@ _AS_WORKER = {"incarnation": "{incarnation}"}
 _ONNX = {"name": "new", "model_format": "ONNX", "model_content_hash_value": "0" * 64}
 _RUNNING = {"job_id": "running_job", "run_id": "running_run"}
 _IDLE = {"name": "idle_model"}
+_CANARY = {"name": "canary_model"}
 _GRADER = {"worker_id": "grader"}
 _MACHINE = {"worker_id": "machine"}
 _HW = "/api/v2/courses/<course>/assignments/<assignment>"
@@ -164,6 +165,9 @@ _MODELS = {
     "DELETE /api/v2/models/<name>/versions/<version>": Row(OPERATOR, "model.delete_version"),
     "POST /api/v2/models/<name>/deploy": Row(OPERATOR, "model.deploy"),
     "POST /api/v2/models/<name>/scale": Row(OPERATOR, "model.scale", {"replicas": 1}),
+    "GET /api/v2/models/<name>/traffic": Row(OPERATOR),
+    "GET /api/v2/workers/<worker_id>/stranded-models": Row(OPERATOR),
+    "POST /api/v2/models/<name>/promote": Row(OPERATOR, "model.promote", ids=_CANARY),
     "POST /api/v2/models/<name>/rollback": Row(OPERATOR, "model.rollback"),
     "POST /api/v2/models/<name>/undeploy": Row(OPERATOR, "model.undeploy"),
     "DELETE /api/v2/models/<name>": Row(OPERATOR, "model.delete", ids=_IDLE),
@@ -214,7 +218,7 @@ _ML_COMMONS = {
     **_ml(
         "POST",
         "models/<name>/_undeploy models/<name>/_unload models/_undeploy models/_unload",
-        Row(OPERATOR, "model.undeploy"),
+        Row(OPERATOR, "model.undeploy", {"model_ids": ["served"]}),
     ),
     **_ml("PUT", "models/<name>", Row(OPERATOR, "model.update", {"description": "new"})),
     **_ml("DELETE", "models/<name>", Row(OPERATOR, "model.delete", ids=_IDLE)),
@@ -248,6 +252,7 @@ _DASHBOARD = {
     "POST /jobs/<job_id>/cancel": Row(ADMIN, "job.cancel", ids=_RUNNING),
     "GET /models": Row(OPERATOR),
     "GET /models/<name>": Row(OPERATOR),
+    "POST /models/<name>/promote": Row(OPERATOR, "model.promote", ids=_CANARY),
     "POST /models/<name>/rollback": Row(OPERATOR, "model.rollback"),
     "POST /models/<name>/undeploy": Row(OPERATOR, "model.undeploy"),
 }

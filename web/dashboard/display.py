@@ -24,7 +24,7 @@ _TONES = {
     "good": "active complete passed graded deployed ready",
     "busy": "running deploying registering starting draining stopping",
     "warn": "cooling partially_deployed timed_out out_of_memory warning",
-    "bad": "dead failed grader_error host_error deploy_failed problem",
+    "bad": "dead failed grader_error host_error deploy_failed sick rejected problem",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 

@@ -1,5 +1,4 @@
 from collections import Counter, defaultdict
-from typing import NamedTuple
 
 from flask import Blueprint
 from redis import RedisError
@@ -8,7 +7,7 @@ from werkzeug.wrappers import Response
 from callboard.models import catalog
 from callboard.models.records import Model
 from callboard.models.rollout import deploys, undeploys
-from callboard.predictions import stats
+from callboard.predictions import stats, traffic
 from callboard.protocol.scopes import Scope
 from callboard.store.records.models import ModelEvent
 from web.audit import recorded
@@ -23,11 +22,6 @@ class _Line(ModelEvent):
     number: int  # its place in the history
 
 
-class _Traffic(NamedTuple):
-    counts: stats.Stats
-    latency: dict[str, float] | None  # of the latest requests
-
-
 @blueprint.before_request
 def _operator_only() -> None:
     caller().require(Scope.OPERATOR)
@@ -37,7 +31,7 @@ def _operator_only() -> None:
 def listing() -> str:
     page = catalog.listing(store(), pages.cursor())
     return pages.render(
-        "models.html", models=page.items, after=page.next, traffic=_traffic(page.items)
+        "models.html", models=page.items, after=page.next, counts=_counts(page.items)
     )
 
 
@@ -51,13 +45,20 @@ def show(name: str) -> str:
     return pages.render(
         "model.html",
         model=model,
-        traffic=_traffic([model]).get(model.id),
+        traffic=_traffic(model),
         by_version=by_version,
         earlier=deploys.rollback_version(model),
         replicas=pages.page_of(replicas, "replicas"),
         versions=pages.page_of(model.versions[::-1], "versions"),
         history=pages.page_of(_latest_first(name), "history"),
     )
+
+
+@blueprint.post("/<name>/promote")
+@recorded("model.promote")
+def promote(name: str) -> Response:
+    sent(deploys.promote(store(), catalog.named(store(), name).id, now=now()))
+    return pages.see(".show", name=name)
 
 
 @blueprint.post("/<name>/rollback")
@@ -79,13 +80,16 @@ def _latest_first(name: str) -> list[_Line]:
     return [_Line(**line, number=number) for number, line in lines][::-1]
 
 
-def _traffic(models: list[Model]) -> dict[str, _Traffic]:
+def _counts(models: list[Model]) -> dict[str, stats.Stats]:
     """Empty while Redis is down: the records are worth showing without it."""
     try:
-        found = stats.read(services().dispatcher.redis, [model.id for model in models])
+        return stats.read(services().dispatcher.redis, [model.id for model in models])
     except RedisError:
         return {}
-    return {
-        model_id: _Traffic(c, stats.summary([s.seconds for s in c.recent]) if c.recent else None)
-        for model_id, c in found.items()
-    }
+
+
+def _traffic(model: Model) -> traffic.Traffic | None:
+    try:
+        return traffic.of(services().dispatcher.redis, model)
+    except RedisError:
+        return None

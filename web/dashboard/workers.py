@@ -5,6 +5,7 @@ from callboard.access import machines
 from callboard.fleet import workers
 from callboard.jobs import jobs, leases, proofs
 from callboard.models import catalog
+from callboard.models.rollout import stranded
 from callboard.protocol.scopes import Scope
 from callboard.protocol.worker_states import WHY_GONE, WorkerStatus
 from callboard.status import worker_overview
@@ -53,6 +54,7 @@ def show(worker_id: str) -> str:
         running=pages.page_of(sorted(own, key=lambda job: job["_id"]), "running"),
         finished=jobs.finished_on(store(), worker_id, pages.staff(), pages.cursor()),
         replicas=[(m.name, r) for m in models for r in m.replicas if r.worker == worker_id],
+        stranded=stranded.by_drain(store(), worker_id, now=now()) if models else [],
     )
 
 

@@ -11,6 +11,7 @@ from callboard.common.text import quoted
 from callboard.formats.models.layout import Runtime
 from callboard.models import catalog
 from callboard.protocol.prediction_wire import Form
+from web import hang_ups
 from web.auth import bearer_or_basic_token
 from web.bodies import read_inflated
 from web.context import services, store
@@ -45,7 +46,7 @@ def live() -> Response:
 def ready() -> Response:
     services().dispatcher.redis.ping()
     for model in catalog.deployed(store()):
-        if not model.ready_replicas:
+        if not (model.ready_replicas or model.is_scaled_to_zero):
             raise Unavailable(f"model {quoted(model.name)} has no ready replica")
     return jsonify(live=True, ready=True)
 
@@ -55,7 +56,12 @@ def ready() -> Response:
 def model_ready(name: str, version: int | None = None) -> tuple[Response, int]:
     model = catalog.named(store(), name)
     number = version if version is None else model.version(version).number
-    is_ready = any(number in (None, replica.version) for replica in model.ready_replicas)
+    ready = (
+        model.serving_versions
+        if model.is_scaled_to_zero
+        else {r.version for r in model.ready_replicas}
+    )
+    is_ready = any(number in (None, each) for each in ready)
     return jsonify(name=name, ready=is_ready), 200 if is_ready else Invalid.status
 
 
@@ -75,10 +81,12 @@ def model_metadata(name: str, version: int | None = None) -> Response:
 @blueprint.post(f"{_VERSION}/infer")
 def infer(name: str, version: int | None = None) -> Response:
     request.max_content_length = limits.PREDICT_BODY_BYTES
-    request_id, asked = tensors.read_request(read_inflated(), request.headers)
     predictor = services().predictor
-    predictor.spec(name, _RUNTIMES, version)
-    found = predictor.predict(name, asked, form=Form.TENSORS, version=version)
+    with predictor.counting_refusals(name):
+        request_id, asked = tensors.read_request(read_inflated(), request.headers)
+        predictor.spec(name, _RUNTIMES, version)
+    gone = hang_ups.watch(request.environ)
+    found = predictor.predict(name, asked, form=Form.TENSORS, version=version, caller_has_gone=gone)
     head = {"model_name": name, "model_version": str(found.version), "id": request_id}
     return tensors.response(head, found.body)
 

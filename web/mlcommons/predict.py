@@ -3,7 +3,7 @@
 import json
 from typing import NotRequired, TypedDict
 
-from flask import Response
+from flask import Response, request
 from marshmallow import EXCLUDE, Schema, fields
 from marshmallow.validate import Length
 
@@ -13,6 +13,7 @@ from callboard.common.text import quoted
 from callboard.formats.models.layout import Runtime
 from callboard.protocol import prediction_wire as wire
 from callboard.protocol.model_specs import ModelSpec
+from web import hang_ups
 from web.auth import bearer_or_basic_token
 from web.context import services
 from web.mlcommons.base import Blueprint, body
@@ -51,20 +52,26 @@ _PREDICT = _PredictSchema()
 def predict(name: str, algorithm: str | None = None) -> Response:
     predictor = services().predictor
     predictor.admit(bearer_or_basic_token())
-    given = body(_PREDICT)
     try:
-        spec = predictor.spec(name, _runtimes_for(algorithm))
-        is_embedding = spec["runtime"] == Runtime.EMBEDDING
-        payload = _embedding_input(given, spec) if is_embedding else _similarity_input(given)
-        output = json.loads(predictor.predict(name, wire.dumps(payload)).body)
+        with predictor.counting_refusals(name):
+            given = body(_PREDICT)
+            spec = predictor.spec(name, _runtimes_for(algorithm))
+            is_embedding = spec["runtime"] == Runtime.EMBEDDING
+            payload = _embedding_input(given, spec) if is_embedding else _similarity_input(given)
+        gone = hang_ups.watch(request.environ)
+        found = predictor.predict(name, wire.dumps(payload), caller_has_gone=gone)
     except NotServing as error:
         raise NotServing(f"Model not ready yet: {error}") from None
+    output = json.loads(found.body)
     if is_embedding:
         numbers, as_bytes = given["return_number"], given["return_bytes"]
         tensors = [_tensor(_EMBEDDING, vector, numbers, as_bytes) for vector in output]
     else:
         tensors = [_tensor("similarity", [score], numbers=True, as_bytes=True) for score in output]
-    results = {"inference_results": [{"output": [tensor]} for tensor in tensors]}
+    results = {
+        "inference_results": [{"output": [tensor]} for tensor in tensors],
+        "model_version": str(found.version),
+    }
     return Response(wire.dumps(results), content_type="application/json")
 
 

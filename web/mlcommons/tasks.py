@@ -8,7 +8,7 @@ from callboard.store.records.models import OperationKind, OperationNotes
 from web.audit import recorded
 from web.context import now, store
 from web.mlcommons.base import Blueprint, json_body, written
-from web.mlcommons.documents import TASK_INDEX, function_of, planned_nodes, task_document
+from web.mlcommons.documents import TASK_INDEX, function_of, task_document
 from web.mlcommons.search import search
 
 blueprint = Blueprint("tasks")
@@ -16,7 +16,8 @@ blueprint = Blueprint("tasks")
 
 def begin(kind: OperationKind, model: Model) -> str:
     """Gives the id of a new task."""
-    notes = OperationNotes(function_name=function_of(model), worker_node=planned_nodes(model))
+    nodes = sorted({replica.worker for replica in model.live_replicas})
+    notes = OperationNotes(function_name=function_of(model), worker_node=nodes)
     return operations.begin(store(), kind, model, notes, now=now())["_id"]
 
 

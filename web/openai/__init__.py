@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from flask import Blueprint, Response, jsonify
+from flask import Blueprint, Response, jsonify, request
 from marshmallow import Schema, ValidationError, fields
 from marshmallow.validate import OneOf
 
@@ -12,6 +12,7 @@ from callboard.common.errors import Invalid, NotFound, NotServing
 from callboard.common.strict_json import parse_json
 from callboard.formats.models.layout import Runtime
 from callboard.protocol import prediction_wire as wire
+from web import hang_ups
 from web.auth import bearer_token
 from web.bodies import read_inflated
 from web.context import services
@@ -51,8 +52,10 @@ def embeddings() -> Response:
     predictor.admit(bearer_token())
     given = schemas.load(_EMBEDDINGS, parse_json(read_inflated()))
     name, texts = given["model"], given["input"]
-    predictor.spec(name, [Runtime.EMBEDDING])
-    found = predictor.predict(name, wire.dumps(texts if isinstance(texts, list) else [texts]))
+    with predictor.counting_refusals(name):
+        predictor.spec(name, [Runtime.EMBEDDING])
+    body = wire.dumps(texts if isinstance(texts, list) else [texts])
+    found = predictor.predict(name, body, caller_has_gone=hang_ups.watch(request.environ))
     vectors = json.loads(found.body)
     if given["dimensions"] not in (None, len(vectors[0])):
         raise Invalid(f"dimensions: This model's vectors have {len(vectors[0])}, and are not cut.")
@@ -65,6 +68,7 @@ def embeddings() -> Response:
             for index, vector in enumerate(vectors)
         ],
         "model": name,
+        "model_version": str(found.version),
         "usage": {"prompt_tokens": found.tokens, "total_tokens": found.tokens},
     }
     return Response(wire.dumps(reply), content_type="application/json")

@@ -15,6 +15,7 @@ from web.v2 import (
     invites,
     jobs,
     live_logs,
+    model_traffic,
     models,
     predict,
     regrades,
@@ -46,6 +47,7 @@ _BLUEPRINTS = [
     invites.blueprint,
     hosts.blueprint,
     models.blueprint,
+    model_traffic.blueprint,
     files.blueprint,
     predict.blueprint,
 ]

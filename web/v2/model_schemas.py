@@ -9,9 +9,16 @@ from marshmallow.validate import Length, Range
 
 from callboard.common import limits, schemas
 from callboard.common.documents import Json
+from callboard.common.errors import Invalid
 from callboard.common.schemas import about
 from callboard.formats.models import package
-from callboard.models.desired_state import DEFAULT_TIMEOUT_SECONDS, Placement, RolloutPace
+from callboard.models.desired_state import (
+    DEFAULT_TIMEOUT_SECONDS,
+    DEFAULT_WATCH_SECONDS,
+    Autoscaling,
+    Placement,
+    RolloutPace,
+)
 from callboard.models.records import Model, ModelState, ReplicaState, Version
 from callboard.models.rollout.undeploys import Answer
 from callboard.protocol import abilities
@@ -49,17 +56,42 @@ class NewVersionQuery(package.OptionsSchema):
     sha256 = schemas.Text(metadata=about("The zip's hash, to be checked."))
 
 
+class AutoscalingSchema(Schema):
+    max_replicas = _replica_count(required=True)
+    min_replicas = fields.Integer(
+        strict=True, validate=Range(0, limits.MODEL_REPLICAS), metadata=about("Default: 1.")
+    )
+    requests_per_replica = fields.Integer(
+        strict=True,
+        validate=Range(1, limits.MODEL_REQUESTS_PER_REPLICA),
+        metadata=about("Waiting and running. Default: 2."),
+    )
+    scale_down_after = schemas.Number(
+        validate=Range(2, limits.MODEL_WAIT_SECONDS), metadata=about("Seconds. Default: 60.")
+    )
+
+    @post_load
+    def _build(self, given: Json, **_: Any) -> Autoscaling:
+        return Autoscaling(**given)
+
+
 class NewPlacementSchema(Schema):
     replicas = _replica_count(
         load_default=None, metadata=about("Spread over the workers. Default: one on each.")
     )
     workers = _worker_ids("Only these. Default: any.")
     labels = abilities.labels_field(load_default=dict)
+    autoscaling = fields.Nested(
+        AutoscalingSchema, load_default=None, metadata=about("Instead of `replicas`.")
+    )
 
     @post_load
     def _build(self, given: Json, **_: Any) -> Placement:
         labels = abilities.from_labels(given["labels"])
-        return Placement(given["replicas"], sorted(set(given["workers"])), labels)
+        if given["replicas"] and given["autoscaling"]:
+            raise Invalid("a placement takes replicas or autoscaling, not both")
+        workers = sorted(set(given["workers"]))
+        return Placement(given["replicas"], workers, labels, autoscaling=given["autoscaling"])
 
 
 class DeployBody(TypedDict):
@@ -70,6 +102,9 @@ class DeployBody(TypedDict):
     pace: RolloutPace
     timeout: float
     rollback: bool
+    canary: int | None
+    watch: float
+    second_opinions: bool | None
 
 
 class DeploySchema(Schema):
@@ -87,6 +122,20 @@ class DeploySchema(Schema):
         metadata=about("Seconds for each replica to load."),
     )
     rollback = schemas.Flag(load_default=True, metadata=about("Go back if the version fails."))
+    canary = fields.Integer(
+        strict=True,
+        load_default=None,
+        validate=Range(1, 99),
+        metadata=about("Give it this percentage of the requests, until it is promoted."),
+    )
+    watch = schemas.Number(
+        load_default=DEFAULT_WATCH_SECONDS,
+        validate=Range(0, limits.MODEL_WAIT_SECONDS),
+        metadata=about("Seconds after the rollout in which bad answers still undo it."),
+    )
+    second_opinions = schemas.Flag(
+        load_default=None, metadata=about("Try a failed request again. Default: as before.")
+    )
 
     @post_load
     def _gather_pace(self, given: Json, **_: Any) -> Json:
@@ -115,6 +164,10 @@ class VersionSchema(Schema):
     memory_bytes = fields.Integer(metadata=about("What placement reckons for one replica."))
     error = fields.String(allow_none=True, metadata=about("Why its files never came."))
     spec = fields.Dict(metadata=about("How it is run."))
+    rejected = fields.String(
+        allow_none=True, metadata=about("Why its last rollout was halted or rolled back.")
+    )
+    mostly_failed = fields.Boolean(metadata=about("If so, no rollback goes to it."))
 
 
 @dataclass
@@ -134,6 +187,17 @@ class PlacementSchema(Schema):
         metadata={"type": "object"},
     )
     excluded = fields.List(fields.String(), metadata=about("Workers it was undeployed from."))
+    autoscaling = fields.Nested(AutoscalingSchema, allow_none=True)
+
+
+class CanarySchema(Schema):
+    percent = fields.Integer(metadata=about("Of the requests that name no version."))
+    stable = fields.Integer(metadata=about("The version that takes the rest."))
+
+
+class WatchSchema(Schema):
+    fallback = fields.Integer(metadata=about("The version that gives second opinions."))
+    ends_at = fields.DateTime(allow_none=True, metadata=about("Set when the rollout ends."))
 
 
 class ReplicaSchema(Schema):
@@ -143,6 +207,7 @@ class ReplicaSchema(Schema):
     state = fields.String(metadata={"enum": [*map(str, ReplicaState), "FAILED"]})
     since = fields.DateTime()
     reason = fields.String(dump_default=None, allow_none=True, metadata=about("Why it failed."))
+    sick = fields.Boolean(dump_default=False, metadata=about("It gets no work, and is replaced."))
 
 
 class FailureSchema(Schema):
@@ -173,6 +238,11 @@ class ModelSchema(Schema):
     placement = fields.Nested(
         PlacementSchema, attribute="wanted.placement", dump_default=None, allow_none=True
     )
+    canary = fields.Nested(
+        CanarySchema, attribute="wanted.canary", dump_default=None, allow_none=True
+    )
+    watch = fields.Nested(WatchSchema, attribute="wanted.watch", dump_default=None, allow_none=True)
+    second_opinions = fields.Boolean()
     target = fields.Integer(metadata=about("How many replicas the placement calls for."))
     ready = fields.Function(lambda model: len(model.ready_replicas), metadata={"type": "integer"})
     replicas = fields.List(fields.Nested(ReplicaSchema))

@@ -88,8 +88,17 @@ def deploy_model(body: shapes.DeployBody, name: str) -> Model:
 @blueprint.response(202, shapes.ModelSchema)
 @recorded("model.scale")
 def scale_model(body: dict[str, int], name: str) -> Model:
-    """Change the number of replicas."""
+    """Fix the number of replicas, which ends autoscaling."""
     return sent(deploys.scale(store(), _id_of(name), body["replicas"], now=now()))
+
+
+@blueprint.route("/models/<name>/promote", methods=["POST"])
+@needs(Scope.OPERATOR)
+@blueprint.response(202, shapes.ModelSchema)
+@recorded("model.promote")
+def promote_model(name: str) -> Model:
+    """Roll the canary's version out to every replica."""
+    return sent(deploys.promote(store(), _id_of(name), now=now()))
 
 
 @blueprint.route("/models/<name>/rollback", methods=["POST"])
@@ -97,7 +106,7 @@ def scale_model(body: dict[str, int], name: str) -> Model:
 @blueprint.response(202, shapes.ModelSchema)
 @recorded("model.rollback")
 def roll_back_model(name: str) -> Model:
-    """Deploy the last other version that was `DEPLOYED`."""
+    """End a canary, or deploy the last other good version."""
     return sent(deploys.roll_back(store(), _id_of(name), now=now()))
 
 

@@ -14,6 +14,7 @@ from callboard.common import limits, schemas
 from callboard.common.strict_json import parse_json
 from callboard.predictions.predictor import Predictor
 from callboard.protocol import prediction_wire as wire
+from web import hang_ups
 from web.auth import bearer_token, bearer_token_in
 from web.bodies import SMALL_BYTES, read_body, read_small
 from web.context import services, services_of
@@ -59,14 +60,23 @@ def predict(name: str) -> Response:
     """Run the model on one JSON input. The operator's token or a `predict` token may."""
     predictor = services().predictor
     predictor.admit(bearer_token())
-    options = schemas.load(_QUERY, request.args.to_dict()) if request.query_string else {}
     request.max_content_length = limits.PREDICT_BODY_BYTES
-    return Response(_answer(predictor, name, read_body(), **options), content_type=_JSON)
+    with predictor.counting_refusals(name):
+        options = schemas.load(_QUERY, request.args.to_dict()) if request.query_string else {}
+        body = read_body()
+    return Response(_answer(predictor, request.environ, name, body, **options), content_type=_JSON)
 
 
-def _answer(predictor: Predictor, name: str, body: bytes, **options: Unpack[_Options]) -> bytes:
-    parse_json(body)
-    found = predictor.predict(name, body, **options)
+def _answer(
+    predictor: Predictor,
+    environ: WSGIEnvironment,
+    name: str,
+    body: bytes,
+    **options: Unpack[_Options],
+) -> bytes:
+    with predictor.counting_refusals(name):
+        parse_json(body)
+    found = predictor.predict(name, body, caller_has_gone=hang_ups.watch(environ), **options)
     source = (found.version, wire.dumps(found.worker), found.body)
     return b'{"version":%d,"worker":%b,"output":%b}' % source
 
@@ -89,7 +99,7 @@ class Express:
         try:
             predictor = services_of(self._app).predictor
             predictor.admit(bearer_token_in(environ.get("HTTP_AUTHORIZATION", "")))
-            reply = _answer(predictor, path[1], read_small(environ["wsgi.input"], length))
+            reply = _answer(predictor, environ, path[1], read_small(environ["wsgi.input"], length))
         except Exception as error:
             with self._app.request_context(environ):
                 refusal = self._app.finalize_request(self._app.handle_user_exception(error))

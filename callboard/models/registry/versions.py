@@ -115,13 +115,15 @@ def remove(store: Store, model_id: str, number: int, *, now: datetime) -> Outcom
 
     def edit(model: Model) -> None:
         version, what = model.version(number), f"version {number} of model {quoted(model.name)}"
-        is_wanted = model.wanted and model.wanted.version == number
+        is_wanted = model.wanted and number in (model.wanted.version, model.wanted.main_version)
         if is_wanted or any(replica.version == number for replica in model.replicas):
             raise Conflict(f"{what} is in use; deploy another version or undeploy first")
         if len(model.versions) == 1:
             raise Conflict(f"{what} is its only one; delete the model instead")
         model.versions.remove(version)
         model.deployed_versions = [other for other in model.deployed_versions if other != number]
+        if model.wanted and model.wanted.watch and model.wanted.watch.fallback == number:
+            model.wanted.watch = None
         model.note("delete", "as asked", now, number)
 
     outcome = change(store, model_id, edit, now=now)

@@ -27,7 +27,9 @@ def for_unplaced(store: Store, model: Model, hosts: Hosts, *, now: datetime) -> 
     }
     returned = {name: replace(hosts[name], status=WorkerStatus.ACTIVE) for name in in_doubt}
     step = plan(model, {**hosts, **returned}, now)
-    used = {host.id for host in step.start} | {replica.worker for replica in step.stop}
+    used = {host.id for host in step.start + step.start_extra} | {
+        replica.worker for replica in step.stop
+    }
     return [
         nudge
         for name in sorted(used & in_doubt.keys())

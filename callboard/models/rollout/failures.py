@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from callboard.models.desired_state import DesiredState, RolloutPhase
 from callboard.models.records import Failure, Model, Replica, ReplicaState
+from callboard.models.rollout import watch
 from callboard.models.rollout.placement import Hosts
 from callboard.protocol.replica_reports import Fault
 
@@ -52,12 +53,23 @@ def latest_reason(model: Model) -> str | None:
 def judge_rollout(model: Model, hosts: Hosts, now: datetime) -> None:
     """Halt a version that has failed its trial, and go back to the last good one."""
     wanted = model.wanted
-    if wanted is None or wanted.phase is not RolloutPhase.ON_TRIAL:
+    if wanted is None:
         return
-    if (error := _verdict(model, wanted, hosts)) is None:
-        return
+    if error := watch.verdict(model, wanted):
+        for replica in model.live_replicas:
+            replica.sick |= replica.version == wanted.version
+        _give_up(model, wanted, error, now)
+    elif wanted.phase is RolloutPhase.ON_TRIAL and (error := _verdict(model, wanted, hosts)):
+        _give_up(model, wanted, error, now)
+
+
+def _give_up(model: Model, wanted: DesiredState, error: str, now: datetime) -> None:
     wanted.error = f"version {wanted.version} failed: {error}"
-    good = model.last_deployed
+    if wanted.watch or model.last_deployed != wanted.version:
+        model.version(wanted.version).rejected = error
+        model.deployed_versions = [n for n in model.deployed_versions if n != wanted.version]
+    good = wanted.canary.stable if wanted.canary else model.last_good
+    wanted.canary = wanted.watch = None
     if wanted.rollback and good is not None and good != wanted.version:
         # Accepted at once, so that it is healed and never rolled back in its turn.
         wanted.version, wanted.phase = good, RolloutPhase.ACCEPTED

@@ -44,7 +44,7 @@ def change(
         edit(model)
         # Read after the model, so that they are at least as new as its replicas.
         workers = live_workers(store) if model.wanted or model.replicas else []
-        hosts = _hosts(store, model, workers)
+        hosts = hosts_for(store, model, workers)
         step = reconcile(model, hosts, now)
         if step.obstacle and (returned := early_return.for_unplaced(store, model, hosts, now=now)):
             nudges += returned
@@ -58,16 +58,18 @@ def change(
 
 def live_workers(store: Store) -> list[Worker]:
     query = {"alive": True, "kind": Kind.CALLBOARD}
-    return list(store.workers.find(query, _WORKER_FIELDS, sort=[("_id", 1)]))
+    fields = [*_WORKER_FIELDS, "health.drain.own_wish"]
+    return list(store.workers.find(query, fields, sort=[("_id", 1)]))
 
 
 def digest(workers: list[Worker]) -> str:
     """Changes whenever the workers do in a way that bears on placement."""
     facts = [[worker.get(name) for name in ("_id", *_WORKER_FIELDS)] for worker in workers]
+    facts += [[worker["_id"]] for worker in workers if _was_told_to_stop(worker)]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
-def _hosts(store: Store, model: Model, workers: list[Worker]) -> Hosts:
+def hosts_for(store: Store, model: Model, workers: list[Worker]) -> Hosts:
     used: Counter[str] = Counter()
     if model.wanted:
         others = {"fleet": {"$gt": ""}, "_id": {"$ne": model.id}}
@@ -81,9 +83,15 @@ def _hosts(store: Store, model: Model, workers: list[Worker]) -> Hosts:
             status=worker["status"],
             labels=frozenset(worker["labels"]),
             memory_bytes=worker["memory_bytes"] - used[worker["_id"]],
+            told_to_stop=_was_told_to_stop(worker),
         )
         for worker in workers
     }
+
+
+def _was_told_to_stop(worker: Worker) -> bool:
+    drain = worker.get("health", {}).get("drain")
+    return bool(drain and drain["own_wish"])
 
 
 def _save(store: Store, model: Model, before: Model) -> bool:

@@ -22,6 +22,7 @@ class Host:
     status: str
     labels: frozenset[str]
     memory_bytes: int  # what other models leave of its offer
+    told_to_stop: bool = False  # by a signal, on its own machine
 
     @property
     def is_active(self) -> bool:
@@ -74,7 +75,7 @@ class Room:
         self._resting = {worker for worker, f in self._failures.items() if f.retry_at > now}
         self._held = Counter(replica.worker for replica in model.live_replicas)
         self._current = Counter(
-            replica.worker for replica in model.live_replicas if replica.version == version.number
+            r.worker for r in model.live_replicas if r.version == version.number and not r.sick
         )
         for replica in model.replicas:
             self._add_memory(replica.worker, -replica.memory_bytes)
@@ -87,6 +88,11 @@ class Room:
             self._current[worker] += 1
             self._add_memory(worker, -self._version.memory_bytes)
         return worker
+
+    def reserve(self, hosts: Iterable[Host], memory_bytes: int) -> None:
+        """Leave room for replicas of another version that are about to start."""
+        for host in hosts:
+            self._add_memory(host.id, -memory_bytes)
 
     def take_instead_of(self, replica: Replica) -> bool:
         """Take a place as if `replica` had gone, if that leaves one."""

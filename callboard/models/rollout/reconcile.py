@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from callboard.common.ids import random_id
 from callboard.models.desired_state import DesiredState, RolloutPhase
 from callboard.models.records import Model, ModelState, Replica, ReplicaState
-from callboard.models.rollout import failures
-from callboard.models.rollout.placement import Hosts
+from callboard.models.rollout import autoscaling, failures, watch
+from callboard.models.rollout.placement import Host, Hosts
 from callboard.models.rollout.planner import Step, plan
 from callboard.protocol.replica_reports import REPORT_GRACE, STOP_GRACE, Fault
 
@@ -23,6 +23,7 @@ def reconcile(model: Model, hosts: Hosts, now: datetime) -> Step:
     _drop_lost(model, hosts, now)
     _enforce_deadlines(model, now)
     failures.judge_rollout(model, hosts, now)
+    autoscaling.rescale(model, now)
     step = plan(model, hosts, now)
     _take(step, model, now)
     _settle(model, step, now)
@@ -45,6 +46,8 @@ def _drop_lost(model: Model, hosts: Hosts, now: datetime) -> None:
 
 
 def _enforce_deadlines(model: Model, now: datetime) -> None:
+    if model.wanted:
+        watch.keep_time(model.wanted, now)
     for version in model.versions:
         if version.expires_at and version.expires_at <= now:
             model.give_up_on(version, "its upload was abandoned", now)
@@ -63,21 +66,27 @@ def _take(step: Step, model: Model, now: datetime) -> None:
         replica.moving = replica in step.move
     for replica in step.stop:
         begin_stop(replica, now)
-    for host in step.start:
+    _start(model, step.version, step.start, now)
+    if model.wanted and model.wanted.extra_version:
+        _start(model, model.wanted.extra_version, step.start_extra, now)
+    if (step.stop and model.deadline) or _begins_recovery(model, step):
+        model.note_progress(now)
+
+
+def _start(model: Model, version: int, hosts: list[Host], now: datetime) -> None:
+    for host in hosts:
         assert model.wanted is not None
         replica = Replica(
             id=random_id(),
             worker=host.id,
             incarnation=host.incarnation,
-            version=step.version,
-            memory_bytes=model.version(step.version).memory_bytes,
+            version=version,
+            memory_bytes=model.version(version).memory_bytes,
             state=ReplicaState.STARTING,
             since=now,
             deadline=now + model.wanted.load_time,
         )
         model.replicas.append(replica)
-    if (step.stop and model.deadline) or _begins_recovery(model, step):
-        model.note_progress(now)
 
 
 def _begins_recovery(model: Model, step: Step) -> bool:
@@ -95,7 +104,8 @@ def _settle(model: Model, step: Step, now: datetime) -> None:
         model.state, model.reason = _idle_state(model)
     else:
         model.state, model.reason = _deploy_state(model, wanted, step, now)
-        _end_trial(model, wanted)
+        if not (wanted.canary or watch.holds_until(model, now)):
+            _end_trial(model, wanted, now)
     if model.state is not ModelState.DEPLOYING:
         model.deadline = None
     if model.state is not before:
@@ -104,7 +114,7 @@ def _settle(model: Model, step: Step, now: datetime) -> None:
 
 
 def _how_many_ready(model: Model, wanted: DesiredState) -> str:
-    count = sum(replica.version == wanted.version for replica in model.ready_replicas)
+    count = sum(replica.version == wanted.main_version for replica in model.ready_replicas)
     return f"{count} of {model.target} replicas are ready"
 
 
@@ -125,36 +135,62 @@ def _deploy_state(
         return ModelState.DEPLOY_FAILED, wanted.error
     if not model.version(wanted.version).file:
         return ModelState.DEPLOYING, f"waiting for the files of version {wanted.version}"
-    ready = model.ready_replicas
-    current = [replica for replica in ready if replica.version == wanted.version]
-    # Once a deploy has ended, replicas that come and go beside a full set don't change its state.
-    counted = model.replicas if model.deadline else ready
-    if len(counted) == len(current) >= step.target > 0 and not step.obstacle:
+    if watch.holds_until(model, now):
+        return ModelState.DEPLOYING, f"waiting to see how version {wanted.version} answers"
+    if _is_complete(model, wanted, step):
         return ModelState.DEPLOYED, None
+    ready = model.ready_replicas
     in_transition = len(ready) < len(model.replicas)
     if in_transition and model.deadline and now < model.deadline:
         return ModelState.DEPLOYING, None
     reason = step.obstacle or failures.latest_reason(model) or "waiting for replicas"
-    if step.target:
+    if wanted.canary and not _has_canaries(model, wanted):
+        reason = f"the canary is not ready: {reason}"
+    elif step.target:
         reason = f"{_how_many_ready(model, wanted)}: {reason}"
     if ready:
         return ModelState.PARTIALLY_DEPLOYED, reason
     return ModelState.DEPLOY_FAILED, reason
 
 
-def _end_trial(model: Model, wanted: DesiredState) -> None:
+def _is_complete(model: Model, wanted: DesiredState, step: Step) -> bool:
+    # Once a deploy has ended, replicas that come and go beside a full set don't change its state.
+    counted = model.replicas if model.deadline else model.ready_replicas
+    main = [replica for replica in counted if replica.version != wanted.extra_version]
+    return (
+        all(_serves(replica, wanted.main_version) for replica in main)
+        and len(main) >= step.target
+        and not step.obstacle
+        and (not wanted.canary or _has_canaries(model, wanted))
+    )
+
+
+def _has_canaries(model: Model, wanted: DesiredState) -> bool:
+    ready = sum(_serves(replica, wanted.version) for replica in model.replicas)
+    return ready >= wanted.extra_count(model.target)
+
+
+def _serves(replica: Replica, version: int) -> bool:
+    return replica.state is ReplicaState.READY and replica.version == version and not replica.sick
+
+
+def _end_trial(model: Model, wanted: DesiredState, now: datetime) -> None:
     """A version is accepted once it serves alone, with as many replicas as have a place."""
-    if wanted.phase is RolloutPhase.HALTED or not model.replicas:
+    main = [replica for replica in model.replicas if replica.version != wanted.extra_version]
+    if wanted.phase is RolloutPhase.HALTED or not main:
         return
-    if all(r.state is ReplicaState.READY and r.version == wanted.version for r in model.replicas):
+    if all(_serves(replica, wanted.version) for replica in main):
         wanted.phase = RolloutPhase.ACCEPTED
+        watch.keep_time(wanted, now)
     if model.state is ModelState.DEPLOYED and model.last_deployed != wanted.version:
         earlier = model.deployed_versions[1 - _VERSIONS_REMEMBERED :]
         model.deployed_versions = [*earlier, wanted.version]
 
 
 def _next_check(model: Model, step: Step, now: datetime) -> datetime | None:
-    times = [model.deadline]
+    times = [model.deadline, watch.holds_until(model, now), autoscaling.next_check(model, now)]
+    if model.wanted and model.wanted.watch:
+        times.append(model.wanted.watch.ends_at)
     times += [version.expires_at for version in model.versions]
     times += [replica.deadline for replica in model.replicas]
     if step.obstacle:

@@ -15,6 +15,9 @@ from callboard.protocol.replica_reports import REPORT_GRACE, Fault, Held, HeldSt
 from callboard.store import Store
 from callboard.store.records.workers import Worker
 
+# The last release's workers give this as the version's fault, though one slow request may cause it.
+_HUNG = "the model hung in a prediction or a health check, and was killed"
+
 
 def exchange(
     store: Store, worker: Worker, held: Sequence[Held], *, now: datetime
@@ -94,7 +97,8 @@ def apply_report(model: Model, replica: Replica, report: Held | None, now: datet
             return False
     elif report and state == HeldState.FAILED:
         reason = report.get("reason", "it failed")
-        failures.record(model, replica, Fault(report.get("fault", Fault.HOST)), reason, now)
+        fault = Fault.REQUEST if reason == _HUNG else Fault(report.get("fault", Fault.HOST))
+        failures.record(model, replica, fault, reason, now)
         model.replicas.remove(replica)
         return True
     elif state == HeldState.READY and replica.state is ReplicaState.STARTING:

@@ -62,13 +62,13 @@ def _shrink(model: Model, wanted: DesiredState, workers: Sequence[str]) -> bool:
     held = sum(replica.worker in workers for replica in model.live_replicas)
     wanted.placement = left = replace(
         was,
-        replicas=was.replicas and was.replicas - held,
+        replicas=was.replicas if was.autoscaling else was.replicas and was.replicas - held,
         workers=[worker for worker in was.workers if worker not in workers],
         excluded=[] if was.workers else sorted({*was.excluded, *workers}),
     )
     held_nowhere_else = held and held == len(model.live_replicas)
     emptied = (was.workers and not left.workers) or (
-        left.replicas is not None and left.replicas < 1
+        left.replicas is not None and left.replicas < 1 and not left.autoscaling
     )
     return not (held_nowhere_else or emptied)
 

@@ -68,10 +68,10 @@ class Ending(StrEnum):
 
 
 class OperationNotes(TypedDict):
-    """What ML Commons shows of a task, as it was at the start."""
+    """What ML Commons shows of a task."""
 
     function_name: str  # such as `TEXT_EMBEDDING`
-    worker_node: list[str]  # the workers that the model was planned for
+    worker_node: list[str]  # those loading or holding the model; from its end, those that held it
 
 
 class OperationResult(TypedDict, total=False):
@@ -80,6 +80,7 @@ class OperationResult(TypedDict, total=False):
     ending: Ending | None  # `None` while it is under way
     ended_at: datetime | None
     error: str | None
+    notes: OperationNotes  # set from the start
     failures: list[list[str]]  # of a deploy: each a worker and its reason
 
 
@@ -91,7 +92,6 @@ class Operation(OperationResult):
     model: str  # the model's id
     name: str  # the model's, kept for after it is deleted
     generation: int  # the model's, once this operation was stored in it
-    notes: OperationNotes
     created_at: datetime
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from callboard.common.errors import Invalid
@@ -210,8 +212,22 @@ def test_a_draining_workers_replica_serves_until_its_successor_is_ready():
     assert rollout.spread() == "b"
 
 
-def test_draining_the_only_worker_does_not_wait_for_a_successor():
+@pytest.mark.parametrize("replicas", [1, None])
+def test_the_only_workers_replica_serves_through_its_drain_until_it_has_a_successor(replicas):
+    rollout = deployed(replicas, "a")
+
+    rollout.set_status("a", "draining")
+    rollout.wait(3600)
+    assert (rollout.model.state, rollout.counts()) == ("PARTIALLY_DEPLOYED", {"v1 READY": 1})
+
+    rollout.join("b")
+    assert rollout.settle() == 1
+    assert (rollout.model.state, rollout.spread()) == ("DEPLOYED", "b")
+
+
+def test_a_worker_that_is_told_to_stop_does_not_wait_for_a_successor_that_has_no_place():
     rollout = deployed(1, "a")
+    rollout.hosts["a"] = replace(rollout.hosts["a"], told_to_stop=True)
 
     rollout.set_status("a", "draining")
 

@@ -1,12 +1,14 @@
 """Random fleets, failures and commands. `MODEL_HISTORIES` sets how many seeds are tried."""
 
+import math
 import os
 import random
 from collections import Counter
 
 import pytest
 
-from callboard.models.desired_state import RolloutPace, RolloutPhase
+from callboard.models.desired_state import Autoscaling, RolloutPace, RolloutPhase
+from callboard.models.rollout.answers import Verdict
 from tests.support.rollouts import REPLICA_BYTES, Rollout
 
 SEEDS = range(int(os.environ.get("MODEL_HISTORIES", "300")))
@@ -34,6 +36,12 @@ class CheckedRollout(Rollout):
             return
         placement = model.wanted.placement
         unavailable, surge = model.wanted.pace.bounds(model.target)
+        extra = model.wanted.extra_version
+        extras = [r for r in model.live_replicas if r.version == extra]
+        placed = [r for r in extras if self.hosts[r.worker].suits(placement)]
+        assert len(placed) <= model.wanted.extra_count(model.target)
+        if rule := placement.autoscaling:
+            assert rule.min_replicas <= model.target <= rule.max_replicas
 
         for replica in (started := [r for r in model.replicas if r.id not in present]):
             host = self.hosts[replica.worker]
@@ -47,13 +55,18 @@ class CheckedRollout(Rollout):
             staying = {
                 r.id if placement.replicas else (r.worker, r.version)
                 for r in model.replicas
-                if not r.moving and self.hosts[r.worker].suits(placement)
+                if not r.moving and self.hosts[r.worker].suits(placement) and r.version != extra
             }
-            assert len(staying) <= model.target + surge
+            assert len(staying) <= model.target + surge or {r.version for r in started} == {extra}
 
         stopped = [r for r in model.replicas if r.id in was_ready and r.state == "STOPPING"]
-        if any(self.hosts[r.worker].suits(placement) for r in stopped):
+        stopped = [r for r in stopped if r.version != extra]
+        is_halted = model.wanted.phase is RolloutPhase.HALTED  # it restarts one sick one at a time
+        if any(self.hosts[r.worker].suits(placement) for r in stopped) and not is_halted:
             assert len(model.ready_replicas) >= model.target - unavailable
+        for replica in stopped:  # a drain alone takes no model down
+            if self.hosts[replica.worker].status == "draining" and not replica.sick:
+                assert model.ready_replicas or not model.target
         assert model.state != "DEPLOYING" or model.check_at > self.clock()
 
 
@@ -70,7 +83,7 @@ def random_count(chance):
 
 def disturb(rollout, chance):
     worker, replicas = chance.choice(WORKERS), rollout.model.replicas
-    match chance.randrange(14):
+    match chance.randrange(20):
         case 0:
             rollout.deploy(
                 chance.randint(1, 3),
@@ -94,6 +107,25 @@ def disturb(rollout, chance):
         case 6 if chance.random() < 0.1:
             rollout.model.wanted = None
             rollout.reconcile()
+        case 7 if (
+            wanted := rollout.model.wanted
+        ) and wanted.main_version == rollout.model.last_deployed:
+            other = chance.choice([n for n in (1, 2, 3) if n != wanted.main_version])
+            rollout.deploy(other, random_count(chance), canary=chance.choice([1, 10, 60]))
+        case 8 if rollout.model.wanted and rollout.model.wanted.canary:
+            rollout.promote()
+        case 9 if chance.random() < 0.3:
+            rule = Autoscaling(chance.choice([2, 4, 10]), chance.choice([0, 0, 1, 2]))
+            rollout.deploy(chance.randint(1, 3), autoscaling=rule, pace=chance.choice(PACES))
+        case 10 | 11:
+            ready = rollout.model.ready_replicas
+            some = chance.sample(ready, min(len(ready), 2))
+            rollout.report(
+                *((r, chance.choice(list(Verdict)), chance.choice([1, 6])) for r in some),
+                sender=chance.choice("xy"),
+                requests=chance.choice([1, 3, 30]),
+                awaits_fallback=chance.random() < 0.3,
+            )
         case _ if rollout.in_transition():
             rollout.finish(chance.choice(rollout.in_transition()))
 
@@ -105,9 +137,9 @@ def mend(rollout):
             rollout.join(worker, room=50, labels=["gpu=true"])
         rollout.set_status(worker, "active")
     rollout.settle()
-    rollout.clock.advance(61)
-    rollout.wait(0)
-    rollout.settle()
+    for _ in range(4):  # back-offs end, then the watch, and autoscaling comes down
+        rollout.wait(200)
+        rollout.settle()
 
 
 def for_each_seed(history):
@@ -133,11 +165,15 @@ def test_the_bounds_hold_through_any_faults_and_the_target_is_reached_once_they_
             assert model.state == "DEPLOY_FAILED"
         else:
             workers = wanted.placement.workers or WORKERS
-            target = wanted.placement.replicas or len(workers)
-            assert (model.state, rollout.counts()) == (
-                "DEPLOYED",
-                {f"v{wanted.version} READY": target},
-            )
+            rule = wanted.placement.autoscaling
+            target = rule.min_replicas if rule else wanted.placement.replicas or len(workers)
+            counts = Counter({f"v{wanted.main_version} READY": target})
+            if wanted.canary:
+                counts[f"v{wanted.version} READY"] = math.ceil(target * wanted.canary.percent / 100)
+            assert (model.state, rollout.counts()) == ("DEPLOYED", +counts)
+            assert not any(replica.sick for replica in model.replicas)
+            if wanted.canary:
+                return
             assert set(rollout.spread()) <= set(workers)
             if wanted.placement.replicas is None:
                 assert rollout.spread() == "".join(workers)
@@ -167,5 +203,26 @@ def test_an_update_never_has_more_than_its_batch_in_transition(broken):
 
         assert rollout.model.state == "DEPLOYED"
         assert rollout.counts() == {f"v{1 if broken else 2} READY": target}
+
+    for_each_seed(history)
+
+
+def test_autoscaling_meets_any_load_at_once_and_comes_down_only_after_its_delay():
+    def history(chance):
+        rule = Autoscaling(chance.choice([1, 4, 10]), chance.choice([0, 1]), 2, 10)
+        rollout = random_fleet(chance).deploy(1, autoscaling=rule)
+        rollout.settle()
+        called_for = [1]  # in each second
+        for _ in range(4):
+            level = chance.choice([0, 0, 2, 5, 40])
+            for _ in range(chance.randint(1, 15)):
+                rollout.clock.advance(1)
+                if requests := chance.randint(level // 2, level):
+                    rollout.report(requests=requests)
+                rollout.wait(0)
+                rollout.settle()
+                called_for.append(rule.within_bounds(math.ceil(requests / 2)))
+                assert rollout.model.state == "DEPLOYED"
+                assert len(rollout.model.ready_replicas) == max(called_for[-10:])
 
     for_each_seed(history)

@@ -90,13 +90,22 @@ def stored(more=None, timeout=300.0):
 
 
 @pytest.mark.parametrize("timeout", [5, 2.5, 300.0])
-def test_a_model_is_written_as_it_was_read_to_the_byte(timeout):
+def test_a_models_stored_fields_are_written_as_they_were_read_to_the_byte(timeout):
     document = stored(timeout=timeout)
 
     model = Model.from_doc(document)
 
     assert model.replicas[0].state is ReplicaState.READY
-    assert bson.encode(model.to_doc()) == bson.encode(document)
+    assert bson.encode(fields_of(document, model.to_doc())) == bson.encode(document)
+
+
+def fields_of(old, new):
+    """`new`, without the fields that have been added since `old` was stored."""
+    if isinstance(old, dict):
+        return {name: fields_of(value, new[name]) for name, value in old.items()}
+    if isinstance(old, list):
+        return [fields_of(*pair) for pair in zip(old, new, strict=True)]
+    return new
 
 
 def test_unknown_keys_are_ignored_in_every_part_of_a_model():

@@ -301,7 +301,7 @@ def test_a_request_that_could_not_be_answered_in_time_is_refused_early(stage, re
 
 
 def test_a_request_is_told_when_redis_stays_away(stage, tmp_path, monkeypatch):
-    monkeypatch.setattr("callboard.predictions.predictor._REDIS_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("callboard.predictions.calls._REDIS_PATIENCE_SECONDS", 0)
     stage.predictor = Predictor(stage.store, connect_redis(f"redis+socket://{tmp_path}/none"))
 
     with pytest.raises(Unavailable, match="Redis can't be reached"):

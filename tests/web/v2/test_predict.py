@@ -6,7 +6,7 @@ from flask import request, request_started
 from callboard.access import tokens
 from callboard.common.documents import pack
 from callboard.common.errors import Invalid, NotFound, Overloaded
-from callboard.models.records import Model, ModelState, Version
+from callboard.models.records import Model, ModelState, Replica, ReplicaState, Version
 from callboard.predictions.predictor import Prediction, Predictor
 from callboard.predictions.routes import Route
 from callboard.protocol.scopes import Scope
@@ -15,11 +15,12 @@ from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN, client_with
 
 def test_a_call_for_one_runtime_is_refused_while_a_replica_of_another_may_answer():
     now = datetime(2026, 1, 1, tzinfo=UTC)
-    versions = {
-        number: Version(f"id-{number}", number, now, packed_spec=pack({"runtime": runtime}))
+    versions = [
+        Version(f"id-{number}", number, now, packed_spec=pack({"runtime": runtime}))
         for number, runtime in {1: "python", 2: "embedding"}.items()
-    }
-    rolling = Route("id", "m", "DEPLOYING", versions, frozenset(versions), ready=(1, 2))
+    ]
+    replicas = [Replica(str(n), "w", "1", n, 0, ReplicaState.READY, now) for n in (1, 2)]
+    rolling = Route(Model("id", "m", now, versions=versions, replicas=replicas))
 
     with pytest.raises(Invalid, match="has the runtime 'python'"):
         rolling.spec(None, ["embedding"])
