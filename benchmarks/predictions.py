@@ -7,7 +7,8 @@ import socket
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -15,6 +16,7 @@ from tokenizers import Tokenizer
 
 from benchmarks import _bare
 from benchmarks.harness import Figure, interleaved, timed
+from callboard.common.errors import TimedOut
 from callboard.formats.models import hub
 from callboard.local.system import System, throwaway
 
@@ -29,6 +31,7 @@ def measure() -> Iterator[Figure]:
         system.start_worker("bench")
         system.wait_for_workers("bench")
         yield from _minilm(system)
+        yield from _behind_a_large_request(system)
         yield from _no_op(system)
 
 
@@ -59,17 +62,49 @@ def _minilm(system: System) -> Iterator[Figure]:
     yield Figure(many, rate, "a second", rates["batched"], "bare, in batches of 8", at_least=0.8)
 
 
+def _behind_a_large_request(system: System) -> Iterator[Figure]:
+    models, long_text = system.client.models, " ".join([_SENTENCE] * 50)  # one slice, of 502 tokens
+
+    def keep_busy() -> None:
+        with suppress(TimedOut):
+            models.predict("sliced", [long_text] * 1000, timeout=10)
+
+    with _deployed(system, "sliced", hub.PREFIX + _MINILM, _SENTENCE) as load:
+        one_slice = timed(lambda: models.predict("sliced", long_text))
+        slice_ms = statistics.median(one_slice() for _ in range(11))
+        waits = []
+        with ThreadPoolExecutor(1) as pool:
+            large = pool.submit(keep_busy)
+            while not large.done():
+                waits += load.run(1, 1)
+            large.result()
+    # By time, not by count: the many quick answers before and after the large request weigh little.
+    wait_ms = 1000 * sum(wait * wait for wait in waits) / sum(waits)
+    name = "a short query behind 1,000 long texts"
+    yield Figure(name, wait_ms, "ms", slice_ms, "one slice", at_most=2)
+
+
 def _no_op(system: System) -> Iterator[Figure]:
     (source := system.folder / "no_op.py").write_text(_NO_OP)
-    with _deployed(system, "no-op", str(source), {}) as load, _bare.serving(system) as bare_url:
+    with (
+        _deployed(system, "no-op", str(source), {}) as load,
+        _deployed(system, "watched", str(source), {}) as watched,
+        _bare.serving(system) as bare_url,
+    ):
+        system.client.models.add("watched", source)
+        system.client.models.deploy("watched", watch=3600, max_replicas=1)
+        system.client.models.wait("watched")
         empty = _Load(f"{bare_url}/empty", system.env["CALLBOARD_TOKEN"], {})
         trials = {
             "served": lambda: load.rate(_CLIENTS, 2000),
+            "watched": lambda: watched.rate(_CLIENTS, 2000),
             "empty": lambda: empty.rate(_CLIENTS, 2000),
         }
         rates = interleaved(trials, repeats=15)
     name, baseline = f"a no-op model, {_CLIENTS} clients", "an empty Flask route"
-    yield Figure(name, rates["served"], "a second", rates["empty"], baseline, at_least=0.6)
+    yield Figure(name, rates["served"], "a second", rates["empty"], baseline, at_least=0.9)
+    name, baseline = "the same, watched and autoscaled", "one that is neither"
+    yield Figure(name, rates["watched"], "a second", rates["served"], baseline, at_least=0.9)
 
 
 def _bare_minilm() -> Callable[[int], np.ndarray]:
