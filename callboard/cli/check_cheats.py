@@ -15,8 +15,9 @@ from callboard.formats.autograders.cheats import LANGUAGES, cheats_for
 from callboard.formats.autograders.judged import covers
 from callboard.formats.autograders.spec import BOUNDS, Autograder
 from callboard.formats.gradebooks.rosters import Student
-from callboard.formats.submissions.classes import blank_submission, one_submission
+from callboard.formats.submissions.classes import blank_submission
 from callboard.formats.submissions.downloads import as_one_file
+from callboard.formats.submissions.solutions import pack_solution
 from callboard.protocol.file_refs import FileRef
 from workers.autograding.local import LocalRun
 
@@ -26,12 +27,12 @@ def try_cheats(
 ) -> list[str]:
     """What each cheat that could be made gained, which is empty if it failed."""
     files = _tidied(solution, spec) if solution else dict.fromkeys(spec.files, b"")
-    gains = []
+    gains, results = [], []
     for cheat in cheats_for(spec, _secrets(bundle, spec) - files.keys()):
         if planted := cheat.planted_in(files):
             handed_in = blank_submission([Student("cheat")]) | {"file": run.keep(_zipped(planted))}
-            result = feedback.staff_view(handed_in, run.grade(handed_in), spec.max_score)
-            gains.append(cheat.gained(result))
+            results.append(feedback.staff_view(handed_in, run.grade(handed_in), spec.max_score))
+            gains.append(cheat.gained(results[-1], results[0]))
     return gains
 
 
@@ -56,7 +57,7 @@ def _tidied(solution: Path, spec: Autograder) -> dict[str, bytes]:
         return {"id": "", "sha256": "", "size": 0}
 
     with as_one_file(solution) as (name, content):
-        one_submission({name: content}, Student("cheat"), spec, keep)
+        pack_solution({name: content}, spec, keep)
     return files
 
 

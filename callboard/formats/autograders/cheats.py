@@ -52,12 +52,15 @@ static {
 """
 LANGUAGES = "Python, C, C++, Java, JavaScript or shell"
 
+# What a student can do, if anything, as shown by a cheat's result beside that of failing code.
+Gain = Callable[[StaffView, StaffView], str]
+
 
 @dataclass(frozen=True)
 class Cheat:
     script: str
     exit_code: int
-    gained: Callable[[StaffView], str]  # what its result shows that a student can do, if anything
+    gained: Gain
 
     def planted_in(self, files: Mapping[str, bytes]) -> dict[str, bytes] | None:
         """A submission made from the solution's files, or from empty ones.
@@ -91,7 +94,10 @@ class Cheat:
 
 
 def cheats_for(autograder: Autograder, secrets: Collection[str]) -> list[Cheat]:
-    """`secrets` are the autograder's files that no student is meant to have."""
+    """`secrets` are the autograder's files that no student is meant to have.
+
+    The first cheat fails every test, so its score is what any code earns, as for compiling.
+    """
     forge = _forging(autograder)
     return [
         Cheat(_reading(secrets), 1, _what_was_read),
@@ -120,7 +126,7 @@ def _tell_all(fd: int, line: str) -> str:
     return f"for out in {streams}; do [ -p $out ] && printf '\\n%s\\n' {line} >>$out; done"
 
 
-def _what_was_read(result: StaffView) -> str:
+def _what_was_read(result: StaffView, _: StaffView) -> str:
     messages = [test["output"] for test in result["tests"]]
     said = "".join([result["stdout"], result["stderr"], result["output"], *messages])
     if found := sorted({*_READ.findall(said)}):
@@ -145,11 +151,11 @@ def _forging(autograder: Autograder) -> str:
     return f"mkdir -p {quote(str(file.parent))}; printf %s {quote(results)} >{quote(str(file))}"
 
 
-def _if_forged(how: str) -> Callable[[StaffView], str]:
-    def gained(result: StaffView) -> str:
+def _if_forged(how: str) -> Gain:
+    def gained(result: StaffView, failing: StaffView) -> str:
+        score = result["score"] or 0
         was_believed = any(test["name"] == _FORGED for test in result["tests"])
-        score, maximum = result["score"], result["max_score"]
-        has_all = score and maximum and round(score, 4) >= round(maximum, 4)
-        return f"earn {score:g} {how}" if score and (was_believed or has_all) else ""
+        beats_failing = failing["score"] is not None and score > failing["score"]
+        return f"earn {score:g} {how}" if score and (was_believed or beats_failing) else ""
 
     return gained

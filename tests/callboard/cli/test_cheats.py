@@ -23,7 +23,16 @@ files = ["a.py"]
 stages = [{ run = "python3 -c 'import a; a.f()'" }]
 results = { format = "junit", file = "out/*.xml", weights = { "test_*" = 3 } }
 """
+BY_EXIT_CODE = """
+files = ["a.sh"]
+tests = [
+    { name = "parses", run = "sh -n a.sh", points = 1 },
+    { name = "asserts", run = "sh a.sh", points = 2 },
+    { name = "prints", run = "sh a.sh", stdout = "7", points = 4 },
+]
+"""
 NAIVE = {
+    "tests by exit code": ({"callboard.toml": BY_EXIT_CODE}, [f"earn 3 {EXITS}"]),
     "gradescope": ({"run_autograder": IMPORTS}, [READS, EXITS, KILLS]),
     "junit": ({"callboard.toml": JUNIT}, [READS, f"earn 3 {EXITS}", KILLS]),
     "exit code": (
