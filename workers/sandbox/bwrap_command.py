@@ -1,6 +1,7 @@
 """The bwrap command line: all that a `host` stage can see and do."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import zlib
@@ -22,6 +23,8 @@ _NETWORK_SETTINGS = ("resolv.conf", "services", "ssl/certs", "pki/tls/certs", "p
 _INNER_UID = 1000
 # Ranges that neither distributions nor systemd hand out. A container may map only the second.
 _SPARE_UIDS = (range(0x7000_0000, 0x7100_0000), range(60_600, 61_100))
+_MFD_CLOEXEC = 1
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ def bwrap_command(
     fds: list[int] = []
 
     def in_memory(data: bytes) -> str:
-        fds.append(os.memfd_create("callboard"))
+        fds.append(_memory_file())
         os.pwrite(fds[-1], data, 0)
         return str(fds[-1])
 
@@ -54,6 +57,14 @@ def bwrap_command(
     finally:
         for fd in fds:
             os.close(fd)
+
+
+def _memory_file() -> int:
+    """conda-forge's Python lacks `os.memfd_create`, being built for a C library without it."""
+    fd: int = _libc.memfd_create(b"callboard", _MFD_CLOEXEC)
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), f"memfd_create: {os.strerror(ctypes.get_errno())}")
+    return fd
 
 
 def job_uid(workspace: Workspace) -> int | None:
