@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from callboard.protocol.stages import Stage
-from workers.sandbox import cgroups, launcher, trees, usage
+from workers.sandbox import apparmor, cgroups, launcher, trees, usage
 from workers.sandbox.bwrap_command import bwrap_command, job_uid
 from workers.sandbox.bwrap_process import BwrapProcess
 from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult
@@ -25,7 +25,7 @@ from workers.sandbox.workspace import Workspace
 
 class BubblewrapRunner:
     def __init__(self, bwrap: Path | None, tag: str) -> None:
-        self._bwrap = bwrap.absolute() if bwrap else None
+        self.bwrap = bwrap.absolute() if bwrap else None
         self._cgroup_prefix = f"callboard-{tag}-"
 
     @functools.cached_property
@@ -77,9 +77,9 @@ class BubblewrapRunner:
     def _find_bwrap(self) -> str:
         if sys.platform != "linux":
             raise HostFault('bubblewrap needs Linux; name a Docker image instead of "host"')
-        if found := shutil.which(self._bwrap or "bwrap"):
+        if found := shutil.which(self.bwrap or "bwrap"):
             return found
-        raise HostFault(f"{self._bwrap or 'bwrap'} was not found; install the bubblewrap package")
+        raise HostFault(f"{self.bwrap or 'bwrap'} was not found; install the bubblewrap package")
 
 
 def _hand_over(workspace: Workspace, uid: int) -> None:
@@ -103,18 +103,20 @@ def _ending(ending: Ending, returncode: int, stage: Stage, group: cgroups.Cgroup
     return ending
 
 
-def advice(problem: str) -> str:
+def advice(problem: str, bwrap: Path | None) -> str:
     """How to mend what bwrap complains of."""
     if "Unknown option" in problem:
         return "; install bubblewrap 0.8 or newer"
     if "setpriv" in problem:
         return "; install util-linux, or run as an ordinary user"
-    if any(words in problem for words in ("namespace", "uid map", "not permitted", "denied")):
+    if not any(words in problem for words in ("namespace", "uid map", "not permitted", "denied")):
+        return ""
+    if apparmor.restricts_user_namespaces() and (in_use := shutil.which(bwrap or "bwrap")):
         return (
-            "; allow user namespaces (on Ubuntu 24.04 and later, give bwrap an AppArmor profile; "
-            "in a container, lift its seccomp, AppArmor and /proc masks)"
+            "; AppArmor denies user namespaces to bwrap. To allow them, run this on the "
+            f"machine itself, outside any container: {apparmor.allowing(Path(in_use))}"
         )
-    return ""
+    return "; allow user namespaces (in a container, lift its seccomp, AppArmor and /proc masks)"
 
 
 def kill_stranded(directory: Path, in_use: Callable[[str], bool]) -> None:

@@ -147,6 +147,13 @@ def reason(error: BaseException) -> str:
     return one_line(error)
 
 
+def advice(problem: str) -> str:
+    """How to mend a daemon that can't be reached."""
+    if "Permission denied" in problem:
+        return "add the worker's user to the group docker, which is as good as root"
+    return "start Docker or podman, and set DOCKER_HOST if need be"
+
+
 def in_background(call: Callable[[], T]) -> Future[T]:
     """For calls that can't be interrupted. Unlike an executor's, the thread holds up no exit."""
     future: Future[T] = Future()
@@ -164,10 +171,11 @@ def in_background(call: Callable[[], T]) -> Future[T]:
 def _connect(timeout: float) -> Any:
     # A host without Docker never pays for importing the SDK.
     address = os.environ.get("DOCKER_HOST", "")
-    if address.startswith("unix:///") and not os.access(address.removeprefix("unix://"), os.W_OK):
+    if address.startswith("unix:///") and not os.access(address.removeprefix("unix://"), os.F_OK):
         raise HostFault(f"can't open {address}")
     # Docker Desktop and rootless Docker are found through a context.
-    contexts = Path(os.environ.get("HOME", "/"), ".docker", "contexts")
+    config = os.environ.get("DOCKER_CONFIG") or Path(os.environ.get("HOME", "/"), ".docker")
+    contexts = Path(config, "contexts")
     if not (address or _DEFAULT_SOCKET.exists() or os.access(contexts, os.R_OK)):
         raise HostFault("no Docker daemon was found")
     import docker

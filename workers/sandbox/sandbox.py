@@ -24,7 +24,7 @@ from callboard.protocol.stages import (
     QUOTAS,
     Stage,
 )
-from workers.sandbox import bubblewrap
+from workers.sandbox import bubblewrap, daemon
 from workers.sandbox import workspace as workspaces
 from workers.sandbox.containers import DockerRunner
 from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult, Stopped, one_line
@@ -74,13 +74,13 @@ class Sandbox:
         """Tries each runner, and says what this host can offer now."""
         enforced, problems = {}, {}
         if problem := self._try_bubblewrap():
-            problems[BUBBLEWRAP] = problem + bubblewrap.advice(problem)
+            problems[BUBBLEWRAP] = problem + bubblewrap.advice(problem, self._bubblewrap.bwrap)
         else:
             enforced[BUBBLEWRAP] = self._bubblewrap.limits()
         try:
             enforced[DOCKER] = self._docker.limits()
         except HostFault as error:
-            problems[DOCKER] = f"{error}; start Docker or podman, and set DOCKER_HOST if need be"
+            problems[DOCKER] = f"{error}; {daemon.advice(str(error))}"
         extras = {NETWORK: BUBBLEWRAP, PRIVILEGED: DOCKER}
         offered = {name for name in extras if self._allowed[name] and extras[name] in enforced}
         if DOCKER in enforced:
