@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from callboard.common.ids import random_id
+from callboard.processes import systemd
 from callboard.protocol.stages import Stage
 
 _CONTROLLERS = ("memory", "pids", "cpuset")
@@ -145,7 +146,7 @@ def _delegated(folder: Path) -> Cgroups:
     """v2 gives controllers only to the children of an empty cgroup, so the worker steps down."""
     if folder.name == _WORKER_LEAF:
         folder = folder.parent
-    if not _is_ours(folder) or not _usable(folder):
+    if not os.access(folder, os.W_OK) or not _is_ours(folder) or not _usable(folder):
         return Cgroups({})
     offered = (folder / "cgroup.controllers").read_text().split()
     names = [name for name in _CONTROLLERS if name in offered]
@@ -159,7 +160,13 @@ def _delegated(folder: Path) -> Cgroups:
 
 
 def _is_ours(folder: Path) -> bool:
-    """Marked by systemd's `Delegate=yes`, or the top of a container's own hierarchy."""
+    """Given by systemd's `Delegate=yes`, or the top of a container's own hierarchy."""
     # The machine's own top has no `cgroup.type`.
     in_container = folder.is_mount() and (folder / "cgroup.type").exists()
-    return in_container or bool({"user.delegate", "trusted.delegate"} & set(os.listxattr(folder)))
+    if in_container or {"user.delegate", "trusted.delegate"} & set(os.listxattr(folder)):
+        return True
+    # A user's own manager leaves no mark, nor does a systemd before 251 that others can read.
+    if folder.suffix not in (".service", ".scope"):
+        return False
+    of_user = any(above.name.startswith("user@") for above in folder.parents)
+    return systemd.properties(folder.name, "Delegate", of_user=of_user).get("Delegate") == "yes"

@@ -47,3 +47,13 @@ def test_limits_and_counts_use_the_files_of_v2(service):
     assert (service / "memory.swap.max").read_text() == "0"
     assert group.entrances == [f"{service}/cgroup.procs"]
     assert (group.memory_kills(), group.reached(64 << 20)) == (3, True)
+
+
+@pytest.mark.parametrize("delegate", ["yes", "no"])
+def test_without_a_mark_on_the_cgroup_systemd_is_asked(service, tmp_path, monkeypatch, delegate):
+    script = f'#!/bin/sh\ncase "$*" in --system*worker.service) echo Delegate={delegate}; esac\n'
+    (tmp_path / "systemctl").write_text(script)
+    (tmp_path / "systemctl").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    assert bool(cgroups.find(tmp_path).folders) == (delegate == "yes")
