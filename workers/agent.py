@@ -53,7 +53,7 @@ class Agent:
         self._host = host
         self._key = key
         self._api = Api(settings, host.id)
-        self._ca_file = settings.ca_file
+        self._url, self._ca_file = settings.url, settings.ca_file
         components = Components(settings, host, self._api)
         self._live_logs = components.live_logs
         self._sandbox, self._checks = components.sandbox, components.checks
@@ -76,6 +76,7 @@ class Agent:
             "work": self._slots.work,
             "nudge": self._nudged.set,
             "settle": self._replicas.settle,
+            "describe": self._describe,
         }
         with agent_socket.serving(commands):
             try:
@@ -85,6 +86,16 @@ class Agent:
                 self._work()
             finally:
                 self._shut_down()
+
+    def _describe(self) -> dict[str, object]:
+        """For `callboard doctor`, whose own user and cgroup say nothing of this process's."""
+        probe = self._checks.probe
+        return {
+            "id": self._host.id,
+            "url": self._url,
+            "connected": self._api.incarnation is not None and not self._cut_off_by,
+            "sandbox": {"limits": probe.limits, "problems": probe.problems},
+        }
 
     def _join_for_the_first_time(self) -> None:
         """An API that never answers may be a wrong address. One that has is waited for."""

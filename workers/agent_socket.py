@@ -40,9 +40,10 @@ def serving(commands: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
             _SOCKET.unlink(missing_ok=True)
 
 
-def call(command: str, *arguments: Any) -> Any:
-    """Blocks for as long as the agent takes."""
+def call(command: str, *arguments: Any, timeout: float | None = None) -> Any:
+    """Without a `timeout`, it blocks for as long as the agent takes."""
     with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(timeout)
         connection.connect(str(_SOCKET))
         connection.sendall(_line([command, arguments]))
         with connection.makefile("rb") as replies:

@@ -44,6 +44,11 @@ class SelfChecks:
         self._closed = False
         self.found: Checks = {"abilities": [], "limits": {}, "problems": {}}
 
+    @property
+    def probe(self) -> Probe:
+        """The last trial of the runners."""
+        return self._probe
+
     def doubt(self) -> None:
         """Check everything now."""
         self._doubted.set()

@@ -2,48 +2,40 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 
 import urllib3
 from redis import RedisError, ResponseError
 
+from callboard.cli import doctor_worker
+from callboard.cli.doctor_findings import Finding, Verdict
 from callboard.client import CallboardError, Client, Conflict, Forbidden
 from callboard.client.transport import connections
 from callboard.common import limits
 from callboard.processes import programs
-from callboard.protocol.stages import BUBBLEWRAP, DOCKER
 from callboard.settings import Settings
 from callboard.store import Store, migrations
 from tasks.app import connect_redis
-from workers.sandbox import Sandbox
 
 _LEAST_SERVER_RELEASE = 7
 _LEAST_FREE_BYTES = 2 * limits.GIB
+_UNFIT_REDIS = {"cluster": "Redis Cluster", "sentinel": "Redis Sentinel"}
 
 
-class Verdict(StrEnum):
-    OK = "ok"
-    WARNING = "warning"
-    PROBLEM = "problem"
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    verdict: Verdict
-    found: str
-    mend: str | None = None
-
-
-def examine(settings: Settings, directory: Path) -> Iterator[Finding]:
-    yield from _api(settings)
-    yield from _mongodb(settings) if settings.mongodb_url else [_program("mongod")]
-    yield from _redis(settings.broker) if settings.broker_url else [_program("redis-server")]
-    yield from _sandbox()
+def examine(settings: Settings, directory: Path | None) -> Iterator[Finding]:
+    """Without a `directory`, that of the installed worker if there is one, or else the home."""
+    if directory is None:
+        directory, unit_findings = doctor_worker.installed()
+        yield from unit_findings
+    worker_findings = doctor_worker.running_in(directory) if directory else []
+    directory = (directory or Path.home()).absolute()
+    # A worker has its own settings, and needs no server beside it.
+    if not worker_findings or settings != Settings():
+        yield from _api(settings)
+        yield from _mongodb(settings) if settings.mongodb_url else [_program("mongod")]
+        yield from _redis(settings.broker) if settings.broker_url else [_program("redis-server")]
+    yield from worker_findings or doctor_worker.started_here()
     yield _disk(directory)
 
 
@@ -115,6 +107,10 @@ def _redis(url: str) -> Iterator[Finding]:
             "redis", Verdict.PROBLEM, str(error), "start it, or mend CALLBOARD_BROKER_URL"
         )
         return
+    if kind := _UNFIT_REDIS.get(info.get("redis_mode") or info.get("server_mode", "")):
+        mend = "point CALLBOARD_BROKER_URL at a single Redis server"
+        yield Finding("redis", Verdict.PROBLEM, f"{kind} is not supported", mend)
+        return
     yield _release("redis", str(info["redis_version"]))
     if (policy := info["maxmemory_policy"]) == "noeviction":
         yield Finding("redis eviction", Verdict.OK, policy)
@@ -128,26 +124,6 @@ def _release(server: str, version: str) -> Finding:
         return Finding(server, Verdict.OK, f"version {version}")
     mend = f"upgrade to {_LEAST_SERVER_RELEASE} or newer"
     return Finding(server, Verdict.PROBLEM, f"version {version}", mend)
-
-
-def _sandbox() -> Iterator[Finding]:
-    with tempfile.TemporaryDirectory(prefix="callboard-") as folder:
-        probe = Sandbox(Path(folder), owner="doctor", bwrap=programs.present("bwrap")).probe()
-    for runner in (BUBBLEWRAP, DOCKER):
-        if runner in probe.limits:
-            yield _limits(runner, probe.limits[runner])
-        else:
-            found, _, mend = probe.problems[runner].partition("; ")
-            verdict = Verdict.WARNING if probe.limits else Verdict.PROBLEM
-            yield Finding(runner, verdict, found, mend or None)
-
-
-def _limits(runner: str, held: dict[str, str]) -> Finding:
-    found = "works; limits: " + ", ".join(f"{name} {how}" for name, how in held.items())
-    if held.get("memory") == "kernel":
-        return Finding(runner, Verdict.OK, found)
-    mend = "for a hard memory limit, give the worker a cgroup (systemd: `Delegate=yes`)"
-    return Finding(runner, Verdict.WARNING, found, mend)
 
 
 def _disk(directory: Path) -> Finding:
