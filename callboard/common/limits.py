@@ -48,6 +48,9 @@ BARRED_WORKERS_SHOWN = 20
 PROOF_OUTPUT_BYTES = 64 * KIB
 REVIEW_DAYS = 7  # for how long an unconfirmed result may be regraded unasked
 
+# Courses
+SLIP_DAYS = 1000
+
 # Grading
 CONFIG_BYTES = 1 * MIB
 STAGES = 100

@@ -1,6 +1,7 @@
 """Users' names and text, made safe to store and to quote."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 from callboard.common import limits
@@ -10,6 +11,21 @@ NAME_PATTERN = r"\w[-\w.]*|-[-\w]*"
 _NAME = re.compile(NAME_PATTERN)
 _MOST_LISTED = 20
 _CONTROLS = re.compile(r"(\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069])+")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+# Letters that Unicode does not take apart, as people type them on a keyboard that lacks them.
+_PLAIN_LETTERS = str.maketrans(
+    {
+        "ø": "o",
+        "ł": "l",
+        "đ": "d",
+        "ð": "d",
+        "ħ": "h",
+        "\u0131": "i",
+        "æ": "ae",
+        "œ": "oe",
+        "þ": "th",
+    }
+)
 
 
 def checked_name(what: str, name: str) -> str:
@@ -36,6 +52,25 @@ def listed(names: Collection[str]) -> str:
 def one_line(name: str) -> str:
     """A name without line breaks, colours, changes of direction or other control characters."""
     return _CONTROLS.sub(" ", name).strip()
+
+
+def folded(text: str) -> str:
+    """The form in which ids are compared: `CY`, `cy` and ` Cy` are one."""
+    return unicodedata.normalize("NFKC", text).casefold().strip()
+
+
+def letters(text: str) -> str:
+    """Letters, digits and the vowel signs of Indic scripts, which `\\w` leaves out."""
+    return "".join(char for char in folded(text) if unicodedata.category(char)[0] in "LMN")
+
+
+def unaccented(text: str) -> str:
+    return _ACCENTS.sub("", unicodedata.normalize("NFD", letters(text))).translate(_PLAIN_LETTERS)
+
+
+def search_words(text: str) -> list[str]:
+    """`O'Brien, Zoë` is `obrien` and `zoe`."""
+    return list(filter(None, map(unaccented, text.replace(",", " ").split())))
 
 
 def storable(text: str) -> str:

@@ -17,6 +17,7 @@ from callboard.store.records.courses import Assignment, Course, Override
 from callboard.store.records.files import FileChunk, StoredFile
 from callboard.store.records.jobs import Job, LiveLogPiece, Log
 from callboard.store.records.models import Arrival, ModelDocument, ModelGroup, Operation
+from callboard.store.records.people import Enrolment
 from callboard.store.records.runs import Run
 from callboard.store.records.status import Meta, Minute
 from callboard.store.records.webhooks import Delivery, Webhook
@@ -61,6 +62,7 @@ class Store:
         self.meta: Collection[Meta] = db["meta"]
 
         self.courses: Collection[Course] = db["courses"]
+        self.enrolments: Collection[Enrolment] = db["enrolments"]
         self.tokens: Collection[Token] = db["tokens"]
         self.audit: Collection[AuditEntry] = db["audit"]
         self.sessions: Collection[Session] = db["sessions"]

@@ -26,6 +26,12 @@ _AUTOGRADED = {"autograder.file.id": {"$exists": True}}
 
 INDEXES: dict[str, list[IndexModel]] = {
     "tokens": [_index("hash"), _index("course", "_id")],
+    "enrolments": [
+        _index("course", "_id"),
+        _index("course", "role", "dropped_at", "_id"),
+        _index("course", "keys"),
+        _index("course", "group", "_id"),
+    ],
     "audit": [_index("target", "_id")],
     "sessions": [_index("expires_at")],
     "invites": [_index("expires_at")],

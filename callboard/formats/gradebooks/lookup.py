@@ -1,10 +1,9 @@
 """Finding a student on a roster by whatever a file or a folder calls them."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from callboard.common.text import folded, letters, unaccented
 from callboard.formats.gradebooks.rosters import Member, Roster
 
 
@@ -27,18 +26,18 @@ class Lookup:
 
     def __init__(self, roster: Roster) -> None:
         self.by_lms_id = _Index(roster, _number, lambda member: [member.lms_id])
-        self.by_github = _Index(roster, _folded, lambda member: [member.github])
-        self._groups = _Index(roster, _letters, lambda member: [member.group])
+        self.by_github = _Index(roster, folded, lambda member: [member.github])
+        self._groups = _Index(roster, letters, lambda member: [member.group])
         self._ids = [
-            _Index(roster, _folded, lambda member: [member.student.id]),
-            _Index(roster, _folded, lambda member: member.aliases),
+            _Index(roster, folded, lambda member: [member.student.id]),
+            _Index(roster, folded, lambda member: member.aliases),
             _Index(roster, _number, lambda member: member.aliases),
-            _Index(roster, _folded, lambda member: [member.student.email.partition("@")[0]]),
+            _Index(roster, folded, lambda member: [member.student.email.partition("@")[0]]),
             self.by_github,
         ]
         self._names = [
-            _Index(roster, _letters, _name_orders),
-            _Index(roster, _unaccented, _name_orders),
+            _Index(roster, letters, _name_orders),
+            _Index(roster, unaccented, _name_orders),
         ]
 
     def by_id(self, alias: str) -> list[Member]:
@@ -48,30 +47,17 @@ class Lookup:
     def by_group(self, name: str) -> list[Member]:
         """All of one group. Downloads drop punctuation, but `Team 1.1` is not `Team 11`."""
         alike = self._groups(name)
-        if len({_folded(member.group) for member in alike}) == 1:
+        if len({folded(member.group) for member in alike}) == 1:
             return alike
-        return [member for member in alike if _folded(member.group) == _folded(name)]
+        return [member for member in alike if folded(member.group) == folded(name)]
 
     def by_name(self, name: str) -> list[Member]:
         return next(filter(None, (index(name) for index in self._names)), [])
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().strip()
-
-
 def _number(text: str) -> str:
     """Spreadsheets drop leading zeros."""
     return (text.lstrip("0") or "0") if text.isdecimal() else ""
-
-
-def _letters(text: str) -> str:
-    """Letters, digits and the vowel signs of Indic scripts, which `\\w` leaves out."""
-    return "".join(char for char in _folded(text) if unicodedata.category(char)[0] in "LMN")
-
-
-def _unaccented(text: str) -> str:
-    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", _letters(text)))
 
 
 def _name_orders(member: Member) -> list[str]:

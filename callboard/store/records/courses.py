@@ -12,6 +12,9 @@ class Course(TypedDict):
     _id: str  # its name
     created_at: datetime
     imported_at: NotRequired[datetime]  # set once an import from Broadway has copied its tokens
+    time_zone: NotRequired[str]  # as the IANA names it; UTC if there is none
+    slip_days: NotRequired[int]  # each student's, for the whole term
+    archived_at: NotRequired[datetime]  # since then it can only be read
 
 
 class ConfiguredAutograder(TypedDict):

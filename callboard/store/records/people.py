@@ -1,0 +1,35 @@
+"""`enrolments`."""
+
+from datetime import datetime
+from typing import TypedDict
+
+from callboard.protocol.roles import Role
+
+
+class Person(TypedDict):
+    """Who someone is, as one course's roster says.
+
+    Each course keeps its own copy, so that its staff can neither read nor change another's.
+    """
+
+    id: str  # what their work is stored under, so it never changes
+    name: str  # this and the other texts are empty where they are unknown
+    email: str
+    aliases: list[str]  # their other logins, numbers and addresses
+    lms: str  # which `Lms` gave the next
+    lms_id: str  # what Canvas or Moodle writes into the names of downloaded files
+    github: str  # their login there
+
+
+class Enrolment(Person):
+    """A person in a course."""
+
+    _id: str  # `COURSE/ID`, with the id in lower case
+    course: str
+    role: Role
+    section: str
+    group: str  # its members hand in together
+    added_at: datetime
+    dropped_at: datetime | None  # their work is kept
+    keys: list[str]  # all that they are known by, in lower case, to look them up
+    search: str  # the same and their name, without accents or punctuation
