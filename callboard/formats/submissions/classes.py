@@ -99,7 +99,7 @@ def open_class(
         matches = _matches(download, roster, zipped=zipped)
         if len(matches) > limits.RUN_STUDENTS:
             raise TooLarge(f"{what} holds more than the limit of {limits.RUN_STUDENTS} submissions")
-        refuse_unknown_layout(what, matches, roster, autograder.files)
+        refuse_unknown_layout(what, matches, roster, autograder)
         yield Class(download, matches, autograder)
 
 

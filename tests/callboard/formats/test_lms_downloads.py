@@ -24,7 +24,8 @@ def read(download, roster=None, expected=(), due=None):
     if isinstance(download, list):
         download = dict.fromkeys(download, "")
     source = io.BytesIO(zipped(download)) if isinstance(download, dict) else download
-    spec = Autograder(Kind.CALLBOARD, Format.EXIT_CODE, [], files=list(expected), due=due)
+    stages = [{"image": "host", "entrypoint": ["sh", "-ec", "sh ./main.sh && python3 *.py"]}]
+    spec = Autograder(Kind.CALLBOARD, Format.EXIT_CODE, stages, files=list(expected), due=due)
     with open_class(source, "it", roster and read_roster(roster.encode()), spec) as found:
         records = [found.submission(it, unzipped) for it in found.matches]
     return {student["id"]: it for it in records for student in it["students"]}
@@ -142,9 +143,11 @@ FLAT = [f"hw1-{who}-20260301-{name}" for who in ("ada", "bo") for name in ("main
 @pytest.mark.parametrize(
     ("download", "roster", "expected", "sign"),
     [
-        (FLAT, "ada\nbo", ["main.sh"], "2 of them can't be 'main.sh'"),
-        (FLAT, None, [], "a date before"),
-        ([it.replace("-20260301", "") for it in FLAT], "ada\nbo", [], "graded apart"),
+        (FLAT, "ada\nbo", ["main.sh"], "graded apart"),
+        (FLAT, None, ["main.sh", "info.txt"], "4 of them can't be 'info.txt'"),
+        (FLAT, None, [], "more before 'main.sh'"),
+        ([it.replace("main", "run") for it in FLAT], "ada\nbo", [], "graded apart"),
+        (["hw1-ada-a.c", "hw1-ada-b.c", "hw1-bo-a.c", "hw1-bo-b.c"], "ada\nbo", [], "graded apart"),
         (["monday/ada/a.c", "monday/bo/a.c", "friday/cy/a.c"], "ada\nbo\ncy", [], "lie deeper"),
         (["res1/1.dat", "res2/2.dat"], "ada\nbo", ["a.c"], "none of them holds 'a.c'"),
     ],
@@ -159,6 +162,7 @@ def test_an_unknown_layout_is_named_and_not_graded(download, roster, expected, s
     [
         (["ada_king_hw1.py", "bo_wu_hw1.py"], None, ["main.py"]),
         (["ada_king_2026-03-01.py", "bo_wu_2026-03-01.py"], None, []),
+        (["ada_2026-03-01_hw.py", "bo_2026-03-01_hw.py"], None, []),
         (["ada/wrong.txt", "bo/wrong.txt"], None, ["main.py"]),
         (["ada/wrong.txt", "bo/wrong.txt"], "ada\nbo", ["main.py"]),
         (["cy/main.py", "di/main.py"], "ada\nbo", ["main.py"]),
@@ -167,3 +171,13 @@ def test_an_unknown_layout_is_named_and_not_graded(download, roster, expected, s
 )
 def test_plain_folders_and_files_are_not_taken_for_an_unknown_layout(download, roster, expected):
     assert len(handed_in(read(download, roster, expected))) == 2
+
+
+@pytest.mark.parametrize("expected", [["main.py"], []])
+@pytest.mark.parametrize(
+    ("roster", "ada"), [(None, "ada_king_hw1"), ("ada\nbo", "ada"), ("cy\ndi", "ada_king_hw1")]
+)
+def test_loose_code_is_graded_though_reports_lie_beside_it(roster, ada, expected):
+    download = ["ada_king_hw1.py", "ada_king_report.pdf", "bo_wu_hw1.py", "bo_wu_report.pdf"]
+
+    assert handed_in(read(download, roster, expected))[ada] == (expected or ["ada_king_hw1.py"])
