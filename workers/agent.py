@@ -58,8 +58,14 @@ class Agent:
         self._live_logs = components.live_logs
         self._sandbox, self._checks = components.sandbox, components.checks
         self._outbox = Outbox(host.directory / "outbox", self._api)
+        self._admission = components.admission
         self._slots = Slots(
-            host.slots, self._api, components.runner, self._outbox, self._checks.doubt
+            host.slots,
+            self._api,
+            components.runner,
+            self._outbox,
+            self._checks.doubt,
+            self._admission,
         )
         self._consumers: Consumers | None = None
         self._interval = settings.heartbeat_interval
@@ -161,6 +167,8 @@ class Agent:
                 "checks": self._checks.found,
                 "leaving_within": self._shutdown.seconds_left if self._shutdown.signalled else None,
                 "leases": self._slots.leases(),
+                "waited": self._admission.waited(),
+                "room": self._admission.room,
                 "replicas": self._replicas.held(),
                 "model_files": self._replicas.idle_files(),
             }

@@ -6,6 +6,7 @@ the kernel lets go when its holder dies, and is filled under an exclusive one on
 
 import fcntl
 import hashlib
+import logging
 import os
 import re
 import shutil
@@ -21,10 +22,11 @@ from callboard.common import archives, limits
 from callboard.common.errors import CallboardError, Invalid, Unavailable
 from callboard.common.text import quoted
 from callboard.protocol.file_refs import FileRef
+from workers.seals import Seal
 
 _ANY_PACKAGE = archives.Bounds(limits.MODEL_UNPACKED_BYTES, limits.UNPACKED_ENTRIES)
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+_log = logging.getLogger(__name__)
 
 
 class Cache:
@@ -37,17 +39,33 @@ class Cache:
 
     @contextmanager
     def entry(self, key: str, fill: Callable[[Path], None]) -> Iterator[Path]:
-        """What `fill` made at the path that it was given, to read until the block ends."""
+        """What `fill` made at the path that it was given, to read until the block ends.
+
+        If that has been damaged since, it is made again.
+        """
+        with self._sealed(key, fill) as seal:
+            yield seal.content
+
+    @contextmanager
+    def unchanged_entry(self, key: str, fill: Callable[[Path], None]) -> Iterator[Path]:
+        """As `entry`, but it raises at the end if the files were damaged during the block."""
+        with self._sealed(key, fill) as seal:
+            yield seal.content
+            if not seal.is_intact():
+                raise CallboardError(f"{seal.content} was damaged while it was in use")
+
+    @contextmanager
+    def _sealed(self, key: str, fill: Callable[[Path], None]) -> Iterator[Seal]:
         entry = self._directory / key
+        self._directory.mkdir(parents=True, exist_ok=True)  # someone may have removed it
         with _locked(entry.with_suffix(".pin"), fcntl.LOCK_SH):
             with _locked(entry.with_suffix(".fill"), fcntl.LOCK_EX):
-                is_new = not _is_sound(entry)
-                if is_new:
-                    _fill(entry, fill)
+                found = _sound_seal(entry)
+                seal = found or _fill(entry, fill)
             os.utime(entry.with_suffix(".pin"))
-            if is_new:
+            if not found:
                 self._evict(self._max_bytes)
-            yield entry / "content"
+            yield seal
 
     def empty(self) -> None:
         """Remove all that is not in use."""
@@ -115,16 +133,15 @@ def _hash(file: FileRef) -> str:
     return sha256
 
 
-def _is_sound(entry: Path) -> bool:
-    """Nothing here is synced to disk, so what was written before a power cut may be hollow."""
-    return (entry / "boot").exists() and (entry / "boot").read_text() == _boot_id()
+def _sound_seal(entry: Path) -> Seal | None:
+    seal = Seal.read(entry)
+    if seal and not seal.is_intact():
+        _log.warning("cache.damaged", extra={"entry": entry})
+        return None
+    return seal
 
 
-def _boot_id() -> str:
-    return _BOOT_ID.read_text() if _BOOT_ID.exists() else ""
-
-
-def _fill(entry: Path, fill: Callable[[Path], None]) -> None:
+def _fill(entry: Path, fill: Callable[[Path], None]) -> Seal:
     """An entry appears whole or not at all."""
     partial = entry.with_suffix(".partial")
     for stale in (partial, entry):
@@ -134,8 +151,8 @@ def _fill(entry: Path, fill: Callable[[Path], None]) -> None:
         fill(partial / "content")
         size = sum(file.stat().st_size for file in archives.files_in(partial).values())
         (partial / "size").write_text(str(max(size, 4 * limits.KIB)))
-        (partial / "boot").write_text(_boot_id())
         partial.rename(entry)
+        return Seal.make(entry)  # with none, it is filled again
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import sys
 import threading
 import time
@@ -15,9 +14,10 @@ from callboard.protocol.abilities import FILES
 from callboard.protocol.stages import BUBBLEWRAP, DOCKER
 from callboard.protocol.worker_messages import Checks
 from callboard.protocol.worker_states import DISK
+from workers.admission import Admission
 from workers.cache import Cache
-from workers.host import Host
-from workers.sandbox import Probe, Sandbox
+from workers.host import KEY, Host
+from workers.sandbox import Probe, Sandbox, capacity
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,15 @@ _LEAST_SECONDS = 1
 class SelfChecks:
     """They run in a thread of their own: a daemon that hangs must not hold up a heartbeat."""
 
-    def __init__(self, host: Host, sandbox: Sandbox, caches: list[Cache], least_mib: int) -> None:
+    def __init__(
+        self,
+        host: Host,
+        sandbox: Sandbox,
+        caches: list[Cache],
+        least_mib: int,
+        admission: Admission,
+    ) -> None:
+        self._admission = admission
         self._host = host
         self._sandbox = sandbox
         self._caches = caches
@@ -88,7 +96,10 @@ class SelfChecks:
             self._running.release()
 
     def _try_runners(self) -> None:
+        began_at = time.monotonic()
         probe = self._sandbox.probe()
+        if self._probe.limits and self._sandbox.shortages.since(began_at):
+            return  # the trial lacked room, which says nothing of the runner
         for runner in probe.problems.keys() - self._probe.problems.keys() - self._expected:
             log.info("runner.unusable", extra={"runner": runner, "why": probe.problems[runner]})
         self._probe, self._probed_at = probe, time.monotonic()
@@ -105,12 +116,18 @@ class SelfChecks:
     def _disk_problem(self) -> dict[str, str]:
         folder = self._host.directory
         try:
-            if shutil.disk_usage(folder).free < self._least_bytes:
+            if not (folder / KEY).exists():  # its socket has gone too, so tickets reach nobody
+                return {DISK: f"the worker's own files in {folder} were removed; restart it"}
+            if capacity.disk_is_low(folder, self._least_bytes):
                 for cache in self._caches:
                     with suppress(OSError):
                         cache.empty()
-            if shutil.disk_usage(folder).free >= self._least_bytes:
-                return {}
+            with self._admission.paused() as busy:
+                # What jobs hold comes back when they end, and until then no more are claimed.
+                excused = busy and DISK not in self.found["problems"]
+                if excused or not capacity.disk_is_low(folder, self._least_bytes):
+                    return {}
         except OSError as error:
             return {DISK: f"can't read {folder}: {error.strerror}"}
-        return {DISK: f"less than {limits.spell_bytes(self._least_bytes)} is free in {folder}"}
+        least = limits.spell_bytes(self._least_bytes)
+        return {DISK: f"less than {least} is free in {folder}, or it is out of inodes"}

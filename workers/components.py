@@ -2,9 +2,11 @@
 
 import logging
 
+from callboard.common import limits
 from callboard.common.errors import CallboardError
 from callboard.processes import programs
 from callboard.settings import Settings
+from workers.admission import Admission
 from workers.api import Api
 from workers.autograding import Grader
 from workers.autograding.environments import Environments
@@ -29,7 +31,8 @@ class Components:
         self.live_logs = LiveLogs(api)
         self.runner = JobRunner(self.sandbox, grader, self.files, self.live_logs.of)
         caches = [self.files, Cache(environments)]
-        self.checks = SelfChecks(host, self.sandbox, caches, settings.min_free_disk)
+        self.admission = Admission(host.directory, settings.min_free_disk * limits.MIB)
+        self.checks = SelfChecks(host, self.sandbox, caches, settings.min_free_disk, self.admission)
 
 
 def _sandbox_for(host: Host) -> Sandbox:

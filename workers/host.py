@@ -10,6 +10,8 @@ from pathlib import Path
 
 from callboard.common.errors import Conflict
 
+KEY = "key"  # the file in its folder
+
 
 @dataclass(frozen=True)
 class Host:
@@ -36,7 +38,7 @@ def occupy(directory: Path) -> Iterator[str]:
     Only one process can hold the folder, so one that shows the key is the same worker, restarted.
     """
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with os.fdopen(os.open(directory / "key", os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
+    with os.fdopen(os.open(directory / KEY, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -1,8 +1,10 @@
 """Runs one claimed job."""
 
+import dataclasses
 import logging
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -37,11 +39,24 @@ class JobRunner:
 
     def run(self, job: ClaimedJob, stop: threading.Event) -> Report:
         """Never raises: whatever goes wrong outside the sandbox is this host's fault."""
+        began_at = time.monotonic()
+        report = self._run(job, stop)
+        # Fetching, unpacking and starting a sandbox fail in many ways when room is short.
+        failed = report.status in (Status.HOST_ERROR, Status.GRADER_ERROR) and not report.void
+        if failed and (shortage := self._sandbox.shortages.since(began_at)):
+            detail = f"{shortage}: {report.detail}"
+            return dataclasses.replace(
+                report, status=Status.HOST_ERROR, detail=detail, void=shortage.cause
+            )
+        return report
+
+    def _run(self, job: ClaimedJob, stop: threading.Event) -> Report:
         try:
             with self._listen(job) as on_output:
                 run = self._grade_despite_outage if "autograder" in job else self._run_stages
                 return run(job, stop, on_output)
         except Exception as error:
+            self._sandbox.shortages.note_error(error)
             log.exception("job.crashed", extra={"job": job["id"]})
             return Report(Status.HOST_ERROR, detail=f"{type(error).__name__}: {error}")
 
@@ -82,4 +97,4 @@ class JobRunner:
 
         # Not the file's own hash, which is the key of a copy with nothing mended.
         key = digest(f"autograder {file['sha256']}")
-        return self._cache.entry(key, fill)
+        return self._cache.unchanged_entry(key, fill)

@@ -45,6 +45,7 @@ class Outbox:
             return
         part = self._directory / f"{report['lease']}.part"
         try:
+            self._directory.mkdir(mode=0o700, exist_ok=True)  # someone may have removed it
             part.write_text(json.dumps({"job": job_id, "report": report}))
             part.replace(part.with_suffix(".json"))
         except OSError as error:  # heartbeats then omit the lease, and the job runs again

@@ -30,7 +30,8 @@ def replay(recipe: Recipe, ran: list[StageEnding], transport: Transport) -> Repo
 
 def _pinned(recipe: Recipe, ran: list[StageEnding], stop: threading.Event) -> ClaimedJob:
     """The recipe with the very images that ran, where those can be had."""
-    job: ClaimedJob = {**recipe, "lease": "", "stages": [it.copy() for it in recipe["stages"]]}
+    stages = [it.copy() for it in recipe["stages"]]
+    job: ClaimedJob = {**recipe, "lease": "", "rerun": {}, "stages": stages}
     if "autograder" in job and job["autograder"]["spec"]["has_setup"]:
         return job  # what ran was built on the worker, and is built again here
     for stage, recorded in zip(job["stages"], ran, strict=False):

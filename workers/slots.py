@@ -10,12 +10,16 @@ from callboard.common.errors import CallboardError
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Status
 from callboard.protocol.worker_messages import SentLog
+from workers.admission import Admission
 from workers.api import Api
 from workers.jobs import JobRunner
 from workers.outbox import Outbox
+from workers.sandbox.endings import Stopped, Voided
 from workers.slow_start import SlowStart
 
 log = logging.getLogger(__name__)
+
+_RECHECK_SECONDS = 0.1
 
 
 class Slots:
@@ -26,7 +30,9 @@ class Slots:
         runner: JobRunner,
         outbox: Outbox,
         on_host_error: Callable[[], None],
+        admission: Admission,
     ) -> None:
+        self._admission = admission
         self._on_host_error = on_host_error
         self._count = count
         self._api = api
@@ -93,7 +99,7 @@ class Slots:
     def _use_slot(self) -> None:
         try:
             with self._slow_start.turn():
-                while self._open and self._in_use <= self._count and (job := self._api.claim()):
+                while self._may_claim() and (job := self._api.claim()):
                     self._run(job)
         except CallboardError as error:  # the next ticket or heartbeat tries again
             log.debug("claim.failed", extra={"error": error})
@@ -102,6 +108,18 @@ class Slots:
                 self._in_use -= 1
                 self._changed.notify_all()
 
+    def _may_claim(self) -> bool:
+        """Waits while other jobs hold the room, which leaves the queue to other workers."""
+        while self._open and self._in_use <= self._count:
+            busy = self._admission.busy
+            if self._admission.is_open():
+                return True
+            if not busy:
+                break
+            with self._changed:
+                self._changed.wait(_RECHECK_SECONDS)
+        return False
+
     def _run(self, job: ClaimedJob) -> None:
         lease, stop = job["lease"], threading.Event()
         with self._changed:
@@ -109,7 +127,7 @@ class Slots:
                 return
             self._stops[lease] = stop
         try:
-            report = self._runner.run(job, stop)
+            report = self._run_in_turn(job, stop)
             if report.status is Status.HOST_ERROR:
                 self._on_host_error()
             if not stop.is_set():
@@ -121,6 +139,15 @@ class Slots:
         finally:
             with self._changed:
                 del self._stops[lease]
+
+    def _run_in_turn(self, job: ClaimedJob, stop: threading.Event) -> Report:
+        try:
+            with self._admission.turn(job, stop):
+                return self._runner.run(job, stop)
+        except Stopped:
+            return Report(Status.CANCELLED)
+        except Voided as error:
+            return Report(Status.HOST_ERROR, detail=str(error), void=error.cause)
 
     def _send_log(self, job: ClaimedJob, report: Report) -> None:
         """Tried once: no result depends on it."""

@@ -9,6 +9,7 @@ from callboard.protocol.job_reports import ReportedTest, StageEnding
 
 if TYPE_CHECKING:  # these would slow the client's start
     from callboard.formats.submissions.records import Author, Submission
+    from callboard.protocol.room import Rerun
     from callboard.protocol.stages import StageConfig
 
 
@@ -112,6 +113,7 @@ class ClaimedJob(Recipe):
     """As a worker is handed it."""
 
     lease: str
+    rerun: NotRequired["Rerun"]  # after a voided attempt
 
 
 class Jobs:

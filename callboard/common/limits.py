@@ -89,6 +89,10 @@ STAGE_CPUS = 8192
 STAGE_VALUE_BYTES = 128 * KIB - 1  # one argument or `NAME=value`: Linux passes no more
 STAGE_COMMAND_BYTES = 1 * MIB  # entrypoint and environment together
 JOB_FOLDER_DEPTH = 128
+STAGE_STRETCH = 10  # times its `timeout` that a stage may last while it waits for a CPU
+STAGE_LEAST_WAIT_SECONDS = 30  # what even the shortest stage may wait
+ROOM_WAIT_SECONDS = 1800  # a claimed job's wait for its neighbours to end
+CACHE_REREAD_SECONDS = 3600  # after this, a worker's cached files are hashed again before use
 BUILT_IMAGES = 20
 
 # Autograders and submissions
@@ -164,6 +168,10 @@ COUNTED_LIVE = 1000  # workers and unfinished jobs; from there on, viewers share
 CONCERNS_OF_A_KIND = 5
 SUMMARISED_RESULTS = 2000  # of one run, for its histogram and pass rates
 SHOWN_LOG_BYTES = 256 * KIB  # each of stdout and stderr
+
+
+def longest_stage_seconds(timeout: float) -> float:
+    return max(STAGE_STRETCH * timeout, timeout + STAGE_LEAST_WAIT_SECONDS)
 
 
 def spell_bytes(size: float) -> str:

@@ -25,6 +25,7 @@ from callboard.jobs import (
     probation,
     proofs,
     queue,
+    reruns,
     second_opinions,
 )
 from callboard.jobs.queue import Take
@@ -159,7 +160,13 @@ def finish_once(store: Store, job: Job, report: Report, *, now: datetime) -> lis
     if report.status is Status.HOST_ERROR:
         # It may have failed for want of a file that we could not serve.
         ending["excused"] = liveness.was_out_since(store, jobs.lease(job)["started_at"], now=now)
-        if not ending["excused"]:
+        blamed = not ending["excused"]
+        if report.void:
+            ruling = reruns.after(job, report.void)
+            job = {**job, "rerun": ruling.rerun}
+            ending["excused"] |= ruling.excused
+            blamed &= ruling.blames_worker
+        if blamed:
             charged = charge_worker(store, job, report.detail, now=now)
     messages = _end(store, job, report, ending, now)
     return None if messages is None else charged + messages
@@ -240,6 +247,8 @@ def _end(
 
     held = {"_id": job["_id"], "lease.id": attempt["lease"]}
     update: Query = {"$set": {"lease": None, "attempts": attempts, **change}}
+    if "rerun" in job:
+        update["$set"]["rerun"] = job["rerun"]
     if "doubt" in job and not retry:
         update["$unset"] = queue.WHILE_WAITING
     if not store.jobs.update_one(held, update).matched_count:

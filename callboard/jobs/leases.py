@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from callboard.blame import attribution
+from callboard.common import limits
 from callboard.common.messages import Message, Outcome
 from callboard.fleet import liveness, workers
 from callboard.jobs import attempts, jobs
@@ -54,6 +55,13 @@ def reconcile(
     revoked = [lease_id for lease_id in listed if lease_id not in valid]
     followed = [lease_id for lease_id, lease in valid.items() if lease.get("followed")]
     return Outcome({"revoked": revoked, "followed": followed}, messages)
+
+
+def hear_waits(store: Store, worker: Worker, waited: dict[str, float]) -> None:
+    """Time that a worker does not charge to a job does not make its attempt overdue either."""
+    for lease_id, seconds in waited.items():
+        held = {**RUNNING, "lease.worker": worker["_id"], "lease.id": lease_id}
+        store.jobs.update_one(held, {"$set": {"lease.waited": seconds}})
 
 
 def free_orphans(store: Store, worker_id: str, *, now: datetime) -> list[Message]:
@@ -113,9 +121,7 @@ def sweep_overdue(store: Store, *, now: datetime) -> list[Message]:
         return []
     messages: list[Message] = []
     for job in due:
-        allowed = store.settings.pull_allowance + sum(
-            stage.get("timeout", Stage.timeout) for stage in jobs.stages_of(job)
-        )
+        allowed = _allowed_seconds(store, job)
         deadline = jobs.lease(job)["started_at"] + timedelta(seconds=allowed)
         if deadline <= now:
             why = f"the worker sent no result within {allowed:g} s"
@@ -125,3 +131,12 @@ def sweep_overdue(store: Store, *, now: datetime) -> list[Message]:
             held = {"_id": job["_id"], "lease.id": jobs.lease(job)["id"]}
             store.jobs.update_one(held, {"$set": {"lease.expires_at": deadline}})
     return messages
+
+
+def _allowed_seconds(store: Store, job: Job) -> float:
+    timeouts = [stage.get("timeout", Stage.timeout) for stage in jobs.stages_of(job)]
+    planned = [store.settings.pull_allowance, *timeouts]
+    longest = limits.ROOM_WAIT_SECONDS + sum(map(limits.longest_stage_seconds, planned))
+    if waited := jobs.lease(job).get("waited", 0):
+        waited += 2 * store.settings.interval.total_seconds()  # the last heartbeat's news is old
+    return min(sum(planned) + waited, longest)

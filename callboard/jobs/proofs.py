@@ -58,8 +58,11 @@ def begin(store: Store, worker: Worker, bar: Bar, lease: Lease, *, now: datetime
     begun["retry_at"] = standings.next_try(store, bar["failures"], now)  # in case this one is lost
     begun["incarnation"] = worker["incarnation"]
     if standings.replace_bar(store, worker, bar, begun):
+        proof = _made_from(sample, lease)
+        if bar["failures"] and not bar["why"]:  # a neighbour may have caused its host error
+            proof["rerun"] = {"alone": True}
         with contextlib.suppress(DuplicateKeyError):  # the last one is still running
-            store.jobs.insert_one(proof := _made_from(sample, lease))
+            store.jobs.insert_one(proof)
             return proof
     return None
 

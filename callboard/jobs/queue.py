@@ -11,7 +11,7 @@ from itertools import islice
 from callboard.blame import standings
 from callboard.common.messages import JobChanged, Message, Tickets
 from callboard.fleet import workers
-from callboard.jobs import jobs
+from callboard.jobs import jobs, reruns
 from callboard.protocol import abilities
 from callboard.protocol.job_states import JobState
 from callboard.protocol.worker_states import Kind
@@ -26,7 +26,7 @@ IN_DOUBT = {"doubt": {"$exists": True}, "doubt.result.worker": {"$gt": ""}}
 # Matches the workers that take jobs. One may serve models alone.
 WITH_SLOTS = {"slots": {"$ne": 0}, "health.listed_slots": {"$ne": 0}}
 # The fields of a job that `waiting_for` and `has_other_worker` read.
-WHO_MAY_RUN = ["state", "needs", "barred", "doubt.tried", "autograder.version"]
+WHO_MAY_RUN = ["state", "needs", "barred", "doubt.tried", "autograder.version", "rerun"]
 # Those that a job loses when it finishes.
 WHILE_WAITING = {"avoid": True, "doubt": True}
 
@@ -98,7 +98,7 @@ def open_to(worker: Worker, runnable: list[str]) -> Query:
     """Matches the waiting jobs with these needs that may go to the worker."""
     # A job would rather `avoid` a worker that failed it. It never goes to one that is `barred`.
     others = {"$ne": worker["_id"]}
-    query = {**QUEUED, "needs": {"$in": runnable}}
+    query = {**QUEUED, "needs": {"$in": runnable}, **reruns.jobs_fitting(worker)}
     query |= {"avoid": others, "barred": others, "doubt.tried": others}
     if bars := standings.of(worker)["bars"]:
         query["autograder.version"] = {"$nin": [bar["version"] for bar in bars]}
@@ -145,6 +145,7 @@ def other_workers(store: Store, job: Job, avoided: list[str]) -> Query:
     tried = job["doubt"]["tried"] if "doubt" in job else []
     ruled_out = [*avoided, *job.get("barred", []), *tried]
     others = {**workers.AVAILABLE, **WITH_SLOTS, "pool": {"$in": pools}, "_id": {"$nin": ruled_out}}
+    others |= reruns.workers_fitting(job)
     version = standings.version_of(job)
     return others | standings.not_fallen_short(version) if version else others
 
@@ -166,6 +167,8 @@ def waiting_for(store: Store, job: Job) -> str | None:
     """Why no worker will take this job as things are, if that is so."""
     if job["state"] != JobState.QUEUED or has_other_worker(store, job, []):
         return None
+    if reruns.workers_fitting(job) and has_other_worker(store, {**job, "rerun": {}}, []):
+        return reruns.waiting_for_room(job)
     if fallen := _fallen_short(store, job):
         return f"no worker is left that has not fallen short on its autograder, as {fallen} did"
     if "barred" in job and workers.pools_for(store, job["needs"]):

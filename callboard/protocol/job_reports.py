@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict
 
 from callboard.protocol.job_states import Status
+from callboard.protocol.room import Void
 
 
 class StageEnding(TypedDict):
@@ -52,6 +53,7 @@ class Report:
     stdout: str = ""
     stderr: str = ""
     grade: ReportedGrade | None = None  # for a submission
+    void: Void | None = None  # with a host error that a job may have caused
 
 
 class ReportFields(TypedDict):
@@ -64,3 +66,4 @@ class ReportFields(TypedDict):
     stdout: NotRequired[str]
     stderr: NotRequired[str]
     grade: NotRequired[ReportedGrade | None]
+    void: NotRequired[Void | None]

@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from callboard.protocol.job_reports import ReportFields
 from callboard.protocol.replica_reports import Held, Order
+from callboard.protocol.room import Room
 from callboard.protocol.worker_states import WorkerStatus
 
 
@@ -41,6 +42,8 @@ class Heartbeat(TypedDict):
     checks: Checks
     leaving_within: float | None  # seconds, once it has been told to stop
     leases: list[str]  # of running jobs and of unsent results
+    waited: dict[str, float]  # by lease, seconds spent waiting for a CPU or for room
+    room: Room | None  # what it has for jobs when none runs
     replicas: list[Held]
     model_files: list[str]  # cached, and used by no replica
 

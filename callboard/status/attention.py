@@ -12,7 +12,7 @@ from callboard.common import limits
 from callboard.common.wording import counted, spell_seconds, spell_wait
 from callboard.fleet import liveness, workers
 from callboard.fleet.health import Health
-from callboard.jobs import queue
+from callboard.jobs import queue, reruns
 from callboard.models import catalog
 from callboard.models.records import ModelState
 from callboard.protocol.job_states import Status
@@ -89,8 +89,9 @@ def _late_sweeps(store: Store, swept_at: datetime | None, now: datetime) -> Iter
 
 
 def _stranded_jobs(store: Store, viewer: Viewer) -> Iterator[Concern]:
-    for needs in queue.stranded_needs(store):
-        alike = {**queue.QUEUED, "needs": needs, **viewer.filter()}
+    kinds: list[Query] = [{"needs": needs} for needs in queue.stranded_needs(store)]
+    for kind in [*kinds, reruns.RESERVING]:
+        alike = {**queue.QUEUED, **kind, **viewer.filter()}
         job = store.jobs.find_one(alike, [*queue.WHO_MAY_RUN, "course", "assignment", "run"])
         if job and (why := queue.waiting_for(store, job)):
             text = f"Jobs of {job['course']}/{job['assignment']} can't start: {why}."

@@ -94,6 +94,7 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("state", "needs", "priority", "rank", "queued_at", where=_QUEUED),
         _index("state", "course", "priority", "rank", "queued_at", where=_QUEUED),
         _index("avoid", where={"avoid": {"$exists": True}}),
+        _index("state", "rerun.room", where={"rerun.room": {"$exists": True}}),
         _index("state", "lease.worker", where=_RUNNING),
         _index("state", "lease.expires_at", where=_RUNNING),
         _index("attempts.worker", "finished_at", where=_FINISHED),

@@ -8,10 +8,11 @@ from callboard.common.messages import Message, Outcome
 from callboard.fleet import drains, health_updates, liveness, registration, workers
 from callboard.fleet.health import Health
 from callboard.fleet.registration import Offer
-from callboard.jobs import leases, proofs, queue
+from callboard.jobs import leases, proofs, queue, reruns
 from callboard.models.rollout import replica_sync
 from callboard.models.rollout.sweeps import follow_fleet
 from callboard.protocol.replica_reports import Held
+from callboard.protocol.room import Room
 from callboard.protocol.worker_messages import Checks, HeartbeatReply
 from callboard.protocol.worker_states import Departure
 from callboard.store import Store
@@ -30,6 +31,8 @@ class Heartbeat:
     leaving_within: float | None = None  # seconds, once it has been told to stop
     replicas: list[Held] = field(default_factory=list)
     model_files: list[str] = field(default_factory=list)  # cached, and used by no replica
+    waited: dict[str, float] = field(default_factory=dict)  # by lease, for a CPU or for room
+    room: Room | None = None
 
 
 def join(store: Store, worker_id: str, offer: Offer, *, now: datetime) -> Outcome[Worker]:
@@ -52,6 +55,8 @@ def heartbeat(
     worker, messages = _hear_health(store, worker, beat, now)
     if worker["incarnation"] != beat.incarnation:  # it was reread, and has restarted meanwhile
         raise workers.stale(worker_id)
+    worker = reruns.hear_room(store, worker, beat.room)
+    leases.hear_waits(store, worker, beat.waited)
     of_leases, requeued = leases.reconcile(store, worker, beat.leases, now=now)
     messages += requeued
     orders, steps = replica_sync.exchange(store, worker, beat.replicas, now=now)

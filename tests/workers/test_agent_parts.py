@@ -1,4 +1,3 @@
-import shutil
 import threading
 from contextlib import nullcontext
 from types import SimpleNamespace
@@ -6,17 +5,18 @@ from types import SimpleNamespace
 import pytest
 
 from callboard.client.transport import Transport
-from callboard.common import limits
 from callboard.common.errors import StaleIncarnation, Unauthorized, Unavailable
 from callboard.settings import Settings
 from tests.support.grading import PASSED
 from workers import agent, jobs
+from workers.admission import Admission
 from workers.api import Api
 from workers.cache import Cache
 from workers.checks import SelfChecks
 from workers.host import Host
 from workers.outbox import Outbox
-from workers.sandbox import Probe
+from workers.sandbox import Probe, capacity
+from workers.sandbox.shortages import Shortages
 from workers.shutdown import Shutdown
 
 BOTH = Probe(frozenset({"bubblewrap", "docker"}), {"bubblewrap": {}, "docker": {}}, {})
@@ -26,12 +26,17 @@ NO_DOCKER = Probe(frozenset({"bubblewrap"}), {"bubblewrap": {}}, {"docker": "no 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
     monkeypatch.delenv("DOCKER_HOST", raising=False)
+    (tmp_path / "key").touch()
     return Host("w1", tmp_path, 1, {}, "lab-1")
 
 
+def checks_of(host, probe=lambda: BOTH, caches=(), admission=None):
+    sandbox = SimpleNamespace(probe=probe, shortages=Shortages())
+    return SelfChecks(host, sandbox, list(caches), 1, admission or Admission(host.directory))
+
+
 def test_a_missing_daemon_is_a_problem_only_once_it_has_answered(host):
-    sandbox = SimpleNamespace(probe=iter([NO_DOCKER, BOTH, NO_DOCKER]).__next__)
-    checks = SelfChecks(host, sandbox, [], 0)
+    checks = checks_of(host, iter([NO_DOCKER, BOTH, NO_DOCKER]).__next__)
 
     problems = [checks.found["problems"] for _ in range(3) if checks.run()]
 
@@ -40,19 +45,39 @@ def test_a_missing_daemon_is_a_problem_only_once_it_has_answered(host):
 
 def test_a_full_disk_is_first_met_by_emptying_the_caches_of_what_is_not_in_use(host, monkeypatch):
     cache = Cache(host.directory / "cache")
-    checks = SelfChecks(host, SimpleNamespace(probe=lambda: BOTH), [cache], 1)
+    checks = checks_of(host, caches=[cache])
 
     with cache.entry("big", lambda path: path.write_text("x")) as entry:
-        monkeypatch.setattr(
-            shutil,
-            "disk_usage",
-            lambda _: SimpleNamespace(free=0 if entry.exists() else limits.MIB),
-        )
+        monkeypatch.setattr(capacity, "disk_is_low", lambda *_: entry.exists())
         checks.run()
         assert "less than 1 MiB is free" in checks.found["problems"]["disk"]
 
     assert checks.run()
     assert checks.found["problems"] == {}
+
+
+def test_a_disk_that_jobs_have_filled_stops_claims_and_is_a_problem_only_if_it_stays_full(
+    host, monkeypatch
+):
+    admission = Admission(host.directory)
+    checks = checks_of(host, admission=admission)
+
+    with admission.turn({"lease": "l"}, threading.Event()):
+        monkeypatch.setattr(capacity, "disk_is_low", lambda *_: True)
+        checks.run()
+        assert (checks.found["problems"], admission.is_open()) == ({}, False)
+
+    checks.run()
+    assert "disk" in checks.found["problems"]
+
+
+def test_a_worker_whose_own_files_were_removed_says_so(host):
+    (host.directory / "key").unlink()
+    checks = checks_of(host)
+
+    checks.run()
+
+    assert "were removed; restart it" in checks.found["problems"]["disk"]
 
 
 def test_a_job_waits_for_files_that_the_api_can_not_serve_just_now(monkeypatch):
@@ -63,7 +88,7 @@ def test_a_job_waits_for_files_that_the_api_can_not_serve_just_now(monkeypatch):
         if outage:
             raise outage.pop()
 
-    files = SimpleNamespace(entry=lambda *_: nullcontext(), download=download)
+    files = SimpleNamespace(unchanged_entry=lambda *_: nullcontext(), download=download)
     grader = SimpleNamespace(grade=lambda *_, **__: PASSED)
     runner = jobs.JobRunner(None, grader, files, listen=lambda _: nullcontext())
     job = {

@@ -1,5 +1,6 @@
 import hashlib
 import io
+import shutil
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -7,8 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import urllib3
 
+from callboard.common import limits
 from callboard.common.errors import CallboardError
-from workers.cache import FileCache
+from workers import seals
+from workers.cache import Cache, FileCache
 from workers.kept_replica import KeptReplica
 
 
@@ -81,12 +84,58 @@ def test_a_full_cache_drops_the_oldest_entry_that_nobody_is_using(tmp_path, api)
             assert [pinned.exists(), idle.exists(), newest.exists()] == [True, False, True]
 
 
-def test_an_entry_from_before_the_host_went_down_is_fetched_again(tmp_path, api, monkeypatch):
-    file, cache = api.add("a"), FileCache(tmp_path, api)
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda folder: (folder / "data").write_text(""),
+        lambda folder: (folder / "data").write_text("b" * 10_000),
+        lambda folder: (folder / "data").unlink(),
+        lambda folder: (folder / "data").chmod(0o200),
+        lambda folder: (folder.parent / "seal").write_text("{"),
+        lambda folder: shutil.rmtree(folder),
+        lambda folder: shutil.rmtree(folder.parent.parent),
+    ],
+)
+def test_a_damaged_entry_is_fetched_again(tmp_path, api, damage):
+    file, cache = api.add("a"), FileCache(tmp_path / "cache", api)
     with cache.unpacked(file) as folder:
-        (folder / "data").write_text("")  # as a power cut leaves it
-
-    monkeypatch.setattr("workers.cache._boot_id", lambda: "the next boot")
+        damage(folder)
 
     with cache.unpacked(file) as folder:
         assert (folder / "data").read_text() == "a" * 10_000
+    assert api.downloads == 2
+
+
+def test_an_entry_that_was_only_touched_or_added_to_is_kept(tmp_path, api):
+    file, cache = api.add("a"), FileCache(tmp_path, api)
+    with cache.unpacked(file) as folder:
+        (folder / "data").touch()
+        (folder / "__pycache__").mkdir()
+
+    with cache.unpacked(file):
+        assert api.downloads == 1
+
+
+def test_damage_that_leaves_no_trace_is_found_by_hashing_again(tmp_path, api, monkeypatch):
+    monkeypatch.setattr(seals, "_looks", lambda *_: "as ever")
+    file, cache = api.add("a"), FileCache(tmp_path, api)
+    with cache.unpacked(file) as folder:
+        (folder / "data").write_text("")
+
+    monkeypatch.setattr(limits, "CACHE_REREAD_SECONDS", 0)
+
+    with cache.unpacked(file) as folder:
+        assert (folder / "data").read_text() == "a" * 10_000
+
+
+def test_damage_during_a_job_is_raised_even_if_another_job_has_mended_it(tmp_path):
+    cache = Cache(tmp_path)
+
+    def grade():
+        with cache.unchanged_entry("k", lambda path: path.write_text("tests")) as tests:
+            tests.unlink()
+            with cache.entry("k", lambda path: path.write_text("tests")):
+                pass
+
+    with pytest.raises(CallboardError, match="damaged while it was in use"):
+        grade()

@@ -11,6 +11,7 @@ from callboard.settings import Settings
 from tests.support.grading import PASSED
 from tests.support.waiting import wait_until
 from workers import slots, slow_start
+from workers.admission import Admission
 from workers.api import Api
 from workers.outbox import Outbox
 
@@ -33,7 +34,7 @@ def test_an_idle_worker_with_many_slots_claims_a_few_jobs_and_then_more_each_sec
     monkeypatch.setattr(slots, "SlowStart", lambda: slow_start.SlowStart(clock))
     api = SimpleNamespace(claim=claim, report=lambda *_: None, worker_id="w")
     runner = SimpleNamespace(run=lambda *_: released.wait(60) and PASSED)
-    worker = slots.Slots(20, api, runner, Outbox(tmp_path, api), lambda: None)
+    worker = slots.Slots(20, api, runner, Outbox(tmp_path, api), lambda: None, Admission(tmp_path))
 
     worker.fill()
     wait_until(lambda: len(waiting) == 20, "every slot to ask")

@@ -12,6 +12,7 @@ from callboard.common.errors import Invalid
 from callboard.formats.autograders.spec import Autograder
 from callboard.protocol.stages import Stage
 from tests.support.classes import autograder
+from tests.support.grading import PASSED
 from workers.cache import Cache
 from workers.jobs import JobRunner
 from workers.outbox import Outbox
@@ -38,11 +39,15 @@ def test_an_unknown_key_that_staff_write_is_still_refused(text):
 
 
 def test_a_claimed_job_and_its_stages_run():
-    sandbox = SimpleNamespace(workspace=nullcontext, run=lambda stages, *_, **__: stages)
+    ran = []
+    sandbox = SimpleNamespace(
+        workspace=nullcontext, run=lambda stages, *_, **__: ran.extend(stages) or PASSED
+    )
     runner = JobRunner(sandbox, None, None, listen=lambda _: nullcontext())
     job = {"id": "j", "lease": "l", "stages": [{"image": "alpine", **LATER}], **LATER}
 
-    assert runner.run(job, threading.Event()) == [Stage.from_config({"image": "alpine"})]
+    assert runner.run(job, threading.Event()) == PASSED
+    assert ran == [Stage.from_config({"image": "alpine"})]
 
 
 def test_a_result_in_the_outbox_is_sent(tmp_path):

@@ -14,6 +14,7 @@ from callboard.protocol import abilities
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Status
 from callboard.protocol.replica_reports import Fault, HeldState
+from callboard.protocol.room import Void
 from callboard.protocol.worker_messages import HeartbeatReply, Welcome
 from callboard.protocol.worker_states import Departure, WorkerStatus
 from callboard.store.records.jobs import Job
@@ -88,8 +89,25 @@ class ReplicaOrderSchema(Schema):
     load_seconds = fields.Float(required=True)
 
 
+def _bytes() -> fields.Integer:
+    return fields.Integer(required=True, strict=True, validate=Range(0, 2**62))
+
+
+class RoomSchema(_FromWorker):
+    memory = _bytes()
+    host_memory = _bytes()
+    disk = _bytes()
+
+
 class HeartbeatSchema(IncarnationSchema):
     leases = fields.List(Text())
+    waited = fields.Dict(
+        keys=Text(),
+        values=Number(validate=Range(0)),
+        validate=Length(max=limits.SLOTS),
+        metadata={"description": "By lease, seconds spent waiting for a CPU or for room."},
+    )
+    room = fields.Nested(RoomSchema, allow_none=True)
     checks = fields.Nested(ChecksSchema)
     leaving_within = Number(allow_none=True, validate=Range(0, limits.DRAIN_SECONDS))
     replicas = fields.List(fields.Nested(HeldReplicaSchema))
@@ -128,6 +146,7 @@ class RecipeSchema(Schema):
 
 class ClaimedJobSchema(RecipeSchema):
     lease = fields.String(attribute="lease.id", required=True)
+    rerun = fields.Dict(metadata={"description": "How to run it after a voided attempt."})
 
     @pre_dump
     def _proof_as_regrade(self, job: Job, **_: Any) -> Mapping[str, Any]:
@@ -150,6 +169,7 @@ class ReportSchema(AttemptLogSchema):
     detail = fields.String()
     stages = fields.List(fields.Dict())
     grade = fields.Nested(ReportedGradeSchema, allow_none=True)
+    void = Word(Void, allow_none=True)
 
 
 @blueprint.route("/workers/<worker_id>/register", methods=["POST"])

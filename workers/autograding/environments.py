@@ -70,7 +70,7 @@ class Environments:
             if not report.success:
                 raise NotInstalled(report)
 
-        with self._cache.entry(key, fill) as folder:
+        with self._cache.unchanged_entry(key, fill) as folder:
             yield folder
 
     def _install(

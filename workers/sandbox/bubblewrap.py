@@ -13,8 +13,9 @@ from pathlib import Path
 
 import psutil
 
+from callboard.protocol.room import Void
 from callboard.protocol.stages import Stage
-from workers.sandbox import apparmor, cgroups, launcher, trees, usage
+from workers.sandbox import apparmor, capacity, cgroups, cpu_use, launcher, trees, usage
 from workers.sandbox.bwrap_command import bwrap_command, job_uid
 from workers.sandbox.bwrap_process import BwrapProcess
 from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult
@@ -32,6 +33,10 @@ class BubblewrapRunner:
     def _cgroups(self) -> cgroups.Cgroups:
         return cgroups.find()
 
+    @functools.cached_property
+    def _own_cgroups(self) -> capacity.Folders:
+        return cgroups.own_folders()
+
     def limits(self) -> dict[str, str]:
         have = self._cgroups.folders
         return {
@@ -39,6 +44,7 @@ class BubblewrapRunner:
             "disk": "watched",
             "memory": "kernel" if "memory" in have else "watched",
             "processes": "kernel",
+            "cpu_share": "kernel" if "cpu" in have else "watched",
             "cpuset_cpus": "kernel" if "cpuset" in have else "advisory",
         }
 
@@ -55,6 +61,7 @@ class BubblewrapRunner:
         with contextlib.ExitStack() as stack:
             name = self._cgroup_prefix + workspace.id
             group = stack.enter_context(self._cgroups.child(name, stage, cpus))
+            kills_before = 0 if "memory" in group.folders else self._memory_kills(group)
             script = launcher.script(stage, workspace, "" if "cpuset" in group.folders else cpus)
             with bwrap_command(bwrap, stage, workspace, {launcher.PATH: script}) as bare:
                 arguments = [*bare.arguments, "/bin/sh", launcher.PATH]
@@ -65,14 +72,47 @@ class BubblewrapRunner:
                 raise GraderFault(answer)
             memory = None if "memory" in group.folders else stage.memory_bytes
             device = workspace.path.stat().st_dev
-            with watch.running(lambda: usage.sample(process.root, device, memory)):
+            sample_cpu = self._cpu_sampler(process, stage, group)
+            with watch.running(lambda: usage.sample(process.root, device, memory), sample_cpu):
                 ending = process.follow(emit, watch.reason_to_kill)
+            # The count, not the exit code: a parent can exit 0 after its children were killed.
+            if ending is not Ending.CANCELLED and self._memory_kills(group) > kills_before:
+                if "memory" in group.folders and group.reached(stage.memory_bytes):
+                    ending = Ending.OUT_OF_MEMORY
+                else:
+                    watch.shortages.note(Void.MEMORY)
+            elif ending is Ending.EXITED and (code := process.returncode) < 0:
+                raise HostFault(f"the sandbox was killed from outside, by signal {-code}")
             return StageResult(
-                _ending(ending, process.returncode, stage, group),
+                ending,
                 process.returncode if process.returncode >= 0 else 128 + signal.SIGKILL,
                 watch.seconds,
                 group.peak_memory_bytes() or watch.peak_memory_bytes,
             )
+
+    def _memory_kills(self, group: cgroups.Cgroups) -> int:
+        """A stage with no cgroup of its own is in the worker's."""
+        if "memory" in group.folders:
+            return group.memory_kills()
+        return capacity.memory_kills(self._own_cgroups)
+
+    def _cpu_sampler(
+        self, process: BwrapProcess, stage: Stage, group: cgroups.Cgroups
+    ) -> Callable[[], cpu_use.CpuUse]:
+        renicer = cpu_use.Renicer()
+
+        @functools.cache  # a short stage never asks
+        def cpus() -> int:
+            cores = os.sched_getaffinity(0)
+            return capacity.cpus(self._own_cgroups, len(cores & stage.cpus or cores))
+
+        def sample() -> cpu_use.CpuUse:
+            use = cpu_use.sample(process.first_pid, cpus())
+            if "cpu" not in group.folders:
+                renicer.even_out(use)
+            return use
+
+        return sample
 
     def _find_bwrap(self) -> str:
         if sys.platform != "linux":
@@ -88,19 +128,6 @@ def _hand_over(workspace: Workspace, uid: int) -> None:
             trees.give(bind.source, uid)
         elif not bind.source.stat().st_mode & stat.S_IROTH:
             raise HostFault(f"{bind.source} must be readable by all users, since a job is not root")
-
-
-def _ending(ending: Ending, returncode: int, stage: Stage, group: cgroups.Cgroups) -> Ending:
-    # The count, not the exit code: a parent can exit 0 after its children were killed.
-    if ending is not Ending.CANCELLED and group.memory_kills():
-        if group.reached(stage.memory_bytes):
-            return Ending.OUT_OF_MEMORY
-        if stage.memory_bytes >= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
-            raise GraderFault(f"used up the worker's memory, which is less than {stage.memory}")
-        raise HostFault("the worker ran out of memory before the stage reached its own limit")
-    if ending is Ending.EXITED and returncode < 0:
-        raise HostFault(f"the sandbox was killed from outside, by signal {-returncode}")
-    return ending
 
 
 def advice(problem: str, bwrap: Path | None) -> str:

@@ -69,6 +69,11 @@ class BwrapProcess:
                 os.fchmod(fd, 0o622)  # or the job, another user, couldn't open /dev/stderr
 
     @property
+    def first_pid(self) -> int:
+        """The sandbox's init, as the host numbers it."""
+        return self._init_pid
+
+    @property
     def root(self) -> Path:
         """The sandbox's `/`, once the launcher has answered."""
         return Path(f"/proc/{self._init_pid}/root")

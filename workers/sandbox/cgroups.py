@@ -14,7 +14,7 @@ from callboard.common.ids import random_id
 from callboard.processes import systemd
 from callboard.protocol.stages import Stage
 
-_CONTROLLERS = ("memory", "pids", "cpuset")
+_CONTROLLERS = ("memory", "pids", "cpuset", "cpu")  # `cpu` needs no setting: shares start equal
 _SELF = Path("/proc/self")
 _WORKER_LEAF = "callboard-worker"
 _SANDBOX_PROCESSES = 2  # bwrap, and its init
@@ -118,11 +118,11 @@ def _members(folder: Path) -> list[int]:
     return [int(pid) for pid in (folder / "cgroup.procs").read_text().split() if pid != "0"]
 
 
-def own_folders(proc: Path = _SELF) -> dict[str, Path]:
-    """By controller; the v2 hierarchy has the empty name."""
+def own_folders(proc: Path = _SELF, of: Path | None = None) -> dict[str, Path]:
+    """By controller; the v2 hierarchy has the empty name. `of` is another process in /proc."""
     folders = {}
     with contextlib.suppress(FileNotFoundError):
-        rows = [line.split(":", 2) for line in (proc / "cgroup").read_text().splitlines()]
+        rows = [line.split(":", 2) for line in ((of or proc) / "cgroup").read_text().splitlines()]
         paths = {name: Path(path) for _, names, path in rows for name in names.split(",")}
         for line in (proc / "mountinfo").read_text(errors="replace").splitlines():
             _, _, _, root, mount_point, *_, kind, _, options = line.split(" ")

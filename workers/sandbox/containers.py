@@ -2,15 +2,18 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import os
-import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
+from pathlib import Path
 from typing import Any
 
 from callboard.protocol.stages import Stage
-from workers.sandbox import daemon, trees
+from workers.sandbox import capacity, daemon, trees
+from workers.sandbox.container_faults import Inquest
+from workers.sandbox.container_view import ContainerView
 from workers.sandbox.daemon import Daemon, in_background
 from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult
 from workers.sandbox.output import OnOutput
@@ -20,7 +23,6 @@ from workers.sandbox.workspace import Workspace
 
 OWNER_LABEL = "callboard.worker"
 _WORKSPACE_LABEL = "callboard.workspace"
-_KILLED = 128 + signal.SIGKILL
 _END_WITHIN_SECONDS = 60
 _MEASURE_EVERY_SECONDS = 1.0  # the daemon walks the container's files each time
 _STREAMS = {1: "stdout", 2: "stderr"}
@@ -43,6 +45,7 @@ class DockerRunner:
     def __init__(self, tag: str) -> None:
         self.daemon = Daemon()
         self._tag = tag
+        self._left: set[str] = set()  # containers that the daemon was not there to remove
 
     def limits(self) -> dict[str, str]:
         """Raises `HostFault` if the daemon does not answer."""
@@ -50,6 +53,12 @@ class DockerRunner:
         with daemon.faults():
             api.ping()
             info = self.daemon.info
+        while self._left and self._remove(self._left.pop()):
+            pass
+        for folder in self._own_disk():
+            with contextlib.suppress(OSError):
+                if capacity.disk_is_low(folder):
+                    raise HostFault(f"the daemon's disk, with {folder}, is full")
         flags = {"memory": "MemoryLimit", "processes": "PidsLimit", "cpuset_cpus": "CPUSet"}
         kernel = {name: "kernel" if info.get(flag) else "advisory" for name, flag in flags.items()}
         return {"timeout": "watched", "disk": "watched", **kernel}
@@ -62,10 +71,22 @@ class DockerRunner:
                     self._remove(found["Id"])
 
     def run(self, stage: Stage, workspace: Workspace, watch: Watch, emit: OnOutput) -> StageResult:
-        with self.container(stage, workspace, watch) as (container, image):
-            result = self.run_container(container, watch, emit)
-        self._open_to_worker(stage, workspace, watch)
+        try:
+            with self.container(stage, workspace, watch) as (container, image):
+                workspace.last_image = image["Id"]
+                result = self.run_container(container, watch, emit)
+        finally:
+            self._open_to_worker(workspace, watch)
         return dataclasses.replace(result, image_digest=daemon.digest(image))
+
+    def take_back_files(self, workspace: Workspace, watch: Watch) -> None:
+        """Before a `host` stage, which an ordinary worker runs as itself."""
+        if not workspace.last_image or os.geteuid() == 0:
+            return
+        if any(map(trees.holds_others_files, workspace.writable_folders)):
+            owner = "0:0" if self.daemon.uses("rootless") else f"{os.geteuid()}:{os.getegid()}"
+            self._as_root(("chown", "-hR", owner), workspace, watch)
+        workspace.last_image = None
 
     @contextlib.contextmanager
     def container(
@@ -94,11 +115,15 @@ class DockerRunner:
 
     def run_container(self, container: str, watch: Watch, emit: OnOutput) -> StageResult:
         api = self.daemon.api
+        inquest = Inquest(self.daemon, container, watch)
+        watch.disks += self._own_disk()
         with self._started(container) as attached:
-            printing = in_background(lambda: _pass_on(attached, emit))
+            printing = in_background(lambda: _pass_on(attached, inquest.listening(emit)))
+            view = ContainerView(self.daemon, container, watch.stage)
             exiting = in_background(lambda: api.wait(container, timeout=None))
             ending = None
-            with watch.running(lambda: self._sample(container), _MEASURE_EVERY_SECONDS):
+            sample = functools.partial(self._sample, container)
+            with watch.running(sample, view.sample_cpu, _MEASURE_EVERY_SECONDS):
                 while not ending:
                     exited = wait([exiting], TICK_SECONDS).done
                     ending = Ending.EXITED if exited else watch.reason_to_kill()
@@ -109,11 +134,12 @@ class DockerRunner:
             code = exiting.result()["StatusCode"]
         if code < 0:
             raise HostFault("the Docker daemon lost the container")
-        # podman never sets OOMKilled, so a kill that was not ours counts as well.
-        starved = api.inspect_container(container)["State"].get("OOMKilled") or code == _KILLED
-        if ending is Ending.EXITED and starved:
-            ending = Ending.OUT_OF_MEMORY
-        return StageResult(ending, code, watch.seconds, watch.peak_memory_bytes)
+        if ending is Ending.EXITED:
+            ending = inquest.ending(code, view)
+        written = self._written_bytes(container)
+        return StageResult(
+            ending, code, watch.seconds, watch.peak_memory_bytes, hidden_disk_bytes=written
+        )
 
     @contextlib.contextmanager
     def _started(self, container: str) -> Iterator[Any]:
@@ -127,13 +153,10 @@ class DockerRunner:
             yield attached
 
     def host_config(self, stage: Stage, workspace: Workspace) -> Any:
-        from docker.types import LogConfig, Mount
+        from docker.types import LogConfig
 
         return self.daemon.api.create_host_config(
-            mounts=[
-                Mount(str(bind.at), str(bind.source), type="bind", read_only=not bind.writable)
-                for bind in workspace.binds
-            ],
+            **self._mounts(workspace),
             network_mode=None if stage.networking else "none",
             privileged=stage.privileged,
             ipc_mode="private",
@@ -146,25 +169,53 @@ class DockerRunner:
 
     def _sample(self, container: str) -> Sample:
         api = self.daemon.api
-        listed = api.containers(size=True, filters={"id": container})
         memory = {}
         with contextlib.suppress(OSError):  # a daemon without cgroups has no figures
             memory = api.stats(container, stream=False, one_shot=True).get("memory_stats", {})
-        written = sum(found.get("SizeRw") or 0 for found in listed)
-        return Sample(written, memory.get("usage"))
+        return Sample(self._written_bytes(container), memory.get("usage"))
 
-    def _open_to_worker(self, stage: Stage, workspace: Workspace, watch: Watch) -> None:
+    def _written_bytes(self, container: str) -> int:
+        listed = self.daemon.api.containers(all=True, size=True, filters={"id": container})
+        return sum(found.get("SizeRw") or 0 for found in listed)
+
+    def _own_disk(self) -> list[Path]:
+        """Where the daemon keeps containers' own files, if that is on this machine."""
+        folder = self.daemon.info.get("DockerRootDir")
+        return [Path(folder)] if folder and self.daemon.is_local else []
+
+    def _mounts(self, workspace: Workspace) -> dict[str, list[Any]]:
+        from docker.types import Mount
+
+        if self.daemon.uses("selinux"):
+            # Only this older form can relabel. `z`, since stages and jobs share these folders.
+            modes = {True: "rw,z", False: "ro,z"}
+            return {
+                "binds": [f"{it.source}:{it.at}:{modes[it.writable]}" for it in workspace.binds]
+            }
+        return {
+            "mounts": [
+                Mount(str(bind.at), str(bind.source), type="bind", read_only=not bind.writable)
+                for bind in workspace.binds
+            ]
+        }
+
+    def _open_to_worker(self, workspace: Workspace, watch: Watch) -> None:
         """Only the container's root can let an ordinary worker read and remove what it left."""
-        if os.geteuid() == 0 or not any(map(trees.shuts_us_out, workspace.writable_folders)):
+        if os.geteuid() != 0 and any(map(trees.shuts_us_out, workspace.writable_folders)):
+            try:
+                self._as_root(("chmod", "-R", "a+rwX"), workspace, watch)
+            except (HostFault, GraderFault) as error:
+                _log.warning("can't take back the files that a container wrote: %s", error)
+
+    def _as_root(self, command: tuple[str, ...], workspace: Workspace, watch: Watch) -> None:
+        """Runs the command on the job's folders, in the image that last wrote to them."""
+        if not workspace.last_image:
             return
         folders = [str(bind.at) for bind in workspace.binds if bind.writable]
-        chmod = Stage(stage.image, entrypoint=("chmod", "-R", "a+rwX", *folders))
-        try:
-            with self.container(chmod, workspace, watch, user="0") as (container, _):
-                self.daemon.api.start(container)
-                self.daemon.api.wait(container, timeout=_END_WITHIN_SECONDS)
-        except HostFault as error:
-            _log.warning("can't take back the files that %s wrote: %s", stage.image, error)
+        stage = Stage(workspace.last_image, entrypoint=(*command, *folders))
+        with self.container(stage, workspace, watch, user="0") as (container, _):
+            self.daemon.api.start(container)
+            self.daemon.api.wait(container, timeout=_END_WITHIN_SECONDS)
 
     def _kill(self, container: str) -> None:
         from docker.errors import APIError
@@ -172,13 +223,18 @@ class DockerRunner:
         with contextlib.suppress(APIError):  # it has just ended by itself
             self.daemon.api.kill(container)
 
-    def _remove(self, container: str) -> None:
+    def _remove(self, container: str) -> bool:
+        from docker.errors import NotFound
+
         try:
-            with daemon.faults():
+            with daemon.faults(), contextlib.suppress(NotFound):
                 self._kill(container)  # podman's own `force` waits ten seconds first
                 self.daemon.api.remove_container(container, v=True, force=True)
         except HostFault as error:
-            _log.warning("container %s is left for the next clean-up: %s", container[:12], error)
+            _log.warning("container %s is left until the daemon is back: %s", container[:12], error)
+            self._left.add(container)
+            return False
+        return True
 
 
 def _pass_on(attached: Any, emit: OnOutput) -> None:

@@ -2,11 +2,14 @@
 
 import contextlib
 import functools
+import json
 import os
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, TypeVar, cast
 
@@ -31,10 +34,9 @@ _NO_SUCH_IMAGE = (
     "authentication required",
     "reference format",
     "must be lowercase",
-    "no matching manifest",
-    "no image found",
     "short-name",
 )
+_OTHER_ARCHITECTURE = ("no matching manifest", "no image found", "no match for platform")
 
 
 class ImageConfig(TypedDict, total=False):
@@ -70,6 +72,38 @@ class Daemon:
     @functools.cached_property
     def info(self) -> Json:
         return dict(self.api.info())
+
+    @functools.cached_property
+    def version(self) -> Json:
+        return dict(self.api.version())
+
+    @property
+    def is_podman(self) -> bool:
+        return any("Podman" in part["Name"] for part in self.version.get("Components") or [])
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it runs on this kernel, and not in a virtual machine or elsewhere."""
+        return self.info.get("KernelVersion") == os.uname().release
+
+    def uses(self, feature: str) -> bool:
+        """Such as `selinux` or `rootless`."""
+        options = self.info.get("SecurityOptions") or []
+        return any(f"name={feature}" in option.split(",") for option in options)
+
+    def has_signalled(self, container: str, state: Json) -> bool:
+        """Whether it sent a container that has now ended any signal, as it does when it stops."""
+        wanted = {"container": [container], "event": ["kill", "stop"]}
+        query: Json = {"since": "1", "filters": json.dumps(wanted)}
+        if self.is_podman:  # given `until`, it stops reading before it has begun
+            query["stream"] = "false"
+        elif self.is_local:
+            query["until"] = f"{time.time():.9f}"
+        else:  # a time that its own clock has yet to reach would be waited for
+            query["until"] = f"{datetime.fromisoformat(state['FinishedAt']).timestamp():.9f}"
+        url = f"{self.api.base_url}/v{self.api.api_version}/events"
+        reply = self.api.get(url, params=query, timeout=_CALL_SECONDS)
+        return bool(reply.ok and reply.content.strip())
 
     def find(self, name: str) -> Image | None:
         from docker.errors import APIError
@@ -116,6 +150,8 @@ class Daemon:
             problem = reason(error)
         except InvalidRepository as error:
             raise GraderFault(f"there is no image {quoted(name)}: {error}") from None
+        if any(words in problem.lower() for words in _OTHER_ARCHITECTURE):
+            raise HostFault(f"{quoted(name)} is not built for this machine: {problem}")
         if _means_no_such_image(problem):
             raise GraderFault(f"there is no image {quoted(name)}: {problem}")
         if problem:

@@ -6,6 +6,7 @@ from typing import Self
 
 from callboard.protocol.job_reports import StageEnding
 from callboard.protocol.job_states import Status
+from callboard.protocol.room import Void
 
 
 class Ending(enum.StrEnum):
@@ -27,6 +28,7 @@ class StageResult:
     seconds: float
     peak_memory_bytes: int | None = None
     image_digest: str | None = None
+    hidden_disk_bytes: int = 0  # what it left outside the workspace
 
     @classmethod
     def nothing_to_do(cls) -> Self:
@@ -53,6 +55,14 @@ class GraderFault(Exception):
 
 class HostFault(Exception):
     """This machine can't run the stage; another may."""
+
+
+class Voided(HostFault):
+    """The stage's result would say nothing of it. A job, and not the machine, may be the cause."""
+
+    def __init__(self, cause: Void, why: str) -> None:
+        super().__init__(why)
+        self.cause = cause
 
 
 class Stopped(Exception):

@@ -76,7 +76,7 @@ class ImageBuild:
         with self._runner.container(stage, workspace, watch, user="0") as (container, base):
             with self._archive(workspace) as archive:
                 api.put_archive(container, "/", archive)
-            result = self._runner.run_container(container, watch, emit)
+            result = watch.judged(self._runner.run_container(container, watch, emit))
             if result.success:
                 self._runner.daemon.patient_api.commit(
                     container, _REPOSITORY, key, changes=_restoring(base["Config"])

@@ -27,9 +27,18 @@ from callboard.protocol.stages import (
 from workers.sandbox import bubblewrap, daemon
 from workers.sandbox import workspace as workspaces
 from workers.sandbox.containers import DockerRunner
-from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult, Stopped, one_line
+from workers.sandbox.endings import (
+    Ending,
+    GraderFault,
+    HostFault,
+    StageResult,
+    Stopped,
+    Voided,
+    one_line,
+)
 from workers.sandbox.images import Failures, ImageBuild
 from workers.sandbox.output import OnOutput, Output
+from workers.sandbox.shortages import Shortages
 from workers.sandbox.watch import Watch
 from workers.sandbox.workspace import Workspace
 
@@ -63,6 +72,7 @@ class Sandbox:
         self._bubblewrap = bubblewrap.BubblewrapRunner(bwrap, tag)
         self._docker = DockerRunner(tag)
         self._failed_builds: Failures = {}
+        self.shortages = Shortages()
 
     def allowing_network(self) -> "Sandbox":
         """The same sandbox, for a step that the worker trusts with the network."""
@@ -146,23 +156,29 @@ class Sandbox:
         output = Output(on_output)
         ran: list[StageEnding] = []
         status, detail, number = Status.GRADED, "", 1
+        void = None
         try:
             given_bytes = _given_bytes(workspace)
             for number, stage in enumerate(stages, 1):  # noqa: B007
-                watch = Watch(stage, workspace, stop, given_bytes)
+                watch = Watch(stage, workspace, stop, given_bytes, self.shortages)
                 runner = build or (self._docker if stage.runner == DOCKER else self._bubblewrap)
                 self._check_can_start(stage, stop)
+                if runner is self._bubblewrap:
+                    self._docker.take_back_files(workspace, watch)
                 workspace.prepare_for_stage()
                 result = runner.run(stage, workspace, watch, output.add if stage.logs else _ignore)
-                result = watch.considering_the_disk(result)
+                result = watch.judged(result)
                 ran.append(result.as_json())
                 if not result.success:
                     status, detail = result.ending.status, f" {_explain(result, stage)}"
                     break
         except Exception as error:
+            self.shortages.note_error(error)
             status, detail = _blame(error)
+            void = error.cause if isinstance(error, Voided) else None
         detail = detail and f"stage {number}{detail}"
-        return Report(status, not detail, detail, ran, output.text("stdout"), output.text("stderr"))
+        printed = output.text("stdout"), output.text("stderr")
+        return Report(status, not detail, detail, ran, *printed, void=void)
 
     def _check_can_start(self, stage: Stage, stop: threading.Event) -> None:
         if stop.is_set():
@@ -177,6 +193,7 @@ class Sandbox:
             with self.workspace() as workspace:
                 report = self.run([_TRIAL], workspace, stop=threading.Event())
         except OSError as error:
+            self.shortages.note_error(error)
             return f"can't make a job's folder in {self._directory}: {error.strerror}"
         if report.success:
             return ""

@@ -16,7 +16,7 @@ from pathlib import Path
 from callboard.common import limits
 from callboard.common.ids import random_id
 
-_BLOCK_BYTES = 4096
+BLOCK_BYTES = 4096
 # What a running job can cause by moving things, or a container by owning them.
 OUT_OF_REACH = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES, errno.EPERM}
 
@@ -79,7 +79,7 @@ def _skipping_what_is_out_of_reach() -> Iterator[None]:
 
 def disk_bytes(info: os.stat_result) -> int:
     """An empty file counts as a block, which bounds the number of files too."""
-    return max(_BLOCK_BYTES, info.st_blocks * 512 // max(1, info.st_nlink))
+    return max(BLOCK_BYTES, info.st_blocks * 512 // max(1, info.st_nlink))
 
 
 def shuts_us_out(top: Path) -> bool:
@@ -89,6 +89,10 @@ def shuts_us_out(top: Path) -> bool:
         and ~info.st_mode & (stat.S_IRWXO if stat.S_ISDIR(info.st_mode) else stat.S_IROTH)
         for info in itertools.chain([top.stat()], (entry.info for entry in walk(top)))
     )
+
+
+def holds_others_files(top: Path) -> bool:
+    return any(entry.info.st_uid != os.geteuid() for entry in walk(top))
 
 
 def give(top: Path, uid: int) -> None:

@@ -2,47 +2,59 @@
 
 import contextlib
 import dataclasses
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 
-from callboard.common import limits
 from callboard.protocol.stages import Stage
-from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult
+from workers.sandbox import account
+from workers.sandbox.endings import Ending, GraderFault, StageResult, Voided
+from workers.sandbox.shortages import Shortages
+from workers.sandbox.stage_clock import SampleCpu, StageClock
 from workers.sandbox.usage import Sample
 from workers.sandbox.workspace import Workspace
 
 # How soon a stop is noticed. Output and exits wake a runner at once.
 TICK_SECONDS = 0.05
-# A longer gap between two ticks means that the host stood still: paused, migrating or swapping.
-_LONGEST_TICK_SECONDS = 0.5
-_FULL_BELOW_BYTES = 1 * limits.MIB
+# No shortage of the host's makes a stage pass these limits of its own.
+_FINAL = (Ending.CANCELLED, Ending.OUT_OF_DISK, Ending.OUT_OF_MEMORY)
 
 
 class Watch:
     """Judges one stage. A thread does the measuring, so a huge /job delays no stop."""
 
     def __init__(
-        self, stage: Stage, workspace: Workspace, stop: threading.Event, given_bytes: float
+        self,
+        stage: Stage,
+        workspace: Workspace,
+        stop: threading.Event,
+        given_bytes: float,
+        shortages: Shortages | None = None,
     ) -> None:
         self.stop = stop
+        self.stage = stage
         self.seconds = 0.0
         self.peak_memory_bytes: int | None = None
-        self._stage = stage
+        self.shortages = shortages or Shortages()
+        self.account = account.current()
+        self.disks = [workspace.path]  # a folder on each file system that the stage writes to
         self._workspace = workspace
         # What the job was given to start with is not its doing.
         self._most_disk_bytes = given_bytes + stage.disk_bytes
-        self._seconds_left = stage.timeout
-        self._ticked_at = time.monotonic()
+        self._began_at = time.monotonic()
+        self._waited_before = self.account.waited
+        self._clock = StageClock(stage.timeout, lambda: None)
         self._passed: Ending | None = None
-        self._saw_full_disk = False
+        self._voided: Voided | None = None
         self._done = threading.Event()
 
     @contextlib.contextmanager
-    def running(self, sample: Callable[[], Sample], every: float = TICK_SECONDS) -> Iterator[None]:
-        """Times and measures the stage. `sample` tells what only its runner can see."""
-        started = self._ticked_at = time.monotonic()
+    def running(
+        self, sample: Callable[[], Sample], sample_cpu: SampleCpu, every: float = TICK_SECONDS
+    ) -> Iterator[None]:
+        """Times and measures the stage. The samples tell what only its runner can see."""
+        started = time.monotonic()
+        self._clock = StageClock(self.stage.timeout, sample_cpu)
         measurer = threading.Thread(target=self._keep_measuring, args=(sample, every), daemon=True)
         measurer.start()
         try:
@@ -54,34 +66,45 @@ class Watch:
             measurer.join()
 
     def reason_to_kill(self) -> Ending | None:
-        """To be asked at every tick. Time in which the host stood still is not the stage's."""
+        """To be asked at every tick. Raises `Voided` once no result of the stage could count."""
         if self.stop.is_set():
             return Ending.CANCELLED
-        before, self._ticked_at = self._ticked_at, time.monotonic()
-        self._seconds_left -= min(self._ticked_at - before, _LONGEST_TICK_SECONDS)
-        return self._passed or (Ending.TIMED_OUT if self._seconds_left < 0 else None)
+        self._look_at_disks()
+        if self._voided:
+            raise self._voided
+        is_up = self._clock.is_up()
+        self.account.waited = self._waited_before + self._clock.waited
+        return self._passed or (Ending.TIMED_OUT if is_up else None)
 
-    def considering_the_disk(self, result: StageResult) -> StageResult:
-        """Too much written is the job's fault; short of that, a full disk is the host's."""
+    def judged(self, result: StageResult) -> StageResult:
+        """Too much written is the job's fault. Short of that, the host's troubles void the result.
+
+        They do so even after exit 0, which an autograder gives when tests failed for want of room.
+        """
+        self._look_at_disks()  # while what this job wrote is still there, for its neighbours' sake
         if result.ending in (Ending.CANCELLED, Ending.OUT_OF_DISK):
             return result
-        if self._workspace.disk_bytes(self._most_disk_bytes) > self._most_disk_bytes:
+        self._workspace.check_still_there()
+        room = self._most_disk_bytes - result.hidden_disk_bytes
+        if self._workspace.disk_bytes(room) > room:
             return dataclasses.replace(result, ending=Ending.OUT_OF_DISK)
-        # Even after exit 0, which an autograder gives when tests failed for want of space.
-        if self._disk_is_full() or (self._saw_full_disk and not result.success):
-            disk = os.statvfs(self._workspace.path)
-            if self._stage.disk_bytes >= disk.f_blocks * disk.f_frsize:
-                raise GraderFault(
-                    f"filled the worker's disk, which is less than {self._stage.disk}"
-                )
-            raise HostFault("the worker's disk is full")
+        if result.ending not in _FINAL and (shortage := self.shortages.since(self._began_at)):
+            raise shortage
         return result
+
+    def _look_at_disks(self) -> None:
+        for folder in self.disks:
+            with contextlib.suppress(OSError):  # removed, or not ours to see
+                self.shortages.look_at(folder)
 
     def _keep_measuring(self, sample: Callable[[], Sample], every: float) -> None:
         pause = every
         while not self._passed and not self._done.wait(pause):
             started = time.thread_time()
+            # Asked first: a stage that made the shortage by passing its limit is then seen to.
+            shortage = self.shortages.since(self._began_at)
             self._measure(sample)
+            self._voided = None if self._passed else shortage
             # Measuring takes about a tenth of a core at most.
             pause = max(every, min(1.0, 10 * (time.thread_time() - started)))
 
@@ -94,15 +117,9 @@ class Watch:
         if sample.out_of_memory:
             self._passed = Ending.OUT_OF_MEMORY
         with contextlib.suppress(OSError):
-            self._saw_full_disk |= self._disk_is_full()
             room = self._most_disk_bytes - sample.hidden_disk_bytes
             if self._workspace.disk_bytes(room) > room:
                 self._passed = Ending.OUT_OF_DISK
-
-    def _disk_is_full(self) -> bool:
-        disk = os.statvfs(self._workspace.path)
-        out_of_inodes = disk.f_files > 0 and disk.f_favail == 0
-        return out_of_inodes or disk.f_bavail * disk.f_frsize < _FULL_BELOW_BYTES
 
 
 def usable_cpus(stage: Stage, available: set[int]) -> str:

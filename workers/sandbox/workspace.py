@@ -16,7 +16,7 @@ from callboard.common.errors import Invalid, TooLarge
 from callboard.common.ids import random_id
 from callboard.common.text import quoted
 from workers.sandbox import trees
-from workers.sandbox.endings import GraderFault
+from workers.sandbox.endings import GraderFault, HostFault
 
 JOB = PurePosixPath("/job")
 _PREFIX = "job-"
@@ -36,6 +36,7 @@ class Workspace:
         self.binds: list[Bind] = []
         self.working_directory: str | None = None  # default: /job, or an image's own
         self.inherited_fds: list[int] = []  # open in each stage on "host", under these numbers
+        self.last_image: str | None = None  # of the last container that could write here
         self._home = home
         self.path = self.add_folder(str(JOB))
 
@@ -102,8 +103,15 @@ class Workspace:
                     return math.inf
         return total
 
+    def check_still_there(self) -> None:
+        """No job can remove what is mounted for it, so whoever did is on the host."""
+        for bind in self.binds:
+            if not bind.source.exists():
+                raise HostFault(f"the worker's folder for {bind.at} was removed")
+
     def prepare_for_stage(self) -> None:
         """Let any user in, whatever the last stage did, and see that every bind has room."""
+        self.check_still_there()
         for folder in self.writable_folders:
             folder.chmod(0o777)
         sources = {bind.at: bind.source for bind in self.binds}

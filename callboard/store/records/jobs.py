@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 from callboard.formats.submissions.records import Submission
 from callboard.protocol.file_refs import FileRef
 from callboard.protocol.job_states import JobState, Phase, Status
+from callboard.protocol.room import Rerun
 
 
 class Lease(TypedDict):
@@ -19,6 +20,7 @@ class Lease(TypedDict):
     omitted: bool  # the worker's last heartbeat did not list it
     followed: NotRequired[bool]  # someone wants its output as it is printed
     unproven: NotRequired[bool]  # its worker had yet to prove itself on the autograder
+    waited: NotRequired[float]  # seconds for a CPU or for room, which put its deadline off
 
 
 class AttemptEnding(TypedDict, total=False):
@@ -108,6 +110,7 @@ class JobExtras(TypedDict, total=False):
     doubt: Doubt  # until it has finished
     unconfirmed: Unconfirmed
     repeats: str  # of a proof, the id of the job that first graded the same submission
+    rerun: Rerun  # how it is run, once an attempt has been voided
     finished_at: datetime
     unannounced: bool  # webhooks have yet to hear of its end; absent if none listens
     stranded: bool  # Broadway left it unfinished, and an import closed it

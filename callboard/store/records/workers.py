@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import NotRequired, TypedDict
 
 from callboard.common.documents import Json
+from callboard.protocol.room import Room
 from callboard.protocol.worker_states import Departure, Kind, WorkerStatus
 
 
@@ -79,6 +80,7 @@ class Worker(Incarnation):
     departure: LastDeparture | None
     history: list[HistoryLine]  # oldest first; most reads leave it out
     jobs_handed: int  # ever
+    room: NotRequired[Room | None]  # for jobs; a worker that states none can reserve none
     bulk_passed_over: NotRequired[int]  # students' own jobs that it has taken in a row
     review_at: NotRequired[datetime]  # when its outcomes are next compared with the fleet's
     trial_at: NotRequired[datetime | None]  # when it claimed its present job on probation

@@ -22,6 +22,7 @@ from callboard.client.jobs import ClaimedJob
 from callboard.formats.autograders.feedback import StaffView, StudentView
 from callboard.formats.autograders.spec import Overrides
 from callboard.formats.submissions.records import Author, Submission
+from callboard.protocol.room import Rerun
 from callboard.protocol.stages import StageConfig
 from callboard.protocol.worker_messages import HeartbeatReply, Welcome
 from callboard.settings import Settings
@@ -94,7 +95,8 @@ UNMARKED |= {"Version"}
 BASIC = {bool: "boolean", int: "integer", float: "number", str: "string"}
 # The client imports these only for type checkers.
 QUOTED = {
-    it.__name__: it for it in (Author, Overrides, StaffView, StageConfig, StudentView, Submission)
+    it.__name__: it
+    for it in (Author, Overrides, Rerun, StaffView, StageConfig, StudentView, Submission)
 }
 
 

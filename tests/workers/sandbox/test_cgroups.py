@@ -5,7 +5,7 @@ import os
 import pytest
 
 from callboard.protocol.stages import Stage
-from workers.sandbox import cgroups
+from workers.sandbox import capacity, cgroups
 
 
 @pytest.fixture
@@ -28,9 +28,9 @@ def test_in_a_delegated_cgroup_the_worker_steps_down_beside_its_jobs(
 ):
     monkeypatch.setattr(os, "listxattr", lambda _: ["user.delegate"])
 
-    assert cgroups.find(tmp_path).folders == {"memory": service, "pids": service}
+    assert cgroups.find(tmp_path).folders == dict.fromkeys(["memory", "pids", "cpu"], service)
     assert (service / "callboard-worker" / "cgroup.procs").read_text() == "4242"
-    assert (service / "cgroup.subtree_control").read_text() == "+memory +pids"
+    assert (service / "cgroup.subtree_control").read_text() == "+memory +pids +cpu"
 
     (tmp_path / "cgroup").write_text("0::/worker.service/callboard-worker\n")
     assert cgroups.find(tmp_path).folders["memory"] == service
@@ -57,3 +57,16 @@ def test_without_a_mark_on_the_cgroup_systemd_is_asked(service, tmp_path, monkey
     monkeypatch.setenv("PATH", str(tmp_path))
 
     assert bool(cgroups.find(tmp_path).folders) == (delegate == "yes")
+
+
+def test_the_tightest_cgroup_above_a_worker_is_its_room_and_cached_files_are_free(service):
+    (leaf := service / "callboard-worker").mkdir()
+    (leaf / "memory.max").write_text("max\n")
+    (leaf / "cpu.max").write_text("max 100000\n")
+    (service / "memory.max").write_text("9000\n")
+    (service / "memory.current").write_text("5000\n")
+    (service / "memory.stat").write_text("anon 2000\ninactive_file 2500\nactive_file 500\n")
+    (service / "cpu.max").write_text("250000 100000\n")
+
+    assert capacity.free_memory_bytes({"": leaf}) == 7000
+    assert (capacity.cpus({"": leaf}, 8), capacity.cpus({"": leaf}, 2)) == (3, 2)

@@ -61,6 +61,7 @@ def test_an_entrypoint_replaces_the_images_own_command(sandbox):
         ("exec sleep 100 >&- 2>&-", {"timeout": 0.2}, "timed_out"),
         ("exec dd if=/dev/zero of=/dev/null bs=100M count=1", {"memory": "32m"}, "out_of_memory"),
         ("head -c 3000000 /dev/zero >/big; sleep 100", {"disk": "1m"}, "out_of_disk"),
+        ("head -c 3000000 /dev/zero >/big", {"disk": "1m"}, "out_of_disk"),
     ],
 )
 def test_a_container_is_held_to_its_limits(sandbox, script, fields, ending):

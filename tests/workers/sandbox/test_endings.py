@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import pytest
 from callboard.common import limits
 from callboard.common.ids import random_id
 from callboard.protocol.job_states import Status
+from callboard.protocol.room import Void
 from callboard.protocol.stages import Stage
 from tests.support.jobs import processes_with, python, run, shell
 from tests.support.paths import ROOT
@@ -169,16 +171,29 @@ def test_a_full_disk_is_the_hosts_fault_unless_the_job_passed_its_limit(sandbox,
     )
     monkeypatch.setattr(os, "statvfs", lambda _: full)
 
-    assert run(sandbox, shell("exit 1")).status is Status.HOST_ERROR
+    for stage in (shell("exit 1"), shell("true", disk="1t"), shell("sleep 100")):
+        report = run(sandbox, stage)
+        assert (report.status, report.void) == (Status.HOST_ERROR, Void.DISK)
     assert run(sandbox, shell("head -c 2M /dev/zero >a", disk="1m")).status is Status.GRADED
-    assert run(sandbox, shell("exit 1", disk="1t")).status is Status.GRADER_ERROR
 
 
 def test_a_memory_kill_below_the_stages_own_limit_is_not_the_students(sandbox, monkeypatch):
     monkeypatch.setattr(cgroups.Cgroups, "memory_kills", lambda _: 1)
 
-    assert run(sandbox, shell("exit 137", memory="256m")).status is Status.HOST_ERROR
-    assert run(sandbox, shell("exit 137", memory="15t")).status is Status.GRADER_ERROR
+    report = run(sandbox, shell("true", memory="256m"))
+
+    assert (report.status, report.void) == (Status.HOST_ERROR, Void.MEMORY)
+
+
+def test_a_job_whose_folder_is_removed_has_no_result(sandbox):
+    with sandbox.workspace() as workspace:
+        stage = shell("touch a; echo; while [ -e a ]; do sleep 0.01; done")
+        report = run(
+            sandbox, stage, workspace=workspace, on_output=lambda *_: shutil.rmtree(workspace.path)
+        )
+
+    assert report.status is Status.HOST_ERROR
+    assert report.detail == "stage 1: the worker's folder for /job was removed"
 
 
 def test_a_sandbox_killed_from_outside_is_the_hosts_fault(sandbox):

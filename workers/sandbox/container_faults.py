@@ -1,0 +1,85 @@
+"""Whose fault it is when a container ends by itself."""
+
+import re
+import signal
+
+from callboard.common.documents import Json
+from callboard.common.text import quoted
+from callboard.protocol.room import Void
+from workers.sandbox import capacity
+from workers.sandbox.container_view import ContainerView
+from workers.sandbox.daemon import Daemon
+from workers.sandbox.endings import Ending, GraderFault, HostFault, Voided, one_line
+from workers.sandbox.output import OnOutput
+from workers.sandbox.watch import Watch
+
+_KILLED = 128 + signal.SIGKILL
+_COMPLAINT_BYTES = 1024
+# The runtime reports a failed `exec` as if it were the container's own output, and exits.
+_EXEC_FAILED = re.compile(
+    rb"(standard_init_linux\S* )?(\{\"msg\":\")?exec [^\n]*: "
+    rb"(no such file or directory|exec format error)[^\n]*\s*",
+    re.IGNORECASE,
+)
+_ENV_FAILED = re.compile(
+    rb"\S*env: [^\n]*(\r|\\r)[^\n]*No such file or directory\s*(\S*env: .*\s*)?"
+)
+
+
+class Inquest:
+    """Make it before the container starts, and pass its output through `listening`."""
+
+    def __init__(self, daemon: Daemon, container: str, watch: Watch) -> None:
+        self._daemon = daemon
+        self._container = container
+        self._watch = watch
+        self._kills_before = capacity.memory_kills({})
+        self._first_output = b""
+
+    def listening(self, emit: OnOutput) -> OnOutput:
+        def keep(stream: str, chunk: bytes) -> None:
+            self._first_output += chunk[: _COMPLAINT_BYTES - len(self._first_output)]
+            emit(stream, chunk)
+
+        return keep
+
+    def ending(self, code: int, view: ContainerView) -> Ending:
+        """Raises if the exit code is not the stage's own doing."""
+        found = self._daemon.api.inspect_container(self._container)
+        # Whatever the code: a stage may answer SIGTERM by exiting 0.
+        if self._daemon.has_signalled(self._container, found["State"]):
+            raise HostFault("the Docker daemon stopped the container, or was told to")
+        if self._was_starved(found["State"], code):
+            if not view.machine_ran_short:
+                return Ending.OUT_OF_MEMORY
+            self._watch.shortages.note(Void.MEMORY)
+        elif code == _KILLED and self._watch.account.doubts_kills:
+            raise Voided(Void.KILLED, "the container was killed, perhaps from outside")
+        elif code:
+            self._check_it_started(found)
+        return Ending.EXITED
+
+    def _was_starved(self, state: Json, code: int) -> bool:
+        if state.get("OOMKilled"):
+            return True
+        # podman never sets that, so the kernel is asked whether it has killed anything.
+        unsure = code == _KILLED and self._daemon.is_podman
+        return unsure and (
+            not self._daemon.is_local or capacity.memory_kills({}) > self._kills_before
+        )
+
+    def _check_it_started(self, found: Json) -> None:
+        said, entrypoint = self._first_output, quoted(found["Path"])
+        if _ENV_FAILED.fullmatch(said):
+            raise GraderFault(f"the entrypoint {entrypoint} has Windows line ends")
+        if not _EXEC_FAILED.fullmatch(said):
+            return
+        if b"format error" not in said.lower():
+            raise GraderFault(
+                f"the entrypoint {entrypoint} has Windows line ends, or its interpreter is missing"
+            )
+        # Docker only warns of such an image, since the machine may be able to emulate it.
+        theirs = self._daemon.api.inspect_image(found["Image"]).get("Architecture")
+        if theirs != (ours := self._daemon.version["Arch"]):
+            raise HostFault(f"the image is for {theirs}, which this {ours} machine can't run")
+        raise GraderFault(f"can't start: {one_line(said.decode(errors='replace'))}")
