@@ -50,6 +50,9 @@ REVIEW_DAYS = 7  # for how long an unconfirmed result may be regraded unasked
 
 # Courses
 SLIP_DAYS = 1000
+EXTENSION_DAYS = 1000
+GRACE_SECONDS = 7 * 24 * 3600
+QUOTA = 100_000  # submissions
 
 # Grading
 CONFIG_BYTES = 1 * MIB

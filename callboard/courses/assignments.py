@@ -70,11 +70,12 @@ def record(course: str, name: str, config: Config, *, now: datetime) -> Assignme
 
 
 def put(store: Store, course: str, name: str, config: Config, *, now: datetime) -> Assignment:
-    """Create or replace an assignment. Runs that have started keep the configuration they had."""
+    """Create an assignment, or replace all but its policy. Runs keep the configuration they had."""
     assignment = record(course, name, config, now=now)
     courses.get(store, course)
-    store.assignments.replace_one({"_id": assignment["_id"]}, assignment, upsert=True)
-    return assignment
+    changed = {field: value for field, value in assignment.items() if field != "_id"}
+    store.assignments.update_one({"_id": assignment["_id"]}, {"$set": changed}, upsert=True)
+    return get(store, course, name)
 
 
 def get(store: Store, course: str, name: str) -> Assignment:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from callboard.common.errors import Conflict, NotFound
 from callboard.common.ids import time_ordered_id
-from callboard.common.text import quoted
+from callboard.common.text import folded, quoted
 from callboard.courses import assignments
 from callboard.store import Query, Store
 from callboard.store.records.courses import Override
@@ -33,6 +33,7 @@ def decide(
         "course": course,
         "assignment": assignment,
         "student": student,
+        "key": folded(student),
         "score": score,
         "reason": reason,
         "by": by,

@@ -36,9 +36,10 @@ def put(
         config["autograder"]["solution"] = pack_solution(uploads, autograder, keep)
     after = assignments.record(course, name, config, now=now)
     unchanged = {"_id": before["_id"], "config": before["config"]}
-    if not store.assignments.replace_one(unchanged, after).matched_count:
+    changed = {"config": after["config"], "updated_at": now}
+    if not store.assignments.update_one(unchanged, {"$set": changed}).matched_count:
         raise Conflict("the assignment was changed meanwhile; send the solution again")
-    return after
+    return {**before, **after}
 
 
 def is_assignments_fault(store: Store, bar: Bar) -> bool:

@@ -144,6 +144,8 @@ def request_hash(assignment: str, fingerprint: str) -> str:
 
 def _roster(config: Config, request: RunRequest) -> RunRoster:
     """One entry for each job of each phase."""
+    if not config["student_pipeline"]:
+        raise Conflict("the assignment has neither an autograder nor a pipeline yet")
     if "autograder" in config and request.submissions is None:
         raise Invalid("the assignment has an autograder, so it takes submissions, not students_env")
     students: list[RosterEntry] = [{"env": env} for env in request.students_env]

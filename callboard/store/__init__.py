@@ -15,6 +15,7 @@ from callboard.settings import Settings
 from callboard.store.records.access import AuditEntry, Invite, Machine, Session, Token
 from callboard.store.records.courses import Assignment, Course, Override
 from callboard.store.records.files import FileChunk, StoredFile
+from callboard.store.records.gradebook import Adjustment, Extension, SubmissionRecord
 from callboard.store.records.jobs import Job, LiveLogPiece, Log
 from callboard.store.records.models import Arrival, ModelDocument, ModelGroup, Operation
 from callboard.store.records.people import Enrolment
@@ -81,6 +82,9 @@ class Store:
         self.logs: Collection[Log] = db["logs"]
         self.live_logs: Collection[LiveLogPiece] = db["live_logs"]
         self.overrides: Collection[Override] = db["overrides"]
+        self.submissions: Collection[SubmissionRecord] = db["submissions"]
+        self.extensions: Collection[Extension] = db["extensions"]
+        self.adjustments: Collection[Adjustment] = db["adjustments"]
 
         self.webhooks: Collection[Webhook] = db["webhooks"]
         self.deliveries: Collection[Delivery] = db["deliveries"]

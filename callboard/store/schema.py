@@ -69,7 +69,14 @@ INDEXES: dict[str, list[IndexModel]] = {
         IndexModel("extra.registration", unique=True, sparse=True),
     ],
     "live_logs": [_index("lease", "number"), _index("check_at")],
-    "overrides": [_index("course", "assignment", "_id"), _index("course", "assignment", "student")],
+    "submissions": [
+        _index("course", "key", "assignment", "student"),
+        _index("course", "assignment", "key", "student"),
+    ],
+    **{
+        decisions: [_index("course", "assignment", "_id"), _index("course", "key", "assignment")]
+        for decisions in ("overrides", "extensions", "adjustments")
+    },
     "webhooks": [_index("course", "_id")],
     "deliveries": [
         _index("state", "webhook", "due_at", where={"state": "pending"}),

@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 from callboard.common.documents import Json
 from callboard.protocol.file_refs import FileRef
 from callboard.protocol.stages import StageConfig
+from callboard.store.records.gradebook import Decision
 
 
 class Course(TypedDict):
@@ -39,17 +40,11 @@ class Assignment(TypedDict):
     course: str
     name: str
     config: str  # packed `Config`
-    updated_at: datetime
+    updated_at: datetime  # when that was last set
+    policy: NotRequired[Json]  # those fields of a `Policy` that staff have set
 
 
-class Override(TypedDict):
-    """One decision of staff about a score. A student's newest is the one in force."""
+class Override(Decision):
+    """A score that staff set by hand. A student's newest is the one in force."""
 
-    _id: str  # sorts by time
-    course: str
-    assignment: str
-    student: str
     score: float | None  # None goes back to the autograder's
-    reason: str
-    by: str  # the name of the token that was used
-    at: datetime

@@ -1,0 +1,107 @@
+"""Whose work a record is.
+
+With no roster, a student is an id exactly as it was given. With one, a student also owns what was
+stored under that id in another case, or under another of their ids, before the roster was loaded.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Self, TypeVar
+
+from pymongo.collection import Collection as Records
+
+from callboard.common.ids import time_ordered_id
+from callboard.common.text import folded
+from callboard.courses import roster
+from callboard.store import Query, Store
+from callboard.store.records.gradebook import Decision, StudentsRecord
+from callboard.store.records.people import Enrolment
+
+Record = TypeVar("Record", bound=StudentsRecord)
+
+
+@dataclass(frozen=True)
+class Student:
+    id: str
+    enrolment: Enrolment | None = field(default=None, compare=False)
+
+    @classmethod
+    def enrolled(cls, enrolment: Enrolment) -> Self:
+        return cls(enrolment["id"], enrolment)
+
+
+def find(store: Store, course: str, typed: str) -> Student:
+    """For a read. Someone who is not on the roster may have work from before there was one."""
+    enrolment = roster.find(store, course, typed)
+    return Student.enrolled(enrolment) if enrolment else Student(typed)
+
+
+def resolve(store: Store, course: str, typed: str, *, active: bool = False) -> Student:
+    """For a write. It refuses what `roster.resolve` does."""
+    enrolment = roster.resolve(store, course, typed, active=active)
+    return Student.enrolled(enrolment) if enrolment else Student(typed)
+
+
+def owners(store: Store, course: str, keys: Collection[str]) -> dict[str, Enrolment]:
+    """Who is meant by each of these ids in lower case, as `roster.find` has it, in one read."""
+    known = defaultdict(list)
+    for person in store.enrolments.find({"course": course, "keys": {"$in": list(keys)}}):
+        for key in person["keys"]:
+            known[key].append(person)
+    found = {}
+    for key in known.keys() & keys:
+        own = [each for each in known[key] if folded(each["id"]) == key]
+        meant = own or [each for each in known[key] if not each["dropped_at"]] or known[key]
+        if len(meant) == 1:
+            found[key] = meant[0]
+    return found
+
+
+class Cohort:
+    """Some of a course's students, whose records are read together."""
+
+    def __init__(self, store: Store, course: str, students: Sequence[Student]) -> None:
+        self._course = course
+        enrolled = {each.id: each.enrolment for each in students if each.enrolment}
+        keys = {key for person in enrolled.values() for key in person["keys"]}
+        meant = owners(store, course, keys) if keys else {}
+        self._by_key = {key: it["id"] for key, it in meant.items() if it["id"] in enrolled}
+        self._others = {each.id for each in students} - enrolled.keys()
+
+    def read(
+        self, records: Records[Record], assignments: Sequence[str], projection: Query | None = None
+    ) -> defaultdict[tuple[str, str], list[Record]]:
+        """By student and assignment, in the order of their `_id`."""
+        keys = {*self._by_key, *map(folded, self._others)}
+        theirs = {"course": self._course, "key": {"$in": sorted(keys)}}
+        found = defaultdict(list)
+        matching = records.find({**theirs, "assignment": {"$in": list(assignments)}}, projection)
+        for record in sorted(matching, key=lambda record: record["_id"]):
+            if record["key"] in self._by_key:
+                found[self._by_key[record["key"]], record["assignment"]].append(record)
+            elif record["student"] in self._others:
+                found[record["student"], record["assignment"]].append(record)
+        return found
+
+
+def records_of(
+    store: Store, records: Records[Record], course: str, assignment: str, student: Student
+) -> list[Record]:
+    return Cohort(store, course, [student]).read(records, [assignment])[student.id, assignment]
+
+
+def decision(
+    course: str, assignment: str, student: Student, reason: str, by: str, now: datetime
+) -> Decision:
+    return {
+        "_id": time_ordered_id(now),
+        "course": course,
+        "assignment": assignment,
+        "student": student.id,
+        "key": folded(student.id),
+        "reason": reason,
+        "by": by,
+        "at": now,
+    }

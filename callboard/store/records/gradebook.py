@@ -1,0 +1,70 @@
+"""`submissions`, `extensions` and `adjustments`: the facts from which a grade is derived."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import TypedDict
+
+from callboard.protocol.file_refs import FileRef
+
+
+class Origin(StrEnum):
+    """How a submission came. All but `STAFF` and `DOWNLOAD` use their student's quota."""
+
+    UPLOAD = "upload"
+    STAFF = "staff"  # an upload that staff let past the dates and the quota
+    DOWNLOAD = "download"  # with a class's
+
+
+class StudentsRecord(TypedDict):
+    """Something about one student's work on one assignment."""
+
+    _id: str
+    course: str
+    assignment: str
+    student: str  # their id
+    key: str  # the same in lower case, by which a roster finds it
+
+
+class SubmissionRecord(StudentsRecord):
+    """What a student handed in. It never changes, and each member of a group has a copy.
+
+    One with neither a file nor a problem says that a class was graded without this student.
+    """
+
+    job: str  # the id of the job that first graded it, which its regrades name as `first_job`
+    run: str  # that job's
+    name: str  # the student's, where it was known
+    group: list[str]  # the ids of all who handed it in
+    origin: Origin
+    source: str  # what the download calls it
+    file: FileRef | None  # its zip
+    problem: str  # why there is no file, if one was handed in
+    original: str  # a hash of its files before they were tidied, where that is known
+    received_at: datetime
+    submitted_at: datetime | None  # when it was handed in, which a download may not say
+    marked_late: bool  # its LMS calls it late, and no time shows by how much
+    due_then: datetime | None  # the assignment's due date at the time of receipt
+
+
+class Decision(StudentsRecord):
+    """Something that staff decided. Its `_id` sorts by time, and none is ever changed."""
+
+    reason: str
+    by: str  # the name of the token that was used
+    at: datetime
+
+
+class Extension(Decision):
+    """A student's newest is the one in force. One that grants nothing withdraws those before."""
+
+    opens: datetime | None
+    due: datetime | None
+    closes: datetime | None  # None moves the close as far as `due` was moved
+    extra_submissions: int
+    group: str  # the one that it was granted to, if any
+
+
+class Adjustment(Decision):
+    """Points that are added after penalties. All of a student's add up."""
+
+    points: float
