@@ -4,10 +4,12 @@ from callboard.cli.options import json_option, with_client
 from callboard.cli.output import print_record, print_rows
 from callboard.client import Client
 
+_FIELDS = ["name", "created_at", "time_zone", "slip_days", "archived_at"]
+
 
 @click.group()
 def course() -> None:
-    """Create and list courses.
+    """Create, set up, archive and delete courses.
 
     \b
     Example:
@@ -41,4 +43,63 @@ def list_courses(client: Client, as_json: bool) -> None:
       callboard course list --json
     """
     hint = "No courses yet. Add one with `callboard course create NAME`."
-    print_rows(client.courses.list(), ["name", "created_at"], as_json=as_json, empty=hint)
+    print_rows(client.courses.list(), _FIELDS, as_json=as_json, empty=hint)
+
+
+@course.command()
+@click.argument("name")
+@json_option
+@with_client
+def show(client: Client, name: str, as_json: bool) -> None:
+    """Print a course's settings.
+
+    \b
+    Example:
+      callboard course show cs101
+    """
+    print_record(client.courses.get(name), _FIELDS, as_json=as_json)
+
+
+@course.command()
+@click.argument("name")
+@click.option("--time-zone", metavar="ZONE", help="In which its dates are given and shown.")
+@click.option("--slip-days", type=int, metavar="N", help="Each student's, for the whole term.")
+@json_option
+@with_client
+def edit(
+    client: Client, name: str, time_zone: str | None, slip_days: int | None, as_json: bool
+) -> None:
+    """Change only the settings that you name.
+
+    \b
+    Example:
+      callboard course edit cs101 --time-zone America/Chicago --slip-days 3
+    """
+    edited = client.courses.edit(name, time_zone=time_zone, slip_days=slip_days)
+    print_record(edited, _FIELDS, as_json=as_json)
+
+
+@course.command()
+@click.argument("name")
+@with_client
+def archive(client: Client, name: str) -> None:
+    """Take no more work or changes. Everything can still be read, exported and deleted.
+
+    \b
+    Example:
+      callboard course archive cs101
+    """
+    client.courses.archive(name)
+
+
+@course.command()
+@click.argument("name")
+@with_client
+def unarchive(client: Client, name: str) -> None:
+    """Take work and changes again.
+
+    \b
+    Example:
+      callboard course unarchive cs101
+    """
+    client.courses.unarchive(name)

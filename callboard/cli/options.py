@@ -20,6 +20,7 @@ LOG_SETTINGS = ("log_level", "log_format")
 SERVER_SETTINGS = tuple(each.name for each in dataclasses.fields(Settings) if each.name != "url")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask for confirmation.")
 
 
 def limit_option(default: int | None = None) -> Callable[[Command], Command]:
@@ -86,6 +87,20 @@ class WrongCall(click.ClickException):
     """Exit status 2, in one line."""
 
     exit_code = 2
+
+
+def confirm(question: str, *, by_typing: str | None = None) -> None:
+    """Goes on after a yes or, for what can't be undone, once the user has typed its name."""
+    try:
+        if by_typing is None:
+            agreed = click.confirm(question, err=True)
+        else:
+            typed = click.prompt(f"{question} Type {by_typing} to go on", err=True)
+            agreed = typed.strip() == by_typing
+    except click.Abort:  # also when a script gives no answer
+        raise click.ClickException("nothing was changed; --yes goes on unasked") from None
+    if not agreed:
+        raise click.ClickException("nothing was changed")
 
 
 def size(text: str) -> int:

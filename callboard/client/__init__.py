@@ -14,6 +14,7 @@ from callboard.client.grades import Grades
 from callboard.client.jobs import Jobs
 from callboard.client.models import Models
 from callboard.client.regrades import Regrades
+from callboard.client.roster import Roster
 from callboard.client.runs import Runs
 from callboard.client.status import Status
 from callboard.client.submissions import Submissions
@@ -72,6 +73,7 @@ class Client:
         ca_file = ca_file or os.environ.get(variable("ca_file"))
         self._http = Transport(url, token, timeout=timeout, retries=retries, ca_file=ca_file)
         self.courses = Courses(self._http)
+        self.roster = Roster(self._http)
         self.tokens = Tokens(self._http)
         self.audit = Audit(self._http)
         self.assignments = Assignments(self._http)

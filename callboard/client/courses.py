@@ -1,12 +1,15 @@
 from collections.abc import Iterator
 from typing import TypedDict, cast
 
-from callboard.client.transport import Transport
+from callboard.client.transport import Transport, path
 
 
 class Course(TypedDict):
     name: str
     created_at: str
+    time_zone: str
+    slip_days: int  # each student's, for the whole term
+    archived_at: str | None
 
 
 class CreatedCourse(Course):
@@ -23,3 +26,23 @@ class Courses:
 
     def list(self) -> Iterator[Course]:
         return self._http.pages("/courses")
+
+    def get(self, name: str) -> Course:
+        return cast(Course, self._http.call("GET", path("courses", name)))
+
+    def edit(
+        self, name: str, *, time_zone: str | None = None, slip_days: int | None = None
+    ) -> Course:
+        """Change only what is given."""
+        changes = {"time_zone": time_zone, "slip_days": slip_days}
+        given = {setting: value for setting, value in changes.items() if value is not None}
+        return cast(Course, self._http.call("PATCH", path("courses", name), given, repeatable=True))
+
+    def archive(self, name: str) -> Course:
+        """It takes no more work or changes, and can still be read, exported and deleted."""
+        route = path("courses", name, "archive")
+        return cast(Course, self._http.call("POST", route, repeatable=True))
+
+    def unarchive(self, name: str) -> Course:
+        route = path("courses", name, "unarchive")
+        return cast(Course, self._http.call("POST", route, repeatable=True))

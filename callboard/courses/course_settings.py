@@ -12,6 +12,8 @@ from callboard.common.text import quoted
 from callboard.store import Query, Store
 from callboard.store.records.courses import Course
 
+DEFAULT_ZONE = "UTC"
+
 
 @dataclass(frozen=True)
 class CourseSettings:
@@ -21,7 +23,7 @@ class CourseSettings:
 
 
 def of(course: Course) -> CourseSettings:
-    zone = ZoneInfo(course.get("time_zone", "UTC"))
+    zone = ZoneInfo(course.get("time_zone", DEFAULT_ZONE))
     return CourseSettings(zone, course.get("slip_days", 0), course.get("archived_at"))
 
 

@@ -154,6 +154,7 @@ class Campus:
         self.tokens["revoked"] = revoked["token"]
         spare = self._post("/api/v2/tokens", {"scope": "query", "course": "cs1"})
         self.ids["token_id"] = spare["id"]
+        self._post("/api/v2/courses/cs1/roster", {"id": "grace", "role": "ta"})
         hook = {"url": self.ids["hook_url"]}
         self.ids["webhook_id"] = self._post("/api/v2/courses/cs1/webhooks", hook)["id"]
 

@@ -19,6 +19,7 @@ from web.v2 import (
     models,
     predict,
     regrades,
+    roster,
     runs,
     solutions,
     status,
@@ -32,6 +33,7 @@ from web.v2.base import PREFIX, ErrorSchema
 _BLUEPRINTS = [
     status.blueprint,
     courses.blueprint,
+    roster.blueprint,
     tokens.blueprint,
     assignments.blueprint,
     runs.blueprint,

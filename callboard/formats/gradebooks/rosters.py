@@ -21,6 +21,7 @@ _FIRST_NAMES = ("firstname", "givenname", "first")
 _LAST_NAMES = ("lastname", "surname", "familyname", "last")
 _GROUPS = ("group", "groupname", "team", "groups", "teamname")
 _SECTIONS = ("section", "sections", "sectionname", "sectionmembership", "childcourseid")
+_ROLES = ("role", "roles", "courserole", "enrollmenttype")
 _GITHUB_LOGINS = ("githubusername", "githublogin", "github")
 _IDENTIFIERS = ("identifier", "rosteridentifier")
 _HEADINGS = frozenset(
@@ -61,6 +62,7 @@ class Member:
     row: Row
     section: str = ""
     github: str = ""  # their login there
+    role: str = ""  # in the file's own words
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class Roster:
     table: Table
     members: list[Member]
     repeated: list[Member]  # later rows of a student who is listed more than once
+    has_groups: bool = False  # whether it has a column of them, even an empty one
+    has_sections: bool = False
 
 
 def read_roster(data: bytes, what: str = "the roster") -> Roster:
@@ -90,7 +94,8 @@ def read_roster(data: bytes, what: str = "the roster") -> Roster:
         raise Invalid(f"{what} lists no students")
     if len(members) > limits.RUN_STUDENTS:
         raise TooLarge(f"{what} lists over {limits.RUN_STUDENTS} students, which is the limit")
-    return Roster(columns.lms, table, list(members.values()), repeated)
+    has = (table.column(*headings) is not None for headings in (_GROUPS, _SECTIONS))
+    return Roster(columns.lms, table, list(members.values()), repeated, *has)
 
 
 def _with_header(table: Table, what: str) -> Table:
@@ -119,6 +124,7 @@ class _Columns:
         self._email = table.column(*_EMAILS)
         self._group = table.column(*_GROUPS)
         self._section = table.column(*_SECTIONS)
+        self._role = table.column(*_ROLES)
         self._github = table.column(*_GITHUB_LOGINS)
         self._names = table.columns(*_NAMES)[:1] or table.columns(*_FIRST_NAMES, *_LAST_NAMES)
         # `Student` heads names in some files and logins in others.
@@ -153,7 +159,7 @@ class _Columns:
             raise Invalid(f"{where} has an id or name of over {limits.NAME_LENGTH} characters")
         student = Student(aliases[0] if aliases else name or github, name, email)
         group, section = one_line(row[self._group]), one_line(row[self._section])
-        return Member(student, aliases, lms_id, group, row, section, github)
+        return Member(student, aliases, lms_id, group, row, section, github, row[self._role])
 
     def _name(self, row: Row) -> str:
         return " ".join(one_line(" ".join(row[column] for column in self._names)).split())

@@ -16,8 +16,7 @@ class Person(TypedDict):
     name: str  # this and the other texts are empty where they are unknown
     email: str
     aliases: list[str]  # their other logins, numbers and addresses
-    lms: str  # which `Lms` gave the next
-    lms_id: str  # what Canvas or Moodle writes into the names of downloaded files
+    canvas_id: str  # what Canvas writes into the names of downloaded files
     github: str  # their login there
 
 
