@@ -15,6 +15,7 @@ from web.context import Services
 pytest_plugins = [
     "tests.no_processes",
     "tests.support.servers",  # before the others import it, or its asserts are not rewritten
+    "tests.support.browser",
     "tests.support.command",
     "tests.support.fleet",
     "tests.support.homework",

@@ -1,6 +1,6 @@
 """The Flask app: every protocol's blueprints over one set of services."""
 
-from flask import Flask
+from flask import Flask, Response, request
 from flask.json.provider import DefaultJSONProvider
 
 from callboard.common import limits
@@ -37,7 +37,14 @@ def create_app(services: Services) -> Flask:
             ml.PREFIX: ml.envelope,
             inference.PREFIX: inference.envelope,
             openai.PREFIX: openai.envelope,
-            "/": v2_envelope,
+            "/api/": v2_envelope,
+            "/": _for_any_caller,
         },
     )
     return app
+
+
+def _for_any_caller(refusal: errors.Refusal) -> Response:
+    """Outside the APIs, a mistyped address gives a browser a page."""
+    is_browser = "text/html" in request.accept_mimetypes.values()
+    return dashboard.envelope(refusal) if is_browser else v2_envelope(refusal)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import pymongo
-from flask import Blueprint, Response, jsonify
+from flask import Blueprint, Response, g, jsonify
 from pymongo.errors import PyMongoError
 from redis import RedisError
 
@@ -39,6 +39,16 @@ def readiness() -> Response:
     if not ready:
         response.status_code = Unavailable.status
     return with_retry_advice(response)
+
+
+def redis_answers() -> bool:
+    """Asked once for a request, since a frozen Redis takes a time-out to tell."""
+    if "redis_answers" not in g:
+        try:
+            g.redis_answers = services().dispatcher.redis.ping()
+        except RedisError:
+            g.redis_answers = False
+    return bool(g.redis_answers)
 
 
 def _ping_mongodb() -> None:

@@ -17,6 +17,9 @@ from callboard.models.desired_state import RolloutPace
 
 COUNT = click.IntRange(min=1)
 _AUTOSCALING = ("min_replicas", "max_replicas", "requests_per_replica", "scale_down_after")
+_version_meant = click.option(
+    "--version", type=COUNT, help="Refuse unless this is the one that it deploys. Safe to repeat."
+)
 
 
 def _percent(text: str) -> int:
@@ -159,28 +162,30 @@ def scale(client: Client, name: str, count: int | None, replicas: int | None) ->
 
 @click.command()
 @click.argument("name")
+@_version_meant
 @_changes_deploy
-def promote(client: Client, name: str) -> Model:
+def promote(client: Client, name: str, version: int | None) -> Model:
     """Roll the canary's version out to every replica.
 
     \b
     Example:
       callboard model promote minilm --wait
     """
-    return client.models.promote(name)
+    return client.models.promote(name, version=version)
 
 
 @click.command()
 @click.argument("name")
+@_version_meant
 @_changes_deploy
-def rollback(client: Client, name: str) -> Model:
+def rollback(client: Client, name: str, version: int | None) -> Model:
     """End a canary, or deploy the last other good version.
 
     \b
     Example:
       callboard model rollback minilm --wait
     """
-    return client.models.rollback(name)
+    return client.models.rollback(name, version=version)
 
 
 @click.command()

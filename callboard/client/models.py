@@ -223,16 +223,26 @@ class Models:
         )
         return cast(Model, self._post(name, "deploy", body, repeatable=True))
 
-    def promote(self, name: str) -> Model:
-        """Roll the canary's version out to every replica."""
-        return cast(Model, self._post(name, "promote", None, repeatable=False))
+    def promote(
+        self, name: str, *, version: int | None = None, generation: int | None = None
+    ) -> Model:
+        """Roll the canary's version out to every replica. The options are as in `rollback`."""
+        body = _given(version=version, generation=generation)
+        return cast(Model, self._post(name, "promote", body, repeatable=version is not None))
 
     def scale(self, name: str, replicas: int) -> Model:
         return cast(Model, self._post(name, "scale", {"replicas": replicas}, repeatable=True))
 
-    def rollback(self, name: str) -> Model:
-        """End a canary, or deploy the last other good version."""
-        return cast(Model, self._post(name, "rollback", None, repeatable=False))
+    def rollback(
+        self, name: str, *, version: int | None = None, generation: int | None = None
+    ) -> Model:
+        """End a canary, or deploy the last other good version.
+
+        Raises `Conflict` if that is not `version`, or the model is no longer at `generation`.
+        With `version`, a repeat does nothing.
+        """
+        body = _given(version=version, generation=generation)
+        return cast(Model, self._post(name, "rollback", body, repeatable=version is not None))
 
     def wait(
         self,
@@ -269,9 +279,11 @@ class Models:
         )
         return cast(Prediction, answer)
 
-    def undeploy(self, name: str, *, workers: Sequence[str] = ()) -> Undeployed:
-        """From every worker, or from those named. Works from any state."""
-        body = {"workers": [*workers]}
+    def undeploy(
+        self, name: str, *, workers: Sequence[str] = (), generation: int | None = None
+    ) -> Undeployed:
+        """From every worker, or from those named. Works from any state, or only at `generation`."""
+        body = _given(workers=[*workers], generation=generation)
         return cast(Undeployed, self._post(name, "undeploy", body, repeatable=True))
 
     def delete(self, name: str, *, force: bool = False) -> None:

@@ -1,8 +1,8 @@
 """What needs someone's attention, in plain words. Each look is bounded, whatever is wrong."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from enum import StrEnum
 from itertools import islice
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from callboard.access.viewers import Viewer
 from callboard.common import limits
 from callboard.common.wording import counted, spell_seconds, spell_wait
-from callboard.fleet import liveness, workers
+from callboard.fleet import workers
 from callboard.fleet.health import Health
 from callboard.jobs import queue, reruns
 from callboard.models import catalog
@@ -24,7 +24,6 @@ from callboard.store import Query, Store
 from callboard.store.records.workers import Worker
 
 LONG_WAIT_SECONDS = 600
-_SWEEPS_LATE_AFTER = timedelta(seconds=30)  # beyond two intervals
 _JOBS_COUNTED = 200
 _TROUBLED_MODELS = {
     ModelState.DEPLOY_FAILED: "failed to deploy",
@@ -60,13 +59,13 @@ def concerns(
     store: Store,
     viewer: Viewer,
     reading: Reading,
-    swept_at: datetime | None,
+    outages: Sequence[str],
     *,
     now: datetime,
 ) -> list[Concern]:
     """The worst first. Models are the operator's alone."""
     found = [
-        *_late_sweeps(store, swept_at, now),
+        *(Concern(Severity.PROBLEM, text) for text in outages),
         *islice(_stranded_jobs(store, viewer), limits.CONCERNS_OF_A_KIND),
         *(_models(store) if viewer.is_operator else ()),
         *islice(_bars(store, viewer), limits.CONCERNS_OF_A_KIND),
@@ -75,17 +74,6 @@ def concerns(
         *_workers(store, viewer, now),
     ]
     return sorted(found, key=lambda concern: concern.severity is not Severity.PROBLEM)
-
-
-def _late_sweeps(store: Store, swept_at: datetime | None, now: datetime) -> Iterator[Concern]:
-    due = now - 2 * store.settings.interval - _SWEEPS_LATE_AFTER
-    if (swept_at is None or swept_at < due) and not liveness.was_out_since(store, due, now=now):
-        since = f"for {spell_seconds((now - swept_at).total_seconds())}" if swept_at else "yet"
-        yield Concern(
-            Severity.PROBLEM,
-            f"No sweep has run {since}, so dead workers and lost jobs go unnoticed. "
-            "Check that control, beat and Redis are running.",
-        )
 
 
 def _stranded_jobs(store: Store, viewer: Viewer) -> Iterator[Concern]:

@@ -7,7 +7,7 @@ from typing import TypedDict
 from callboard.access.viewers import Viewer
 from callboard.fleet import workers
 from callboard.jobs.demand import Demand
-from callboard.status import attention, minutes, readings
+from callboard.status import attention, minutes, outages, readings
 from callboard.store import Store
 
 
@@ -24,9 +24,11 @@ class Overview(TypedDict):
     attention: list[attention.Concern]
 
 
-def overview(store: Store, viewer: Viewer, *, now: datetime) -> Overview:
-    last = readings.kept(store)
-    reading = readings.current(store, last, now=now)
+def overview(
+    store: Store, viewer: Viewer, *, redis_answers: bool = True, now: datetime
+) -> Overview:
+    down = outages.find(store, redis_answers=redis_answers, now=now)
+    reading = readings.current(store, readings.kept(store), now=now)
     queued = _total(reading.queued, viewer)
     hour = minutes.last_hour(store, viewer, now=now)
     hour[-1]["queued"] = max(queued, hour[-1]["queued"] or 0)
@@ -40,7 +42,7 @@ def overview(store: Store, viewer: Viewer, *, now: datetime) -> Overview:
         "finished_last_hour": sum(minute["finished"] for minute in hour),
         "expected_wait": reading.expected_wait,
         "minutes": hour,
-        "attention": attention.concerns(store, viewer, reading, last.at if last else None, now=now),
+        "attention": attention.concerns(store, viewer, reading, down, now=now),
     }
 
 

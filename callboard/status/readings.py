@@ -76,6 +76,12 @@ def kept(store: Store) -> Reading | None:
     return Reading(stored["at"], queued, running, stored["workers"], stored["slots"], tails, wanted)
 
 
+def kept_at(store: Store) -> datetime | None:
+    """When control last swept."""
+    stored = store.meta.find_one(_KEPT, ["at"])
+    return stored["at"] if stored else None
+
+
 def current(store: Store, last: Reading | None, *, now: datetime) -> Reading:
     """`last` is the kept one."""
     return last if last and _is_shared(store, last, now) else take(store, now=now)

@@ -250,6 +250,7 @@ _DASHBOARD = {
     "GET /workers/<worker_id>": Row(ANY_ADMIN),
     "POST /workers/<worker_id>/drain": Row(OPERATOR, "worker.drain"),
     "POST /workers/<worker_id>/resume": Row(OPERATOR, "worker.resume"),
+    "GET /outages": Row(ANY_ADMIN),
     "GET /runs": Row(ANY_ADMIN),
     "GET /runs/<run_id>": Row(ADMIN),
     "GET /runs/<run_id>/grades.csv": Row(ADMIN),

@@ -5,8 +5,8 @@ from werkzeug.wrappers import Response as Reply
 
 from callboard.common.errors import Unauthorized, Unavailable
 from web.dashboard import jobs, machines, models, overview, regrades, runs, signin, workers
-from web.dashboard.pages import render
-from web.errors import explain, with_retry_advice
+from web.dashboard.pages import came_from, render
+from web.errors import Refusal, explain, with_retry_advice
 
 _RETRY_SECONDS = 5
 _POLICY = (
@@ -22,6 +22,18 @@ _blueprint.before_request(signin.admit)
 
 def register(app: Flask) -> None:
     app.register_blueprint(_blueprint)
+    for rule in app.url_map.iter_rules():
+        if rule.endpoint.startswith(f"{_blueprint.name}."):
+            rule.strict_slashes = False  # people type `/workers/` too
+
+
+def envelope(refusal: Refusal) -> Response:
+    """The page that says why, and leads back. It reads nothing, since MongoDB may be the cause."""
+    page = render("error.html", refusal=refusal, back=came_from(), outages=[])
+    response = make_response(page, refusal.status)
+    if refusal.status == Unavailable.status and request.method == "GET":
+        response.headers["Refresh"] = str(_RETRY_SECONDS)
+    return _guard(response)
 
 
 @_blueprint.after_request
@@ -36,10 +48,13 @@ def _guard(response: Response) -> Response:
 @_blueprint.errorhandler(Exception)
 def _explain(error: Exception) -> Reply:
     if isinstance(error, Unauthorized) and "caller" not in g:
-        wanted = request.full_path.removesuffix("?") if request.method == "GET" else "/"
+        wanted = _wanted()
         return redirect(url_for("dashboard.signin.form", to=None if wanted == "/" else wanted), 303)
-    refusal = explain(error)
-    response = make_response(render("error.html", refusal=refusal), refusal.status)
-    if refusal.status == Unavailable.status and request.method == "GET":
-        response.headers["Refresh"] = str(_RETRY_SECONDS)
-    return with_retry_advice(response)
+    return with_retry_advice(envelope(explain(error)))
+
+
+def _wanted() -> str:
+    """Where signing in leads: to the page asked for, or to the one that asked."""
+    if request.method == "GET" and request.endpoint != "dashboard.overview.outages":
+        return request.full_path.removesuffix("?")
+    return (came_from() or "/").removeprefix(request.script_root)

@@ -109,4 +109,5 @@ GLOBALS: dict[str, Callable[..., Any]] = {
     "link": link,
     "random_id": random_id,
     "stretches": stretches,
+    "url_for": url_for,
 }

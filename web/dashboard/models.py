@@ -1,12 +1,14 @@
 from collections import Counter, defaultdict
 
 from flask import Blueprint
+from marshmallow import Schema, fields
 from redis import RedisError
 from werkzeug.wrappers import Response
 
 from callboard.models import catalog
 from callboard.models.records import Model
 from callboard.models.rollout import deploys, undeploys
+from callboard.models.rollout.confirming import Confirmed
 from callboard.predictions import stats, traffic
 from callboard.protocol.scopes import Scope
 from callboard.store.records.models import ModelEvent
@@ -16,6 +18,11 @@ from web.context import now, sent, services, store
 from web.dashboard import pages
 
 blueprint = Blueprint("models", __name__, url_prefix="/models")
+
+
+class _Confirmed(Schema):
+    generation = fields.Integer()
+    version = fields.Integer()
 
 
 class _Line(ModelEvent):
@@ -57,22 +64,27 @@ def show(name: str) -> str:
 @blueprint.post("/<name>/promote")
 @recorded("model.promote")
 def promote(name: str) -> Response:
-    sent(deploys.promote(store(), catalog.named(store(), name).id, now=now()))
+    sent(deploys.promote(store(), catalog.named(store(), name).id, _confirmed(), now=now()))
     return pages.see(".show", name=name)
 
 
 @blueprint.post("/<name>/rollback")
 @recorded("model.rollback")
 def roll_back(name: str) -> Response:
-    sent(deploys.roll_back(store(), catalog.named(store(), name).id, now=now()))
+    sent(deploys.roll_back(store(), catalog.named(store(), name).id, _confirmed(), now=now()))
     return pages.see(".show", name=name)
 
 
 @blueprint.post("/<name>/undeploy")
 @recorded("model.undeploy")
 def undeploy(name: str) -> Response:
-    sent(undeploys.undeploy(store(), catalog.named(store(), name).id, now=now()))
+    model_id = catalog.named(store(), name).id
+    sent(undeploys.undeploy(store(), model_id, generation=_confirmed().generation, now=now()))
     return pages.see(".show", name=name)
+
+
+def _confirmed() -> Confirmed:
+    return Confirmed(**pages.form(_Confirmed))
 
 
 def _latest_first(name: str) -> list[_Line]:

@@ -3,10 +3,18 @@ from flask import Blueprint
 from callboard.status.overview import overview
 from web.context import now, store
 from web.dashboard import pages
+from web.health import redis_answers
 
 blueprint = Blueprint("overview", __name__)
 
 
 @blueprint.get("/")
 def show() -> str:
-    return pages.render("overview.html", status=overview(store(), pages.staff(), now=now()))
+    status = overview(store(), pages.staff(), redis_answers=redis_answers(), now=now())
+    return pages.render("overview.html", status=status)
+
+
+@blueprint.get("/outages")
+def outages() -> str:
+    """The banner alone, for a page that is paused or has nothing else left to update."""
+    return pages.render("outages.html")

@@ -1,23 +1,29 @@
-"""What the pages share: rendering, reading the query, and going back after an action."""
+"""What the pages share: rendering, reading the query or a form, and going back after an action."""
 
+import re
 from enum import StrEnum
 from typing import Any, TypeVar
 
 from flask import g, redirect, request, url_for
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from marshmallow import EXCLUDE, Schema
 from werkzeug.wrappers import Response
 
 from callboard.access.viewers import Viewer
-from callboard.common import limits
+from callboard.common import limits, schemas
 from callboard.common.errors import Invalid
 from callboard.common.text import quoted
 from callboard.protocol.scopes import Scope
+from callboard.status import outages
 from callboard.store.paging import Cursor, Page
 from web.auth import viewer
-from web.context import now
+from web.context import now, store
 from web.dashboard import display
+from web.health import redis_answers
 
 ROWS = 25
+OWN_PATH = re.compile(r"/(?![/\\])[^\x00-\x20\x7f]*")
+_ADDRESS = re.compile(rf"https?://(?P<host>[^/]+)(?P<path>{OWN_PATH.pattern})")
 T = TypeVar("T")
 W = TypeVar("W", bound=StrEnum)
 
@@ -35,7 +41,30 @@ _templates.globals.update(display.GLOBALS, request=request, g=g)
 
 
 def render(template: str, **values: Any) -> str:
+    """Whoever has signed in is told what is down, on every page."""
+    if "outages" not in values:
+        values["outages"] = _outages() if "caller" in g else []
     return _templates.get_template(template).render(viewer=g.get("caller"), now=now(), **values)
+
+
+def _outages() -> list[str]:
+    return outages.find(store(), redis_answers=redis_answers(), now=now())
+
+
+def form(schema: type[Schema]) -> Any:
+    """The posted fields that `schema` knows, such as those in which an action names what it saw."""
+    return schemas.load(schema(unknown=EXCLUDE), request.form.to_dict())
+
+
+def came_from() -> str | None:
+    """The path and query of our own page that led here, if another did."""
+    own_site = request.headers.get("Sec-Fetch-Site") == "same-origin"  # a proxy may change Host
+    referrer = _ADDRESS.fullmatch(request.referrer or "")
+    if not referrer or not (own_site or referrer["host"] == request.host):
+        return None
+    here = request.script_root + request.full_path.removesuffix("?")
+    is_reload = request.method == "GET" and referrer["path"] == here
+    return None if is_reload else referrer["path"]
 
 
 def staff() -> Viewer:

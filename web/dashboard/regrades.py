@@ -1,5 +1,5 @@
-from flask import Blueprint, request
-from marshmallow import EXCLUDE, Schema, fields
+from flask import Blueprint
+from marshmallow import Schema, fields
 from werkzeug.wrappers import Response
 
 from callboard.common import schemas
@@ -28,7 +28,7 @@ class _Form(Schema):
 @recorded("run.regrade")
 def start(run_id: str) -> Response:
     runs.get(store(), run_id, pages.staff())
-    form = schemas.load(_Form(unknown=EXCLUDE), request.form.to_dict())
+    form = pages.form(_Form)
     selection = Selection(
         runs=[run_id],
         students=[form["student"]] if form["student"] else [],

@@ -5,7 +5,6 @@ site can't work out, and the secret is replaced on signing in.
 """
 
 import hmac
-import re
 
 from flask import Blueprint, g, make_response, redirect, request, url_for
 from werkzeug.wrappers import Response
@@ -15,12 +14,11 @@ from callboard.common import limits
 from callboard.common.errors import Forbidden, Unauthorized
 from callboard.common.ids import digest
 from web.context import now, store
-from web.dashboard.pages import render
+from web.dashboard.pages import OWN_PATH, render
 
 blueprint = Blueprint("signin", __name__)
 
 COOKIE = "callboard_session"
-_OWN_PATH = re.compile(r"/(?![/\\])[^\x00-\x20\x7f]*")
 
 
 def admit() -> None:
@@ -49,7 +47,7 @@ def sign_in() -> Response:
         return make_response(render("sign_in.html", problem=str(error)), Forbidden.status)
     sessions.end(store(), request.cookies[COOKIE])
     wanted = request.args.get("to", "")
-    target = request.script_root + wanted if _OWN_PATH.fullmatch(wanted) else None
+    target = request.script_root + wanted if OWN_PATH.fullmatch(wanted) else None
     return _with_cookie(redirect(target or url_for("dashboard.overview.show"), 303), secret)
 
 

@@ -147,7 +147,20 @@ class ScaleSchema(Schema):
     replicas = _replica_count(required=True)
 
 
-class UndeploySchema(Schema):
+class _AtGeneration(Schema):
+    generation = fields.Integer(
+        load_default=None, metadata=about("Refuse with 409 if the model is no longer at this one.")
+    )
+
+
+class ConfirmedSchema(_AtGeneration):
+    version = fields.Integer(
+        load_default=None,
+        metadata=about("Refuse if another would be deployed; do nothing if this one already is."),
+    )
+
+
+class UndeploySchema(_AtGeneration):
     workers = _worker_ids("Only from these. Default: from all.")
 
 

@@ -1,8 +1,10 @@
 from callboard.common import limits
+from callboard.common.documents import Json
 from callboard.models import catalog
 from callboard.models.records import Model
 from callboard.models.registry import versions
 from callboard.models.rollout import deploys, undeploys
+from callboard.models.rollout.confirming import Confirmed
 from callboard.protocol.model_specs import ModelOptions, ModelSpec
 from callboard.protocol.scopes import Scope
 from callboard.store.paging import Cursor, Page
@@ -94,20 +96,22 @@ def scale_model(body: dict[str, int], name: str) -> Model:
 
 @blueprint.route("/models/<name>/promote", methods=["POST"])
 @needs(Scope.OPERATOR)
+@blueprint.arguments(shapes.ConfirmedSchema, required=False)
 @blueprint.response(202, shapes.ModelSchema)
 @recorded("model.promote")
-def promote_model(name: str) -> Model:
+def promote_model(body: Json, name: str) -> Model:
     """Roll the canary's version out to every replica."""
-    return sent(deploys.promote(store(), _id_of(name), now=now()))
+    return sent(deploys.promote(store(), _id_of(name), Confirmed(**body), now=now()))
 
 
 @blueprint.route("/models/<name>/rollback", methods=["POST"])
 @needs(Scope.OPERATOR)
+@blueprint.arguments(shapes.ConfirmedSchema, required=False)
 @blueprint.response(202, shapes.ModelSchema)
 @recorded("model.rollback")
-def roll_back_model(name: str) -> Model:
+def roll_back_model(body: Json, name: str) -> Model:
     """End a canary, or deploy the last other good version."""
-    return sent(deploys.roll_back(store(), _id_of(name), now=now()))
+    return sent(deploys.roll_back(store(), _id_of(name), Confirmed(**body), now=now()))
 
 
 @blueprint.route("/models/<name>/undeploy", methods=["POST"])
@@ -115,10 +119,10 @@ def roll_back_model(name: str) -> Model:
 @blueprint.arguments(shapes.UndeploySchema)
 @blueprint.response(200, shapes.UndeployedSchema)
 @recorded("model.undeploy")
-def undeploy_model(body: dict[str, list[str]], name: str) -> shapes.Undeployed:
+def undeploy_model(body: Json, name: str) -> shapes.Undeployed:
     """Stop its replicas, from any state, and wait at most 5 seconds for each worker's answer."""
     deploys.check_workers(store(), body["workers"])
-    undeploy = sent(undeploys.undeploy(store(), _id_of(name), body["workers"], now=now()))
+    undeploy = sent(undeploys.undeploy(store(), _id_of(name), **body, now=now()))
     answers = undeploys.await_answers(store(), undeploy)
     return {"name": name, "state": undeploy.model.state, "workers": answers}
 

@@ -5,6 +5,7 @@ from callboard.status.attention import Severity, Subject
 from callboard.status.overview import Overview, overview
 from web.auth import viewer
 from web.context import now, store
+from web.health import redis_answers
 from web.v2.base import Blueprint, Word
 
 blueprint = Blueprint("status", "The fleet at a glance.")
@@ -63,4 +64,4 @@ class StatusSchema(Schema):
 @blueprint.response(200, StatusSchema)
 def get_status() -> Overview:
     """Workers by status, the queue now and over the last hour, and what needs attention."""
-    return overview(store(), viewer(Scope.ADMIN), now=now())
+    return overview(store(), viewer(Scope.ADMIN), redis_answers=redis_answers(), now=now())

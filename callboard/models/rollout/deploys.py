@@ -17,6 +17,7 @@ from callboard.models.desired_state import (
     Watch,
 )
 from callboard.models.records import Model, Version
+from callboard.models.rollout.confirming import UNCONFIRMED, Confirmed
 from callboard.models.rollout.finalize import change
 from callboard.protocol.worker_states import Kind
 from callboard.store import Store
@@ -72,9 +73,19 @@ def begin_rollout(
     set_desired(model, wanted, now)
 
 
-def promote(store: Store, model_id: str, *, now: datetime) -> Outcome[Model]:
+def promote(
+    store: Store, model_id: str, confirmed: Confirmed = UNCONFIRMED, *, now: datetime
+) -> Outcome[Model]:
     """Roll the canary's version out to every replica."""
-    return change(store, model_id, lambda model: end_canary(model, now), now=now)
+
+    def edit(model: Model) -> None:
+        if confirmed.is_done(model):
+            return
+        if (wanted := _deployed(model)).canary:
+            confirmed.check(model, "promotion", wanted.version)
+        end_canary(model, now)
+
+    return change(store, model_id, edit, now=now)
 
 
 def end_canary(model: Model, now: datetime) -> None:
@@ -104,16 +115,21 @@ def scale(store: Store, model_id: str, replicas: int, *, now: datetime) -> Outco
     return change(store, model_id, edit, now=now)
 
 
-def roll_back(store: Store, model_id: str, *, now: datetime) -> Outcome[Model]:
+def roll_back(
+    store: Store, model_id: str, confirmed: Confirmed = UNCONFIRMED, *, now: datetime
+) -> Outcome[Model]:
     """Deploy the last other good version, in the same places at the same pace."""
 
     def edit(model: Model) -> None:
+        if confirmed.is_done(model):
+            return
         wanted = _deployed(model)
         earlier = rollback_version(model)
         if earlier is None:
             raise Conflict(
                 f"no other version of model {quoted(model.name)} has been DEPLOYED and served well"
             )
+        confirmed.check(model, "rollback", earlier)
         set_desired(
             model, DesiredState(earlier, wanted.placement, wanted.pace, wanted.timeout), now
         )

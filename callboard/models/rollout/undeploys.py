@@ -12,6 +12,7 @@ from callboard.common.text import quoted
 from callboard.models import catalog, operations
 from callboard.models.desired_state import DesiredState
 from callboard.models.records import Model, ModelState, Replica
+from callboard.models.rollout.confirming import Confirmed
 from callboard.models.rollout.finalize import change, live_workers
 from callboard.models.rollout.reconcile import begin_stop
 from callboard.store import Store, files
@@ -36,13 +37,24 @@ class Undeploy:
 
 
 def undeploy(
-    store: Store, model_id: str, workers: Sequence[str] = (), *, now: datetime
+    store: Store,
+    model_id: str,
+    workers: Sequence[str] = (),
+    *,
+    generation: int | None = None,
+    now: datetime,
 ) -> Outcome[Undeploy]:
-    """Works from every state. Naming `workers` only takes those out of the placement."""
+    """Works from every state. Naming `workers` only takes those out of the placement.
+
+    With a `generation`, a model that is still deployed must be at it.
+    """
     leaving: list[Replica] = []
 
     def edit(model: Model) -> None:
         leaving[:] = [r for r in model.replicas if not workers or r.worker in workers]
+        if generation is not None and model.wanted is None:
+            return
+        Confirmed(generation).check(model, "undeploy")
         model.generation += 1
         model.note("undeploy", f"asked for {', '.join(workers) or 'every worker'}", now)
         if workers and model.wanted and _shrink(model, model.wanted, workers):

@@ -1,31 +1,13 @@
 """Chromium on a real fleet. Once a test has opened a page, it never reloads it."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support import deploying
-from tests.support.api import OPERATOR_TOKEN
+from tests.support.browser import comes_to_show, operators_page, sign_in
 from tests.support.fleet import Fleet
-from tests.support.programs import needed
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-WAIT_MS = 60_000
-
-expect.set_options(timeout=WAIT_MS)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=needed("chromium"), args=QUIET)
 
 
 @pytest.fixture(scope="module")
@@ -38,27 +20,8 @@ def fleet(browser, mongodb_server):
 
 @pytest.fixture
 def page(browser, fleet):
-    """Signed in as the operator. A script's error or a breach of the policy fails the test."""
-    with browser.new_context(base_url=fleet.url) as context:
-        page, complaints = context.new_page(), []
-        page.set_default_timeout(WAIT_MS)
-        page.on("pageerror", complaints.append)
-        page.on("dialog", complaints.append)
-        page.on("console", lambda line: "Security Policy" in line.text and complaints.append(line))
-        sign_in(page, OPERATOR_TOKEN)
+    with operators_page(browser, fleet.url) as page:
         yield page
-    assert complaints == []
-
-
-def sign_in(page, token):
-    page.goto("/sign-in")
-    page.get_by_label("Token").fill(token)
-    page.keyboard.press("Enter")
-    expect(page.locator("h1")).to_have_text("Overview")
-
-
-def comes_to_show(page, selector, text):
-    expect(page.locator(selector)).to_contain_text(text)
 
 
 def submit(fleet, name, script, students=1):
@@ -159,6 +122,7 @@ def test_an_open_page_says_when_it_is_stale_and_ends_with_its_token(page, fleet)
 
     page.context.set_offline(True)
     comes_to_show(page, "#live", "Reconnecting")
+    comes_to_show(page, "#banner", "web server can't be reached. What you see is from")
     page.context.set_offline(False)
     comes_to_show(page, "#live", "Live")
 

@@ -250,6 +250,37 @@ def test_a_model_is_rolled_back_and_undeployed(boss, board, store, clock, operat
     assert {action for _, action, _ in audited(operator)} == {"model.rollback", "model.undeploy"}
 
 
+def test_the_api_holds_a_rollback_and_a_promotion_to_what_they_name(board, store, clock, operator):
+    board.join("w", abilities=["python"], memory_bytes=2**30)
+    add_model(store, "m", ["w"], clock())
+
+    def post(action, **body):
+        reply = operator.post(f"/api/v2/models/m/{action}", json=body)
+        return reply.status_code, operator.get("/api/v2/models/m").json["generation"]
+
+    assert post("deploy", version=1, canary=10) == (202, 1)
+    assert post("rollback", version=1) == post("promote", version=2) == (409, 1)
+    assert post("promote", generation=0) == post("undeploy", generation=0) == (409, 1)
+    assert [post("promote", version=1, generation=1) for _ in range(2)] == [(202, 2)] * 2
+    assert [post("rollback", version=2, generation=2) for _ in range(2)] == [(202, 3)] * 2
+
+
+@pytest.mark.parametrize(
+    ("referrer", "back"),
+    [
+        ("http://localhost/runs?state=failed", "/runs?state=failed"),
+        ("http://elsewhere.example/runs", None),
+        ("http://localhost//elsewhere.example", None),
+    ],
+)
+def test_a_refusal_leads_back_only_to_our_own_page(boss, referrer, back):
+    boss.http.environ_base["HTTP_REFERER"] = referrer
+
+    link = boss.page("/runs/unknown", 404).select_one("#back")
+
+    assert (link and link["href"]) == back
+
+
 @pytest.mark.parametrize(
     "path",
     [

@@ -119,12 +119,15 @@ def test_many_lost_workers_are_summed_up_and_forgotten_after_an_hour(board, stor
     assert concerns(status) == []
 
 
-def test_it_says_when_the_sweeps_have_stopped(board, store, clock, status):
+def test_it_says_within_two_intervals_that_the_sweeps_have_stopped(board, store, clock, status):
     board.sweep()
-    for _ in range(12):
+    for _ in range(3):
         liveness.stamp(store, now=clock.advance(5))
+    assert concerns(status) == []
 
-    assert concerns(status)[0].startswith("No sweep has run for 60 s")
+    liveness.stamp(store, now=clock.advance(1))
+
+    assert concerns(status)[0].startswith("Control or beat is down: no sweep has run for 16 s")
     board.sweep()
     assert concerns(status) == []
 

@@ -1,13 +1,20 @@
 // Keeps a page live: fetches it again, and changes only what differs. Nodes stay where they are,
-// so focus, scrolling, typed text, a selection and an open dialog all survive.
+// so focus, scrolling, typed text, a selection and an open dialog all survive. On every page, a
+// banner says what is down and how old the figures are.
 
 const REFRESH_MS = 2000;
 const TIMEOUT_MS = 15000;
+const UNREACHED = "Callboard's web server can't be reached.";
 const COLOUR_CODES = /\x1b\[[0-9;]*[A-Za-z]/g;
 
 const main = document.querySelector("main");
 const button = document.querySelector("#live");
+const banner = document.querySelector("#banner");
+const stale = document.querySelector("#stale");
+let fetchedAt = Date.now();
+let failure = null; // why the last fetch brought nothing
 let paused = false;
+let isStreaming = false;
 let timer;
 
 function isSelected(node) {
@@ -30,13 +37,16 @@ function patch(node, fresh) {
     node.data = fresh.data;
     return true;
   }
+  if (node.matches(":popover-open")) return false; // it must post what the reader agreed to
   for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === node.getAttribute(name)) continue;
     if (value === null) node.removeAttribute(name);
     else node.setAttribute(name, value);
   }
-  return node === log || patchChildren(node, fresh);
+  // A cancelled job's log arrives after its stream has ended.
+  const isStreamed = node === log && (isStreaming || log.hasChildNodes());
+  return isStreamed || patchChildren(node, fresh);
 }
 
 function patchChildren(parent, fresh) {
@@ -66,31 +76,57 @@ function withoutBlanks(root) {
   return root;
 }
 
-function tell(word, tone) {
-  if (button.textContent !== word) button.textContent = word;
-  button.className = `quiet ${tone}`;
-  button.hidden = false;
+const isLive = () => main.hasAttribute("data-live");
+
+function spellAge(ms) {
+  const seconds = ms / 1000;
+  const [unit, name] = [[3600, "h"], [60, "min"]].find(([unit]) => seconds >= 2 * unit) ?? [1, "s"];
+  return `${Math.round(seconds / unit)} ${name}`;
 }
 
+function show(element, text, className) {
+  if (element.textContent !== text) element.textContent = text;
+  element.className = className;
+  element.hidden = !text;
+}
+
+function tell() {
+  const age = `What you see is from ${spellAge(Date.now() - fetchedAt)} ago.`;
+  if (failure) show(stale, `${failure} ${age}`, "outage bad");
+  else show(stale, paused ? `Updates are paused. ${age}` : "", "outage idle");
+  main.classList.toggle("stale", Boolean(failure) && isLive());
+  banner.querySelector("#outages").hidden = Boolean(failure); // it is as old as the rest
+
+  if (!isLive()) show(button, "", "quiet");
+  else if (paused) show(button, "Paused", "quiet idle");
+  else if (failure) show(button, "Reconnecting", "quiet bad");
+  else if (banner.querySelector("#outages p")) show(button, "Degraded", "quiet bad");
+  else show(button, "Live", "quiet good");
+}
+
+// Gives why it failed, if it did.
 async function refresh() {
-  const reply = await fetch(location.href, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const isWhole = isLive() && !paused;
+  const address = isWhole ? location.href : banner.dataset.outages;
+  const reply = await fetch(address, { signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (reply.redirected) return location.assign(reply.url); // signed out, or the token was revoked
-  if (reply.status >= 500) throw new Error(reply.statusText);
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  const outages = page.querySelector("#outages");
+  if (reply.status >= 500 || !outages) return page.querySelector("#refusal")?.textContent ?? UNREACHED;
+  patchChildren(banner.querySelector("#outages"), outages);
+  if (!isWhole || paused) return;
   const fresh = withoutBlanks(page.querySelector("main"));
-  if (paused) return;
   if (patchChildren(main, fresh) && !fresh.hasAttribute("data-live")) delete main.dataset.live;
+  fetchedAt = Date.now();
 }
 
 async function keepLive() {
-  let reached = true;
-  if (!paused && !document.hidden) await refresh().catch(() => (reached = false));
-  if (!main.hasAttribute("data-live")) button.hidden = true;
-  else if (!paused) resume(REFRESH_MS, reached);
+  if (!document.hidden) failure = await refresh().catch(() => UNREACHED);
+  resume(REFRESH_MS);
 }
 
-function resume(delay, reached = true) {
-  tell(reached ? "Live" : "Reconnecting", reached ? "good" : "warn");
+function resume(delay) {
+  tell();
   clearTimeout(timer);
   timer = setTimeout(keepLive, delay);
 }
@@ -99,6 +135,7 @@ function follow(log) {
   const source = new EventSource(log.dataset.stream);
   const most = Number(log.dataset.most);
   let length = 0;
+  isStreaming = true;
 
   function print(text, className) {
     if (!text) return;
@@ -117,7 +154,10 @@ function follow(log) {
   on("attempt", ({ number, worker }) => number > 1 && print(`\nAttempt ${number}, on ${worker}\n`, "aside"));
   on("output", (texts) => ["stdout", "stderr"].forEach((stream) => print(texts[stream], stream)));
   on("paused", ({ stream }) => print(`\nThe rest of ${stream} follows when the job ends.\n`, "aside"));
-  on("end", () => source.close());
+  on("end", () => {
+    source.close();
+    isStreaming = false;
+  });
   // A browser resumes a stream that breaks, but gives up on one that is refused.
   source.addEventListener("error", () => {
     if (source.readyState !== EventSource.CLOSED) return;
@@ -129,12 +169,18 @@ function follow(log) {
 const log = document.querySelector("[data-stream]");
 if (log) follow(log);
 
-if (main.hasAttribute("data-live")) {
-  withoutBlanks(main);
+document.querySelector("[data-as-left]")?.addEventListener("click", (event) => {
+  if (history.length < 2) return;
+  event.preventDefault();
+  history.back();
+});
+
+if (banner) {
+  if (isLive()) withoutBlanks(main);
   button.addEventListener("click", () => {
     paused = !paused;
-    if (paused) tell("Paused", "idle");
-    else resume(0);
+    resume(paused ? REFRESH_MS : 0);
   });
+  document.addEventListener("visibilitychange", () => document.hidden || resume(0));
   resume(REFRESH_MS);
 }
