@@ -13,6 +13,7 @@ from callboard.cli.output import (
 )
 from callboard.client import Client, Forbidden, NotFound
 from callboard.client.jobs import JobSummary
+from callboard.formats.gradebooks.lines import above_maximum
 from callboard.protocol.job_states import JobState, Status
 
 
@@ -157,10 +158,13 @@ def _flat(found: JobSummary) -> Row:
     latest = found["attempts"][-1] if found["attempts"] else None
     submission = found.get("submission")
     students = [student["id"] for student in submission["students"]] if submission else []
+    score = found["result"]["score"] if found["result"] else None
+    flag = above_maximum(score, found.get("max_score"))
     return {
         **(submission or {}),
         **found,
         "students": students,
         "worker": latest and latest["worker"],
         **(found["result"] or {}),
+        **({"score": f"{cell(score)} ({flag})"} if flag else {}),
     }

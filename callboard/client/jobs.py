@@ -54,6 +54,7 @@ class JobSummary(TypedDict):
     finished_at: str | None
     attempts: list[Attempt]
     submission: NotRequired[ReceivedSubmission]
+    max_score: NotRequired[float | None]
     regrade_of: NotRequired[str]
     unconfirmed: bool
     result: Result | None

@@ -65,6 +65,11 @@ class JobSummarySchema(Schema):
         attribute="regrade.first_job", metadata={"description": "The same work's first job."}
     )
     submission = fields.Nested(SubmissionSchema)
+    max_score = fields.Float(
+        attribute="autograder.max_score",
+        allow_none=True,
+        metadata={"description": "What its autograder states, if anything."},
+    )
     unconfirmed = fields.Function(
         lambda job: "unconfirmed" in job,
         required=True,

@@ -190,3 +190,14 @@ def test_the_tutorials_commands_print_what_it_shows(working, tmp_path):
     for (commands, shown), printed in zip(steps, done.stdout.decode().split("@@@"), strict=True):
         assert not shown or printed.split() == shown.split(), commands
     assert sum(bool(shown) for _, shown in steps) >= 5
+
+
+def test_a_score_above_the_maximum_is_flagged_in_a_jobs_line_and_page(working, tmp_path):
+    working.client.courses.create("extra")
+    working.client.submissions.put_autograder("extra", "hw", write_tree(tmp_path, SHELL_AUTOGRADER))
+    work = write_tree(tmp_path / "ada", {"ada.sh": "echo 12"})
+    job = working.client.submissions.submit("extra", "hw", "ada", work)
+    working.client.runs.wait(job["run"])
+
+    for command in (["list", job["run"]], ["show", job["id"]]):
+        assert "12 (above the maximum of 10)" in working.cli("job", *command).stdout
