@@ -10,7 +10,13 @@ from redis import RedisError
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from callboard.common import limits
-from callboard.common.errors import CallboardError, Overloaded, Unauthorized, Unavailable
+from callboard.common.errors import (
+    CallboardError,
+    Overloaded,
+    RateLimited,
+    Unauthorized,
+    Unavailable,
+)
 from callboard.common.text import quoted
 from callboard.store.outages import is_outage
 from web.bodies import discard_unread_after, has_stalled
@@ -43,6 +49,8 @@ def install(app: Flask, envelopes: Mapping[str, Envelope]) -> None:
             response.headers.setdefault("WWW-Authenticate", "Bearer")
         if isinstance(error, MethodNotAllowed):
             response.headers["Allow"] = ", ".join(error.valid_methods or ())
+        if isinstance(error, RateLimited):
+            response.headers["Retry-After"] = str(error.retry_after)
         return with_retry_advice(response)
 
     app.register_error_handler(Exception, handle)
@@ -51,7 +59,7 @@ def install(app: Flask, envelopes: Mapping[str, Envelope]) -> None:
 
 def with_retry_advice(response: Response) -> Response:
     if response.status_code in (Unavailable.status, Overloaded.status):
-        response.headers["Retry-After"] = str(_RETRY_AFTER_SECONDS)
+        response.headers.setdefault("Retry-After", str(_RETRY_AFTER_SECONDS))
     return response
 
 

@@ -70,7 +70,9 @@ class Agent:
         self._consumers: Consumers | None = None
         self._interval = settings.heartbeat_interval
         self._nudged = threading.Event()
-        self._replicas = Replicas(host.id, components.files, self._nudged.set)
+        self._replicas = Replicas(
+            host.id, components.files, self._nudged.set, self._api.send_replica_log
+        )
         self._stopped = threading.Event()
         self._said_goodbye = False
         self._cut_off_by: type[CallboardError] | None = None

@@ -6,6 +6,7 @@ from typing import Any
 from callboard.client.jobs import ClaimedJob
 from callboard.client.transport import Transport, path
 from callboard.common.errors import StaleIncarnation
+from callboard.protocol.replica_reports import SentReplicaLog
 from callboard.protocol.worker_messages import (
     Heartbeat,
     HeartbeatReply,
@@ -69,6 +70,9 @@ class Api:
 
     def send_output(self, job_id: str, piece: SentOutput) -> None:
         self.transport.call("POST", path("jobs", job_id, "output"), piece)
+
+    def send_replica_log(self, piece: SentReplicaLog) -> None:
+        self.transport.call("POST", path("workers", self.worker_id, "replica-log"), piece)
 
     def sign_off(self) -> None:
         self._as_incarnation("sign-off", timeout=3)

@@ -10,6 +10,8 @@ from contextlib import suppress
 
 from callboard.common import limits
 from callboard.formats.autograders import spec
+from callboard.formats.models.layout import Runtime
+from callboard.protocol import model_abilities
 from callboard.protocol.abilities import FILES
 from callboard.protocol.stages import BUBBLEWRAP, DOCKER
 from callboard.protocol.worker_messages import Checks
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 # starts a sandbox, so that happens less often, and after each job that the host failed.
 _INTERVALS_BETWEEN_PROBES = 6
 _LEAST_SECONDS = 1
+_FOR_MODELS = model_abilities.stated(Runtime)
 
 
 class SelfChecks:
@@ -71,7 +74,7 @@ class SelfChecks:
         before = self.found
         abilities = {*self._probe.abilities, FILES, *spec.ABILITIES}
         self.found = {
-            "abilities": sorted(abilities) if self._host.slots else [],
+            "abilities": sorted(_FOR_MODELS | abilities if self._host.slots else _FOR_MODELS),
             "limits": self._probe.limits,
             "problems": {check: why[: limits.TEXT_LENGTH] for check, why in problems.items()},
         }

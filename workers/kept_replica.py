@@ -10,6 +10,7 @@ from callboard.common import limits
 from callboard.common.errors import CallboardError, Invalid, TooLarge
 from callboard.protocol.replica_reports import Fault, Held, HeldState, Order
 from workers.cache import FileCache
+from workers.replica_logs import ReplicaLog, Send
 from workers.serving.launch import State
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class KeptReplica:
         cache: FileCache,
         *,
         on_change: Callable[[], None],
+        send_log: Send,
     ) -> None:
         self.model_id = order["model"]
         self.file_id = order["file"]["id"]
@@ -36,6 +38,7 @@ class KeptReplica:
         self._worker = worker
         self._broker_url = broker_url
         self._on_change = on_change
+        self._output = ReplicaLog(order, send_log)
         self._lock = threading.Lock()
         self._process: ReplicaProcess | None = None
         self._ready = self._stopping = False
@@ -80,6 +83,9 @@ class KeptReplica:
             log.exception("replica.keeper_crashed", extra={"replica": self._order["id"]})
             self._fail(Fault.HOST, f"the worker could not start it: {error!r}")
         self._timer.cancel()
+        if self._failure:
+            self._output.note(f"the replica failed: {self._failure[1]}")
+        self._output.close()
         self._ended.set()
         self._on_change()
 
@@ -98,7 +104,9 @@ class KeptReplica:
                 spec=self._order["spec"],
                 folder=folder,
                 broker_url=self._broker_url,
+                env=self._order.get("env", {}),
                 on_change=self._hear,
+                on_output=self._output.add,
             )
         process.wait()
         if process.status.state is not State.STOPPED:

@@ -9,6 +9,7 @@ from callboard.protocol.file_refs import FileRef
 from callboard.protocol.replica_reports import STOP_GRACE, Held, HeldState, Order
 from workers.cache import FileCache
 from workers.kept_replica import KeptReplica
+from workers.replica_logs import Send
 
 _MOST_WAITERS = 16  # each holds a thread of the private consumer, which nudges need too
 _LONGEST_WAIT_SECONDS = 600
@@ -18,10 +19,13 @@ _IN_TRANSITION = (HeldState.LOADING, HeldState.STOPPING)
 class Replicas:
     """The agent calls `held` before each heartbeat and `obey` after it, from one thread."""
 
-    def __init__(self, worker: str, cache: FileCache, beat_now: Callable[[], None]) -> None:
+    def __init__(
+        self, worker: str, cache: FileCache, beat_now: Callable[[], None], send_log: Send
+    ) -> None:
         self._worker = worker
         self._cache = cache
         self._beat_now = beat_now
+        self._send_log = send_log
         self.broker_url = ""  # learnt on registering
         self._kept: dict[str, KeptReplica] = {}
         self._files: dict[str, FileRef] = {}  # of every version that it has been told to load
@@ -57,6 +61,7 @@ class Replicas:
                         self.broker_url,
                         self._cache,
                         on_change=self._beat_now,
+                        send_log=self._send_log,
                     )
             self._changed.notify_all()
 

@@ -1,5 +1,6 @@
 """Creating, listing and revoking the tokens that live in the database."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from callboard.access import courses, tokens
@@ -7,7 +8,8 @@ from callboard.access.tokens import Caller
 from callboard.access.viewers import Viewer
 from callboard.common.errors import Invalid, NotFound
 from callboard.common.ids import new_token
-from callboard.common.text import quoted
+from callboard.common.text import checked_name, quoted
+from callboard.protocol.rates import Rate
 from callboard.protocol.scopes import COURSE_SCOPES, Scope
 from callboard.store import Store
 from callboard.store.paging import Cursor, Page, page
@@ -15,7 +17,15 @@ from callboard.store.records.access import Token
 
 
 def create(
-    store: Store, by: Caller, scope: Scope, course: str | None, name: str | None, *, now: datetime
+    store: Store,
+    by: Caller,
+    scope: Scope,
+    course: str | None,
+    name: str | None,
+    *,
+    models: Collection[str] = (),
+    rate: str | None = None,
+    now: datetime,
 ) -> tuple[Token, str]:
     """A new token's record, and its secret. A course's admin makes that course's tokens."""
     if course is None:
@@ -27,8 +37,13 @@ def create(
         raise Invalid(f"a token with the scope '{scope}' {belongs}")
     if course is not None:
         courses.get(store, course)
-    secret = new_token()
-    return tokens.grant(store, secret, scope, course, name=name, now=now), secret
+    if (models or rate is not None) and scope is not Scope.PREDICT:
+        raise Invalid("only a token with the scope 'predict' is limited to models or to a rate")
+    if rate is not None:
+        Rate.parse(rate)
+    models, secret = [checked_name("model", model) for model in models], new_token()
+    token = tokens.grant(store, secret, scope, course, name=name, models=models, rate=rate, now=now)
+    return token, secret
 
 
 def listing(store: Store, viewer: Viewer, cursor: Cursor) -> Page[Token]:

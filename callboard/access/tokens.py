@@ -2,6 +2,7 @@
 
 import functools
 import hmac
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -23,6 +24,8 @@ class Caller:
     grants: frozenset[tuple[Scope, str | None]]
     token_id: str | None = None  # the two tokens that are settings have none
     machine: Machine | None = None  # if the token is a machine's own credential
+    models: frozenset[str] = frozenset()  # the only ones that it may call; none named: any
+    rate: str | None = None  # of its predictions
 
     def may(self, scope: Scope, course: str | None = None) -> bool:
         if (scope, course) in self.grants:
@@ -46,6 +49,9 @@ class Caller:
                 f"this is the credential of worker {quoted(self.machine['_id'])}, "
                 f"not of {quoted(str(worker_id))}"
             )
+
+    def may_call(self, model: str) -> bool:
+        return not self.models or model in self.models
 
     @property
     def is_operator(self) -> bool:
@@ -75,7 +81,9 @@ def identify_by_hash(store: Store, hashed: str) -> Caller:
             return Caller(f"worker {machine['_id']}", frozenset(), machine=machine)
         raise Unauthorized("the token is not known")
     grants = frozenset((Scope(token["scope"]), token["course"]) for token in tokens)
-    return Caller(tokens[0]["name"], grants, tokens[0]["_id"])
+    first = tokens[0]
+    models = frozenset(first.get("models", ()))
+    return Caller(first["name"], grants, first["_id"], models=models, rate=first.get("rate"))
 
 
 @functools.lru_cache(maxsize=1)
@@ -97,6 +105,8 @@ def grant(
     course: str | None,
     *,
     name: str | None = None,
+    models: Collection[str] = (),
+    rate: str | None = None,
     now: datetime,
 ) -> Token:
     """Store a token's hash. Granting the same again changes nothing."""
@@ -110,5 +120,9 @@ def grant(
         "name": name or "-".join(filter(None, [course, scope, token_id[:6]])),
         "created_at": now,
     }
+    if models:
+        token["models"] = sorted(set(models))
+    if rate:
+        token["rate"] = rate
     store.tokens.update_one({"_id": token_id}, {"$setOnInsert": token}, upsert=True)
     return token

@@ -5,8 +5,16 @@ from typing import Any
 import click
 
 from callboard.cli.model_deploy import COUNT, deploy, promote, rollback, scale, undeploy
+from callboard.cli.model_logs import logs
+from callboard.cli.model_options import (
+    apply,
+    configure,
+    env_option,
+    memory_option,
+    print_differences,
+)
 from callboard.cli.model_show import show
-from callboard.cli.options import Seconds, WrongCall, json_option, size, with_client
+from callboard.cli.options import Seconds, WrongCall, json_option, with_client
 from callboard.cli.output import print_json, print_rows
 from callboard.client import Client
 from callboard.common.errors import Invalid
@@ -38,13 +46,8 @@ def model() -> None:
 @click.option("--passage-prefix", help="Put before texts of the kind `passage`.")
 @click.option("--max-batch", type=COUNT, help="The most requests that run as one.")
 @click.option("--threads", type=COUNT, help="Threads for each replica. Default: 1.")
-@click.option(
-    "--memory",
-    "memory_bytes",
-    type=size,
-    metavar="SIZE",
-    help="What one replica needs, such as 2g.",
-)
+@memory_option
+@env_option
 @json_option
 @with_client
 def add(client: Client, name: str, source: str, as_json: bool, **options: Any) -> None:
@@ -61,9 +64,10 @@ def add(client: Client, name: str, source: str, as_json: bool, **options: Any) -
     else:
         size = spell_bytes(added["size"] or 0)
         click.echo(f"Added {name} version {added['version']} ({added['runtime']}, {size}).")
+        print_differences(added["previous_version"], added["changes"])
 
 
-for _command in (deploy, scale, promote, rollback, undeploy, show):
+for _command in (deploy, scale, promote, rollback, undeploy, show, logs, configure, apply):
     model.add_command(_command)
 
 

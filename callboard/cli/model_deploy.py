@@ -39,7 +39,7 @@ def _changes_deploy(command: Callable[..., Model]) -> Command:
     def started(client: Client, name: str, wait: bool, as_json: bool, **options: Any) -> None:
         found = command(client, name, **options)
         if wait:
-            found = client.models.wait(name, version=found["version"], on_progress=_Progress())
+            found = client.models.wait(name, version=found["version"], on_progress=Progress())
         if as_json:
             print_json(found)
         else:
@@ -50,7 +50,7 @@ def _changes_deploy(command: Callable[..., Model]) -> Command:
     return started
 
 
-class _Progress:
+class Progress:
     """A line on stderr for each change."""
 
     def __init__(self) -> None:

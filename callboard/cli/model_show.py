@@ -50,6 +50,7 @@ def _summary(found: Model) -> Row:
     placement.pop("autoscaling", None)
     rule = found["placement"] and found["placement"]["autoscaling"]
     canary = found["canary"]
+    spec = next(each["spec"] for each in found["versions"] if each["version"] == found["version"])
     return {
         "name": found["name"],
         "state": found["state"],
@@ -58,6 +59,9 @@ def _summary(found: Model) -> Row:
         "ready": f"{found['ready']} of {found['target']}",
         "placement": placement or (found["placement"] and not rule and "every worker"),
         "autoscaling": rule and f"{rule['min_replicas']} to {rule['max_replicas']} replicas",
+        "options": {key: spec[key] for key in ("threads", "max_batch") if key in spec},
+        "memory_limit": spec.get("memory_limit") and spell_bytes(spec["memory_limit"]),
+        "variables": spec.get("env"),
         "watched_until": found["watch"] and found["watch"]["ends_at"],
         "second_opinions": not found["second_opinions"] and "off",
         "reason": found["reason"],

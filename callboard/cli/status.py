@@ -75,7 +75,8 @@ def _page(found: Status) -> str:
 
 def _pool_line(pool: Pool) -> str:
     """Without the many abilities that only say which release its workers run."""
-    offers = " ".join(each for each in pool["pool"].split() if not each.startswith("autograder-"))
+    of_release = "autograder-", "model-"
+    offers = " ".join(each for each in pool["pool"].split() if not each.startswith(of_release))
     return f"Pool      {counted(pool['slots'], 'slot')}, {pool['wanted']:,} wanted: {offers}"
 
 

@@ -1,9 +1,10 @@
+from collections.abc import Sequence
 from itertools import islice
 
 import click
 
 from callboard.cli.options import json_option, limit_option, with_client
-from callboard.cli.output import print_record, print_rows
+from callboard.cli.output import Row, print_record, print_rows
 from callboard.client import Client
 from callboard.protocol.scopes import Scope
 
@@ -22,17 +23,31 @@ def token() -> None:
 @click.argument("scope", type=click.Choice([scope.value for scope in Scope]))
 @click.option("--course", metavar="NAME", help="For admin, query and submit.")
 @click.option("--name", help="Whose it is, as the audit record will say.")
+@click.option("--model", "models", multiple=True, help="For predict: only this one; repeatable.")
+@click.option("--rate", metavar="N/s|N/min|N/h", help="For predict: the most requests.")
 @json_option
 @with_client
-def create(client: Client, scope: str, course: str | None, name: str | None, as_json: bool) -> None:
+def create(
+    client: Client,
+    scope: str,
+    course: str | None,
+    name: str | None,
+    models: tuple[str, ...],
+    rate: str | None,
+    as_json: bool,
+) -> None:
     """Create a token, and print it. It can't be shown again.
 
     \b
     Example:
       callboard token create admin --course cs101 --name ada
+      callboard token create predict --model minilm --rate 600/min
     """
-    created = client.tokens.create(scope, course=course, name=name)
-    print_record(created, ["id", "name", "scope", "course", "token"], as_json=as_json)
+    created = client.tokens.create(
+        scope, course=course, name=name, models=models or None, rate=rate
+    )
+    fields = ["id", "name", "scope", "course", *_limits_of([created]), "token"]
+    print_record(created, fields, as_json=as_json)
 
 
 @token.command("list")
@@ -46,8 +61,13 @@ def list_tokens(client: Client, course: str | None, as_json: bool) -> None:
     Example:
       callboard token list --course cs101
     """
-    columns = ["id", "name", "scope", "course", "created_at"]
-    print_rows(client.tokens.list(course=course), columns, as_json=as_json, empty="No tokens.")
+    found = list(client.tokens.list(course=course))
+    columns = ["id", "name", "scope", "course", "created_at", *_limits_of(found)]
+    print_rows(found, columns, as_json=as_json, empty="No tokens.")
+
+
+def _limits_of(tokens: Sequence[Row]) -> list[str]:
+    return [limit for limit in ("models", "rate") if any(each.get(limit) for each in tokens)]
 
 
 @token.command()

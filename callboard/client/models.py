@@ -1,13 +1,18 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypedDict, cast
 
+from callboard.client import model_applying, model_logs
+from callboard.client.model_applying import Applied
+from callboard.client.model_logs import LogPiece
 from callboard.client.transport import UPLOAD_SECONDS, Transport, encode, path
 from callboard.client.waiting import poll
 from callboard.common.documents import Json
 from callboard.common.errors import Conflict, DeployFailed
 from callboard.common.text import checked_name, quoted
+from callboard.formats.models import variables
 
 
 class Version(TypedDict):
@@ -23,8 +28,16 @@ class Version(TypedDict):
     mostly_failed: bool
 
 
+class Difference(TypedDict):
+    option: str
+    before: str  # in words, and never a variable's value
+    after: str
+
+
 class AddedVersion(Version):
     name: str
+    previous_version: int | None
+    changes: list[Difference]  # of its options, since that version
 
 
 class Replica(TypedDict):
@@ -123,6 +136,13 @@ class Model(TypedDict):
     created_at: str
 
 
+class Configured(TypedDict):
+    version: int
+    previous_version: int  # the same, if nothing changed
+    changes: list[Difference]
+    model: Model
+
+
 class Undeployed(TypedDict):
     name: str
     state: str
@@ -141,14 +161,23 @@ class Models:
     def __init__(self, transport: Transport) -> None:
         self._http = transport
 
-    def add(self, name: str, source: str | os.PathLike[str], **options: Any) -> AddedVersion:
+    def add(
+        self,
+        name: str,
+        source: str | os.PathLike[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> AddedVersion:
         """Store the next version from a file, folder, zip or `hf:OWNER/REPO`.
 
-        `options` are those of `callboard model add`, such as `pooling="cls"`.
+        `options` are those of `callboard model add`, such as `pooling="cls"`. The values in
+        `env` are never shown again.
         """
         from callboard.formats.models import package  # only this call needs the archive libraries
 
         checked_name("model", name)
+        secrets = {variables.HEADER: encode(variables.checked(env)).decode()} if env else {}
         with package.pack(os.fspath(source), options) as packed, packed.open("rb") as body:
             query = {**options, "sha256": hashlib.file_digest(body, "sha256").hexdigest()}
             headers = {"Content-Type": "application/zip", "Content-Length": str(body.tell())}
@@ -157,10 +186,45 @@ class Models:
                 path("models", name, "versions"),
                 query=query,
                 body=body,
-                headers=headers,
+                headers=headers | secrets,
                 timeout=UPLOAD_SECONDS,
             )
         return cast(AddedVersion, added)
+
+    def configure(
+        self,
+        name: str,
+        *,
+        version: int | None = None,
+        threads: int | None = None,
+        max_batch: int | None = None,
+        memory_bytes: int | None = None,
+        env: Mapping[str, str] | None = None,
+        unset_env: Sequence[str] = (),
+    ) -> Configured:
+        """Add a version with these changes on the same files, and roll it out if it is deployed."""
+        options = _given(threads=threads, max_batch=max_batch, memory_bytes=memory_bytes)
+        body = {**options, **_given(version=version), "env": dict(env or {})}
+        body["unset_env"] = [*unset_env]
+        return cast(Configured, self._post(name, "configure", body, repeatable=False))
+
+    def apply(self, file: str | os.PathLike[str], *, dry_run: bool = False) -> Sequence[Applied]:
+        """Make the models that a TOML file names match it. `wait` sees each deploy through."""
+        return model_applying.apply(self._http, self.add, Path(file), dry_run)
+
+    def logs(
+        self,
+        name: str,
+        *,
+        version: int | None = None,
+        worker: str | None = None,
+        replica: str | None = None,
+        tail: int | None = None,
+        follow: bool = False,
+    ) -> Iterator[LogPiece]:
+        """What its replicas printed, oldest first. With `follow`, it never ends."""
+        selection = {"version": version, "worker": worker, "replica": replica}
+        return model_logs.read(self._http, path("models", name, "logs"), selection, tail, follow)
 
     def get(self, name: str) -> Model:
         return cast(Model, self._http.call("GET", path("models", name)))

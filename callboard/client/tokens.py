@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypedDict, cast
 
 from callboard.client.transport import Transport, path
@@ -10,6 +10,8 @@ class Token(TypedDict):
     scope: str
     course: str | None
     created_at: str
+    models: list[str] | None  # the only ones that a predict token may call
+    rate: str | None
 
 
 class CreatedToken(Token):
@@ -29,10 +31,18 @@ class Tokens:
         self._http = transport
 
     def create(
-        self, scope: str, *, course: str | None = None, name: str | None = None
+        self,
+        scope: str,
+        *,
+        course: str | None = None,
+        name: str | None = None,
+        models: Sequence[str] | None = None,
+        rate: str | None = None,
     ) -> CreatedToken:
-        """The secret is shown only in this reply."""
-        body = {"scope": scope, "course": course, "name": name}
+        """The secret is shown only in this reply. `models` and `rate` limit a predict token."""
+        limits = {"models": models, "rate": rate}
+        body: dict[str, object] = {"scope": scope, "course": course, "name": name}
+        body |= {key: value for key, value in limits.items() if value is not None}
         return cast(CreatedToken, self._http.call("POST", "/tokens", body))
 
     def revoke(self, token_id: str) -> None:

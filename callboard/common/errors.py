@@ -119,6 +119,16 @@ class Overloaded(CallboardError):
     status = 429
 
 
+class RateLimited(Overloaded):
+    """The token has used up its rate."""
+
+    code = "rate_limited"
+
+    def __init__(self, message: str, retry_after: int = 1) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after  # seconds
+
+
 class Unavailable(CallboardError):
     """A server that the call needs can't be reached."""
 

@@ -158,6 +158,15 @@ PREDICT_WAITING_BYTES = 256 * MIB  # of all requests that one web process holds
 # Models
 MODEL_VERSIONS = 500  # kept at once
 MODEL_SPEC_BYTES = 16 * KIB
+MODEL_ENV_BYTES = 8000  # as JSON, which must fit in an upload's header
+MODEL_SECRET_CHARACTERS = 6  # a shorter value is not hidden where a model prints it
+MODELS_FILE_BYTES = 1 * MIB
+MODEL_LOG_TAIL_LINES = 10_000
+REPLICA_LOG_CHARACTERS = 256 * KIB  # the newest are kept
+REPLICA_LOG_PIECE_CHARACTERS = 32 * KIB  # two are sent a second
+REPLICA_LOG_LINE_CHARACTERS = 4000
+ENDED_REPLICA_LOGS = 50  # of each model
+TOKEN_MODELS = 1000
 MODEL_REPLICAS = 1000
 MODEL_LOAD_SECONDS = 24 * 3600
 MODEL_WAIT_SECONDS = 24 * 3600  # a rollout's watch, and the wait before scaling down

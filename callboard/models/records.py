@@ -9,6 +9,7 @@ from callboard.common.documents import from_document, to_document, unpack
 from callboard.common.errors import NotFound
 from callboard.common.text import quoted
 from callboard.models.desired_state import DesiredState
+from callboard.protocol import model_abilities
 from callboard.protocol.file_refs import FileRef
 from callboard.protocol.model_specs import ModelSpec
 from callboard.protocol.replica_reports import Fault
@@ -48,6 +49,24 @@ class Version:
     answered: int = 0  # requests, over its life
     failed: int = 0  # those on which it raised an error, unless another version did too
     rejected: str | None = None  # why its last rollout was halted or rolled back
+    packed_env: str = field(default="{}", repr=False)  # read it as `env`
+    files_of: str | None = None  # set if it came with no upload; read it as `uploaded_as`
+
+    @property
+    def env(self) -> dict[str, str]:
+        """Secret: only for the workers that start it."""
+        env: dict[str, str] = unpack(self.packed_env)
+        return env
+
+    @property
+    def uploaded_as(self) -> str:
+        """The id of the version that owns its zip, which may have been deleted since."""
+        return self.files_of or self.id
+
+    @property
+    def needs(self) -> set[str]:
+        """The abilities that its workers must have."""
+        return model_abilities.needs(self.spec)
 
     @property
     def mostly_failed(self) -> bool:

@@ -14,11 +14,18 @@ from redis import Redis, RedisError
 from callboard.access import tokens
 from callboard.common import limits
 from callboard.common.clock import utcnow
-from callboard.common.errors import CallboardError, NotFound, Overloaded, PredictionFailed
+from callboard.common.errors import (
+    CallboardError,
+    Forbidden,
+    NotFound,
+    Overloaded,
+    PredictionFailed,
+)
 from callboard.common.messages import Message
+from callboard.common.text import listed
 from callboard.models import catalog
 from callboard.models.rollout.answers import Run, Verdict
-from callboard.predictions import lost_requests, second_opinions, stats
+from callboard.predictions import lost_requests, second_opinions, stats, token_rates
 from callboard.predictions.calls import Call, Rerouted
 from callboard.predictions.exchange import Exchange
 from callboard.predictions.recent import Recent
@@ -70,10 +77,19 @@ class Predictor:
         self._started = False
         self._lock = threading.Lock()
 
-    def admit(self, secret: str) -> None:
-        """Refuses a token that may not predict."""
-        if not self._callers.get(secret).may(Scope.PREDICT):
-            self._callers.get(secret, max_age=0).require(Scope.PREDICT)
+    def admit(self, secret: str, name: str | None = None) -> tokens.Caller:
+        """Refuses a token that may not predict, or not with the model of this name."""
+        if not (caller := self._callers.get(secret)).may(Scope.PREDICT):
+            (caller := self._callers.get(secret, max_age=0)).require(Scope.PREDICT)
+        if name is not None and not caller.may_call(name):
+            raise Forbidden(f"this token may call only {listed(caller.models)}")
+        return caller
+
+    def admit_call(self, secret: str, name: str) -> None:
+        """As `admit`, and it counts towards the token's rate. Once for each prediction."""
+        if (caller := self.admit(secret, name)).rate:
+            with self.counting_refusals(name):
+                token_rates.charge(self._redis, caller, caller.rate)
 
     def route(self, name: str, version: int | None = None) -> Route:
         """Refuses a model or a version that does not serve."""

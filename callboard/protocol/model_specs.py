@@ -7,7 +7,7 @@ class ModelOptions(TypedDict, total=False):
     """What may be said about a version when it is added. Its files decide the rest."""
 
     runtime: str  # a `layout.Runtime`, or one that a later release has
-    memory_bytes: int  # what one replica needs, for placement
+    memory_bytes: int  # what one replica needs, and may use
     max_batch: int  # the most requests that run as one
     threads: int  # for each replica
     # For every runtime but `python`:
@@ -26,3 +26,6 @@ class ModelSpec(ModelOptions, total=False):
 
     root: str  # the model's folder in the zip, from which `file` and `tokenizer` are named
     tokenizer: str  # the tokenizer's file, for embeddings and cross-encoders
+    # Only where they are used, since `model_abilities` makes each a need:
+    env: list[str]  # the names of its variables; the values are kept apart
+    memory_limit: int  # bytes, if its memory was declared

@@ -46,3 +46,14 @@ class Order(TypedDict):
     file: FileRef  # the version's zip
     spec: ModelSpec
     load_seconds: float  # what is left of its time to load
+    env: NotRequired[dict[str, str]]  # the values of the spec's `env`, until it has started
+
+
+class SentReplicaLog(TypedDict):
+    """What a replica has printed since its last piece."""
+
+    model: str  # its id
+    replica: str
+    version: int
+    number: int  # counted from 0
+    text: str  # whole lines

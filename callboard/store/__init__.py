@@ -17,7 +17,13 @@ from callboard.store.records.courses import Assignment, Course, Override
 from callboard.store.records.files import FileChunk, StoredFile
 from callboard.store.records.gradebook import Adjustment, Extension, SubmissionRecord
 from callboard.store.records.jobs import Job, LiveLogPiece, Log
-from callboard.store.records.models import Arrival, ModelDocument, ModelGroup, Operation
+from callboard.store.records.models import (
+    Arrival,
+    ModelDocument,
+    ModelGroup,
+    ModelLogPiece,
+    Operation,
+)
 from callboard.store.records.people import Enrolment
 from callboard.store.records.runs import Run
 from callboard.store.records.status import Meta, Minute
@@ -93,6 +99,7 @@ class Store:
         self.arrivals: Collection[Arrival] = db["arrivals"]
         self.operations: Collection[Operation] = db["operations"]
         self.model_groups: Collection[ModelGroup] = db["model_groups"]
+        self.model_logs: Collection[ModelLogPiece] = db["model_logs"]
 
     @classmethod
     def connect(cls, settings: Settings, *, patient: bool = False) -> Self:

@@ -66,6 +66,7 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("state"),
         _index("replicas.worker"),
         _index("versions.id"),
+        _index("versions.file.id"),
         IndexModel("extra.registration", unique=True, sparse=True),
     ],
     "live_logs": [_index("lease", "number"), _index("check_at")],
@@ -85,6 +86,7 @@ INDEXES: dict[str, list[IndexModel]] = {
     ],
     "arrivals": [_index("due_at"), _index("expires_at")],
     "operations": [_index("ending", "model"), _index("created_at")],
+    "model_logs": [_index("model", "number", unique=True), _index("model", "replica", "number")],
     "model_groups": [_index("name", unique=True)],
     "assignments": [_index("course", "_id")],
     "runs": [

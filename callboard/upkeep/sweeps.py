@@ -20,6 +20,7 @@ from callboard.jobs import (
     queue,
     second_opinions,
 )
+from callboard.models import logs as model_logs
 from callboard.models import operations
 from callboard.models.registry import transfers
 from callboard.models.rollout import sweeps as models
@@ -67,6 +68,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         invites.sweep,
         models.remove_orphan_files,
         operations.sweep,
+        model_logs.sweep,
         files.sweep_stray_chunks,
         course_files.remove_unused,
         reviews.sweep_old,

@@ -239,6 +239,19 @@ def test_its_worker_serves_a_new_model_with_the_releases_code(release, upgraded,
     assert old.models.undeploy("echo")["state"] == "UNDEPLOYED"
 
 
+def test_its_worker_is_sent_no_memory_limit_and_no_version_with_variables(upgraded, old, tmp_path):
+    (source := tmp_path / "model.py").write_text(ECHO)
+    with Client(upgraded.env["CALLBOARD_URL"], upgraded.env["CALLBOARD_TOKEN"]) as new:
+        new.models.add("limited", source, memory_bytes=2**27)
+        new.models.deploy("limited")
+        new.models.wait("limited", timeout=PATIENCE)
+        new.models.configure("limited", env={"MODE": "fast"})
+
+        assert "may need an upgrade" in new.models.get("limited")["reason"]
+        assert new.models.predict("limited", {})["version"] == 1
+        new.models.delete("limited", force=True)
+
+
 def test_its_command_reads_todays_replies(release, term, upgraded):
     assert WORKER in release.run("worker", "list", env=upgraded.env)
     assert "graded" in release.run("job", "show", term.job["id"], env=upgraded.env)

@@ -40,6 +40,8 @@ _GRADEBOOK = b"Student,ID,SIS User ID,SIS Login ID,Section,hw (1)\nAda,1,1,ada,A
 _AS_WORKER = {"incarnation": "{incarnation}"}
 _ONNX = {"name": "new", "model_format": "ONNX", "model_content_hash_value": "0" * 64}
 _RUNNING = {"job_id": "running_job", "run_id": "running_run"}
+_APPLY = {"sha256": "0" * 64, "deploy": None}
+_REPLICA_LOG = {"model": "gone", "replica": "r", "version": 1, "number": 0, "text": ""}
 _IDLE = {"name": "idle_model"}
 _CANARY = {"name": "canary_model"}
 _GRADER = {"worker_id": "grader"}
@@ -156,6 +158,7 @@ _WORKERS = {
     "POST /api/v2/workers/<worker_id>/heartbeat": Row(CLUSTER, body=_AS_WORKER),
     "POST /api/v2/workers/<worker_id>/claim": Row(CLUSTER, body=_AS_WORKER),
     "POST /api/v2/workers/<worker_id>/sign-off": Row(CLUSTER, body=_AS_WORKER),
+    "POST /api/v2/workers/<worker_id>/replica-log": Row(CLUSTER, body=_REPLICA_LOG, status=400),
     "POST /api/v2/jobs/<job_id>/output": Row(
         CLUSTER, body={"lease": "{lease}", "number": 0}, ids=_RUNNING
     ),
@@ -173,6 +176,9 @@ _MODELS = {
     "POST /api/v2/models/<name>/versions": Row(OPERATOR, "model.add", deploying.zipped()),
     "DELETE /api/v2/models/<name>/versions/<version>": Row(OPERATOR, "model.delete_version"),
     "POST /api/v2/models/<name>/deploy": Row(OPERATOR, "model.deploy"),
+    "GET /api/v2/models/<name>/logs": Row(OPERATOR),
+    "POST /api/v2/models/<name>/configure": Row(OPERATOR, "model.configure", {"threads": 2}),
+    "POST /api/v2/models/<name>/apply": Row(OPERATOR, "model.apply", _APPLY),
     "POST /api/v2/models/<name>/scale": Row(OPERATOR, "model.scale", {"replicas": 1}),
     "GET /api/v2/models/<name>/traffic": Row(OPERATOR),
     "GET /api/v2/workers/<worker_id>/stranded-models": Row(OPERATOR),
@@ -263,6 +269,7 @@ _DASHBOARD = {
     "GET /models": Row(OPERATOR),
     "GET /models/<name>": Row(OPERATOR),
     "POST /models/<name>/promote": Row(OPERATOR, "model.promote", ids=_CANARY),
+    "POST /models/<name>/configure": Row(OPERATOR, "model.configure", {"threads": "2"}),
     "POST /models/<name>/rollback": Row(OPERATOR, "model.rollback"),
     "POST /models/<name>/undeploy": Row(OPERATOR, "model.undeploy"),
 }

@@ -68,7 +68,9 @@ def test_a_download_that_is_damaged_on_its_way_is_no_fault_of_the_version(tmp_pa
     api.files["/files/a"] = b"damaged"
     order = {"id": "r", "model": "id", "name": "m", "version": 1, "file": file, "load_seconds": 60}
 
-    replica = KeptReplica(order, "w", "", FileCache(tmp_path, api), on_change=lambda: None)
+    replica = KeptReplica(
+        order, "w", "", FileCache(tmp_path, api), on_change=lambda: None, send_log=print
+    )
 
     assert replica.wait(30)
     assert (replica.report()["state"], replica.report()["fault"]) == ("failed", "host")

@@ -4,7 +4,17 @@ from flask import Blueprint, Flask, Response, g, make_response, redirect, reques
 from werkzeug.wrappers import Response as Reply
 
 from callboard.common.errors import Unauthorized, Unavailable
-from web.dashboard import jobs, machines, models, overview, regrades, runs, signin, workers
+from web.dashboard import (
+    jobs,
+    machines,
+    model_options,
+    models,
+    overview,
+    regrades,
+    runs,
+    signin,
+    workers,
+)
 from web.dashboard.pages import came_from, render
 from web.errors import Refusal, explain, with_retry_advice
 
@@ -15,7 +25,7 @@ _POLICY = (
 )
 
 _blueprint = Blueprint("dashboard", __name__, static_folder="static")
-for _part in (signin, overview, workers, runs, regrades, jobs, machines, models):
+for _part in (signin, overview, workers, runs, regrades, jobs, machines, models, model_options):
     _blueprint.register_blueprint(_part.blueprint)
 _blueprint.before_request(signin.admit)
 

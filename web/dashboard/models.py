@@ -5,8 +5,9 @@ from marshmallow import Schema, fields
 from redis import RedisError
 from werkzeug.wrappers import Response
 
-from callboard.models import catalog
+from callboard.models import catalog, logs
 from callboard.models.records import Model
+from callboard.models.registry import configuring
 from callboard.models.rollout import deploys, undeploys
 from callboard.models.rollout.confirming import Confirmed
 from callboard.predictions import stats, traffic
@@ -18,6 +19,8 @@ from web.context import now, sent, services, store
 from web.dashboard import pages
 
 blueprint = Blueprint("models", __name__, url_prefix="/models")
+
+_LOG_LINES = 200
 
 
 class _Confirmed(Schema):
@@ -54,6 +57,8 @@ def show(name: str) -> str:
         model=model,
         traffic=_traffic(model),
         by_version=by_version,
+        current=configuring.current_version(model),
+        log=logs.tail(store(), model, logs.Selection(replica=pages.text("replica")), _LOG_LINES),
         earlier=deploys.rollback_version(model),
         replicas=pages.page_of(replicas, "replicas"),
         versions=pages.page_of(model.versions[::-1], "versions"),

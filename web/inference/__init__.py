@@ -29,7 +29,7 @@ _RUNTIMES = (Runtime.ONNX, Runtime.EMBEDDING, Runtime.CROSS_ENCODER)
 
 @blueprint.before_request
 def _admit() -> None:
-    services().predictor.admit(bearer_or_basic_token())
+    services().predictor.admit(bearer_or_basic_token(), (request.view_args or {}).get("name"))
 
 
 @blueprint.get("")
@@ -45,8 +45,9 @@ def live() -> Response:
 @blueprint.get("/health/ready")
 def ready() -> Response:
     services().dispatcher.redis.ping()
+    caller = services().predictor.admit(bearer_or_basic_token())
     for model in catalog.deployed(store()):
-        if not (model.ready_replicas or model.is_scaled_to_zero):
+        if caller.may_call(model.name) and not (model.ready_replicas or model.is_scaled_to_zero):
             raise Unavailable(f"model {quoted(model.name)} has no ready replica")
     return jsonify(live=True, ready=True)
 
@@ -82,6 +83,7 @@ def model_metadata(name: str, version: int | None = None) -> Response:
 def infer(name: str, version: int | None = None) -> Response:
     request.max_content_length = limits.PREDICT_BODY_BYTES
     predictor = services().predictor
+    predictor.admit_call(bearer_or_basic_token(), name)
     with predictor.counting_refusals(name):
         request_id, asked = tensors.read_request(read_inflated(), request.headers)
         predictor.spec(name, _RUNTIMES, version)

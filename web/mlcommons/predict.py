@@ -51,7 +51,7 @@ _PREDICT = _PredictSchema()
 @blueprint.on("POST", "/models/<name>/_predict", "/_predict/<algorithm>/<name>")
 def predict(name: str, algorithm: str | None = None) -> Response:
     predictor = services().predictor
-    predictor.admit(bearer_or_basic_token())
+    predictor.admit_call(bearer_or_basic_token(), name)
     try:
         with predictor.counting_refusals(name):
             given = body(_PREDICT)

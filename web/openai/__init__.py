@@ -52,6 +52,7 @@ def embeddings() -> Response:
     predictor.admit(bearer_token())
     given = schemas.load(_EMBEDDINGS, parse_json(read_inflated()))
     name, texts = given["model"], given["input"]
+    predictor.admit_call(bearer_token(), name)
     with predictor.counting_refusals(name):
         predictor.spec(name, [Runtime.EMBEDDING])
     body = wire.dumps(texts if isinstance(texts, list) else [texts])

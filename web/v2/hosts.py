@@ -87,6 +87,7 @@ class ReplicaOrderSchema(Schema):
     file = fields.Dict(required=True)
     spec = fields.Dict(required=True)
     load_seconds = fields.Float(required=True)
+    env = fields.Dict()
 
 
 def _bytes() -> fields.Integer:

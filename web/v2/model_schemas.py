@@ -1,6 +1,6 @@
 """How `/api/v2` spells a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypedDict
 
@@ -20,6 +20,7 @@ from callboard.models.desired_state import (
     RolloutPace,
 )
 from callboard.models.records import Model, ModelState, ReplicaState, Version
+from callboard.models.registry.options import Difference
 from callboard.models.rollout.undeploys import Answer
 from callboard.protocol import abilities
 from callboard.protocol.model_specs import ModelOptions
@@ -186,10 +187,20 @@ class VersionSchema(Schema):
 @dataclass
 class AddedVersion(Version):
     name: str = ""  # the model's
+    previous_version: int | None = None
+    changes: list[Difference] = field(default_factory=list)
+
+
+class DifferenceSchema(Schema):
+    option = fields.String()
+    before = fields.String(metadata=about("In words, and never a variable's value."))
+    after = fields.String()
 
 
 class AddedVersionSchema(VersionSchema):
     name = fields.String()
+    previous_version = fields.Integer(allow_none=True, metadata=about("The last one with files."))
+    changes = fields.List(fields.Nested(DifferenceSchema), metadata=about("Of options, since it."))
 
 
 class PlacementSchema(Schema):

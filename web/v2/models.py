@@ -1,8 +1,14 @@
+from flask import request
+
 from callboard.common import limits
 from callboard.common.documents import Json
+from callboard.common.errors import Invalid
+from callboard.common.strict_json import parse_json
+from callboard.formats.models import variables
 from callboard.models import catalog
 from callboard.models.records import Model
 from callboard.models.registry import versions
+from callboard.models.registry.options import since_last
 from callboard.models.rollout import deploys, undeploys
 from callboard.models.rollout.confirming import Confirmed
 from callboard.protocol.model_specs import ModelOptions, ModelSpec
@@ -19,6 +25,12 @@ from web.v2.base import BINARY, Blueprint, PageQuery, page_of
 blueprint = Blueprint("models", "Models: their versions, and where they are deployed.")
 
 _ZIP = {"content": {"application/zip": {"schema": BINARY}}}
+_ENV_HEADER = {
+    "in": "header",
+    "name": variables.HEADER,
+    "schema": {"type": "string"},
+    "description": "Its variables, as a JSON object. They are never shown again.",
+}
 
 
 def _id_of(name: str) -> str:
@@ -52,17 +64,20 @@ def model_history(name: str) -> Page[ModelEvent]:
 
 @blueprint.route("/models/<name>/versions", methods=["POST"])
 @needs(Scope.OPERATOR)
-@blueprint.doc(requestBody=_ZIP)
+@blueprint.doc(requestBody=_ZIP, parameters=[_ENV_HEADER])
 @blueprint.arguments(shapes.NewVersionQuery, location="query")
 @blueprint.response(201, shapes.AddedVersionSchema)
 @recorded("model.add")
 def add_version(options: shapes.NewVersion, name: str) -> shapes.AddedVersion:
     """Store the body, a zip, as the model's next version. The first one creates the model."""
     sha256, chunks = options.pop("sha256", None), body_chunks(limits.MODEL_BYTES, "the model")
-    model = sent(
-        versions.add(store(), name, chunks, options, sha256=sha256, inspect=_inspect, now=now())
+    env = _variables()
+    added = versions.add(
+        store(), name, chunks, options, env=env, sha256=sha256, inspect=inspect_apart, now=now()
     )
-    return shapes.AddedVersion(**vars(model.versions[-1]), name=name)
+    every = sent(added).versions
+    last, changes = since_last(every)
+    return shapes.AddedVersion(**vars(every[-1]), name=name, previous_version=last, changes=changes)
 
 
 @blueprint.route("/models/<name>/versions/<int:version>", methods=["DELETE"])
@@ -140,5 +155,13 @@ def delete_model(query: dict[str, bool], name: str) -> None:
     send(undeploys.delete(store(), model_id, now=now()))
 
 
-def _inspect(file_id: str, options: ModelOptions) -> ModelSpec:
+def inspect_apart(file_id: str, options: ModelOptions) -> ModelSpec:
     return offload(versions.inspect_file, file_id, options)
+
+
+def _variables() -> dict[str, str]:
+    try:
+        given = parse_json(request.headers.get(variables.HEADER, "{}").encode("latin-1"))
+    except Invalid:
+        raise Invalid(f"the header {variables.HEADER} must be a JSON object") from None
+    return variables.checked(given)

@@ -59,7 +59,7 @@ _ANY_JSON: dict[str, object] = {_JSON: {"schema": {}}}
 def predict(name: str) -> Response:
     """Run the model on one JSON input. The operator's token or a `predict` token may."""
     predictor = services().predictor
-    predictor.admit(bearer_token())
+    predictor.admit_call(bearer_token(), name)
     request.max_content_length = limits.PREDICT_BODY_BYTES
     with predictor.counting_refusals(name):
         options = schemas.load(_QUERY, request.args.to_dict()) if request.query_string else {}
@@ -98,7 +98,7 @@ class Express:
             return self._through_flask(environ, start_response)
         try:
             predictor = services_of(self._app).predictor
-            predictor.admit(bearer_token_in(environ.get("HTTP_AUTHORIZATION", "")))
+            predictor.admit_call(bearer_token_in(environ.get("HTTP_AUTHORIZATION", "")), path[1])
             reply = _answer(predictor, environ, path[1], read_small(environ["wsgi.input"], length))
         except Exception as error:
             with self._app.request_context(environ):

@@ -1,4 +1,5 @@
 from marshmallow import Schema, fields
+from marshmallow.validate import Length
 
 from callboard.access import audit, issued
 from callboard.common import limits
@@ -27,6 +28,12 @@ class NewTokenSchema(Schema):
         max_length=limits.NAME_LENGTH,
         metadata={"description": "Whose it is, as the audit record will say."},
     )
+    models = fields.List(
+        Text(),
+        validate=Length(1, limits.TOKEN_MODELS),
+        metadata={"description": "The only ones that a predict token may call. Default: any."},
+    )
+    rate = Text(metadata={"description": "For predict: such as `20/s`, `600/min` or `5000/h`."})
 
 
 class TokenSchema(Schema):
@@ -35,6 +42,8 @@ class TokenSchema(Schema):
     scope = Word(Scope, required=True)
     course = fields.String(required=True, allow_none=True)
     created_at = fields.DateTime(required=True)
+    models = fields.List(fields.String(), dump_default=None, allow_none=True)
+    rate = fields.String(dump_default=None, allow_none=True)
 
 
 class CreatedTokenSchema(TokenSchema):

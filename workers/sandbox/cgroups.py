@@ -43,13 +43,16 @@ class Cgroups:
     def children(self, prefix: str) -> list[Path]:
         return [path for top in set(self.folders.values()) for path in top.glob(f"{prefix}*")]
 
-    def limit(self, stage: Stage, cpus: str) -> None:
+    def limit_memory(self, memory_bytes: int) -> None:
         if memory := self.folders.get("memory"):
-            size = str(stage.memory_bytes)
+            size = str(memory_bytes)
             (memory / ("memory.max" if self.unified else "memory.limit_in_bytes")).write_text(size)
             swap = memory / ("memory.swap.max" if self.unified else "memory.memsw.limit_in_bytes")
             if swap.exists():
                 swap.write_text("0" if self.unified else size)
+
+    def limit(self, stage: Stage, cpus: str) -> None:
+        self.limit_memory(stage.memory_bytes)
         if pids := self.folders.get("pids"):
             (pids / "pids.max").write_text(str(stage.processes + _SANDBOX_PROCESSES))
         if cpuset := self.folders.get("cpuset"):

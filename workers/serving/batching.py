@@ -2,6 +2,7 @@
 
 import json
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -82,7 +83,8 @@ def _together(runtime: Runtime, requests: Sequence[Request]) -> list[Answer | La
             answers.append(_refusal(request, error))
     try:
         results = runtime.run([accepted.input for _, accepted in batch]) if batch else []
-    except Exception:  # each input is read afresh: the model may have changed it
+    except Exception as error:  # each input is read afresh: the model may have changed it
+        traceback.print_exception(error)
         return answers + [_alone(runtime, request) for request, _ in batch]
     return answers + [_success(*item, result) for item, result in zip(batch, results, strict=True)]
 
@@ -113,4 +115,6 @@ def _success(request: Request, accepted: _Accepted, result: Result) -> Answer:
 
 def _refusal(request: Request, error: Exception) -> Answer:
     code = error.code if isinstance(error, Invalid | TooLarge) else PredictionFailed.code
+    if code == PredictionFailed.code:
+        traceback.print_exception(error)
     return Answer(request.id, code, explain(error).encode())

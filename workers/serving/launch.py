@@ -1,11 +1,12 @@
 """What an agent and its replica tell each other.
 
-The agent writes a `Launch` to the replica's stdin, which keeps the broker's password out of its
-arguments and environment. The replica writes each `Report` to a pipe, as a line of JSON. A second
-pipe, the lifeline, carries nothing: when the agent's end closes, the replica's process group dies.
+The agent writes a `Launch` to the replica's stdin, which keeps the broker's password and the
+model's variables out of process lists. The replica writes each `Report` to a pipe, as a line of
+JSON. A second pipe, the lifeline, carries nothing: when the agent's end closes, the replica's
+process group dies. Its stdout and stderr are one more pipe, which the agent reads as its log.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypedDict
 
@@ -30,6 +31,7 @@ class Launch:
     spec: ModelSpec
     folder: str  # the unpacked zip
     redis_url: str
+    env: dict[str, str] = field(default_factory=dict, repr=False)  # the model's own variables
 
 
 class Report(TypedDict, total=False):

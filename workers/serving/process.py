@@ -10,9 +10,9 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from io import FileIO
+from io import FileIO, TextIOWrapper
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -25,6 +25,8 @@ from callboard.protocol.prediction_wire import Answer, Source
 from callboard.protocol.redis_connection import RedisConnection
 from tasks.app import connect_redis, redis_url
 from workers.serving.launch import Launch, Report, State
+from workers.serving.masking import Mask
+from workers.serving.memory_limit import MemoryLimit, limited_to
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ HUNG_AFTER = 30.0  # seconds past the deadline of what it is running, or of a he
 _ALIVE_SECONDS = 4
 _RENEW_INTERVAL = 1.0
 _WATCH_INTERVAL = 0.25
+_LAST_OUTPUT_SECONDS = 1.0  # a child that left the process group may hold the pipe open
 _WITHHELD_VARIABLES = ("CALLBOARD_", "CELERY_")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -50,12 +53,17 @@ class ReplicaProcess:
     """A thread watches the process, and calls `on_change` with each new `status`."""
 
     def __init__(
-        self, launch: Launch, on_change: Callable[[Status], None], hung_after: float
+        self,
+        launch: Launch,
+        on_change: Callable[[Status], None],
+        on_output: Callable[[str], object],
+        hung_after: float,
     ) -> None:
         self.status = Status(State.LOADING)
         self.pid: int | None = None
         self._launch = launch
         self._on_change = on_change
+        self._on_output = on_output
         self._hung_after = hung_after
         self._connection = RedisConnection(connect_redis(launch.redis_url))
         self._lock = threading.Lock()  # over the process's start and end
@@ -76,13 +84,15 @@ class ReplicaProcess:
         spec: ModelSpec,
         folder: Path,
         broker_url: str,
+        env: Mapping[str, str] | None = None,
         on_change: Callable[[Status], None] = lambda status: None,
+        on_output: Callable[[str], object] = lambda line: None,
         hung_after: float = HUNG_AFTER,
     ) -> Self:
         """Returns at once. `folder` is the unpacked package, and must stay until the end."""
         place, url = str(folder.absolute()), redis_url(broker_url)
-        launch = Launch(replica_id, model_id, version, worker, spec, place, url)
-        replica = cls(launch, on_change, hung_after)
+        launch = Launch(replica_id, model_id, version, worker, spec, place, url, dict(env or {}))
+        replica = cls(launch, on_change, on_output, hung_after)
         replica._watcher.start()
         return replica
 
@@ -101,27 +111,41 @@ class ReplicaProcess:
 
     def _run(self) -> None:
         try:
-            ending = self._live()
+            with limited_to(self._launch.spec.get("memory_limit"), self._launch.worker) as limit:
+                ending = self._live(limit)
         except OSError as error:
             ending = Status(State.FAILED, f"the replica's process could not be started: {error}")
         self._give_back()
         self._set(Status(State.STOPPED) if self._kill_at < math.inf else ending)
 
-    def _live(self) -> Status:
+    def _live(self, limit: MemoryLimit | None) -> Status:
+        if "memory_limit" in self._launch.spec and limit is None:
+            self._on_output("[callboard: this worker has no cgroups, so memory is not limited]\n")
         (reports, reporting), (lifeline, holding) = _pipe(), _pipe()
         with reports, holding:
             with reporting, lifeline, self._lock:
                 if self._kill_at < math.inf:
                     return Status(State.STOPPED)
                 process = self._process = _spawn(self._launch, reporting, lifeline)
-                self.pid = process.pid
+            reader = threading.Thread(target=self._read, args=[process], name="output", daemon=True)
+            reader.start()
             try:
+                _begin(process, self._launch, limit)
+                self.pid = process.pid
                 self._watch(process, reports.fileno())
             finally:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)  # and whatever the model started
                 code = process.wait()
-        return self._failure or Status(State.FAILED, _ending(code))
+                reader.join(_LAST_OUTPUT_SECONDS)
+        for_memory = limit and code == -signal.SIGKILL and limit.kill_reason()
+        return self._failure or Status(State.FAILED, for_memory or _ending(code))
+
+    def _read(self, process: subprocess.Popen[bytes]) -> None:
+        assert process.stdout is not None
+        with TextIOWrapper(process.stdout, "utf-8", "replace") as output:
+            for line in Mask(self._launch.env.values()).lines_of(output):
+                self._on_output(line)
 
     def _watch(self, process: subprocess.Popen[bytes], reports: int) -> None:
         """Until the process has ended, or must."""
@@ -206,17 +230,24 @@ def _spawn(launch: Launch, reporting: FileIO, lifeline: FileIO) -> subprocess.Po
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(_WITHHELD_VARIABLES)}
     threads = dict.fromkeys(_THREAD_VARIABLES, str(launch.spec["threads"]))
     quiet = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-    process = subprocess.Popen(
+    return subprocess.Popen(
         [sys.executable, "-P", "-u", "-m", "workers.serving.replica", *map(str, pipes)],
         stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
         env={**inherited, **threads, **quiet, "TOKENIZERS_PARALLELISM": "false"},
         pass_fds=pipes,
         start_new_session=True,  # Ctrl-C is for the agent, which stops its replicas in order
     )
+
+
+def _begin(process: subprocess.Popen[bytes], launch: Launch, limit: MemoryLimit | None) -> None:
+    """It loads nothing until it has read its launch, so the limit comes first."""
     assert process.stdin is not None
-    with suppress(BrokenPipeError), process.stdin:
+    with suppress(BrokenPipeError, ProcessLookupError), process.stdin:
+        if limit:
+            limit.admit(process.pid)
         process.stdin.write(json.dumps(to_document(launch)).encode())
-    return process
 
 
 def _ending(code: int) -> str:

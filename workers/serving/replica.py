@@ -14,7 +14,7 @@ from redis import Redis
 
 from callboard.common.documents import from_document
 from callboard.processes import die_with_parent
-from workers.serving import runtime
+from workers.serving import masking, runtime
 from workers.serving.launch import Launch, Report, State
 from workers.serving.loop import Loop
 
@@ -63,6 +63,8 @@ def main() -> None:
     reports, lifeline = map(int, sys.argv[1:])
     die_with_parent.die_with_pipe(lifeline)
     faulthandler.enable()
+    os.environ.update(launch.env)
+    masking.of_this_process = masking.Mask(launch.env.values())
     try:
         _serve(launch, _Reports(reports))
     finally:

@@ -11,6 +11,7 @@ from callboard.common.errors import CallboardError, Invalid
 from callboard.common.text import cut_middle
 from callboard.formats.models import layout
 from callboard.protocol.model_specs import ModelSpec
+from workers.serving import masking
 
 if TYPE_CHECKING:  # a Python model's replica does without numpy
     from workers.serving.tensors import Signature, Tensors
@@ -72,7 +73,7 @@ def load(spec: ModelSpec, folder: Path) -> Runtime:
 
 def explain(error: BaseException) -> str:
     """One line: `KeyError: 'text' (model.py, line 7)`. A replica runs in its model's folder."""
-    text = " ".join(str(error).split())
+    text = " ".join(masking.of_this_process.hide(str(error)).split())
     if not isinstance(error, CallboardError):
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
     text = " ".join(cut_middle(text, limits.TEXT_LENGTH - 100).split())

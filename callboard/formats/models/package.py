@@ -17,6 +17,7 @@ from callboard.common.text import quoted
 from callboard.formats.models import hub, layout
 from callboard.formats.models.layout import Runtime
 from callboard.protocol.model_specs import ModelOptions, ModelSpec
+from callboard.protocol.stages import parse_size
 
 BOUNDS = archives.Bounds(limits.MODEL_UNPACKED_BYTES, limits.MODEL_ENTRIES)
 POOLINGS = ("mean", "mean_sqrt_len", "max", "weighted_mean", "cls", "last_token", "none")
@@ -54,7 +55,7 @@ class OptionsSchema(Schema):
     )
     threads = fields.Integer(validate=Range(1, 256), metadata=about("Threads for each replica."))
     memory_bytes = fields.Integer(
-        validate=Range(0, 1 << 50), metadata=about("What one replica needs, for placement.")
+        validate=Range(0, 1 << 50), metadata=about("What one replica needs, and may use.")
     )
 
 
@@ -116,6 +117,13 @@ def checked_options(
     return checked
 
 
+def parse_memory(text: str) -> int:
+    try:
+        return checked_options({"memory_bytes": parse_size(text)})["memory_bytes"]
+    except ValueError as error:
+        raise Invalid(f"memory: {error}") from None
+
+
 def inspect(
     package: IO[bytes], options: ModelOptions, what: str = "the model's package"
 ) -> ModelSpec:
@@ -141,7 +149,17 @@ def inspect(
         "threads": 1,
     }
     options.pop("file", None)  # the spec has its full name
-    return {**defaults, **spec, **options, "runtime": str(runtime), "root": root}
+    return {**with_options(defaults | spec, options), "runtime": str(runtime), "root": root}
+
+
+def with_options(spec: ModelSpec, options: ModelOptions) -> ModelSpec:
+    """Memory that is declared is a limit; an estimate is not."""
+    changed: ModelSpec = {**spec, **options}
+    if declared := options.get("memory_bytes"):
+        changed["memory_limit"] = declared
+    elif declared == 0:
+        changed.pop("memory_limit", None)
+    return changed
 
 
 def _read_json(archive: archives.Archive, name: str) -> Any:

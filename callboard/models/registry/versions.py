@@ -5,7 +5,7 @@
 """
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -17,7 +17,7 @@ from callboard.common.errors import CallboardError, Conflict, NotFound, TooLarge
 from callboard.common.ids import random_id
 from callboard.common.messages import Outcome
 from callboard.common.text import checked_name, quoted
-from callboard.formats.models import package
+from callboard.formats.models import package, variables
 from callboard.models import catalog
 from callboard.models.records import Extra, Model, Version
 from callboard.models.rollout.finalize import change
@@ -36,15 +36,17 @@ def add(
     chunks: Iterable[bytes],
     options: ModelOptions,
     *,
+    env: Mapping[str, str] | None = None,
     sha256: str | None = None,
     inspect: Inspect | None = None,
     now: datetime,
 ) -> Outcome[Model]:
     """Store a zip as the model's next version, which is the last of those returned."""
     checked_name("model", name)
+    env = variables.checked(env or {})
     version = Version(random_id(), 0, now)
     try:
-        _fill(store, version, chunks, options, sha256, now, inspect)
+        _fill(store, version, chunks, options, sha256, now, inspect, env)
         return _append(store, name, version, None, now)
     except CallboardError:  # after any other error the version may have been stored
         files.remove_owned(store, files.version_owner(version.id))
@@ -111,7 +113,7 @@ def abandon(
 
 def remove(store: Store, model_id: str, number: int, *, now: datetime) -> Outcome[Model]:
     """Delete one version that is not in use. Its number is not given out again."""
-    owner = files.version_owner(catalog.by_id(store, model_id).version(number).id)
+    upload = catalog.by_id(store, model_id).version(number).uploaded_as
 
     def edit(model: Model) -> None:
         version, what = model.version(number), f"version {number} of model {quoted(model.name)}"
@@ -127,7 +129,8 @@ def remove(store: Store, model_id: str, number: int, *, now: datetime) -> Outcom
         model.note("delete", "as asked", now, number)
 
     outcome = change(store, model_id, edit, now=now)
-    files.remove_owned(store, owner)
+    if all(version.uploaded_as != upload for version in outcome.value.versions):
+        files.remove_owned(store, files.version_owner(upload))
     return outcome
 
 
@@ -144,12 +147,23 @@ def _fill(
     sha256: str | None,
     now: datetime,
     inspect: Inspect | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> None:
     owner = files.version_owner(version.id)
     version.file = files.put(
         store, owner, chunks, max_bytes=limits.MODEL_BYTES, sha256=sha256, now=now
     )
     spec = (inspect or partial(inspect_file, store))(version.file["id"], options)
+    describe(version, spec, env or {})
+
+
+def describe(version: Version, spec: ModelSpec, env: Mapping[str, str]) -> None:
+    """Give a new version its spec and its variables."""
+    env, spec = variables.checked(env), spec.copy()
+    spec.pop("env", None)
+    if env:
+        spec["env"] = list(env)
+    version.packed_env = pack(env)
     version.packed_spec = pack(spec, "the model's description", limits.MODEL_SPEC_BYTES)
     version.memory_bytes = spec["memory_bytes"]
 
@@ -159,17 +173,22 @@ def _discard_file(store: Store, version: Version) -> None:
         files.remove(store, version.file["id"])
 
 
+def append_to(model: Model, version: Version) -> None:
+    """Give the version its number."""
+    if len(model.versions) >= limits.MODEL_VERSIONS:
+        raise TooLarge(
+            f"model {quoted(model.name)} has {limits.MODEL_VERSIONS} versions, which is the limit; "
+            "delete old ones first"
+        )
+    model.last_number = version.number = model.last_number + 1
+    model.versions.append(version)
+
+
 def _append(
     store: Store, name: str, version: Version, extra: Extra | None, now: datetime
 ) -> Outcome[Model]:
     def edit(model: Model) -> None:
-        if len(model.versions) >= limits.MODEL_VERSIONS:
-            raise TooLarge(
-                f"model {quoted(name)} has {limits.MODEL_VERSIONS} versions, which is the limit; "
-                "delete old ones first"
-            )
-        model.last_number = version.number = model.last_number + 1
-        model.versions.append(version)
+        append_to(model, version)
         model.extra |= extra or {}
         cause = f"sha256 {version.file['sha256']}" if version.file else "its files are to come"
         model.note("add", cause, now, version.number)

@@ -22,7 +22,7 @@ from callboard.store.records.workers import Worker
 log = logging.getLogger(__name__)
 
 _MOST_TRIES = 200
-_WORKER_FIELDS = ("incarnation", "status", "labels", "memory_bytes")
+_WORKER_FIELDS = ("incarnation", "status", "labels", "memory_bytes", "pool")
 
 
 def finalize(store: Store, model_id: str, *, now: datetime) -> list[Message]:
@@ -83,6 +83,7 @@ def hosts_for(store: Store, model: Model, workers: list[Worker]) -> Hosts:
             status=worker["status"],
             labels=frozenset(worker["labels"]),
             memory_bytes=worker["memory_bytes"] - used[worker["_id"]],
+            abilities=frozenset(worker["pool"].split()),
             told_to_stop=_was_told_to_stop(worker),
         )
         for worker in workers

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import TypeAlias
 
 from callboard.common.limits import spell_bytes
+from callboard.common.text import listed
 from callboard.models.desired_state import Placement
 from callboard.models.records import Model, Replica, Version
 from callboard.protocol.replica_reports import Fault
@@ -23,6 +24,7 @@ class Host:
     labels: frozenset[str]
     memory_bytes: int  # what other models leave of its offer
     told_to_stop: bool = False  # by a signal, on its own machine
+    abilities: frozenset[str] = frozenset()
 
     @property
     def is_active(self) -> bool:
@@ -64,9 +66,10 @@ class Room:
         self._version = version
         self._placement = placement
         self._hosts = hosts
-        self._free = {
-            host.id: host.memory_bytes for host in hosts.values() if host.takes_new(placement)
-        }
+        needs = version.needs
+        eligible = [host for host in hosts.values() if host.takes_new(placement)]
+        self._free = {host.id: host.memory_bytes for host in eligible if needs <= host.abilities}
+        self._unable = [host for host in eligible if host.id not in self._free]
         self._failures = {
             failure.worker: failure
             for failure in model.failures
@@ -123,6 +126,13 @@ class Room:
             return (
                 f"a replica needs {spell_bytes(self._version.memory_bytes)} of memory, and the "
                 f"most free is {spell_bytes(max(0, self._free[roomiest]))}, on worker {roomiest}"
+            )
+        if self._unable:
+            unable = self._unable[0]
+            needs = listed(self._version.needs - unable.abilities)
+            return (
+                f"version {self._version.number} waits for a worker with the ability {needs}; "
+                f"worker {unable.id} lacks it, and may need an upgrade"
             )
         labels = ", ".join(self._placement.labels)
         # Where every active worker has its replica, the trouble is with one that holds an old one.

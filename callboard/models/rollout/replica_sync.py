@@ -11,6 +11,7 @@ from callboard.models import catalog
 from callboard.models.records import Model, Replica, ReplicaState
 from callboard.models.rollout import failures
 from callboard.models.rollout.finalize import change
+from callboard.protocol import model_abilities
 from callboard.protocol.replica_reports import REPORT_GRACE, Fault, Held, HeldState, Order
 from callboard.store import Store
 from callboard.store.records.workers import Worker
@@ -41,7 +42,7 @@ def exchange(
             with suppress(NotFound):
                 messages += change(store, model.id, partial(_withdraw, replica), now=now).messages
         elif replica.state is not ReplicaState.STOPPING:
-            orders.append(_order(model, replica, now))
+            orders.append(_order(worker, model, replica, now))
     return Outcome(orders, messages)
 
 
@@ -115,17 +116,20 @@ def apply_report(model: Model, replica: Replica, report: Held | None, now: datet
     return True
 
 
-def _order(model: Model, replica: Replica, now: datetime) -> Order:
+def _order(worker: Worker, model: Model, replica: Replica, now: datetime) -> Order:
     version = model.version(replica.version)
     assert version.file is not None
     assert model.wanted is not None
     deadline = replica.deadline or now + model.wanted.load_time
-    return Order(
+    order = Order(
         id=replica.id,
         model=model.id,
         name=model.name,
         version=version.number,
         file=version.file,
-        spec=version.spec,
+        spec=model_abilities.spec_for(worker["pool"].split(), version.spec),
         load_seconds=max(0, (deadline - REPORT_GRACE - now).total_seconds()),
     )
+    if replica.state is ReplicaState.STARTING and (env := version.env):
+        order["env"] = env
+    return order

@@ -36,9 +36,9 @@ def remove_orphan_files(store: Store, *, now: datetime) -> list[Message]:
     return []
 
 
-def _is_referenced(store: Store, file_id: str, owner: str) -> bool:
-    version = {"id": owner.removeprefix(files.MODEL_OWNER), "file.id": file_id}
-    return store.models.find_one({"versions": {"$elemMatch": version}}, ["_id"]) is not None
+def _is_referenced(store: Store, file_id: str, _owner: str) -> bool:
+    """By any version: the one that uploaded it may be gone."""
+    return store.models.find_one({"versions.file.id": file_id}, ["_id"]) is not None
 
 
 def _finalize_all(store: Store, query: Query, now: datetime) -> list[Message]:

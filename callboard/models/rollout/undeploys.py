@@ -122,5 +122,5 @@ def delete(store: Store, model_id: str, *, now: datetime) -> list[Message]:
         if store.models.delete_one({"_id": model.id, "revision": model.revision}).deleted_count:
             break
     for version in model.versions:
-        files.remove_owned(store, files.version_owner(version.id))
+        files.remove_owned(store, files.version_owner(version.uploaded_as))
     return [Nudge(worker["_id"]) for worker in live_workers(store)] if model.generation else []

@@ -16,6 +16,8 @@ class Token(TypedDict):
     name: str  # who holds it, for the audit record
     created_at: datetime
     from_file: NotRequired[bool]  # the courses file listed it, and revokes it by leaving it out
+    models: NotRequired[list[str]]  # the only ones that a predict token may call
+    rate: NotRequired[str]  # the most predictions that it may ask for, such as `600/min`
 
 
 class Session(TypedDict):

@@ -1,4 +1,4 @@
-"""`models`, `arrivals`, `operations` and `model_groups`."""
+"""`models`, `arrivals`, `operations`, `model_groups` and `model_logs`."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -108,3 +108,17 @@ class ModelGroup(GroupLabel):
     _id: str
     created_at: datetime
     updated_at: datetime
+
+
+class ModelLogPiece(TypedDict):
+    """Some lines that a replica printed."""
+
+    _id: str  # its worker, its replica and its place among that replica's pieces
+    model: str  # the model's id
+    number: int  # its place among the model's pieces, from 1
+    replica: str
+    worker: str
+    version: int
+    at: datetime  # when it reached the server
+    text: str
+    end: int  # how much of the replica's allowance was used up to here

@@ -10,63 +10,11 @@ from callboard.common.messages import ModelStep
 from callboard.models import catalog
 from callboard.models.desired_state import Placement
 from callboard.models.registry import versions
-from callboard.models.rollout import deploys, finalize, sweeps, undeploys
+from callboard.models.rollout import deploys, finalize, sweeps
 from tests.support.api import client_with
 from tests.support.deploying import zipped
-from tests.support.grading import Board
 from tests.support.health import BROKE, work
-
-MODEL = "/api/v2/models/m"
-
-
-class Stage(Board):
-    def __init__(self, store, clock, operator, cluster):
-        super().__init__(store, clock)
-        self.operator, self.cluster = operator, cluster
-        for worker in "ab":
-            self.join(worker, memory_bytes=limits.GIB)
-
-    def add(self, name="m", **options):
-        return self.operator.post(
-            f"/api/v2/models/{name}/versions", data=zipped(), query_string=options
-        )
-
-    def do(self, action, **body):
-        return self.operator.post(f"{MODEL}/{action}", json=body)
-
-    def show(self):
-        return self.operator.get(MODEL).json
-
-    def beat(self, worker, replicas=(), **holding):
-        body = {"incarnation": self.worker(worker)["incarnation"], "replicas": replicas, **holding}
-        return self.cluster.post(f"/api/v2/workers/{worker}/heartbeat", json=body).json
-
-    def load(self, worker, state="ready", **report):
-        """Report every replica that the record has on `worker`, but for those it should stop."""
-        mine = [
-            {"id": replica.id, "state": state, **report}
-            for model in catalog.matching(self.store, {})
-            for replica in model.live_replicas
-            if replica.worker == worker
-        ]
-        return self.beat(worker, mine)
-
-    def settle(self):
-        for _ in range(10):
-            for worker in "ab":
-                self.load(worker)
-
-    def deployed(self, **body):
-        self.add()
-        self.do("deploy", **body)
-        self.settle()
-        assert self.show()["state"] == "DEPLOYED"
-
-
-@pytest.fixture
-def stage(store, clock, operator, cluster, monkeypatch):
-    monkeypatch.setattr(undeploys, "WAIT_SECONDS", 0)
-    return Stage(store, clock, operator, cluster)
+from tests.support.model_stage import MODEL
 
 
 def test_versions_count_up_and_a_refused_one_leaves_nothing(stage, operator, store):

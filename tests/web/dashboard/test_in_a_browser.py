@@ -105,6 +105,25 @@ def test_a_rollout_is_followed_as_it_moves(page, fleet, tmp_path):
     expect(page.locator("#replicas tbody td").first).to_have_text("2")
 
 
+def test_a_models_options_are_changed_on_its_page_and_its_log_grows_there(page, fleet, tmp_path):
+    source = f"print({MARKUP!r}, __import__('os').environ.get('KEY'))\n{deploying.ECHO}"
+    deploying.add(fleet.client, "tuned", source, tmp_path)
+    page.goto("/models/tuned")
+    fleet.client.models.deploy("tuned", replicas=1)
+    comes_to_show(page, "#output", f"{MARKUP} None")
+
+    page.get_by_role("button", name="Change").click()
+    page.get_by_label("A new memory limit").fill("256m")
+    page.get_by_label("Set a variable").fill("KEY")
+    page.get_by_label("Its value").fill("open sesame")
+    page.keyboard.press("Enter")
+
+    comes_to_show(page, "#output", f"{MARKUP} ***")
+    expect(page.locator("#options tbody td")).to_have_text(["1", "32", "At most 256 MiB", "KEY"])
+    assert "sesame" not in page.content()
+    fleet.client.models.delete("tuned", force=True)
+
+
 def test_no_page_is_wider_than_a_phone(page, fleet):
     run = submit(fleet, "n" * 100, 'echo "$TEXT$TEXT$TEXT" | tr -d " "')
     fleet.client.runs.wait(run)

@@ -76,7 +76,8 @@ def announce(ml, package):
 @pytest.fixture
 def worker(store):
     facts = {"alive": True, "kind": "callboard", "incarnation": "1", "status": "active"}
-    store.workers.insert_one({"_id": "w1", **facts, "labels": [], "memory_bytes": 2**40})
+    offer = {"labels": [], "pool": "", "memory_bytes": 2**40}
+    store.workers.insert_one({"_id": "w1", **facts, **offer})
 
 
 def test_chunks_may_repeat_and_come_in_any_order(ml, announce, package, store, operator):

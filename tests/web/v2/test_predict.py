@@ -62,6 +62,46 @@ def test_only_the_operator_and_a_predict_token_may_predict(app, store, clock, po
     assert "not valid JSON" in post("caller", "none", "{").json["error"]["message"]
 
 
+def limited(operator, **limits):
+    return operator.post("/api/v2/tokens", json={"scope": "predict", **limits})
+
+
+def test_a_token_for_one_model_calls_no_other_by_any_protocol(app, operator, post, echoing):
+    token = limited(operator, models=["echo"]).json["token"]
+    caller = client_with(app, token)
+
+    assert post(token, "echo", "{}").status_code == 200
+    refused = [
+        post(token, "other", "{}"),
+        caller.post("/v1/embeddings", json={"model": "other", "input": "a"}),
+        caller.post("/v2/models/other/infer", json={}),
+        caller.get("/v2/models/other"),
+        caller.post("/_plugins/_ml/models/other/_predict", json={}),
+    ]
+    assert [reply.status_code for reply in refused] == [403] * 5
+    assert "may call only 'echo'" in refused[0].text
+
+
+def test_a_token_is_held_to_its_rate_until_its_period_ends(operator, post, echoing, dispatcher):
+    first, second = (limited(operator, rate="2/min").json["token"] for _ in range(2))
+
+    replies = [post(token, "echo", "{}") for token in (first, first, first, second)]
+
+    assert [reply.status_code for reply in replies] == [200, 200, 429, 200]
+    assert replies[2].json["error"]["code"] == "rate_limited"
+    assert 50 < int(replies[2].headers["Retry-After"]) <= 60
+    dispatcher.redis.delete(*dispatcher.redis.keys("predict.rate.*"))
+    assert post(first, "echo", "{}").status_code == 200
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [{"rate": "fast"}, {"rate": "0/s"}, {"models": []}, {"scope": "metrics", "rate": "1/s"}],
+)
+def test_a_limit_that_means_nothing_is_refused(operator, limits):
+    assert limited(operator, **limits).status_code == 400
+
+
 def test_a_timeout_of_zero_is_refused(operator):
     reply = operator.post("/api/v2/models/none/predict?timeout=0", json={})
 
