@@ -1,5 +1,7 @@
 """What the API and the dashboard share of inviting and removing machines."""
 
+from datetime import datetime
+
 from flask import request
 
 from callboard.common.errors import Conflict
@@ -24,7 +26,7 @@ def required_public_url() -> str:
     )
 
 
-def remove(worker_id: str) -> None:
-    messages = machine_access.remove(store(), worker_id, now=now())
+def remove(worker_id: str, joined_at: datetime | None = None) -> None:
+    messages = machine_access.remove(store(), worker_id, joined_at=joined_at, now=now())
     redis_users.synchronise(store())
     send(messages)

@@ -16,7 +16,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 from redis import RedisError
 
-from callboard.fleet import workers
+from callboard.fleet import conditions, workers
 from callboard.jobs import waits
 from callboard.models import catalog
 from callboard.models.records import Model, ModelState
@@ -52,7 +52,7 @@ class _Everything(Collector):
 
 
 def _workers() -> Iterator[Metric]:
-    yield _gauges("workers", "Workers.", "status", workers.count_by_status(store()))
+    yield _gauges("workers", "Workers.", "status", conditions.count(store()))
     flagged = store().workers.count_documents({"alive": True, **workers.FLAGGED})
     yield _gauge("workers_flagged", "Live workers that fail nearly all that others pass.", flagged)
 

@@ -132,7 +132,7 @@ class Slots:
                 self._on_host_error()
             if not stop.is_set():
                 self._outbox.deliver(job["id"], to_document(report) | {"lease": lease})
-            elif not self._abandoned and (report.stdout or report.stderr):
+            elif not self._abandoned:
                 self._send_log(job, report)
             fields = {"worker": self._api.worker_id, "job": job["id"], "status": report.status}
             log.info("job.ran", extra=fields)

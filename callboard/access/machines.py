@@ -5,7 +5,7 @@ from datetime import datetime
 from pymongo.errors import DuplicateKeyError
 
 from callboard.access import invites
-from callboard.common.errors import DuplicateWorker, WorkerRemoved
+from callboard.common.errors import Conflict, DuplicateWorker, WorkerRemoved
 from callboard.common.ids import digest
 from callboard.common.text import checked_name, quoted
 from callboard.store import Store
@@ -57,9 +57,20 @@ def by_hash(store: Store, hashed: str) -> Machine | None:
     return machine
 
 
-def revoke(store: Store, worker_id: str, *, now: datetime) -> bool:
-    """False if the id never had a credential. Revoking it again changes nothing."""
-    store.machines.update_one({"_id": worker_id, **ADMITTED}, {"$set": {"removed_at": now}})
+def revoke(
+    store: Store, worker_id: str, *, joined_at: datetime | None = None, now: datetime
+) -> bool:
+    """False if the id never had a credential. Revoking it again changes nothing.
+
+    `joined_at` names the credential that the caller saw. A later one is left alone.
+    """
+    meant = {"_id": worker_id, **ADMITTED, **({"joined_at": joined_at} if joined_at else {})}
+    revoked = store.machines.update_one(meant, {"$set": {"removed_at": now}}).matched_count
+    if joined_at and not revoked and find(store, worker_id):
+        raise Conflict(
+            f"a machine has joined as worker {quoted(worker_id)} since the removal was confirmed, "
+            "so nothing was done"
+        )
     return store.machines.find_one({"_id": worker_id}, ["_id"]) is not None
 
 

@@ -16,6 +16,7 @@ from callboard.common.wording import counted, spell_wait
 _WATCH_SECONDS = 2
 _BARS = "▁▂▃▄▅▆▇█"
 _PLAIN_BARS = "_.:-=+*#"
+_SPELLED = {"no_sandbox": "with no sandbox", "left": "left"}  # named only if there are any
 _REDRAW = "\x1b[H\x1b[J"
 
 
@@ -56,7 +57,11 @@ def _watch(client: Client, as_json: bool) -> None:
 def _page(found: Status) -> str:
     queued = [minute["queued"] for minute in found["minutes"]]
     finished = [minute["finished"] for minute in found["minutes"]]
-    workers = ", ".join(f"{count:,} {state}" for state, count in found["workers"].items())
+    workers = ", ".join(
+        f"{count:,} {_SPELLED.get(state, state)}"
+        for state, count in found["workers"].items()
+        if count or state not in _SPELLED
+    )
     lines = [
         f"Workers   {workers}; {counted(found['slots'], 'slot')}",
         f"Jobs      {found['running']:,} running, {found['queued']:,} queued, "

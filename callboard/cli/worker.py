@@ -62,7 +62,7 @@ def list_workers(client: Client, as_hostfile: bool, as_json: bool) -> None:
     if as_hostfile and as_json:
         raise WrongCall("pass --hostfile or --json, not both")
     if as_hostfile:
-        usable = [w for w in client.workers.list(alive=True) if w["status"] == "active"]
+        usable = [w for w in client.workers.list(alive=True) if w["condition"] == "active"]
         hosts = [(w["hostname"], 1 if w["slots"] is None else w["slots"]) for w in usable]
         click.echo(hostfile.render(hosts), nl=False)
         return
@@ -87,7 +87,7 @@ def show(client: Client, worker_id: str, as_json: bool) -> None:
         print_json(found)
         return
     held = [f"{runner} ({cell(how)})" for runner, how in found["limits"].items()]
-    print_fields({**found, "limits": held}, _FIELDS)
+    print_fields({**found, "status": found["condition"], "limits": held}, _FIELDS)
     click.echo()
     print_table(found["history"], ["at", "event", "why"])
     if found["outcomes"]:
@@ -147,7 +147,7 @@ def resume(client: Client, worker_id: str) -> None:
       callboard worker resume lab-07
     """
     row = client.workers.resume(worker_id)
-    state = row["status"] if row["alive"] else "not alive"
+    state = row["condition"] if row["alive"] else "not alive"
     click.echo(f"Worker {worker_id} is {state}" + (f": {cell(n)}." if (n := _note(row)) else "."))
 
 
@@ -158,7 +158,8 @@ def _is_draining(row: Worker) -> bool:
 
 
 def _table_row(row: Worker) -> Row:
-    return {**row, "slots": f"{row['slots_in_use']}/{cell(row['slots'])}", "note": _note(row)}
+    slots = f"{row['slots_in_use']}/{cell(row['slots'])}"
+    return {**row, "status": row["condition"], "slots": slots, "note": _note(row)}
 
 
 def _note(row: Worker) -> str | None:

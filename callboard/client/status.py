@@ -18,7 +18,9 @@ class WorkerCounts(TypedDict):
     active: int
     draining: int
     cooling: int
+    no_sandbox: int
     dead: int
+    left: int
 
 
 class Pool(TypedDict):

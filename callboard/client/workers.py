@@ -11,7 +11,9 @@ class Worker(TypedDict):
     kind: str
     alive: bool
     status: str
+    condition: str
     reason: str | None
+    resumable: bool
     failures: int
     cooldown_left: float
     probation: bool
@@ -81,15 +83,23 @@ class Workers:
     def get(self, worker_id: str) -> WorkerDetail:
         return cast(WorkerDetail, self._http.call("GET", path("workers", worker_id)))
 
-    def drain(self, worker_id: str, *, deadline: float | None = None) -> Worker:
-        """Returns at once. Jobs still running after `deadline` seconds are handed back."""
-        route = path("workers", worker_id, "drain")
-        return cast(Worker, self._http.call("POST", route, {"deadline": deadline}))
+    def drain(
+        self, worker_id: str, *, deadline: float | None = None, registered_at: str | None = None
+    ) -> Worker:
+        """Returns at once. Jobs still running after `deadline` seconds are handed back.
 
-    def resume(self, worker_id: str) -> Worker:
-        """End a cooldown or a drain."""
+        With its row's `registered_at`, a repeat does nothing, and a restart since is a `Conflict`.
+        """
+        route = path("workers", worker_id, "drain")
+        return cast(
+            Worker,
+            self._http.call("POST", route, {"deadline": deadline, "registered_at": registered_at}),
+        )
+
+    def resume(self, worker_id: str, *, status: str | None = None) -> Worker:
+        """End a cooldown or a drain. With `status`, only that one: the other is a `Conflict`."""
         route = path("workers", worker_id, "resume")
-        return cast(Worker, self._http.call("POST", route, repeatable=True))
+        return cast(Worker, self._http.call("POST", route, {"status": status}, repeatable=True))
 
     def invite(
         self,

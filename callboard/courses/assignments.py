@@ -86,6 +86,12 @@ def get(store: Store, course: str, name: str) -> Assignment:
     return assignment
 
 
+def updated_at(store: Store, course: str, name: str) -> datetime | None:
+    """When its autograder or pipelines were last put, if it exists."""
+    found = store.assignments.find_one({"_id": key(course, name)}, ["updated_at"])
+    return found["updated_at"] if found else None
+
+
 def listing(store: Store, course: str, cursor: Cursor) -> Page[Assignment]:
     courses.get(store, course)
     return page(store.assignments, {"course": course}, cursor)

@@ -7,7 +7,7 @@ from callboard.common.messages import Outcome
 from callboard.common.text import quoted
 from callboard.fleet import health_updates
 from callboard.fleet.health import Drain, Health
-from callboard.protocol.worker_states import Event
+from callboard.protocol.worker_states import Event, WorkerStatus
 from callboard.store import Store
 from callboard.store.records.workers import Worker
 
@@ -43,10 +43,30 @@ def begin(
     return health_updates.change(store, worker, edit, now=now)
 
 
-def resume(store: Store, worker: Worker, *, now: datetime) -> Outcome[Worker]:
-    """End a cooldown, an operator's drain and the discovery script's hold. The count stays."""
+def is_due(worker: Worker, registered_at: datetime) -> bool:
+    """Whether the incarnation that began then has yet to be drained. A later one is refused."""
+    if worker["registered_at"] != registered_at:
+        raise Conflict(
+            f"worker {quoted(worker['_id'])} has restarted since the drain was confirmed, "
+            "so nothing was done"
+        )
+    return worker["alive"] and not Health.of(worker).drain
+
+
+def resume(
+    store: Store, worker: Worker, seen: WorkerStatus | None = None, *, now: datetime
+) -> Outcome[Worker]:
+    """End a cooldown, an operator's drain and the discovery script's hold. The count stays.
+
+    `seen` is the status that the caller means to end.
+    """
 
     def edit(health: Health) -> None:
+        if seen and health.status not in (seen, WorkerStatus.ACTIVE):
+            raise Conflict(
+                f"worker {quoted(worker['_id'])} is now {health.status}, not {seen}, "
+                f"so nothing was done: {health.reason}"
+            )
         if health.drain and health.drain.own_wish:
             raise Conflict(f"worker {quoted(worker['_id'])} was told to stop; start it again")
         if health.drain or health.listed is False or health.cooling_until:

@@ -13,7 +13,6 @@ from callboard.store.records.workers import Worker
 AVAILABLE = {"alive": True, "status": WorkerStatus.ACTIVE}
 # Matches those that fail nearly all that others pass.
 FLAGGED = {"health.flag": {"$gt": ""}}
-DEAD = "dead"  # in place of a status, which tells nothing of a worker that is not alive
 # Every claim and heartbeat reads a worker, and none needs its history.
 BRIEF = {"history": False}
 
@@ -72,15 +71,5 @@ def everyone(store: Store, *fields: str) -> list[Worker]:
     return list(store.workers.find({}, fields))
 
 
-def count_by_status(store: Store) -> dict[str, int]:
-    queries = {status.value: {"alive": True, "status": status} for status in WorkerStatus}
-    queries[DEAD] = {"alive": False}
-    return {name: store.workers.count_documents(query) for name, query in queries.items()}
-
-
-def listing(
-    store: Store, cursor: Cursor, *, alive: bool | None = None, status: WorkerStatus | None = None
-) -> Page[Worker]:
-    filters = {"alive": alive, "status": status}
-    query = {name: value for name, value in filters.items() if value is not None}
-    return page(store.workers, query, cursor, projection=BRIEF)
+def listing(store: Store, cursor: Cursor, *, alive: bool | None = None) -> Page[Worker]:
+    return page(store.workers, {} if alive is None else {"alive": alive}, cursor, projection=BRIEF)

@@ -44,8 +44,15 @@ class Change(SelectedWork):
     changed: bool  # `after` differs from `before`, and replaces it
 
 
-def start(store: Store, request: RegradeRequest, viewer: Viewer, *, now: datetime) -> Outcome[str]:
-    """Gives the new run's id."""
+def start(
+    store: Store,
+    request: RegradeRequest,
+    viewer: Viewer,
+    *,
+    updated_at: datetime | None = None,
+    now: datetime,
+) -> Outcome[str]:
+    """Gives the new run's id. `updated_at` names the assignment that the caller saw as current."""
     fingerprint = pack(asdict(request))
     # Sent again later, the request would select other work: its own results have come in.
     if run_id := _started_before(store, request.idempotency_key, fingerprint, viewer):
@@ -55,6 +62,15 @@ def start(store: Store, request: RegradeRequest, viewer: Viewer, *, now: datetim
         raise Conflict("no finished job matches the selection, so there is nothing to regrade")
     if len(selected.works) > limits.RUN_STUDENTS:
         raise TooLarge(f"a regrade takes at most {limits.RUN_STUDENTS} jobs; select fewer")
+    if (
+        updated_at
+        and request.autograder == Version.CURRENT
+        and updated_at != assignments.updated_at(store, selected.course, selected.assignment)
+    ):
+        raise Conflict(
+            f"assignment {quoted(selected.assignment)} has been replaced since the regrade was "
+            "confirmed, so nothing was done"
+        )
     return _start(store, selected, request, fingerprint, now)
 
 

@@ -24,7 +24,7 @@ _FIELDS = {"_id": False, "result.status": True, "result.score": True, "result.gr
 class PassRate(NamedTuple):
     name: str
     passed: int
-    taken: int
+    taken: int  # everyone with a score, even if their work never got as far as this test
 
 
 @dataclass(frozen=True)
@@ -60,29 +60,30 @@ def _results(
 ) -> tuple[Counter[str], list[float], list[PassRate]]:
     """A result never changes, so they are read again only once more jobs have finished."""
     statuses: Counter[str] = Counter()
-    verdicts: Counter[tuple[str, bool]] = Counter()
+    passes: Counter[str] = Counter()
     scores = []
     for job in store.jobs.find(_finished(run_id), _FIELDS, limit=limits.SUMMARISED_RESULTS):
         result = jobs.result(job)
         statuses[result["status"]] += 1
         if (score := result.get("score")) is not None:
             scores.append(score)
-            verdicts.update(_verdicts(result))
-    return statuses, scores, _pass_rates(verdicts)
+            passes.update(_verdicts(result))
+    return statuses, scores, _pass_rates(passes, len(scores))
 
 
 def _finished(run_id: str) -> Query:
     return {"run": run_id, "state": JobState.FINISHED, "phase": Phase.STUDENT}
 
 
-def _verdicts(result: Result) -> list[tuple[str, bool]]:
-    tests = unpack(result.get("grade") or "{}").get("tests", [])
-    return [(test["name"], test["passed"]) for test in tests if test["passed"] is not None]
+def _verdicts(result: Result) -> dict[str, int]:
+    """1 for a pass and 0 for a failure. Tests that share a name must all pass."""
+    found: dict[str, int] = {}
+    for test in unpack(result.get("grade") or "{}").get("tests", []):
+        if test["passed"] is not None:
+            found[test["name"]] = min(found.get(test["name"], 1), int(test["passed"]))
+    return found
 
 
-def _pass_rates(verdicts: Counter[tuple[str, bool]]) -> list[PassRate]:
-    rates = [
-        PassRate(name, verdicts[name, True], verdicts[name, True] + verdicts[name, False])
-        for name in dict.fromkeys(name for name, _ in verdicts)
-    ]
-    return sorted(rates, key=lambda rate: rate.passed / rate.taken)
+def _pass_rates(passes: Counter[str], scored: int) -> list[PassRate]:
+    rates = [PassRate(name, passed, scored) for name, passed in passes.items()]
+    return sorted(rates, key=lambda rate: rate.passed)

@@ -211,6 +211,8 @@ def keep_log(store: Store, job: Job, lease_id: str, report: Report, *, now: date
         if job["attempts"][index]["status"] == Status.CANCELLED:
             named["result.log"] = log_id
         store.jobs.update_one({"_id": job["_id"]}, {"$set": named})
+    elif "log" not in job["attempts"][index]:  # so that nobody waits for one
+        store.jobs.update_one({"_id": job["_id"]}, {"$set": {f"attempts.{index}.log": None}})
 
 
 def _write_log(store: Store, job: Job, lease_id: str, report: Report, now: datetime) -> str | None:

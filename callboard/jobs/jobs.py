@@ -13,13 +13,14 @@ from callboard.protocol.job_states import JobState, Status
 from callboard.protocol.stages import StageConfig
 from callboard.store import Query, Store
 from callboard.store.paging import Cursor, Page, page
-from callboard.store.records.jobs import Job, Lease, Output, Result
+from callboard.store.records.jobs import Attempt, Job, Lease, Output, Result
 
 WITHOUT_BULK = dict.fromkeys(
     ("stages", "autograder.spec", "submission.previous", "result.grade", "doubt"), False
 )
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_KILL_TIME = timedelta(seconds=30)
 _REMOVED = "[this log was removed by retention]\n"
 
 
@@ -93,7 +94,7 @@ def listing(
 
 
 def finished_on(store: Store, worker_id: str, viewer: Viewer, cursor: Cursor) -> Page[Job]:
-    """The finished jobs that had an attempt on the worker, the latest first.
+    """The finished jobs that had an attempt on the worker, as they ended there. The latest first.
 
     `after` is a time in milliseconds, and how many jobs that ended just then were listed already.
     """
@@ -108,11 +109,24 @@ def finished_on(store: Store, worker_id: str, viewer: Viewer, cursor: Cursor) ->
     latest = store.jobs.find(query, WITHOUT_BULK, sort=[("finished_at", -1)])
     found = list(latest.skip(listed).limit(cursor.limit + 1))
     items = [as_seen_by(viewer, job) for job in found[: cursor.limit]]
+    there = [_as_ended_on(worker_id, job) for job in items]
     if len(found) == len(items):
-        return Page(items, None)
+        return Page(there, None)
     last = items[-1]["finished_at"]
     ties = sum(job["finished_at"] == last for job in items) + (listed if last == until else 0)
-    return Page(items, f"{(last - _EPOCH) // _MILLISECOND}-{ties}")
+    return Page(there, f"{(last - _EPOCH) // _MILLISECOND}-{ties}")
+
+
+def _as_ended_on(worker_id: str, job: Job) -> Job:
+    """With only that worker's attempts, and with its last one's ending if the result is not its."""
+    own = [attempt for attempt in job["attempts"] if attempt["worker"] == worker_id]
+    last, ending = own[-1], result(job)
+    if ending["worker"] != worker_id:
+        status = last.get("status", Status.HOST_ERROR)
+        ending = ending | {"status": status, "success": False, "worker": worker_id}
+        ending |= {"detail": last.get("detail", ""), "score": last.get("score")}
+    finished_at = last.get("finished_at", job["finished_at"])
+    return {**job, "attempts": own, "result": ending, "finished_at": finished_at}
 
 
 def of_run(store: Store, run_id: str, *fields: str) -> Iterator[Job]:
@@ -125,6 +139,20 @@ def student_ids(job: Job) -> list[str]:
     return (
         [student["id"] for student in job["submission"]["students"]] if "submission" in job else []
     )
+
+
+def deciding_attempt(job: Job) -> Attempt | None:
+    """The one that gave the result, if any did."""
+    worker = result(job)["worker"] if job["state"] == JobState.FINISHED else None
+    return next((each for each in reversed(job["attempts"]) if each["worker"] == worker), None)
+
+
+def is_log_awaited(store: Store, attempt: Attempt, *, now: datetime) -> bool:
+    """A worker hears that its attempt was stopped, kills it, and only then sends its log."""
+    ended_at = attempt.get("finished_at")
+    if ended_at is None or "log" in attempt or attempt.get("status") != Status.CANCELLED:
+        return False
+    return now - ended_at < 2 * store.settings.interval + _KILL_TIME
 
 
 def log_of(store: Store, job: Job, attempt: int | None = None) -> ShownLog:

@@ -21,7 +21,7 @@ from callboard.common.text import quoted
 from callboard.courses import assignments
 from callboard.formats.submissions.records import Submission, identity
 from callboard.jobs import phases, priorities
-from callboard.protocol.job_states import JobState, Phase, Priority, RunState
+from callboard.protocol.job_states import JobState, Phase, Priority, RunState, Status
 from callboard.store import Store, count_by
 from callboard.store.paging import Cursor, Page, page
 from callboard.store.records.courses import Config
@@ -203,6 +203,18 @@ def finished_jobs(store: Store, run_ids: list[str]) -> Counter[str]:
     """How many each of these runs has, in one query that reads only an index."""
     theirs = {"run": {"$in": run_ids}, "state": JobState.FINISHED}
     return count_by(store.jobs, theirs, "run")
+
+
+def unusual_endings(store: Store, run_ids: list[str]) -> dict[str, Counter[str]]:
+    """For each run, how many jobs ended with each status but `graded`. Reads only an index."""
+    unusual = [status for status in Status if status is not Status.GRADED]
+    theirs = {"run": {"$in": run_ids}, "result.success": False, "result.status": {"$in": unusual}}
+    alike = {"_id": {"run": "$run", "status": "$result.status"}, "jobs": {"$sum": 1}}
+    groups: list[Any] = list(store.jobs.aggregate([{"$match": theirs}, {"$group": alike}]))
+    found: dict[str, Counter[str]] = {run_id: Counter() for run_id in run_ids}
+    for group in groups:
+        found[group["_id"]["run"]][group["_id"]["status"]] = group["jobs"]
+    return found
 
 
 def listing(

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import TypedDict
 
-from callboard.fleet import workers
+from callboard.fleet import conditions, workers
 from callboard.jobs import jobs, positions, queue
 from callboard.jobs.leases import RUNNING
 from callboard.protocol import abilities
 from callboard.protocol.job_states import JobState, Status
+from callboard.protocol.worker_states import Condition
 from callboard.store import Query, Store
 from callboard.store.records.jobs import Job
 from callboard.store.records.workers import Worker
@@ -41,7 +42,8 @@ def count_pools(store: Store) -> list[Pool]:
     """Reads every active worker and running job."""
     pools: dict[str, Pool] = {}
     by_worker = {}
-    for worker in store.workers.find(workers.AVAILABLE, ["pool", "slots", "health.listed_slots"]):
+    active = conditions.MATCHING[Condition.ACTIVE]
+    for worker in store.workers.find(active, ["pool", "slots", "health.listed_slots"]):
         pool = by_worker[worker["_id"]] = pools.setdefault(worker["pool"], Pool(worker["pool"]))
         pool.workers += 1
         pool.slots += slots_of(worker)

@@ -17,6 +17,17 @@ class WorkerStatus(StrEnum):
     COOLING = "cooling"
 
 
+class Condition(StrEnum):
+    """Both axes in one word, as people are shown them."""
+
+    ACTIVE = "active"
+    DRAINING = "draining"
+    COOLING = "cooling"
+    NO_SANDBOX = "no_sandbox"  # its status is active, but no runner works
+    DEAD = "dead"
+    LEFT = "left"  # it signed off, or was removed
+
+
 class Departure(StrEnum):
     """How an incarnation ended."""
 

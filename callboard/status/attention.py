@@ -10,13 +10,13 @@ from typing import Any
 from callboard.access.viewers import Viewer
 from callboard.common import limits
 from callboard.common.wording import counted, spell_seconds, spell_wait
-from callboard.fleet import workers
+from callboard.fleet import conditions, workers
 from callboard.fleet.health import Health
 from callboard.jobs import queue, reruns
 from callboard.models import catalog
 from callboard.models.records import ModelState
 from callboard.protocol.job_states import Status
-from callboard.protocol.worker_states import WHY_GONE, Departure, WorkerStatus
+from callboard.protocol.worker_states import WHY_GONE, Condition
 from callboard.status import bars, worker_privacy
 from callboard.status.minutes import HOUR, MINUTE, finished_between
 from callboard.status.readings import Reading
@@ -139,25 +139,27 @@ def _workers(store: Store, viewer: Viewer, now: datetime) -> Iterator[Concern]:
         return f"was lost {ago} ago: {WHY_GONE[left['cause']]}"
 
     def cooling(worker: Worker) -> str:
-        return f"is cooling down: {Health.of(worker_privacy.as_seen_by(viewer, worker)).reason}"
+        why = conditions.why_no_work(worker_privacy.as_seen_by(viewer, worker))
+        return f"is {'cooling down' if Health.of(worker).cooling_until else 'given no work'}: {why}"
+
+    def broken(worker: Worker) -> str:
+        return f"can't grade: {conditions.why_no_runner(worker)}"
 
     def flagged(worker: Worker) -> str:
         return f"may be faulty: {Health.of(worker).flag}"
 
-    just_died = {"alive": False, "expires_at": {"$gte": now - HOUR}}
-    unplanned = {"departure.cause": {"$ne": Departure.SIGNED_OFF}}
+    matching = conditions.MATCHING
+    just_died = {**matching[Condition.DEAD], "expires_at": {"$gte": now - HOUR}}
+    yield from _each_worker(store, matching[Condition.NO_SANDBOX], broken, "no sandbox works")
     yield from _each_worker(store, {"alive": True, **workers.FLAGGED}, flagged, "may be faulty")
-    yield from _each_worker(store, just_died | unplanned, lost, "lost in the last hour")
-    resting = {"alive": True, "status": WorkerStatus.COOLING}
-    yield from _each_worker(store, resting, cooling, "cooling down")
+    yield from _each_worker(store, just_died, lost, "lost in the last hour")
+    yield from _each_worker(store, matching[Condition.COOLING], cooling, "cooling down")
 
 
 def _each_worker(
     store: Store, query: Query, describe: Callable[[Worker], str], in_short: str
 ) -> Iterator[Concern]:
-    found = list(
-        store.workers.find(query, ["health", "departure"], limit=limits.CONCERNS_OF_A_KIND)
-    )
+    found = list(store.workers.find(query, workers.BRIEF, limit=limits.CONCERNS_OF_A_KIND))
     for worker in sorted(found, key=lambda worker: worker["_id"]):
         text = f"Worker {worker['_id']} {describe(worker).rstrip('.')}."
         yield Concern(Severity.WARNING, text, Subject.WORKER, worker["_id"])

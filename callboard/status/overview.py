@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TypedDict
 
 from callboard.access.viewers import Viewer
-from callboard.fleet import workers
+from callboard.fleet import conditions
 from callboard.jobs.demand import Demand
 from callboard.status import attention, minutes, outages, readings
 from callboard.store import Store
@@ -13,7 +13,7 @@ from callboard.store import Store
 
 class Overview(TypedDict):
     at: datetime  # when the jobs were counted
-    workers: dict[str, int]  # by status
+    workers: dict[str, int]  # by condition
     slots: int  # of the active workers
     pools: list[Demand]
     queued: int
@@ -34,7 +34,7 @@ def overview(
     hour[-1]["queued"] = max(queued, hour[-1]["queued"] or 0)
     return {
         "at": reading.at,
-        "workers": workers.count_by_status(store),
+        "workers": conditions.count(store),
         "slots": reading.slots,
         "pools": reading.demand,
         "queued": queued,

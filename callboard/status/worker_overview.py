@@ -4,10 +4,10 @@ from datetime import datetime
 
 from callboard.access.viewers import Viewer
 from callboard.blame import outliers
-from callboard.fleet import workers
+from callboard.fleet import conditions, workers
 from callboard.fleet.health import Health
 from callboard.jobs import leases
-from callboard.protocol.worker_states import DISK
+from callboard.protocol.worker_states import Condition
 from callboard.status import bars, worker_privacy
 from callboard.store import Store
 from callboard.store.paging import Cursor, Page
@@ -17,7 +17,9 @@ from callboard.store.records.workers import Worker
 class Row(Worker):
     """Its `slots` are those that it may use."""
 
+    condition: Condition
     reason: str | None  # why it is given no work
+    resumable: bool
     slots_in_use: int
     failures: int  # those that still count
     cooldown_left: float  # in seconds
@@ -68,8 +70,10 @@ def _row(worker: Worker, running: int, now: datetime) -> Row:
     cooldown_left = ((health.cooling_until or now) - now).total_seconds()
     return {
         **worker,
-        "reason": health.reason or _why_no_runner(worker, health),
-        "slots": workers.usable_slots(worker),
+        "condition": conditions.of(worker),
+        "reason": conditions.why_no_work(worker),
+        "resumable": conditions.is_resumable(worker),
+        "slots": 0 if conditions.why_no_runner(worker) else workers.usable_slots(worker),
         "slots_in_use": running,
         "failures": len(health.counted),
         "cooldown_left": max(0.0, cooldown_left),
@@ -77,10 +81,3 @@ def _row(worker: Worker, running: int, now: datetime) -> Row:
         "problems": health.problems,
         "flag": health.flag,
     }
-
-
-def _why_no_runner(worker: Worker, health: Health) -> str | None:
-    broken = [f"{check}: {why}" for check, why in health.problems.items() if check != DISK]
-    if broken and not worker["limits"]:
-        return "no runner works; " + "; ".join(broken)
-    return None

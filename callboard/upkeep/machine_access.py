@@ -36,9 +36,11 @@ def check_file(store: Store, worker_id: str, file_id: str) -> None:
         )
 
 
-def remove(store: Store, worker_id: str, *, now: datetime) -> list[Message]:
+def remove(
+    store: Store, worker_id: str, *, joined_at: datetime | None = None, now: datetime
+) -> list[Message]:
     """Revoke its credential. Its jobs and replicas move at once, and lose nothing by that."""
-    if not machines.revoke(store, worker_id, now=now):
+    if not machines.revoke(store, worker_id, joined_at=joined_at, now=now):
         workers.get(store, worker_id)
         raise Conflict(
             f"worker {quoted(worker_id)} uses the cluster token, so it has no credential to "

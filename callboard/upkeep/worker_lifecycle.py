@@ -14,7 +14,7 @@ from callboard.models.rollout.sweeps import follow_fleet
 from callboard.protocol.replica_reports import Held
 from callboard.protocol.room import Room
 from callboard.protocol.worker_messages import Checks, HeartbeatReply
-from callboard.protocol.worker_states import Departure
+from callboard.protocol.worker_states import Departure, WorkerStatus
 from callboard.store import Store
 from callboard.store.records.workers import Worker
 
@@ -75,17 +75,30 @@ def heartbeat(
 
 
 def drain(
-    store: Store, worker_id: str, seconds: float | None, *, spare: bool = False, now: datetime
+    store: Store,
+    worker_id: str,
+    seconds: float | None,
+    *,
+    spare: bool = False,
+    registered_at: datetime | None = None,
+    now: datetime,
 ) -> Outcome[Worker]:
-    """Have the worker finish its jobs within `seconds`, give up its replicas, and sign off."""
+    """Have the worker finish its jobs within `seconds`, give up its replicas, and sign off.
+
+    `registered_at` names the incarnation that the caller saw, and makes a repeat do nothing.
+    """
     seconds = store.settings.drain_deadline if seconds is None else seconds
     worker = workers.get(store, worker_id)
+    if registered_at and not drains.is_due(worker, registered_at):
+        return Outcome(worker, [])
     worker, messages = drains.begin(store, worker, seconds, own_wish=False, spare=spare, now=now)
     return Outcome(worker, messages + _settle(store, worker_id, now))
 
 
-def resume(store: Store, worker_id: str, *, now: datetime) -> Outcome[Worker]:
-    worker, messages = drains.resume(store, workers.get(store, worker_id), now=now)
+def resume(
+    store: Store, worker_id: str, *, status: WorkerStatus | None = None, now: datetime
+) -> Outcome[Worker]:
+    worker, messages = drains.resume(store, workers.get(store, worker_id), status, now=now)
     return Outcome(worker, messages + _settle(store, worker_id, now))
 
 

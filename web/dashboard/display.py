@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from itertools import groupby
@@ -24,7 +25,7 @@ _TONES = {
     "good": "active complete passed graded deployed ready",
     "busy": "running deploying registering starting draining stopping",
     "warn": "cooling partially_deployed timed_out out_of_memory warning",
-    "bad": "dead failed grader_error host_error deploy_failed sick rejected problem",
+    "bad": "dead no_sandbox failed grader_error host_error deploy_failed sick rejected problem",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 
@@ -33,9 +34,18 @@ def label(word: str) -> str:
     return word.replace("_", " ").capitalize()
 
 
-def badge(word: str) -> Markup:
-    tone = _TONE_OF.get(word.lower(), "idle")
-    return Markup('<span class="badge {}">{}</span>').format(tone, label(word))
+def tone(word: str) -> str:
+    return _TONE_OF.get(word.lower(), "idle")
+
+
+def badge(word: str, other_tone: str | None = None) -> Markup:
+    return Markup('<span class="badge {}">{}</span>').format(other_tone or tone(word), label(word))
+
+
+def shares(finished: int, endings: Counter[str]) -> list[tuple[str, int]]:
+    """A run's finished jobs by tone, for a meter. `endings` are all but the graded ones."""
+    graded = max(0, finished - endings.total())
+    return [("good", graded), *((tone(status), endings[status]) for status in sorted(endings))]
 
 
 def ago(moment: datetime, now: datetime) -> Markup:
@@ -101,6 +111,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "rendered": markup.as_html,
     "seconds": spell_seconds,
     "sentence": sentence,
+    "tone": tone,
     "wait": spell_wait,
 }
 GLOBALS: dict[str, Callable[..., Any]] = {
@@ -108,6 +119,7 @@ GLOBALS: dict[str, Callable[..., Any]] = {
     "here": here,
     "link": link,
     "random_id": random_id,
+    "shares": shares,
     "stretches": stretches,
     "url_for": url_for,
 }

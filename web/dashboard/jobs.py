@@ -4,7 +4,9 @@ from flask import Blueprint, Response
 from werkzeug.wrappers import Response as Reply
 
 from callboard.common import limits
-from callboard.common.text import cut_middle
+from callboard.common.errors import Invalid
+from callboard.common.text import cut_middle, quoted
+from callboard.courses import assignments
 from callboard.formats.autograders.feedback import StaffView
 from callboard.grading import grades, overrides
 from callboard.jobs import cancelling, jobs, queue
@@ -29,12 +31,19 @@ def show(job_id: str) -> str:
     if job["state"] == JobState.FINISHED:
         graded = grades.result_of(store(), job) if "submission" in job else None
         log = graded or jobs.log_of(store(), job)
+    if chosen := _chosen_attempt():
+        log = jobs.log_of(store(), job, chosen)
+    attempt = job["attempts"][chosen - 1] if chosen else jobs.deciding_attempt(job)
     shown = {name: cut_middle(log[name], limits.SHOWN_LOG_BYTES) for name in ("stdout", "stderr")}
     return pages.render(
         "job.html",
         job=job,
+        updated_at=assignments.updated_at(store(), job["course"], job["assignment"]),
         graded=graded,
         log=shown,
+        chosen=chosen,
+        logged=attempt,
+        is_log_awaited=attempt is not None and jobs.is_log_awaited(store(), attempt, now=now()),
         overrides=_overrides(job),
         outlook=readings.outlook(store(), job, limit=limits.COUNTED_LIVE, now=now()),
         farthest=limits.COUNTED_LIVE,
@@ -45,7 +54,7 @@ def show(job_id: str) -> str:
 
 @blueprint.get("/<job_id>/<any(stdout, stderr):stream>.txt")
 def whole_log(job_id: str, stream: Literal["stdout", "stderr"]) -> Response:
-    log = jobs.log_of(store(), jobs.get(store(), job_id, pages.staff()))
+    log = jobs.log_of(store(), jobs.get(store(), job_id, pages.staff()), _chosen_attempt())
     return Response(log[stream], mimetype="text/plain")
 
 
@@ -61,6 +70,13 @@ def cancel(job_id: str) -> Reply:
     job = jobs.get(store(), job_id, pages.staff())
     send(cancelling.cancel_job(store(), job, caller().name, now=now()))
     return pages.see(".show", job_id=job_id)
+
+
+def _chosen_attempt() -> int | None:
+    number = pages.text("attempt")
+    if number and not (number.isdecimal() and int(number)):
+        raise Invalid(f"attempt can't be {quoted(number)}")
+    return int(number) if number else None
 
 
 def _overrides(job: Job) -> list[Override]:

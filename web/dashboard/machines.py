@@ -7,6 +7,7 @@ the session's secret and a key in its address.
 from typing import NamedTuple
 
 from flask import Blueprint, g, request
+from marshmallow import Schema, fields
 from werkzeug.wrappers import Response
 
 from callboard.access import invites
@@ -20,6 +21,10 @@ from web.context import now, store
 from web.dashboard import pages
 
 blueprint = Blueprint("machines", __name__, url_prefix="/workers")
+
+
+class _Removal(Schema):
+    joined_at = fields.AwareDateTime()
 
 
 class Invitation(NamedTuple):
@@ -52,7 +57,7 @@ def invite() -> Response:
 @needs(Scope.OPERATOR)
 @recorded("worker.remove")
 def remove(worker_id: str) -> Response:
-    joining.remove(worker_id)
+    joining.remove(worker_id, **pages.form(_Removal))
     return pages.see("dashboard.workers.show", worker_id=worker_id)
 
 

@@ -21,6 +21,7 @@ class _Form(Schema):
     key = schemas.Text(required=True)  # so that a double click starts one run
     autograder = fields.Enum(Version, by_value=True, required=True)
     student = schemas.Text(load_default=None)
+    updated_at = fields.AwareDateTime(load_default=None)
     unscored = fields.Boolean(load_default=False)
 
 
@@ -35,5 +36,6 @@ def start(run_id: str) -> Response:
         statuses=_WITHOUT_SCORE if form["unscored"] else [],
     )
     asked = RegradeRequest(selection, form["autograder"], form["key"])
-    new_run = sent(offload(regrades.start, asked, pages.staff(), now=now()))
+    seen = form["updated_at"]
+    new_run = sent(offload(regrades.start, asked, pages.staff(), updated_at=seen, now=now()))
     return pages.see("dashboard.runs.show", run_id=new_run)

@@ -3,6 +3,7 @@ import io
 from flask import Blueprint, send_file
 from werkzeug.wrappers import Response
 
+from callboard.courses import assignments
 from callboard.grading import breakdowns, summaries
 from callboard.jobs import cancelling, jobs, runs, waits
 from callboard.protocol.job_states import JobState, RunState, Status
@@ -26,7 +27,10 @@ def listing() -> str:
     )
     under_way = [run["_id"] for run in found.items if run["state"] == RunState.RUNNING]
     finished = runs.finished_jobs(store(), under_way)
-    return pages.render("runs.html", runs=found, finished=finished, states=list(RunState))
+    endings = runs.unusual_endings(store(), [run["_id"] for run in found.items])
+    return pages.render(
+        "runs.html", runs=found, finished=finished, endings=endings, states=list(RunState)
+    )
 
 
 @blueprint.get("/<run_id>")
@@ -35,6 +39,8 @@ def show(run_id: str) -> str:
     return pages.render(
         "run.html",
         run=run,
+        updated_at=assignments.updated_at(store(), run["course"], run["assignment"]),
+        endings=runs.unusual_endings(store(), [run_id])[run_id],
         waiting_for=waits.run_waiting_for(store(), run_id),
         summary=summaries.of_run(store(), run),
         jobs=_chosen_jobs(run_id),
@@ -62,7 +68,7 @@ def export(run_id: str) -> Response:
     run = runs.get(store(), run_id, pages.staff())
     per_test = bool(pages.text("per_test"))
     text = offload(breakdowns.grades_csv, run["course"], run["assignment"], run_id, per_test)
-    name = f"{run['course']}-{run['assignment']}.csv"
+    name = f"{run['course']}-{run['assignment']}-run-{run_id}{'-by-test' * per_test}.csv"
     table = io.BytesIO(text.encode())
     response = send_file(table, "text/csv", as_attachment=True, download_name=name)
     response.headers["Cache-Control"] = "no-store"

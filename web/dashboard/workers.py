@@ -1,13 +1,14 @@
 from flask import Blueprint
+from marshmallow import Schema, fields
 from werkzeug.wrappers import Response
 
 from callboard.access import machines
-from callboard.fleet import workers
+from callboard.fleet import conditions
 from callboard.jobs import jobs, leases, proofs
 from callboard.models import catalog
 from callboard.models.rollout import stranded
 from callboard.protocol.scopes import Scope
-from callboard.protocol.worker_states import WHY_GONE, WorkerStatus
+from callboard.protocol.worker_states import WHY_GONE, Condition, WorkerStatus
 from callboard.status import worker_overview
 from callboard.upkeep import worker_lifecycle
 from web import joining
@@ -20,15 +21,18 @@ from web.dashboard.machines import invitation
 blueprint = Blueprint("workers", __name__, url_prefix="/workers")
 
 
+class _Drain(Schema):
+    registered_at = fields.AwareDateTime()
+
+
+class _Resume(Schema):
+    status = fields.Enum(WorkerStatus, by_value=True)
+
+
 @blueprint.get("")
 def listing() -> str:
-    if pages.text("status") == workers.DEAD:
-        found = workers.listing(store(), pages.cursor(), alive=False)
-    else:
-        status = pages.word("status", WorkerStatus)
-        alive = True if status else None
-        found = workers.listing(store(), pages.cursor(), alive=alive, status=status)
-    counts = workers.count_by_status(store())
+    found = conditions.listing(store(), pages.cursor(), pages.word("status", Condition))
+    counts = conditions.count(store())
     return pages.render(
         "workers.html",
         workers=worker_overview.rows(store(), found.items, pages.staff(), now=now()),
@@ -50,7 +54,8 @@ def show(worker_id: str) -> str:
     return pages.render(
         "worker.html",
         worker=worker,
-        can_remove=machines.find(store(), worker_id) is not None,
+        machine=machines.find(store(), worker_id),
+        why_gone=WHY_GONE,
         running=pages.page_of(sorted(own, key=lambda job: job["_id"]), "running"),
         finished=jobs.finished_on(store(), worker_id, pages.staff(), pages.cursor()),
         replicas=[(m.name, r) for m in models for r in m.replicas if r.worker == worker_id],
@@ -62,7 +67,7 @@ def show(worker_id: str) -> str:
 @needs(Scope.OPERATOR)
 @recorded("worker.drain")
 def drain(worker_id: str) -> Response:
-    sent(worker_lifecycle.drain(store(), worker_id, None, now=now()))
+    sent(worker_lifecycle.drain(store(), worker_id, None, **pages.form(_Drain), now=now()))
     return pages.see(".show", worker_id=worker_id)
 
 
@@ -70,5 +75,5 @@ def drain(worker_id: str) -> Response:
 @needs(Scope.OPERATOR)
 @recorded("worker.resume")
 def resume(worker_id: str) -> Response:
-    sent(worker_lifecycle.resume(store(), worker_id, now=now()))
+    sent(worker_lifecycle.resume(store(), worker_id, **pages.form(_Resume), now=now()))
     return pages.see(".show", worker_id=worker_id)

@@ -15,7 +15,9 @@ class WorkerCountsSchema(Schema):
     active = fields.Integer(required=True)
     draining = fields.Integer(required=True)
     cooling = fields.Integer(required=True)
+    no_sandbox = fields.Integer(required=True, metadata={"description": "No runner works."})
     dead = fields.Integer(required=True)
+    left = fields.Integer(required=True, metadata={"description": "Signed off, or removed."})
 
 
 class MinuteSchema(Schema):

@@ -7,7 +7,7 @@ from callboard.common.documents import Json
 from callboard.common.schemas import Number
 from callboard.protocol import abilities
 from callboard.protocol.scopes import Scope
-from callboard.protocol.worker_states import Departure, Event, Kind, WorkerStatus
+from callboard.protocol.worker_states import Condition, Departure, Event, Kind, WorkerStatus
 from callboard.status import worker_overview
 from callboard.status.worker_overview import Detail, Row
 from callboard.store.paging import Page
@@ -27,6 +27,10 @@ class WorkerSchema(Schema):
     kind = Word(Kind, required=True)
     alive = fields.Boolean(required=True)
     status = Word(WorkerStatus, required=True)
+    condition = Word(
+        Condition, required=True, metadata={"description": "How it stands, in one word."}
+    )
+    resumable = fields.Boolean(required=True, metadata={"description": "Resuming it would help."})
     reason = fields.String(
         required=True, allow_none=True, metadata={"description": "Why it is given no work."}
     )
@@ -114,6 +118,19 @@ class DrainSchema(Schema):
         validate=Range(0, limits.DRAIN_SECONDS),
         metadata={"description": "Seconds after which running jobs are handed back."},
     )
+    registered_at = fields.AwareDateTime(
+        load_default=None,
+        metadata={"description": "Refuse if it has restarted since; do nothing if it is leaving."},
+    )
+
+
+class ResumeSchema(Schema):
+    status = Word(
+        WorkerStatus,
+        load_default=None,
+        allow_none=True,
+        metadata={"description": "Refuse if it is now held for another reason."},
+    )
 
 
 @blueprint.route("/workers")
@@ -138,16 +155,18 @@ def get_worker(worker_id: str) -> Detail:
 @recorded("worker.drain")
 def drain_worker(body: Json, worker_id: str) -> Row:
     """Have a worker finish its jobs, give up its replicas and sign off."""
-    return _row(sent(worker_lifecycle.drain(store(), worker_id, body["deadline"], now=now())))
+    seconds = body.pop("deadline")
+    return _row(sent(worker_lifecycle.drain(store(), worker_id, seconds, **body, now=now())))
 
 
 @blueprint.route("/workers/<worker_id>/resume", methods=["POST"])
 @needs(Scope.OPERATOR)
+@blueprint.arguments(ResumeSchema, required=False)
 @blueprint.response(200, WorkerSchema)
 @recorded("worker.resume")
-def resume_worker(worker_id: str) -> Row:
+def resume_worker(body: Json, worker_id: str) -> Row:
     """End a worker's cooldown or drain."""
-    return _row(sent(worker_lifecycle.resume(store(), worker_id, now=now())))
+    return _row(sent(worker_lifecycle.resume(store(), worker_id, **body, now=now())))
 
 
 def _row(worker: Worker) -> Row:

@@ -30,7 +30,7 @@ class AttemptEnding(TypedDict, total=False):
     detail: str  # one line on why it did not succeed
     finished_at: datetime
     reported: bool  # its worker ended it, and not the server
-    log: str | None  # the id of what it printed
+    log: str | None  # the id of what it printed; absent if its worker has not said
     excused: bool  # it does not count towards the job's limit of attempts
     death: str  # the worker's incarnation that went down with it
     score: float | None  # present if it is an opinion, which may not be the one that counts

@@ -5,8 +5,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from callboard.status import readings
 from tests.support.browser import comes_to_show, operators_page
 from tests.support.fleet import Fleet
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -19,6 +21,7 @@ def fleet(browser):
         fleet.client.courses.create("cs1")
         stage = {"image": "host", "entrypoint": ["true"]}
         fleet.client.assignments.put("cs1", "hw", {"student_pipeline": [stage]})
+        wait_until(lambda: readings.kept_at(fleet.store), "the first sweep")
         yield fleet
 
 

@@ -40,7 +40,7 @@ def audited(operator):
 @pytest.mark.parametrize(
     ("path", "hint"),
     [
-        ("/", "callboard worker start"),
+        ("/", "Add a machine"),
         ("/workers", "callboard worker start"),
         ("/runs", "callboard grade"),
         ("/models", "callboard model add"),
@@ -98,7 +98,7 @@ def test_a_run_exports_what_the_api_does(boss, operator, graded_run, file):
     export = boss.http.get(f"/runs/{graded_run}/{file}")
 
     assert export.data == operator.get(f"/api/v2/courses/cs1/assignments/hw/{file}").data
-    assert export.headers["Content-Disposition"] == "attachment; filename=cs1-hw.csv"
+    assert f"filename=cs1-hw-run-{graded_run}" in export.headers["Content-Disposition"]
 
 
 def test_a_regrade_starts_one_run_of_what_was_chosen(staff, graded_run, board, operator):

@@ -26,7 +26,7 @@ def concerns(status):
 def test_an_empty_fleet_is_calm(board, status):
     found = status()
 
-    assert found["workers"] == {"active": 0, "draining": 0, "cooling": 0, "dead": 0}
+    assert set(found["workers"].values()) == {0}
     assert (found["queued"], found["expected_wait"], found["attention"]) == (0, 0, [])
     assert len(found["minutes"]) == 60
 
@@ -39,7 +39,8 @@ def test_each_worker_counts_once_and_only_active_ones_offer_slots(board, store, 
     worker_lifecycle.drain(store, "b", 60, now=clock())
     worker_lifecycle.leave(store, board.worker("c"), Departure.SIGNED_OFF, now=clock())
 
-    assert status()["workers"] == {"active": 1, "draining": 1, "cooling": 1, "dead": 1}
+    counted = {"active": 1, "draining": 1, "cooling": 1, "no_sandbox": 0, "dead": 0, "left": 1}
+    assert status()["workers"] == counted
     assert status()["slots"] == 2
     assert concerns(status) == ["Worker a is cooling down: the disk is read-only."]
 
