@@ -112,7 +112,7 @@ def _bare_minilm() -> Callable[[int], np.ndarray]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    paths = hub.download(_MINILM, {})
+    paths = hub.repository(_MINILM).take(["onnx/model.onnx", "tokenizer.json"])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(paths["onnx/model.onnx"], options)

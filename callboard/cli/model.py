@@ -15,11 +15,12 @@ from callboard.cli.model_options import (
 )
 from callboard.cli.model_show import show
 from callboard.cli.options import Seconds, WrongCall, json_option, with_client
-from callboard.cli.output import print_json, print_rows
+from callboard.cli.output import print_fields, print_json, print_rows
 from callboard.client import Client
 from callboard.common.errors import Invalid
 from callboard.common.limits import PREDICT_SECONDS, spell_bytes
 from callboard.common.strict_json import parse_json
+from callboard.formats.models import describing
 
 
 @click.group()
@@ -28,7 +29,7 @@ def model() -> None:
 
     \b
     Example:
-      callboard model add minilm hf:Xenova/all-MiniLM-L6-v2
+      callboard model add minilm hf:sentence-transformers/all-MiniLM-L6-v2
       callboard model deploy minilm --wait
       callboard model predict minilm "today is sunny"
     """
@@ -37,13 +38,21 @@ def model() -> None:
 @model.command()
 @click.argument("name")
 @click.argument("source")
-@click.option("--runtime", help="embedding, cross-encoder, onnx or python. Default: by its files.")
+@click.option(
+    "--runtime",
+    help="embedding, cross-encoder, text-classification, token-classification, onnx or python. "
+    "Default: by its files.",
+)
 @click.option("--file", help="The ONNX file, where there are several.")
 @click.option("--pooling", help="mean, mean_sqrt_len, max, weighted_mean, cls, last_token or none.")
 @click.option("--normalize/--no-normalize", default=None, help="Scale each vector to length 1.")
 @click.option("--max-length", type=COUNT, help="Texts are cut to this many tokens.")
 @click.option("--query-prefix", help="Put before texts of the kind `query`.")
 @click.option("--passage-prefix", help="Put before texts of the kind `passage`.")
+@click.option("--quantize", type=click.Choice(["int8"]), help="Faster, and a little less exact.")
+@click.option(
+    "--trust-remote-code", is_flag=True, help="Let the model's own code run here, to convert it."
+)
 @click.option("--max-batch", type=COUNT, help="The most requests that run as one.")
 @click.option("--threads", type=COUNT, help="Threads for each replica. Default: 1.")
 @memory_option
@@ -55,7 +64,7 @@ def add(client: Client, name: str, source: str, as_json: bool, **options: Any) -
 
     \b
     Example:
-      callboard model add minilm hf:Xenova/all-MiniLM-L6-v2
+      callboard model add minilm hf:sentence-transformers/all-MiniLM-L6-v2
       callboard model add spam ./spam-filter --memory 2g
     """
     added = client.models.add(name, source, **options)
@@ -64,6 +73,8 @@ def add(client: Client, name: str, source: str, as_json: bool, **options: Any) -
     else:
         size = spell_bytes(added["size"] or 0)
         click.echo(f"Added {name} version {added['version']} ({added['runtime']}, {size}).")
+        if settings := describing.settings(added["spec"]):
+            print_fields(settings, list(settings))
         print_differences(added["previous_version"], added["changes"])
 
 
@@ -106,6 +117,9 @@ def history(client: Client, name: str, as_json: bool) -> None:
 @click.argument("given", metavar="[INPUT]", default="-")
 @click.option("--file", type=click.Path(path_type=Path), help="Read the input from this file.")
 @click.option("--version", type=COUNT, help="Only this version may answer.")
+@click.option("--kind", type=click.Choice(["query", "passage"]), help="Picks the text's prefix.")
+@click.option("--prompt-name", help="Picks one of the model's prompts as the prefix.")
+@click.option("--truncate/--no-truncate", default=None, help="Cut a long text, or refuse it.")
 @click.option(
     "--timeout",
     type=Seconds(0, PREDICT_SECONDS, min_open=True),

@@ -8,6 +8,7 @@ from callboard.client import Client
 from callboard.client.models import Model, Traffic, Version, VersionTraffic
 from callboard.common.errors import Unavailable
 from callboard.common.limits import spell_bytes
+from callboard.formats.models import describing
 
 
 @click.command()
@@ -59,6 +60,7 @@ def _summary(found: Model) -> Row:
         "ready": f"{found['ready']} of {found['target']}",
         "placement": placement or (found["placement"] and not rule and "every worker"),
         "autoscaling": rule and f"{rule['min_replicas']} to {rule['max_replicas']} replicas",
+        **describing.settings(spec),
         "options": {key: spec[key] for key in ("threads", "max_batch") if key in spec},
         "memory_limit": spec.get("memory_limit") and spell_bytes(spec["memory_limit"]),
         "variables": spec.get("env"),

@@ -2,7 +2,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from callboard.client import model_applying, model_logs
 from callboard.client.model_applying import Applied
@@ -153,6 +153,7 @@ class Prediction(TypedDict):
     version: int
     worker: str
     output: Any
+    truncated: NotRequired[list[int]]  # from a text model: which texts were cut, counted from 0
 
 
 class Models:
@@ -167,6 +168,7 @@ class Models:
         source: str | os.PathLike[str],
         *,
         env: Mapping[str, str] | None = None,
+        trust_remote_code: bool = False,
         **options: Any,
     ) -> AddedVersion:
         """Store the next version from a file, folder, zip or `hf:OWNER/REPO`.
@@ -178,7 +180,8 @@ class Models:
 
         checked_name("model", name)
         secrets = {variables.HEADER: encode(variables.checked(env)).decode()} if env else {}
-        with package.pack(os.fspath(source), options) as packed, packed.open("rb") as body:
+        packing = package.pack(os.fspath(source), options, trust_remote_code=trust_remote_code)
+        with packing as packed, packed.open("rb") as body:
             query = {**options, "sha256": hashlib.file_digest(body, "sha256").hexdigest()}
             headers = {"Content-Type": "application/zip", "Content-Length": str(body.tell())}
             added = self._http.call(
@@ -330,9 +333,23 @@ class Models:
         return _succeeded(model, version)
 
     def predict(
-        self, name: str, payload: Any, *, version: int | None = None, timeout: float | None = None
+        self,
+        name: str,
+        payload: Any,
+        *,
+        version: int | None = None,
+        timeout: float | None = None,
+        kind: str | None = None,
+        prompt_name: str | None = None,
+        truncate: bool | None = None,
     ) -> Prediction:
-        """The model's answer to its JSON input. The deadline is 30 seconds by default."""
+        """The model's answer to its JSON input. The deadline is 30 seconds by default.
+
+        For a text model, `kind` (`query` or `passage`) or `prompt_name` picks a prefix, and
+        `truncate=False` refuses a text that is over its limit.
+        """
+        if options := _given(kind=kind, prompt_name=prompt_name, truncate=truncate):
+            payload = (payload if isinstance(payload, dict) else {"texts": payload}) | options
         answer = self._http.call(
             "POST",
             path("models", name, "predict"),

@@ -141,6 +141,7 @@ MODEL_BYTES = 8 * GIB
 MODEL_UNPACKED_BYTES = 16 * GIB
 MODEL_ENTRIES = 10_000
 MODEL_CONFIG_BYTES = 4 * MIB  # each JSON file that is read to recognise a model
+MODEL_CONVERSION_SECONDS = 1800  # to install the converter, and again to convert a model
 MODEL_CHUNK_BYTES = 16 * MIB
 MODEL_CHUNKS = 10_000
 MODEL_NOTES_BYTES = 256 * KIB  # what an ML Commons registration says of a model

@@ -1,5 +1,6 @@
 """A web process's way to its models: route a request, see it answered, and count what happened."""
 
+import json
 import logging
 import threading
 import time
@@ -16,6 +17,7 @@ from callboard.common import limits
 from callboard.common.clock import utcnow
 from callboard.common.errors import (
     CallboardError,
+    Conflict,
     Forbidden,
     NotFound,
     Overloaded,
@@ -51,6 +53,7 @@ class Prediction(NamedTuple):
     worker: str
     body: bytes  # JSON, unless the request's form was `TENSORS`
     tokens: int
+    truncated: list[int] | None = None  # the places of the texts that were cut, if it is known
 
 
 class Predictor:
@@ -160,7 +163,11 @@ class Predictor:
         self._count(call, answer.outcome, source)
         if answer.outcome != wire.OK:
             raise _error(call.route, source, answer)
-        return Prediction(source.version, source.worker, answer.body, answer.tokens)
+        if not source.replica and form is Form.JSON:
+            _refuse_ignored_options(call, source)
+        return Prediction(
+            source.version, source.worker, answer.body, answer.tokens, answer.truncated
+        )
 
     def close(self) -> None:
         self._exchange.close()
@@ -269,6 +276,17 @@ def _error(route: Route, source: Source, answer: Answer) -> CallboardError:
         who = f"replica {replica}" if replica else "a replica"
         message += f"; from {who} of version {source.version}, on worker {source.worker}"
     return kind(message)
+
+
+def _refuse_ignored_options(call: Call, source: Source) -> None:
+    """The last release's text models answer as if these options had not been given."""
+    version = call.route.versions.get(source.version)
+    given = json.loads(call.body) if version and "tokenizer" in version.spec else None
+    if isinstance(given, dict) and (given.get("truncate") is False or given.get("prompt_name")):
+        raise Conflict(
+            f'the release of worker {source.worker} has neither "truncate" nor "prompt_name"; '
+            "upgrade it"
+        )
 
 
 def _sole(replicas: list[str]) -> str:

@@ -15,7 +15,8 @@ _RELEASED_KEYS = {
     *("runtime", "memory_bytes", "max_batch", "threads", "file", "max_length", "pooling"),
     *("normalize", "query_prefix", "passage_prefix", "root", "tokenizer"),
 }
-_DISPENSABLE_KEYS = {"memory_limit"}  # a version also runs well on a worker that lacks these
+# A version also runs well on a worker that lacks these.
+_DISPENSABLE_KEYS = {"memory_limit", "notes"}
 
 
 def stated(runtimes: Iterable[str]) -> set[str]:

@@ -109,6 +109,8 @@ class Answer(NamedTuple):
     outcome: str
     body: bytes = b""  # the output, or the error's message
     tokens: int = 0
+    # From a text model, the places of the texts that it cut. The last release's never says.
+    truncated: list[int] | None = None
 
 
 class Source(NamedTuple):
@@ -127,7 +129,7 @@ def reply_commands(source: Source, answers: Iterable[Answer]) -> list[Command]:
         by_sender[answer.id[:SENDER_LENGTH]].append(answer)
     commands: list[Command] = []
     for sender, own in by_sender.items():
-        head = [*source, [(a.id, a.outcome, len(a.body), a.tokens) for a in own]]
+        head = [*source, [(a.id, a.outcome, len(a.body), a.tokens, a.truncated) for a in own]]
         key = answers_key(sender)
         commands.append(("RPUSH", key, join(head, b"".join(a.body for a in own))))
         commands.append(("EXPIRE", key, REPLY_SECONDS))
@@ -137,8 +139,8 @@ def reply_commands(source: Source, answers: Iterable[Answer]) -> list[Command]:
 def read_reply(data: bytes) -> Iterator[tuple[Source, Answer]]:
     (worker, version, seconds, *replica, heads), bodies = split(data)
     source, start = Source(str(worker), int(version), float(seconds), *map(str, replica[:1])), 0
-    for id, outcome, length, tokens in heads:
-        yield source, Answer(id, outcome, bodies[start : start + length], tokens)
+    for id, outcome, length, *counts in heads:
+        yield source, Answer(id, outcome, bodies[start : start + length], *counts)
         start += length
 
 

@@ -68,6 +68,54 @@ def cross_encoder(folder):
     return folder
 
 
+def classifier(folder, **config):
+    """The logits of `dry` and `wet` count a text's `sunny` and its `rainy`."""
+    table = np.zeros((len(WORDS), 2), np.float32)
+    table[WORDS.index("sunny"), 0] = table[WORDS.index("rainy"), 1] = 1
+    nodes = [
+        _node("Gather", ["table", "input_ids"], ["rows"]),
+        _node("ReduceSum", ["rows", "axes"], ["logits"], keepdims=0),
+    ]
+    output = _port("logits", TensorProto.FLOAT, ["texts", 2])
+    _save(folder, nodes, _TOKENS, [output], table=table, axes=np.array([1]))
+    return _with_head(folder, "BertForSequenceClassification", ["dry", "wet"], config)
+
+
+def tagger(folder):
+    """`a` begins a person and `b` goes on with one. The piece `##c` is barely outside."""
+    words = [*WORDS, "##c"]
+    table = np.tile(np.float32([9, 0, 0]), (len(words), 1))
+    table[[words.index(word) for word in ("a", "b", "##c")]] = [[0, 9, 0], [0, 0, 9], [1, 0, 0]]
+    output = _port("logits", TensorProto.FLOAT, ["texts", "tokens", 3])
+    nodes = [_node("Gather", ["table", "input_ids"], ["logits"])]
+    _save(folder, nodes, _TOKENS, [output], table=table)
+    _with_head(folder, "BertForTokenClassification", ["O", "B-PER", "I-PER"], {})
+    _save_tokenizer(folder, models.WordPiece({word: n for n, word in enumerate(words)}))
+    return folder
+
+
+def _with_head(folder, head, labels, config):
+    _save_tokenizer(folder)
+    config = {"architectures": [head], "id2label": dict(enumerate(labels)), **config}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+def projected(folder):
+    """An embedding with a matrix to quantize. The row of `c` is far larger than the others."""
+    table = np.tile(TABLE, 8)
+    table[WORDS.index("c")] *= 50
+    matrix = np.random.default_rng(8).normal(size=(8 * SIZE, SIZE)).astype(np.float32)
+    nodes = [
+        _node("Gather", ["table", "input_ids"], ["rows"]),
+        _node("MatMul", ["rows", "matrix"], ["last_hidden_state"]),
+    ]
+    output = _port("last_hidden_state", TensorProto.FLOAT, ["texts", "tokens", SIZE])
+    _save(folder, nodes, _TOKENS, [output], table=table, matrix=matrix)
+    _save_tokenizer(folder)
+    return folder
+
+
 def lookup(folder):
     """`rows` of the table for the `ids`, two to a row. An id outside the table fails the run."""
     ids = _port("ids", TensorProto.INT32, ["n", 2])
@@ -115,8 +163,9 @@ def _save(folder, nodes, inputs, outputs, **constants):
     onnx.save(model, folder / "model.onnx")
 
 
-def _save_tokenizer(folder):
-    tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(WORDS)}, "[UNK]"))
+def _save_tokenizer(folder, model=None):
+    model = model or models.WordLevel({word: n for n, word in enumerate(WORDS)}, "[UNK]")
+    tokenizer = Tokenizer(model)
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     tokenizer.enable_padding(length=16)  # as real ones are often saved

@@ -5,6 +5,7 @@ from marshmallow import Schema, fields
 from redis import RedisError
 from werkzeug.wrappers import Response
 
+from callboard.formats.models import describing
 from callboard.models import catalog, logs
 from callboard.models.records import Model
 from callboard.models.registry import configuring
@@ -58,6 +59,7 @@ def show(name: str) -> str:
         traffic=_traffic(model),
         by_version=by_version,
         current=configuring.current_version(model),
+        text_settings=describing.settings(configuring.current_version(model).spec),
         log=logs.tail(store(), model, logs.Selection(replica=pages.text("replica")), _LOG_LINES),
         earlier=deploys.rollback_version(model),
         replicas=pages.page_of(replicas, "replicas"),

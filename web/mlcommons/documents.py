@@ -56,6 +56,8 @@ def model_document(model: Model, history: list[ModelEvent]) -> Json:
     file, function = version.file, function_of(model)
     latest = {line["event"]: millis(line["at"]) for line in history}
     placement = model.wanted.placement if model.wanted else None
+    is_as_registered = version.number == 1 or not file
+    registered_hash = notes.get("model_content_hash_value") if is_as_registered else None
     document = {
         "name": model.name,
         "model_version": str(version.number),
@@ -68,9 +70,8 @@ def model_document(model: Model, history: list[ModelEvent]) -> Json:
         "model_state": model.state,
         "error": version.error or model.reason,
         "model_content_size_in_bytes": file and file["size"],
-        "model_content_hash_value": file["sha256"]
-        if file
-        else notes.get("model_content_hash_value"),
+        # What was registered, though a converted model's zip has another.
+        "model_content_hash_value": registered_hash or (file and file["sha256"]),
         "created_time": millis(model.created_at),
         "last_updated_time": millis(history[-1]["at"] if history else model.created_at),
         **{name: latest.get(event) for name, event in _TIMES.items()},

@@ -1,5 +1,7 @@
 """Registering a model: by chunked upload, by URL, or by its name on the Hugging Face Hub."""
 
+import re
+from dataclasses import replace
 from typing import Any
 
 from flask import Response, jsonify, request
@@ -27,6 +29,8 @@ blueprint = Blueprint("registering")
 
 _HUB_PREFIX = "huggingface/"
 _HUB_OWNERS = {"cross-encoders": "cross-encoder"}  # OpenSearch's own spelling, and the Hub's
+_OLD_LAYER_COUNT = re.compile(r"(?<=-MiniLM-L)-(?=\d+-v)")  # the Hub has since dropped this dash
+_TORCH_SCRIPT = "TORCH_SCRIPT"
 _RUNTIMES = {function: runtime for runtime, function in documents.FUNCTIONS.items()}
 _REMOTE_FIELDS = {"connector", "connector_id"}
 _NOTED = ("name", "description", "model_config", "model_content_hash_value", "total_chunks")
@@ -89,6 +93,7 @@ def register_download() -> Response:
         origin = Origin(url=given["url"], sha256=_required(given, "model_content_hash_value"))
     elif given["name"].startswith(_HUB_PREFIX):
         owner, _, repo = given["name"].removeprefix(_HUB_PREFIX).partition("/")
+        repo = _OLD_LAYER_COUNT.sub("", repo) if owner in _HUB_OWNERS else repo
         origin = Origin(repo=f"{_HUB_OWNERS.get(owner, owner)}/{repo}")
     else:
         raise Invalid(f"give a url, or a name of the form {_HUB_PREFIX}OWNER/REPO")
@@ -108,10 +113,9 @@ def _checked_body() -> Json:
     given: Json = schemas.load(_RegisterSchema(), raw)
     if (function := _function(given)) and function not in _RUNTIMES:
         raise Invalid(f"the function {quoted(function)} is not one of {', '.join(_RUNTIMES)}")
-    if given["model_format"].upper() != "ONNX":
+    if given["model_format"].upper() not in ("ONNX", _TORCH_SCRIPT):
         raise Invalid(
-            f"the model_format {quoted(given['model_format'])} is not supported: Callboard runs "
-            "no TorchScript; export the model to ONNX"
+            f"the model_format {quoted(given['model_format'])} is neither ONNX nor {_TORCH_SCRIPT}"
         )
     return given
 
@@ -131,11 +135,13 @@ def _register(given: Json, origin: Origin, *, deploys: bool = False) -> Model:
     function = _function(given) or "TEXT_EMBEDDING"
     notes = {name: given.get(name) for name in _NOTED} | {
         "model_version": str(given.get("version") or 1),
-        "model_format": "ONNX",
+        "model_format": given["model_format"].upper(),
         "function_name": function,
     }
-    # A model on the Hub says for itself what it is and how it pools.
-    options = {} if origin.repo else _options(_RUNTIMES[function], given.get("model_config") or {})
+    options: Json = {}
+    if not origin.repo:  # a model on the Hub says for itself what it is and how it pools
+        origin = replace(origin, converts=notes["model_format"] == _TORCH_SCRIPT)
+        options = _options(_RUNTIMES[function], given.get("model_config") or {}, origin.converts)
     group = given.get("model_group_id") or None
     asked = Registration(origin, options, present(notes), group, deploys)
     name = registrations.new_name(given["name"])
@@ -146,13 +152,13 @@ def _register(given: Json, origin: Origin, *, deploys: bool = False) -> Model:
         return resent.model
 
 
-def _options(runtime: str, config: Json) -> Json:
+def _options(runtime: str, config: Json, is_traced: bool) -> Json:
     options = {"runtime": str(runtime), "max_length": config.get("model_max_length")}
     if runtime == Runtime.EMBEDDING:
-        options |= {
-            "pooling": (config.get("pooling_mode") or "mean").lower(),
-            "normalize": bool(config.get("normalize_result")),
-            "query_prefix": config.get("query_prefix"),
-            "passage_prefix": config.get("passage_prefix"),
-        }
+        options |= {name: config.get(name) for name in ("query_prefix", "passage_prefix")}
+        # The trace of a sentence-transformers model gives the finished vector.
+        framework = str(config.get("framework_type") or "sentence_transformers").lower()
+        if not (is_traced and framework == "sentence_transformers"):
+            options["pooling"] = (config.get("pooling_mode") or "mean").lower()
+            options["normalize"] = bool(config.get("normalize_result"))
     return options

@@ -42,6 +42,9 @@ class PredictionSchema(Schema):
     version = fields.Integer(required=True)
     worker = fields.String(required=True)
     output = fields.Raw(required=True, allow_none=True)
+    truncated = fields.List(
+        fields.Integer(), metadata={"description": "From a text model: which texts were cut."}
+    )
 
 
 _QUERY = PredictQuery()
@@ -77,8 +80,9 @@ def _answer(
     with predictor.counting_refusals(name):
         parse_json(body)
     found = predictor.predict(name, body, caller_has_gone=hang_ups.watch(environ), **options)
-    source = (found.version, wire.dumps(found.worker), found.body)
-    return b'{"version":%d,"worker":%b,"output":%b}' % source
+    cut = b"" if found.truncated is None else b',"truncated":' + wire.dumps(found.truncated)
+    parts = (found.version, wire.dumps(found.worker), found.body, cut)
+    return b'{"version":%d,"worker":%b,"output":%b%b}' % parts
 
 
 class Express:

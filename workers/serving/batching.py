@@ -92,10 +92,10 @@ def _together(runtime: Runtime, requests: Sequence[Request]) -> list[Answer | La
 def _accept(runtime: Runtime, request: Request) -> _Accepted:
     if request.form is Form.JSON:
         return _Accepted(runtime.from_json(json.loads(request.body)), wire.dumps)
-    signature = runtime.signature()
+    head, blob = wire.split(request.body)
+    signature = runtime.signature_for([tensor["name"] for tensor in head["inputs"]])
     from workers.serving import tensors  # a Python model's replica does without numpy
 
-    head, blob = wire.split(request.body)
     return _Accepted(
         runtime.from_tensors(tensors.decode(head, blob, signature)),
         lambda output: tensors.encode(head, runtime.to_tensors(output), signature),
@@ -110,7 +110,7 @@ def _success(request: Request, accepted: _Accepted, result: Result) -> Answer:
     if len(body) > limits.PREDICT_OUTPUT_BYTES:
         limit = limits.spell_bytes(limits.PREDICT_OUTPUT_BYTES)
         return _refusal(request, TooLarge(f"the model's output is over the limit of {limit}"))
-    return Answer(request.id, wire.OK, body, result.tokens)
+    return Answer(request.id, wire.OK, body, result.tokens, result.truncated)
 
 
 def _refusal(request: Request, error: Exception) -> Answer:

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from callboard.common.errors import Invalid
 from callboard.protocol.model_specs import ModelSpec
-from workers.serving.encoder import WARM_UP_TEXT, Encoder, checked_texts, sole_value
+from workers.serving.encoder import WARM_UP_TEXT, Encoder
 from workers.serving.runtime import Result, Runtime
 from workers.serving.slices import Texts
 from workers.serving.tensors import FREE, Array, Port, Signature, Tensors
+from workers.serving.text_inputs import checked_texts, flag, options_of, sole_value
 
 _EXPECTED = '{"query": "...", "texts": ["...", "..."]}'
 
@@ -26,11 +29,11 @@ class CrossEncoder(Runtime):
         return Signature(inputs, [Port("score", "FP32", [FREE])])
 
     def from_json(self, payload: Any) -> Texts:
-        named = payload if isinstance(payload, dict) else {}
+        named = options_of(payload)
         (query,) = checked_texts([sole_value(named, ("query", "query_text"))], _EXPECTED)
         texts = sole_value(named, ("texts", "text", "documents", "text_docs"))
         texts = checked_texts([texts] if isinstance(texts, str) else texts, _EXPECTED)
-        return Texts(texts, query)
+        return Texts(texts, str(query), truncate=flag(named, "truncate", default=True))
 
     def from_tensors(self, tensors: Tensors) -> Texts:
         return self.from_json({"query": tensors["query"][0], "texts": tensors["text"].tolist()})
@@ -39,15 +42,16 @@ class CrossEncoder(Runtime):
         return {"score": output}
 
     def run(self, inputs: Sequence[Texts]) -> list[Result]:
-        encoded = [[self._encoder.tokenize(it.lead, text) for text in it.texts] for it in inputs]
-        groups = self._encoder.run(encoded, self._encoder.session.output_names[0], _scores)
+        encoder = self._encoder
+        encoded = [encoder.encode(it, ((it.lead, str(text)) for text in it.texts)) for it in inputs]
+        groups = encoder.run(encoded, encoder.session.output_names[0], _scores)
         return [
-            Result(scores, sum(map(len, pairs)))
-            for pairs, scores in zip(encoded, groups, strict=True)
+            each.result(np.array(scores, np.float32))
+            for each, scores in zip(encoded, groups, strict=True)
         ]
 
 
-def _scores(logits: Array, mask: Array) -> Array:
+def _scores(logits: Array, mask: Array, _: list[Texts]) -> Array:
     if logits.size != len(mask):
         raise Invalid(
             f"the graph's output has the shape {list(logits.shape)}; a cross-encoder's has one "

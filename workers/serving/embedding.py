@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from callboard.common.errors import Invalid, PredictionFailed
+from callboard.formats.models import pooling
 from callboard.protocol.model_specs import ModelSpec
-from workers.serving import pooling
-from workers.serving.encoder import WARM_UP_TEXT, Encoder, checked_texts, sole_value
+from workers.serving import text_inputs
+from workers.serving.encoder import WARM_UP_TEXT, Encoder
 from workers.serving.runtime import Result, Runtime
 from workers.serving.slices import Texts
 from workers.serving.tensors import FREE, Array, Port, Signature, Tensors
 
-_TEXT_KEYS = ("text", "texts", "input", "inputs", "text_docs", "sentences")
-_EXPECTED = 'a string, a list of strings, {"text": "..."} or {"texts": ["...", "..."]}'
+_KINDS = ("query", "passage")
 
 
 class Embedding(Runtime):
@@ -24,8 +24,10 @@ class Embedding(Runtime):
     def __init__(self, spec: ModelSpec, folder: Path) -> None:
         self._spec = spec
         self._prefixes = {"query": spec["query_prefix"], "passage": spec["passage_prefix"]}
+        self._prompts = {"document": spec["passage_prefix"], **self._prefixes}
+        self._prompts |= spec.get("prompts", {})
         self._encoder = Encoder(spec, folder)
-        self._output = _output_to_pool(self._encoder.session.output_names, spec["pooling"])
+        self._output = pooling.output_to_pool(self._encoder.session.output_names, spec["pooling"])
         (result,) = self.run([self.from_json(WARM_UP_TEXT)])
         if not np.isfinite(result.output).all():
             raise PredictionFailed("the warm-up gave a vector with NaN or infinity in it")
@@ -36,15 +38,14 @@ class Embedding(Runtime):
         return Signature([Port("text", "BYTES", [FREE])], [vectors])
 
     def from_json(self, payload: Any) -> Texts:
-        prefix = ""
-        if isinstance(payload, dict):
-            if (kind := payload.get("kind")) not in (None, "query", "passage"):
-                raise Invalid('"kind" must be "query" or "passage"')
-            prefix = self._prefixes[kind] if kind else ""
-            payload = sole_value(payload, _TEXT_KEYS)
-        is_one = isinstance(payload, str)
-        texts = checked_texts([payload] if is_one else payload, _EXPECTED)
-        return Texts(texts, prefix, is_one)
+        options = text_inputs.options_of(payload)
+        kind = text_inputs.choice(options, "kind", _KINDS)
+        name = text_inputs.choice(options, "prompt_name", list(self._prompts))
+        if kind and name:
+            raise Invalid('give "kind" or "prompt_name", not both')
+        default = self._spec.get("default_prefix", "")
+        prefix = self._prefixes[kind] if kind else self._prompts[name] if name else default
+        return text_inputs.read(payload)._replace(lead=prefix)
 
     def from_tensors(self, tensors: Tensors) -> Texts:
         return self.from_json(tensors["text"].tolist())
@@ -53,16 +54,19 @@ class Embedding(Runtime):
         return {"embedding": output.reshape(-1, self._size)}
 
     def run(self, inputs: Sequence[Texts]) -> list[Result]:
-        encoded = [[self._encoder.tokenize(it.lead + text) for text in it.texts] for it in inputs]
-        groups = self._encoder.run(encoded, self._output, self._vectors)
+        encoder = self._encoder
+        encoded = [encoder.encode(it, (f"{it.lead}{text}" for text in it.texts)) for it in inputs]
+        groups = encoder.run(encoded, self._output, self._vectors)
         return [
-            Result(vectors[0] if texts.is_one else vectors, sum(map(len, encodings)))
-            for texts, encodings, vectors in zip(inputs, encoded, groups, strict=True)
+            each.result(np.array(vectors, np.float32))
+            for each, vectors in zip(encoded, groups, strict=True)
         ]
 
-    def _vectors(self, output: Array, mask: Array) -> Array:
+    def _vectors(self, output: Array, mask: Array, owners: list[Texts]) -> Array:
         mode = self._spec["pooling"]
         if output.ndim == 3 and mode != "none":
+            if self._spec.get("skip_prompt"):
+                mask = self._without_prompts(mask, owners)
             output = pooling.pool(mode, output, mask)
         if output.ndim != 2:
             raise Invalid(
@@ -71,9 +75,10 @@ class Embedding(Runtime):
             )
         return pooling.normalized(output) if self._spec["normalize"] else output
 
-
-def _output_to_pool(names: list[str], mode: str) -> str:
-    """Without pooling, the graph's own pooled output: by its usual name, or else its second."""
-    if mode != "none":
-        return names[0]
-    return "sentence_embedding" if "sentence_embedding" in names else names[:2][-1]
+    def _without_prompts(self, mask: Array, owners: list[Texts]) -> Array:
+        mask = mask.copy()
+        for row, given in zip(mask, owners, strict=True):
+            if given.lead:
+                prompt = self._encoder.tokenize(given.lead)
+                row[: len(prompt) - sum(prompt.special_tokens_mask[-1:])] = 0
+        return mask

@@ -1,29 +1,42 @@
 """What the text runtimes share: a tokenizer, and a transformer run over padded batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Encoding, Tokenizer, normalizers
 
-from callboard.common import limits
-from callboard.common.documents import Json
 from callboard.common.errors import Invalid, TooLarge
 from callboard.common.text import quoted, storable
 from callboard.protocol.model_specs import ModelSpec
+from workers.serving.runtime import Result
 from workers.serving.session import Session
+from workers.serving.slices import Text, Texts
 from workers.serving.tensors import DTYPES, FREE, Array
 
 WARM_UP_TEXT = "A sentence to warm up with."
 
 _FEEDS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 _DEFAULT_MAX_LENGTH = 512
-_BATCH_TOKENS = 4096  # bounds a batch's memory; larger ones are no faster on a CPU
+_BATCH_TOKENS = 512  # for each thread: a larger batch no longer fits in a core's cache
 _PADDING_ALLOWED = 8
 _MOST_CHARACTERS_IN_A_TOKEN = 200
 
-Reduce = Callable[[Array, Array], Array]  # a batch's output and attention mask, to a row for each
+# From a batch's output and attention mask, and each of its texts' inputs, to a row for each text.
+Reduce = Callable[[Array, Array, list[Texts]], Iterable[Any]]
+
+
+class Encoded(NamedTuple):
+    """One input, as tokens."""
+
+    given: Texts
+    encodings: list[Encoding]
+    truncated: list[int]  # the places in the request of the texts that were cut
+
+    def result(self, rows: Any) -> Result:
+        output = rows[0] if self.given.is_one else rows
+        return Result(output, sum(map(len, self.encodings)), self.truncated)
 
 
 class Encoder:
@@ -38,25 +51,55 @@ class Encoder:
         rows, self._width = self._ports["input_ids"].shape or (FREE, FREE)
         can_pad = rows == FREE and "attention_mask" in self._ports
         self._max_rows = spec["max_batch"] if can_pad else 1
+        self._batch_tokens = _BATCH_TOKENS * spec["threads"]
+        # Padding moves a sum's last bit, which rounding to 8 bits can make a visible difference.
+        self._pads = "quantize" not in spec
 
         self._tokenizer = _load_tokenizer(folder, spec["tokenizer"])
         self._pad_id = _pad_id(self._tokenizer)
         own_length = (self._tokenizer.truncation or {}).get("max_length")
         length = spec["max_length"] or own_length or _DEFAULT_MAX_LENGTH
-        length = length if self._width == FREE else min(length, self._width)
+        self._length = length if self._width == FREE else min(length, self._width)
+        self._keeps_end = spec.get("truncation_side") == "left"
+        if spec.get("lowercase"):
+            steps = [normalizers.Lowercase(), self._tokenizer.normalizer]
+            self._tokenizer.normalizer = normalizers.Sequence([*filter(None, steps)])
         self._tokenizer.no_padding()  # many pad to a fixed length, at five times the cost
-        self._tokenizer.enable_truncation(length)
-        self._max_characters = length * _MOST_CHARACTERS_IN_A_TOKEN
+        self._tokenizer.enable_truncation(
+            self._length, direction="left" if self._keeps_end else "right"
+        )
+        self._max_characters = self._length * _MOST_CHARACTERS_IN_A_TOKEN
+
+    def encode(self, given: Texts, texts: Iterable[Text]) -> Encoded:
+        """`texts` are the input's own, each joined to its lead."""
+        encoded = Encoded(given, [], [])
+        for place, text in zip(given.places or range(len(given.texts)), texts, strict=True):
+            parts = (text,) if isinstance(text, str) else text
+            encoded.encodings.append(encoding := self.tokenize(*parts))
+            overflows = len(encoding) >= self._length and encoding.overflowing
+            if overflows or max(map(len, parts)) > self._max_characters:
+                if not given.truncate:
+                    raise TooLarge(
+                        f"text {place} (counted from 0) is over the model's limit of "
+                        f'{self._length} tokens; shorten it, or set "truncate" to true'
+                    )
+                encoded.truncated.append(place)
+        return encoded
 
     def tokenize(self, text: str, pair: str | None = None) -> Encoding:
         return self._tokenizer.encode(self._cut(text), None if pair is None else self._cut(pair))
 
     def _cut(self, text: str) -> str:
-        return storable(text[: self._max_characters])
+        return storable(text[self.skipped(text) :][: self._max_characters])
 
-    def run(self, groups: Sequence[list[Encoding]], output: str, reduce: Reduce) -> list[Array]:
-        """For each group of encodings, an array with a row for each."""
-        encodings = [encoding for group in groups for encoding in group]
+    def skipped(self, text: str) -> int:
+        """How many characters come before the one from which the tokens' offsets count."""
+        return max(0, len(text) - self._max_characters) if self._keeps_end else 0
+
+    def run(self, inputs: Sequence[Encoded], output: str, reduce: Reduce) -> list[list[Any]]:
+        """For each input, a row for each of its texts."""
+        encodings = [encoding for each in inputs for encoding in each.encodings]
+        owners = [each.given for each in inputs for _ in each.encodings]
         rows: list[Any] = [None] * len(encodings)
         for batch in self._batches([len(encoding) for encoding in encodings]):
             feeds = self._padded([encodings[index] for index in batch])
@@ -65,26 +108,28 @@ class Encoder:
                 for name, port in self._ports.items()
             }
             (result,) = self.session.run(taken, [output])
-            reduced = reduce(result.astype(np.float32, copy=False), feeds["attention_mask"])
+            result = result.astype(np.float32, copy=False)
+            reduced = reduce(result, feeds["attention_mask"], [owners[index] for index in batch])
             for index, row in zip(batch, reduced, strict=True):
                 rows[index] = row
         in_order = iter(rows)
-        return [np.array([next(in_order) for _ in group], np.float32) for group in groups]
+        return [[next(in_order) for _ in each.encodings] for each in inputs]
 
     def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
         """Texts of like length, so that little of the work is on padding."""
         batch: list[int] = []
         for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-            if batch and (
-                len(batch) == self._max_rows
-                or lengths[index] * (len(batch) + 1) > _BATCH_TOKENS
-                or lengths[index] > lengths[batch[0]] * 1.5 + _PADDING_ALLOWED
-            ):
+            if batch and not self._fits(lengths[index], len(batch), lengths[batch[0]]):
                 yield batch
                 batch = []
             batch.append(index)
         if batch:
             yield batch
+
+    def _fits(self, length: int, rows: int, shortest: int) -> bool:
+        longest = shortest * 1.5 + _PADDING_ALLOWED if self._pads else shortest
+        has_room = rows < self._max_rows and length * (rows + 1) <= self._batch_tokens
+        return has_room and length <= longest
 
     def _padded(self, encodings: list[Encoding]) -> dict[str, Array]:
         shape = (len(encodings), max(1, self._width, *map(len, encodings)))
@@ -109,17 +154,3 @@ def _pad_id(tokenizer: Tokenizer) -> int:
     if tokenizer.padding:
         return int(tokenizer.padding["pad_id"])
     return int(tokenizer.token_to_id("<pad>") or tokenizer.token_to_id("[PAD]") or 0)
-
-
-def checked_texts(texts: Any, expected: str) -> list[str]:
-    if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
-        raise Invalid(f"the input must be {expected}")
-    if len(texts) > limits.PREDICT_TEXTS:
-        raise TooLarge(f"the input has {len(texts)} texts; the limit is {limits.PREDICT_TEXTS}")
-    return texts
-
-
-def sole_value(payload: Json, names: Sequence[str]) -> Any:
-    """The value under whichever one of `names` is there; `None` if none is, or several are."""
-    found = [payload[name] for name in names if name in payload]
-    return found[0] if len(found) == 1 else None

@@ -16,8 +16,8 @@ from workers.serving.tensors import DTYPES, FREE, Signature, Tensors
 
 
 class Graph(Runtime):
-    def __init__(self, spec: ModelSpec, folder: Path) -> None:
-        self._session = Session(spec, folder)
+    def __init__(self, spec: ModelSpec, folder: Path, session: Session | None = None) -> None:
+        self._session = session or Session(spec, folder)
         ports = self._session.inputs + self._session.outputs
         self.batches = spec["max_batch"] > 1 and all(port.shape[:1] == [FREE] for port in ports)
         self._warm_up()

@@ -2,7 +2,7 @@
 
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # a Python model's replica does without numpy
 class Result(NamedTuple):
     output: Any
     tokens: int = 0
+    truncated: list[int] | None = None  # from a text model, the places of the texts that it cut
 
 
 class Runtime(ABC):
@@ -40,6 +41,10 @@ class Runtime(ABC):
 
     def signature(self) -> "Signature":
         raise Invalid("a Python model takes JSON, not tensors; call it through /api/v2")
+
+    def signature_for(self, inputs: Collection[str]) -> "Signature":
+        """The one that a request with these inputs must fit."""
+        return self.signature()
 
     def from_tensors(self, tensors: "Tensors") -> Any:
         """As `from_json`, for tensors that fit the signature."""
@@ -68,6 +73,14 @@ def load(spec: ModelSpec, folder: Path) -> Runtime:
             from workers.serving.cross_encoder import CrossEncoder
 
             return CrossEncoder(spec, folder)
+        case layout.Runtime.TEXT_CLASSIFICATION:
+            from workers.serving.classification import TextClassifier
+
+            return TextClassifier(spec, folder)
+        case layout.Runtime.TOKEN_CLASSIFICATION:
+            from workers.serving.classification import TokenClassifier
+
+            return TokenClassifier(spec, folder)
     raise Invalid(f"this worker's release has no runtime '{spec['runtime']}'; upgrade it")
 
 

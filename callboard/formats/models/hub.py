@@ -1,33 +1,36 @@
 """Fetching a model's files from the Hugging Face Hub, into the user's own cache of it."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from callboard.common.errors import CallboardError, Invalid, NotFound, Unavailable
 from callboard.common.text import quoted
-from callboard.formats.models import layout
-from callboard.protocol.model_specs import ModelOptions
+from callboard.formats.models.repository import Repository
 
 PREFIX = "hf:"
+NAME = re.compile(r"\w[-\w.]*/\w[-\w.]*", re.ASCII)
 
 
-def download(name: str, options: ModelOptions) -> dict[str, Path]:
-    """The needed files of `OWNER/REPO` or `OWNER/REPO@REVISION`. A terminal shows the progress."""
+def repository(name: str) -> Repository:
+    """`OWNER/REPO` or `OWNER/REPO@REVISION`. A terminal shows each download's progress."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub  # slow to import, and it reads the variable as it loads
 
     repo, _, revision = name.partition("@")
     what = quoted(PREFIX + name)
+
+    @cache
+    def fetch(file: str) -> Path:
+        with _failures_named(what):
+            return Path(huggingface_hub.hf_hub_download(repo, file, revision=revision or None))
+
     with _failures_named(what):
         names = huggingface_hub.list_repo_files(repo, revision=revision or None)
-        if options.get("runtime") != layout.Runtime.PYTHON:  # a stranger's code runs only if asked
-            names = [name for name in names if not name.endswith(".py")]
-        return {
-            name: Path(huggingface_hub.hf_hub_download(repo, name, revision=revision or None))
-            for name in layout.needed(names, options, what)
-        }
+    return Repository(what, names, fetch, repository)
 
 
 @contextmanager

@@ -5,36 +5,20 @@ from collections.abc import Callable, Collection
 from enum import StrEnum
 from typing import Any
 
-from callboard.common import limits
 from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.common.text import quoted
+from callboard.formats.models import text_settings
+from callboard.formats.models.text_settings import CONFIG_FILE, TextSettings
 from callboard.protocol.model_specs import ModelOptions, ModelSpec
 
 PYTHON_FILE = "model.py"
 TOKENIZER_FILE = "tokenizer.json"
+TORCHSCRIPT_SUFFIXES = (".pt", ".pth")
 
-_POOLING_FILE = "1_Pooling/config.json"
-_SETTINGS_FILES = (
-    "config.json",
-    "tokenizer_config.json",
-    "sentence_bert_config.json",
-    "modules.json",
-    _POOLING_FILE,
-)
 _USUAL_GRAPHS = ("model.onnx", "onnx/model.onnx")
-_OTHER_WEIGHTS = {".pt": "TorchScript", ".pth": "PyTorch", ".safetensors": "safetensors"}
-_POOLING_FLAGS = {
-    "pooling_mode_cls_token": "cls",
-    "pooling_mode_max_tokens": "max",
-    "pooling_mode_mean_tokens": "mean",
-    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len",
-    "pooling_mode_weightedmean_tokens": "weighted_mean",
-    "pooling_mode_lasttoken": "last_token",
-}
-_POOLING_NAMES = {"weightedmean": "weighted_mean", "lasttoken": "last_token"}
+_OTHER_WEIGHTS = (*TORCHSCRIPT_SUFFIXES, ".safetensors", "pytorch_model.bin", ".h5", ".msgpack")
 _OTHER_HEADS = ("Classification", "QuestionAnswering", "Generation", "CausalLM", "LMHeadModel")
-_POSITIONS_START_AT_TWO = ("roberta", "xlm-roberta", "camembert", "mpnet")
 
 Names = Collection[str]
 ReadJson = Callable[[str], Any]  # gives `None` for a file that is not there
@@ -43,8 +27,13 @@ ReadJson = Callable[[str], Any]  # gives `None` for a file that is not there
 class Runtime(StrEnum):
     EMBEDDING = "embedding"
     CROSS_ENCODER = "cross-encoder"
+    TEXT_CLASSIFICATION = "text-classification"
+    TOKEN_CLASSIFICATION = "token-classification"
     ONNX = "onnx"
     PYTHON = "python"
+
+
+CLASSIFIERS = (Runtime.TEXT_CLASSIFICATION, Runtime.TOKEN_CLASSIFICATION)
 
 
 def root_of(names: Names) -> str:
@@ -53,61 +42,55 @@ def root_of(names: Names) -> str:
     return root and root + "/"
 
 
-def needed(names: Names, options: ModelOptions, what: str) -> list[str]:
-    """The files that a replica uses. A repository often holds the same weights many times over."""
-    if _is_python(names, options):
+def loaded(names: Names, spec: ModelSpec) -> list[str]:
+    """The files that a replica may load. An archive can hold the same weights many times over."""
+    if "file" not in spec:
         return list(names)
-    if root := root_of(names):
-        inside = needed([name.removeprefix(root) for name in names], options, what)
-        return [root + name for name in inside]
-    graph = _graph(names, options, what)
-    settings = [_nearest(name, graph, names) for name in (TOKENIZER_FILE, *_SETTINGS_FILES)]
-    return with_weights(graph, names) + [name for name in settings if name in names]
+    others = tuple(name for name in graphs_in(names) if name != spec["file"])
+    return [it for it in names if not (it.startswith(others) or it.endswith(_OTHER_WEIGHTS))]
 
 
-def with_weights(graph: str, names: Names) -> list[str]:
-    """An ONNX file, and the files beside it that may hold its weights."""
-    folder = posixpath.dirname(graph)
-    beside = [name for name in names if posixpath.dirname(name) == folder]
-    named_after = [name for name in beside if name.startswith(graph) and name != graph]
-    only_graph = sum(name.lower().endswith(".onnx") for name in beside) == 1
-    loose = [name for name in beside if only_graph and name.endswith((".data", ".weights", ".pb"))]
-    return [graph, *(named_after or loose)]
+def settings_of(graph: str, names: Names, read: ReadJson) -> TextSettings:
+    return TextSettings(lambda name: read(nearest(name, graph, names)))
 
 
 def recognise(names: Names, read: ReadJson, options: ModelOptions, what: str) -> ModelSpec:
     """The part of a spec that the files decide."""
-    if _is_python(names, options):
+    if is_python(names, options):
         if PYTHON_FILE not in names:
             raise Invalid(f"{what} has no {PYTHON_FILE}")
         return {"runtime": Runtime.PYTHON}
-    graph = _graph(names, options, what)
-
-    def settings(name: str) -> Json:
-        found = read(_nearest(name, graph, names))
-        return found if isinstance(found, dict) else {}
-
-    tokenizer = _nearest(TOKENIZER_FILE, graph, names)
-    guess = _text_runtime(settings("config.json")) if tokenizer in names else Runtime.ONNX
-    spec: ModelSpec = {"runtime": Runtime(options.get("runtime", guess)), "file": graph}
-    if spec["runtime"] is Runtime.ONNX:
+    graph = chosen_graph(names, options, what)
+    settings = settings_of(graph, names, read)
+    tokenizer = nearest(TOKENIZER_FILE, graph, names)
+    guess = text_runtime(settings.config) if tokenizer in names else Runtime.ONNX
+    runtime = Runtime(options.get("runtime", guess))
+    spec: ModelSpec = {"runtime": runtime, "file": graph}
+    if runtime is Runtime.ONNX:
         return spec
     if tokenizer not in names:
         raise Invalid(f"{what} has no {TOKENIZER_FILE}, which a text model needs")
-    spec |= {"tokenizer": tokenizer, "max_length": _max_length(settings)}
-    if spec["runtime"] is Runtime.EMBEDDING:
-        spec |= _embedding(read(_nearest("modules.json", graph, names)), settings(_POOLING_FILE))
+    spec |= {"tokenizer": tokenizer}
+    spec |= text_settings.of_tokens(settings)
+    if runtime is Runtime.EMBEDDING:
+        spec |= text_settings.of_embedding(settings, what)
+    if runtime in CLASSIFIERS and (config := nearest(CONFIG_FILE, graph, names)) in names:
+        spec["config"] = config
     return spec
 
 
-def _is_python(names: Names, options: ModelOptions) -> bool:
+def is_python(names: Names, options: ModelOptions) -> bool:
     if "runtime" in options:
         return options["runtime"] == Runtime.PYTHON
     return root_of(names) + PYTHON_FILE in names
 
 
-def _graph(names: Names, options: ModelOptions, what: str) -> str:
-    graphs = sorted(name for name in names if name.lower().endswith(".onnx"))
+def graphs_in(names: Names) -> list[str]:
+    return sorted(name for name in names if name.lower().endswith(".onnx"))
+
+
+def chosen_graph(names: Names, options: ModelOptions, what: str) -> str:
+    graphs = graphs_in(names)
     if wanted := options.get("file"):
         for name in (wanted, *graphs):
             if name in names and (f"/{name}".endswith(f"/{wanted}") or wanted.endswith(f"/{name}")):
@@ -120,52 +103,26 @@ def _graph(names: Names, options: ModelOptions, what: str) -> str:
         raise Invalid(f"{what} has several ONNX files ({some}); name one with the option 'file'")
     if graphs:
         return graphs[0]
-    for suffix, kind in _OTHER_WEIGHTS.items():
-        if any(name.endswith(suffix) for name in names):
-            raise Invalid(f"{what} has {kind} weights and no ONNX file; export the model to ONNX")
+    if weights := [name for name in names if name.endswith(_OTHER_WEIGHTS)]:
+        raise Invalid(
+            f"{what} has {quoted(weights[0])} and no ONNX file; `callboard model add` converts "
+            "text models from safetensors and TorchScript, and others must be exported to ONNX"
+        )
     raise Invalid(f"{what} has neither an ONNX file nor a {PYTHON_FILE}")
 
 
-def _nearest(name: str, graph: str, names: Names) -> str:
+def nearest(name: str, graph: str, names: Names) -> str:
     beside = posixpath.join(posixpath.dirname(graph), name)
     return beside if beside in names else name
 
 
-def _text_runtime(config: Json) -> Runtime:
+def text_runtime(config: Json) -> Runtime:
     architectures = config.get("architectures")
     head = str(architectures[0]) if isinstance(architectures, list) and architectures else ""
-    labels = config.get("id2label")
-    count = len(labels) if isinstance(labels, dict) else config.get("num_labels", 1)
-    if head.endswith("ForSequenceClassification") and count == 1:
-        return Runtime.CROSS_ENCODER
+    if head.endswith("ForSequenceClassification"):
+        labels = config.get("id2label")  # transformers leaves out its default, which has two
+        count = len(labels) if isinstance(labels, dict) else config.get("num_labels", 2)
+        return Runtime.CROSS_ENCODER if count == 1 else Runtime.TEXT_CLASSIFICATION
+    if head.endswith("ForTokenClassification"):
+        return Runtime.TOKEN_CLASSIFICATION
     return Runtime.ONNX if head.endswith(_OTHER_HEADS) else Runtime.EMBEDDING
-
-
-def _max_length(settings: Callable[[str], Json]) -> int | None:
-    """`None` leaves it to the tokenizer's own file."""
-    config = settings("config.json")
-    positions = config.get("max_position_embeddings")
-    if isinstance(positions, int) and config.get("model_type") in _POSITIONS_START_AT_TWO:
-        positions -= 2
-    stated = (
-        settings("sentence_bert_config.json").get("max_seq_length"),
-        settings("tokenizer_config.json").get("model_max_length"),
-        positions,
-    )
-    usable = (n for n in stated if isinstance(n, int) and 0 < n <= limits.TEXT_TOKENS)
-    return min(usable, default=None)
-
-
-def _embedding(modules: Any, pooling: Json) -> ModelSpec:
-    steps = str(modules)
-    named = str(pooling.get("pooling_mode")).removesuffix("_tokens")
-    named = _POOLING_NAMES.get(named, named)
-    modes = [mode for flag, mode in _POOLING_FLAGS.items() if pooling.get(flag) or mode == named]
-    # Layers after the pooling, and joined poolings, can only come from the graph's own output.
-    from_graph = ".Dense" in steps or len(modes) > 1
-    return {
-        "pooling": "none" if from_graph else next(iter(modes), "mean"),
-        "normalize": modules is None or ".Normalize" in steps,
-        "query_prefix": "",
-        "passage_prefix": "",
-    }

@@ -1,8 +1,7 @@
 """Model packages: one zip for each version, and the spec that says how to run it."""
 
-import json
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -14,8 +13,12 @@ from callboard.common import archives, limits, schemas
 from callboard.common.errors import Invalid, TooLarge
 from callboard.common.schemas import about
 from callboard.common.text import quoted
-from callboard.formats.models import hub, layout
+from callboard.formats.models import building, conversion, hub, layout, text_settings
+from callboard.formats.models.conversion import Workshop
 from callboard.formats.models.layout import Runtime
+from callboard.formats.models.repository import Files, Repository, parse_json
+from callboard.formats.models.text_settings import POOLED_OUTPUT
+from callboard.processes.programs import cache_folder
 from callboard.protocol.model_specs import ModelOptions, ModelSpec
 from callboard.protocol.stages import parse_size
 
@@ -27,12 +30,15 @@ _PROCESS_BYTES = {Runtime.PYTHON: 32 * limits.MIB}
 _ONNX_PROCESS_BYTES = 64 * limits.MIB
 _LOADED_PER_STORED_BYTE = 1.5
 _DEFAULT_BATCH = 32
-_EMBEDDING_OPTIONS = {"pooling", "normalize", "query_prefix", "passage_prefix"}
+_PREFIXES = ("query_prefix", "passage_prefix")
+_EMBEDDING_OPTIONS = {"pooling", "normalize", *_PREFIXES}
 _OPTIONS_NOT_FOR = {
     Runtime.EMBEDDING: set(),
     Runtime.CROSS_ENCODER: _EMBEDDING_OPTIONS,
-    Runtime.ONNX: {*_EMBEDDING_OPTIONS, "max_length"},
-    Runtime.PYTHON: {*_EMBEDDING_OPTIONS, "max_length", "file"},
+    Runtime.TEXT_CLASSIFICATION: _EMBEDDING_OPTIONS,
+    Runtime.TOKEN_CLASSIFICATION: _EMBEDDING_OPTIONS,
+    Runtime.ONNX: {*_EMBEDDING_OPTIONS, "max_length", "quantize"},
+    Runtime.PYTHON: {*_EMBEDDING_OPTIONS, "max_length", "quantize", "file"},
 }
 
 
@@ -50,6 +56,9 @@ class OptionsSchema(Schema):
     )
     query_prefix = schemas.Text(metadata=about("Put before texts of the kind `query`."))
     passage_prefix = schemas.Text(metadata=about("Put before texts of the kind `passage`."))
+    quantize = fields.String(
+        validate=OneOf(["int8"]), metadata=about("Done by the client, before the upload.")
+    )
     max_batch = fields.Integer(
         validate=Range(1, limits.PREDICT_BATCH), metadata=about("The most requests run as one.")
     )
@@ -60,13 +69,17 @@ class OptionsSchema(Schema):
 
 
 @contextmanager
-def pack(source: str, given: Mapping[str, object]) -> Iterator[Path]:
+def pack(
+    source: str, given: Mapping[str, object], *, trust_remote_code: bool = False
+) -> Iterator[Path]:
     """The zip to upload for a file, folder, zip or `hf:OWNER/REPO`, until the block ends."""
     options = checked_options(given)
     with tempfile.TemporaryDirectory(prefix="callboard-model-") as scratch:
         package = Path(scratch, "model.zip")
+        cache = cache_folder() / "converted"
+        workshop = Workshop(Path(scratch), cache, trust_remote_code=trust_remote_code)
         try:
-            found = _gather(source, options)
+            found = _gather(source, options, workshop)
             if isinstance(found, Path):
                 package = found
             else:
@@ -82,22 +95,38 @@ def pack(source: str, given: Mapping[str, object]) -> Iterator[Path]:
         yield package
 
 
-def _gather(source: str, options: ModelOptions) -> Path | dict[str, Path]:
+def _gather(source: str, options: ModelOptions, workshop: Workshop) -> Path | Files:
     """A package that is ready as it is, or the files to put in one."""
     if source.startswith(hub.PREFIX):
-        return hub.download(source.removeprefix(hub.PREFIX), options)
-    path = Path(source).expanduser()
+        repository = hub.repository(source.removeprefix(hub.PREFIX))
+        # A stranger's code runs only if asked.
+        if options.get("runtime") != Runtime.PYTHON:
+            repository = repository.without_code(but_for_conversion=workshop.trust_remote_code)
+        return building.build(repository, options, workshop)
+    path, what = Path(source).expanduser(), quoted(source)
     if path.is_dir():
-        found = archives.files_in(path, _NOT_THE_MODELS)
-        return {name: found[name] for name in layout.needed(found, options, quoted(source))}
-    if not path.exists():
-        raise Invalid(f"there is no file or folder {quoted(source)}")
-    if path.suffix == ".py":
-        return {layout.PYTHON_FILE: path}
-    if path.suffix.lower() == ".onnx":
-        beside = {file.name: file for file in path.parent.iterdir()}
-        return {name: beside[name] for name in layout.with_weights(path.name, beside)}
-    return path
+        files = archives.files_in(path, _NOT_THE_MODELS)
+    elif not path.exists():
+        raise Invalid(f"there is no file or folder {what}")
+    elif path.suffix == ".py":
+        files = {layout.PYTHON_FILE: path}
+    elif path.suffix.lower() == ".onnx":
+        files = building.with_weights(path)
+    else:
+        return from_archive(path, options, workshop, what)
+    return building.build(Repository.of(what, files), options, workshop)
+
+
+def from_archive(path: Path, options: ModelOptions, workshop: Workshop, what: str) -> Path | Files:
+    """The archive itself, unless its model must first be converted or quantized."""
+    with archives.open_archive(path, BOUNDS, what) as archive:
+        root = layout.root_of(archive.files)
+        names = [name.removeprefix(root) for name in archive.files]
+        must_convert = not layout.graphs_in(names) and conversion.is_possible(names)
+        if layout.is_python(names, options) or not (must_convert or "quantize" in options):
+            return path
+        archive.unpack(folder := workshop.new_folder())
+    return building.build(Repository.of(what, archives.files_in(folder)), options, workshop)
 
 
 def _check_size(size: int, source: str) -> None:
@@ -127,20 +156,29 @@ def parse_memory(text: str) -> int:
 def inspect(
     package: IO[bytes], options: ModelOptions, what: str = "the model's package"
 ) -> ModelSpec:
-    """The spec of a seekable zip. Only its small JSON files are read; a replica loads the rest."""
+    """The spec of a seekable zip. It reads the settings files, and leaves the rest to a replica."""
     options = checked_options(options)
     with archives.open_archive(package, BOUNDS, what) as archive:
         root = layout.root_of(archive.files)
         sizes = {name.removeprefix(root): file.size for name, file in archive.files.items()}
 
         def read(name: str) -> Any:
-            return _read_json(archive, root + name) if name in sizes else None
+            if name not in sizes:
+                return None
+            return parse_json(archive.read(root + name, limits.MODEL_CONFIG_BYTES), name, what)
 
         spec = layout.recognise(sizes, read, options, what)
-    runtime = Runtime(spec["runtime"])
-    if misplaced := sorted(_OPTIONS_NOT_FOR[runtime] & set(options)):
-        raise Invalid(f"the option '{misplaced[0]}' is not for a model of the runtime '{runtime}'")
-    stored = sum(sizes[name] for name in layout.needed(sizes, options, what))
+        runtime = Runtime(spec["runtime"])
+        if misplaced := sorted(_OPTIONS_NOT_FOR[runtime] & set(options)):
+            raise Invalid(
+                f"the option '{misplaced[0]}' is not for a model of the runtime '{runtime}'"
+            )
+        if "tokenizer" in spec:
+            _check_honoured(spec, options, archive.chunks(root + spec["file"]), what)
+            settings = layout.settings_of(spec["file"], sizes, read)
+            if notes := text_settings.notes(settings, (spec | options)["max_length"]):
+                spec["notes"] = notes
+    stored = sum(sizes[name] for name in layout.loaded(sizes, spec))
     process = _PROCESS_BYTES.get(runtime, _ONNX_PROCESS_BYTES)
     defaults: ModelSpec = {
         "memory_bytes": process + int(stored * _LOADED_PER_STORED_BYTE),
@@ -152,6 +190,26 @@ def inspect(
     return {**with_options(defaults | spec, options), "runtime": str(runtime), "root": root}
 
 
+def _check_honoured(
+    spec: ModelSpec, options: ModelOptions, graph: Iterable[bytes], what: str
+) -> None:
+    if "quantize" in options and "quantize" not in spec:
+        raise Invalid("'quantize' is done before the upload, by the command or the Python client")
+    if text_settings.needs_pooled_output(spec, options):
+        from callboard.formats.models import graphs
+
+        if POOLED_OUTPUT not in graphs.outline(b"".join(graph)).outputs:
+            raise Invalid(
+                f"the settings of {what} ask for more than a plain pooling, such as a dense "
+                f"layer, and its graph has no output '{POOLED_OUTPUT}'; add it with its "
+                "safetensors, or name the 'pooling' to use instead"
+            )
+    run = spec | options
+    has_prompt = any(run.get(key) for key in (*_PREFIXES, "default_prefix", "prompts"))
+    if run.get("skip_prompt") and run["pooling"] == "none" and has_prompt:
+        raise Invalid(f"{what} leaves prompts out of its pooling, which its graph can't do")
+
+
 def with_options(spec: ModelSpec, options: ModelOptions) -> ModelSpec:
     """Memory that is declared is a limit; an estimate is not."""
     changed: ModelSpec = {**spec, **options}
@@ -160,10 +218,3 @@ def with_options(spec: ModelSpec, options: ModelOptions) -> ModelSpec:
     elif declared == 0:
         changed.pop("memory_limit", None)
     return changed
-
-
-def _read_json(archive: archives.Archive, name: str) -> Any:
-    try:
-        return json.loads(archive.read(name, limits.MODEL_CONFIG_BYTES))
-    except (ValueError, RecursionError) as error:
-        raise Invalid(f"{quoted(name)} in {archive.what} is not valid JSON: {error}") from None

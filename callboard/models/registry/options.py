@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from callboard.common.limits import spell_bytes
 from callboard.models.records import Version
 
-_NOT_OPTIONS = {"root", "tokenizer", "env", "memory_bytes"}
+_NOT_OPTIONS = {"root", "tokenizer", "config", "notes", "env", "memory_bytes"}
 
 
 @dataclass(frozen=True)

@@ -3,28 +3,27 @@
 import json
 import os
 import re
-import tempfile
 import urllib.request
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from functools import cache, partial
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-from callboard.common import archives, limits
+from callboard.common import limits
 from callboard.common.errors import Invalid, TooLarge, Unavailable
 from callboard.common.text import quoted
-from callboard.formats.models import hub, layout
-from callboard.protocol.model_specs import ModelOptions
+from callboard.formats.models import hub
+from callboard.formats.models.conversion import Workshop
+from callboard.formats.models.repository import Repository
 from callboard.settings import Settings, variable
 from callboard.store import files
 
 _SETTING = variable("model_sources")
 _PORTS = {"http": 80, "https": 443}
 _SILENCE_SECONDS = 20
-_REPO = re.compile(r"\w[-\w.]*/\w[-\w.]*", re.ASCII)
 
 
 def check(settings: Settings, url: str) -> None:
@@ -85,36 +84,33 @@ def download(settings: Settings, url: str) -> Iterator[bytes]:
 
 
 def check_repo(settings: Settings, repo: str) -> None:
-    if not _REPO.fullmatch(repo):
+    if not hub.NAME.fullmatch(repo):
         raise Invalid(f"{quoted(repo)} must be a Hugging Face model's OWNER/REPO")
     check(settings, _listing_url(repo))
 
 
-@contextmanager
-def packed_repo(
-    settings: Settings, repo: str, options: ModelOptions, on_progress: Callable[[], None]
-) -> Iterator[Path]:
-    """A zip of the needed files of a Hugging Face model. Never of its code.
+def repository(settings: Settings, repo: str, workshop: Workshop) -> Repository:
+    """A Hugging Face model, without its code.
 
     The Hub's own client is not used, since it follows redirects wherever they lead.
     """
-    names = [name for name in _repo_files(settings, repo) if not name.endswith(".py")]
-    with tempfile.TemporaryDirectory(prefix="callboard-model-") as scratch:
-        needed = layout.needed(names, options, quoted(hub.PREFIX + repo))
-        copies = {name: Path(scratch, str(index)) for index, name in enumerate(needed)}
-        left = limits.MODEL_BYTES
-        for name, copy in copies.items():
-            with copy.open("wb") as out:
-                url = f"{_hub_url()}/{repo}/resolve/main/{quote(name)}"
-                for chunk in download(settings, url):
-                    on_progress()
-                    if (left := left - out.write(chunk)) < 0:
-                        limit = limits.spell_bytes(limits.MODEL_BYTES)
-                        raise TooLarge(f"{quoted(repo)} is over a model's limit of {limit}")
-        package = Path(scratch, "model.zip")
-        with package.open("wb") as out:
-            archives.zip_files(copies, out, compress=False)
-        yield package
+    left = limits.MODEL_BYTES
+
+    @cache
+    def fetch(name: str) -> Path:
+        nonlocal left
+        copy = workshop.new_folder() / "file"
+        with copy.open("wb") as out:
+            for chunk in download(settings, f"{_hub_url()}/{repo}/resolve/main/{quote(name)}"):
+                workshop.tick()
+                if (left := left - out.write(chunk)) < 0:
+                    limit = limits.spell_bytes(limits.MODEL_BYTES)
+                    raise TooLarge(f"{quoted(repo)} is over a model's limit of {limit}")
+        return copy
+
+    neighbour = partial(repository, settings, workshop=workshop)
+    names = _repo_files(settings, repo)
+    return Repository(quoted(hub.PREFIX + repo), names, fetch, neighbour).without_code()
 
 
 def _repo_files(settings: Settings, repo: str) -> list[str]:

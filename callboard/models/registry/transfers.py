@@ -5,18 +5,30 @@ control can get the whole zip. Whoever does so keeps moving `due_at` ahead, so a
 arrival to another only when that one has died.
 """
 
+import hashlib
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from pathlib import Path
 
-from callboard.common import limits
+from callboard.common import archives, limits
 from callboard.common.documents import pack, unpack
-from callboard.common.errors import CallboardError, Conflict, Invalid, NotFound
+from callboard.common.errors import (
+    CallboardError,
+    Conflict,
+    Invalid,
+    NotFound,
+    TooLarge,
+    Unavailable,
+)
 from callboard.common.messages import Message, ModelArrival, Outcome
 from callboard.common.text import quoted
-from callboard.formats.models import package
+from callboard.formats.models import building, package
+from callboard.formats.models.conversion import Workshop
+from callboard.formats.models.repository import Files
 from callboard.models import catalog
 from callboard.models.records import Extra, Model, Version
 from callboard.models.registry import sources, versions
@@ -41,6 +53,7 @@ class Origin:
     url: str | None = None
     repo: str | None = None
     sha256: str | None = None
+    converts: bool = False  # the zip holds TorchScript, and what is stored is made from it
 
 
 def expect(
@@ -70,6 +83,7 @@ def begin(
         "url": origin.url,
         "repo": origin.repo,
         "sha256": origin.sha256,
+        "converts": origin.converts,
         "options": pack(options),
         "chunks": {},
         "due_at": None if origin.total_chunks else now,
@@ -109,7 +123,8 @@ def put_chunk(
     if len(chunks) < total:
         return []
     store.arrivals.update_one(gathering, {"$set": {"due_at": now}})
-    if sum(each["size"] for each in chunks.values()) > _ASSEMBLED_AT_ONCE_BYTES:
+    size = sum(each["size"] for each in chunks.values())
+    if size > _ASSEMBLED_AT_ONCE_BYTES or arrival.get("converts"):
         return [ModelArrival(version.id)]
     return receive(store, version.id, lambda: now)
 
@@ -146,9 +161,10 @@ def receive(store: Store, version_id: str, clock: Clock) -> list[Message]:
         try:
             options = package.checked_options(unpack(arrival["options"]), unknown="exclude")
             renew = _renewer(store, arrival, clock)
+            sha256 = None if arrival.get("converts") else arrival["sha256"]
             with _content(store, arrival, options, renew) as content:
                 outcome = versions.complete(
-                    *place, _paced(content, renew), options, sha256=arrival["sha256"], now=clock()
+                    *place, _paced(content, renew), options, sha256=sha256, now=clock()
                 )
         except CallboardError as error:
             outcome = versions.abandon(*place, str(error), now=clock())
@@ -183,17 +199,53 @@ def _paced(content: Iterable[bytes], renew: Callable[[], None]) -> Iterator[byte
 def _content(
     store: Store, arrival: Arrival, options: ModelOptions, renew: Callable[[], None]
 ) -> Iterator[Iterable[bytes]]:
-    if url := arrival["url"]:
-        yield sources.download(store.settings, url)
-    elif repo := arrival["repo"]:
-        with (
-            sources.packed_repo(store.settings, repo, options, renew) as zipped,
-            zipped.open("rb") as stream,
-        ):
+    if not (arrival["repo"] or arrival.get("converts")):
+        yield _as_sent(store, arrival)
+        return
+    with tempfile.TemporaryDirectory(prefix="callboard-model-") as scratch:
+        try:
+            built = _built(store, arrival, options, Workshop(Path(scratch), tick=renew))
+        except OSError as error:
+            raise Unavailable(f"can't prepare the model's files: {error.strerror}") from None
+        with built.open("rb") as stream:
             yield files.chunks_of(stream)
+
+
+def _as_sent(store: Store, arrival: Arrival) -> Iterable[bytes]:
+    if url := arrival["url"]:
+        return sources.download(store.settings, url)
+    ids = (arrival["chunks"][str(number)]["id"] for number in range(len(arrival["chunks"])))
+    return (data for id in ids for data in files.chunks_of(files.open_file(store, id)))
+
+
+def _built(store: Store, arrival: Arrival, options: ModelOptions, workshop: Workshop) -> Path:
+    """The zip to store, from a model that may have to be converted first."""
+    found: Path | Files
+    if repo := arrival["repo"]:
+        repository = sources.repository(store.settings, repo, workshop)
+        found = building.build(repository, options, workshop)
     else:
-        ids = (arrival["chunks"][str(number)]["id"] for number in range(len(arrival["chunks"])))
-        yield (data for id in ids for data in files.chunks_of(files.open_file(store, id)))
+        sent = workshop.scratch / "sent.zip"
+        _save(_paced(_as_sent(store, arrival), workshop.tick), sent, arrival["sha256"])
+        found = package.from_archive(sent, options, workshop, "the model's zip")
+    if isinstance(found, Path):
+        return found
+    with (built := workshop.scratch / "model.zip").open("wb") as out:
+        archives.zip_files(found, out, compress=False)
+    return built
+
+
+def _save(content: Iterable[bytes], path: Path, sha256: str | None) -> None:
+    digest = hashlib.sha256()
+    with path.open("wb") as out:
+        for chunk in content:
+            digest.update(chunk)
+            out.write(chunk)
+            if out.tell() > limits.MODEL_BYTES:
+                limit = limits.spell_bytes(limits.MODEL_BYTES)
+                raise TooLarge(f"the file is over the limit of {limit}")
+    if sha256 and digest.hexdigest() != sha256.lower():
+        raise Invalid(f"the file's SHA-256 is {digest.hexdigest()}, not {quoted(sha256)}")
 
 
 def _forget(store: Store, version_id: str) -> None:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from callboard.protocol.file_refs import FileRef
 
@@ -50,6 +50,7 @@ class Arrival(TypedDict):
     url: str | None
     repo: str | None  # `OWNER/REPO` on the Hugging Face Hub
     sha256: str | None  # what the zip's must be
+    converts: NotRequired[bool]  # the zip holds TorchScript, and what is stored is made from it
     options: str  # packed `ModelOptions`
     chunks: dict[str, FileRef]  # those uploaded so far, by their number from 0
     due_at: datetime | None  # when control may next take it; `None` while chunks are missing

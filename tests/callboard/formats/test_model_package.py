@@ -34,7 +34,9 @@ def head(name, labels):
         (ONNX_AND_TOKENIZER, "embedding"),
         (ONNX_AND_TOKENIZER | head("MPNetForMaskedLM", ""), "embedding"),
         (ONNX_AND_TOKENIZER | head("BertForSequenceClassification", "0"), "cross-encoder"),
-        (ONNX_AND_TOKENIZER | head("BertForSequenceClassification", "01"), "onnx"),
+        (ONNX_AND_TOKENIZER | head("BertForSequenceClassification", "01"), "text-classification"),
+        (ONNX_AND_TOKENIZER | head("BertForTokenClassification", "01"), "token-classification"),
+        (ONNX_AND_TOKENIZER | head("BertForQuestionAnswering", "01"), "onnx"),
     ],
 )
 def test_a_model_is_recognised_by_its_files(tmp_path, spec_of, files, runtime):
@@ -57,10 +59,10 @@ def test_a_sentence_transformers_settings_are_followed_unless_overridden(tmp_pat
 
 
 def test_only_one_copy_of_the_weights_is_packed(tmp_path):
-    names = ["onnx/model.onnx", "onnx/model.onnx_data", "onnx/small.onnx", "model.safetensors"]
+    names = ["onnx/model.onnx", "onnx/small.onnx_data", "onnx/small.onnx", "model.safetensors"]
     folder = folder_of(tmp_path, dict.fromkeys([*names, "tokenizer.json"], ""))
 
-    assert packed_names(folder) == ["onnx/model.onnx", "onnx/model.onnx_data", "tokenizer.json"]
+    assert packed_names(folder) == ["onnx/model.onnx", "tokenizer.json"]
     assert packed_names(folder, file="small.onnx") == ["onnx/small.onnx", "tokenizer.json"]
 
 

@@ -267,7 +267,7 @@ def test_an_abandoned_upload_expires_with_its_chunks(ml, announce, store, clock)
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
-        ({"model_format": "TORCH_SCRIPT"}, "no TorchScript"),
+        ({"model_format": "TENSORFLOW"}, "neither ONNX nor TORCH_SCRIPT"),
         ({"function_name": "remote"}, "connectors are not supported"),
         ({"connector_id": "c"}, "connectors are not supported"),
         ({"function_name": "SPARSE_ENCODING"}, "not one of TEXT_EMBEDDING"),

@@ -5,12 +5,12 @@ import pytest
 
 from callboard.common import archives
 from callboard.common.errors import Invalid, NotFound, Unavailable
-from callboard.formats.models import package
+from callboard.formats.models import describing, package
+from callboard.formats.models.pooling import pool
 from tests.support import onnx_models
 from tests.support.onnx_models import TABLE, bare_vectors
 from tests.support.paths import ROOT
 from tests.support.programs import cannot_run
-from workers.serving.pooling import pool
 
 EXAMPLES = ROOT / "examples" / "models"
 
@@ -149,3 +149,6 @@ def test_minilm_from_the_hub_gives_its_known_vector(tmp_path, load):
     assert vectors[0][:4] == pytest.approx([-0.0233, 0.0898, 0.0785, 0.0611], abs=1e-4)
     assert np.allclose(vectors, bare_vectors(tmp_path, texts, "onnx/model.onnx"), atol=1e-5)
     assert [file.name for file in (tmp_path / "onnx").iterdir()] == ["model.onnx"]
+    warning = describing.settings(load(tmp_path).spec)["warning"]
+    assert "sentence-transformers/all-MiniLM-L6-v2, which reads 256 tokens" in warning
+    assert "notes" not in load(tmp_path, max_length=256).spec
