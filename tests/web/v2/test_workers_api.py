@@ -1,5 +1,7 @@
 import pytest
 
+from callboard.protocol.worker_states import Departure
+from callboard.upkeep import worker_lifecycle
 from tests.support.api import client_with
 from tests.support.health import BROKE, work
 
@@ -68,3 +70,21 @@ def test_a_broadway_grader_gets_498_while_it_may_not_be_given_work(board, operat
     operator.post("/api/v2/workers/g1/drain", json={"deadline": 0})
     board.sweep()
     assert (poll(), board.store.jobs.count_documents({"state": "queued"})) == (498, 3)
+
+
+def test_a_drain_and_a_resume_are_held_to_what_their_caller_saw(board, operator, clock):
+    board.join("w")
+    seen = {"registered_at": operator.get("/api/v2/workers/w").json["registered_at"]}
+
+    def post(action, body):
+        return operator.post(f"/api/v2/workers/w/{action}", json=body).status_code
+
+    assert post("drain", seen) == 200
+    assert post("resume", {"status": "cooling"}) == 409
+    worker_lifecycle.leave(board.store, board.worker("w"), Departure.SIGNED_OFF, now=clock())
+    assert post("drain", seen) == 200
+
+    clock.advance(1)
+    board.join("w")
+
+    assert (post("drain", seen), board.worker("w")["status"]) == (409, "active")
