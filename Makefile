@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-fast test-slow clients otter lint benchmarks bytecode
+.PHONY: demo test test-fast test-slow clients otter mlflow lint benchmarks bytecode
 
 demo: .venv/has-callboard
 	$(BIN)/callboard demo
@@ -33,6 +33,12 @@ clients: .venv/clients/installed
 otter: | $(BIN)/pip
 	$(PYTHON) -m venv .venv/otter
 	.venv/otter/bin/pip install --quiet --disable-pip-version-check 'otter-grader[grading]==7.0.0'
+
+# The requirements of a model that MLflow saved, which a worker installs in one slow test.
+mlflow: | $(BIN)/pip
+	$(BIN)/pip download --quiet --disable-pip-version-check --dest .venv/mlflow-wheels \
+		--requirement tests/workers/serving/mlflow/iris/requirements.txt
+	@touch .venv/mlflow-wheels/downloaded
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

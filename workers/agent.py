@@ -56,6 +56,7 @@ class Agent:
         self._url, self._ca_file = settings.url, settings.ca_file
         components = Components(settings, host, self._api)
         self._live_logs = components.live_logs
+        self._gpus = components.for_replicas.gpus
         self._sandbox, self._checks = components.sandbox, components.checks
         self._outbox = Outbox(host.directory / "outbox", self._api)
         self._admission = components.admission
@@ -71,7 +72,7 @@ class Agent:
         self._interval = settings.heartbeat_interval
         self._nudged = threading.Event()
         self._replicas = Replicas(
-            host.id, components.files, self._nudged.set, self._api.send_replica_log
+            host.id, components.for_replicas, self._nudged.set, self._api.send_replica_log
         )
         self._stopped = threading.Event()
         self._said_goodbye = False
@@ -209,6 +210,7 @@ class Agent:
             "labels": self._host.labels,
             **self._checks.found,
             "memory_bytes": self._host.model_memory or psutil.virtual_memory().total,
+            "gpus": self._gpus.devices,
             "key": self._key,
         }
 

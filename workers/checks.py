@@ -1,5 +1,6 @@
 """The worker's self-checks: enough disk, and runners that work. Every heartbeat carries them."""
 
+import importlib.metadata
 import logging
 import os
 import sys
@@ -27,7 +28,9 @@ log = logging.getLogger(__name__)
 # starts a sandbox, so that happens less often, and after each job that the host failed.
 _INTERVALS_BETWEEN_PROBES = 6
 _LEAST_SECONDS = 1
-_FOR_MODELS = model_abilities.stated(Runtime)
+_FOR_MODELS = model_abilities.stated(
+    Runtime, onnx_on_cuda=any(importlib.metadata.distributions(name="onnxruntime-gpu"))
+)
 
 
 class SelfChecks:

@@ -3,13 +3,19 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from callboard.common import limits
 from callboard.common.errors import CallboardError, Invalid, TooLarge
+from callboard.protocol.job_states import Status as InstallStatus
 from callboard.protocol.replica_reports import Fault, Held, HeldState, Order
+from workers.autograding.environments import NotInstalled
 from workers.cache import FileCache
+from workers.gpus import Gpus
+from workers.model_environments import ModelEnvironments
 from workers.replica_logs import ReplicaLog, Send
 from workers.serving.launch import State
 
@@ -17,6 +23,15 @@ if TYPE_CHECKING:
     from workers.serving.process import ReplicaProcess, Status
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Supplies:
+    """What a worker's replicas draw on."""
+
+    files: FileCache
+    environments: ModelEnvironments
+    gpus: Gpus
 
 
 class KeptReplica:
@@ -27,7 +42,7 @@ class KeptReplica:
         order: Order,
         worker: str,
         broker_url: str,
-        cache: FileCache,
+        supplies: Supplies,
         *,
         on_change: Callable[[], None],
         send_log: Send,
@@ -43,11 +58,12 @@ class KeptReplica:
         self._process: ReplicaProcess | None = None
         self._ready = self._stopping = False
         self._failure: tuple[Fault, str] | None = None
+        self._if_late = "its files were not fetched"
         self._ended = threading.Event()
         self._timer = threading.Timer(order["load_seconds"], self._time_out)
         self._timer.daemon = True
         self._timer.start()
-        threading.Thread(target=self._live, args=[cache], name="keeper", daemon=True).start()
+        threading.Thread(target=self._live, args=[supplies], name="keeper", daemon=True).start()
 
     def report(self) -> Held | None:
         """`None` once it has stopped as it was told to."""
@@ -71,10 +87,14 @@ class KeptReplica:
     def wait(self, timeout: float) -> bool:
         return self._ended.wait(timeout)
 
-    def _live(self, cache: FileCache) -> None:
+    def _live(self, supplies: Supplies) -> None:
         try:
-            with cache.unpacked(self._order["file"]) as folder:
-                self._run(folder)
+            with ExitStack() as held:
+                folder = held.enter_context(supplies.files.unpacked(self._order["file"]))
+                python = self._install(held, supplies.environments, folder)
+                self._run(folder, python, self._take_gpus(held, supplies.gpus))
+        except NotInstalled as error:
+            self._fail_to_install(error)
         except (Invalid, TooLarge) as error:
             self._fail(Fault.VERSION, str(error))
         except (CallboardError, OSError) as error:
@@ -89,7 +109,36 @@ class KeptReplica:
         self._ended.set()
         self._on_change()
 
-    def _run(self, folder: Path) -> None:
+    def _install(
+        self, held: ExitStack, environments: ModelEnvironments, folder: Path
+    ) -> Path | None:
+        spec, sha256 = self._order["spec"], self._order["file"]["sha256"]
+        if not spec.get("requirements"):
+            return None
+        self._if_late = "its requirements were not installed"
+        self._output.note("preparing the environment of requirements.txt")
+        return held.enter_context(environments.python_for(folder / spec["root"], sha256))
+
+    def _fail_to_install(self, error: NotInstalled) -> None:
+        report = error.report
+        for line in (report.stdout + report.stderr).splitlines():
+            self._output.add(line[: limits.REPLICA_LOG_LINE_CHARACTERS] + "\n")
+        is_its_own = report.status is InstallStatus.GRADER_ERROR
+        self._fail(Fault.VERSION if is_its_own else Fault.HOST, report.detail)
+
+    def _take_gpus(self, held: ExitStack, gpus: Gpus) -> list[str] | None:
+        count = self._order["spec"].get("gpus", 0)
+        if not (gpus.devices or count):
+            return None
+        self._if_late = "its GPUs were not given back by other replicas"
+        own = held.enter_context(gpus.held(count, given_up=self._ended))
+        for gpu in own:
+            self._output.note(f"it has the GPU {gpu['id']}, {gpu['name']}")
+        if not count:
+            self._output.note("it asked for no GPU, so it sees none; see `model configure --gpus`")
+        return [gpu["id"] for gpu in own]
+
+    def _run(self, folder: Path, python: Path | None, gpus: list[str] | None) -> None:
         # A worker that only grades never pays for the Redis client that this loads.
         from workers.serving.process import ReplicaProcess
 
@@ -105,6 +154,8 @@ class KeptReplica:
                 folder=folder,
                 broker_url=self._broker_url,
                 env=self._order.get("env", {}),
+                python=python,
+                gpus=gpus,
                 on_change=self._hear,
                 on_output=self._output.add,
             )
@@ -126,7 +177,7 @@ class KeptReplica:
             if self._ready or self._stopping:
                 return
             if self._process is None:
-                self._fail(Fault.HOST, "its files were not fetched within the deploy's timeout")
+                self._fail(Fault.HOST, f"{self._if_late} within the deploy's timeout")
             else:
                 self._fail(Fault.VERSION, "it did not load within the deploy's timeout")
             self._end_process(0)
@@ -134,7 +185,7 @@ class KeptReplica:
 
     def _end_process(self, grace: float) -> None:
         if self._process is None:
-            self._ended.set()  # a download goes on into the cache, but starts nothing
+            self._ended.set()  # a download or an install goes on into the cache, but starts nothing
         else:
             self._process.stop(grace)
 

@@ -7,8 +7,7 @@ from contextlib import suppress
 
 from callboard.protocol.file_refs import FileRef
 from callboard.protocol.replica_reports import STOP_GRACE, Held, HeldState, Order
-from workers.cache import FileCache
-from workers.kept_replica import KeptReplica
+from workers.kept_replica import KeptReplica, Supplies
 from workers.replica_logs import Send
 
 _MOST_WAITERS = 16  # each holds a thread of the private consumer, which nudges need too
@@ -20,10 +19,10 @@ class Replicas:
     """The agent calls `held` before each heartbeat and `obey` after it, from one thread."""
 
     def __init__(
-        self, worker: str, cache: FileCache, beat_now: Callable[[], None], send_log: Send
+        self, worker: str, supplies: Supplies, beat_now: Callable[[], None], send_log: Send
     ) -> None:
         self._worker = worker
-        self._cache = cache
+        self._supplies = supplies
         self._beat_now = beat_now
         self._send_log = send_log
         self.broker_url = ""  # learnt on registering
@@ -59,7 +58,7 @@ class Replicas:
                         ordered[replica_id],
                         self._worker,
                         self.broker_url,
-                        self._cache,
+                        self._supplies,
                         on_change=self._beat_now,
                         send_log=self._send_log,
                     )
@@ -74,7 +73,7 @@ class Replicas:
     def discard(self, file_ids: Sequence[str]) -> None:
         for file_id in file_ids:
             with suppress(OSError):  # the cache's own bound removes it in the end
-                if self._cache.discard(self._files[file_id]):
+                if self._supplies.files.discard(self._files[file_id]):
                     del self._files[file_id]
 
     def settle(self, model_id: str) -> None:

@@ -10,6 +10,7 @@ from callboard.cli.model_options import (
     apply,
     configure,
     env_option,
+    gpus_option,
     memory_option,
     print_differences,
 )
@@ -56,6 +57,7 @@ def model() -> None:
 @click.option("--max-batch", type=COUNT, help="The most requests that run as one.")
 @click.option("--threads", type=COUNT, help="Threads for each replica. Default: 1.")
 @memory_option
+@gpus_option
 @env_option
 @json_option
 @with_client

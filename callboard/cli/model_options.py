@@ -32,6 +32,9 @@ memory_option = click.option(
     metavar="SIZE",
     help="The most that one replica may use, such as 2g.",
 )
+gpus_option = click.option(
+    "--gpus", type=click.IntRange(min=0), help="GPUs that each replica has to itself."
+)
 _wait_option = click.option(
     "--wait", is_flag=True, help="Show progress; exit 1 unless it ends DEPLOYED."
 )
@@ -59,6 +62,7 @@ def _warn_of_newer_files(done: Configured) -> None:
 @click.option("--threads", type=COUNT, help="Threads for each replica.")
 @click.option("--max-batch", type=COUNT, help="The most requests that run as one.")
 @memory_option
+@gpus_option
 @env_option
 @click.option("--unset-env", multiple=True, metavar="K", help="Remove a variable; repeatable.")
 @_wait_option

@@ -61,7 +61,7 @@ def _summary(found: Model) -> Row:
         "placement": placement or (found["placement"] and not rule and "every worker"),
         "autoscaling": rule and f"{rule['min_replicas']} to {rule['max_replicas']} replicas",
         **describing.settings(spec),
-        "options": {key: spec[key] for key in ("threads", "max_batch") if key in spec},
+        "options": {key: spec[key] for key in ("threads", "max_batch", "gpus") if key in spec},
         "memory_limit": spec.get("memory_limit") and spell_bytes(spec["memory_limit"]),
         "variables": spec.get("env"),
         "watched_until": found["watch"] and found["watch"]["ends_at"],

@@ -80,8 +80,7 @@ def _page(found: Status) -> str:
 
 def _pool_line(pool: Pool) -> str:
     """Without the many abilities that only say which release its workers run."""
-    of_release = "autograder-", "model-"
-    offers = " ".join(each for each in pool["pool"].split() if not each.startswith(of_release))
+    offers = " ".join(each for each in pool["pool"].split() if not each.startswith("autograder-"))
     return f"Pool      {counted(pool['slots'], 'slot')}, {pool['wanted']:,} wanted: {offers}"
 
 

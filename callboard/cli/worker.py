@@ -27,7 +27,7 @@ _COLUMNS = ["id", "hostname", "alive", "status", "failures", "slots", "labels", 
 _FIELDS = [
     *("id", "hostname", "alive", "status", "reason", "failures", "cooldown_left", "probation"),
     *("flag", "problems", "slots", "slots_in_use", "jobs_handed", "labels", "abilities", "limits"),
-    *("registered_at", "last_seen"),
+    *("gpus", "registered_at", "last_seen"),
 ]
 _POLL_SECONDS = 0.25
 

@@ -46,7 +46,7 @@ _HOST_OPTIONS = [
     click.option(
         "--offline-installs",
         is_flag=True,
-        help="Install autograders' requirements.txt without the network, which it has by default.",
+        help="Install autograders' and models' requirements.txt without the network.",
     ),
 ]
 

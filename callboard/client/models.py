@@ -202,11 +202,12 @@ class Models:
         threads: int | None = None,
         max_batch: int | None = None,
         memory_bytes: int | None = None,
+        gpus: int | None = None,
         env: Mapping[str, str] | None = None,
         unset_env: Sequence[str] = (),
     ) -> Configured:
         """Add a version with these changes on the same files, and roll it out if it is deployed."""
-        options = _given(threads=threads, max_batch=max_batch, memory_bytes=memory_bytes)
+        options = _given(threads=threads, max_batch=max_batch, memory_bytes=memory_bytes, gpus=gpus)
         body = {**options, **_given(version=version), "env": dict(env or {})}
         body["unset_env"] = [*unset_env]
         return cast(Configured, self._post(name, "configure", body, repeatable=False))

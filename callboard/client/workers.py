@@ -21,6 +21,7 @@ class Worker(TypedDict):
     flag: str | None
     slots: int | None
     slots_in_use: int
+    gpus: list[str]  # the name of each
     labels: dict[str, str]
     abilities: list[str]
     limits: dict[str, dict[str, str]]

@@ -14,7 +14,9 @@ from callboard.common.ids import digest, random_id
 from callboard.common.text import checked_name, quoted
 from callboard.fleet import health_updates, liveness, workers
 from callboard.fleet.health import Health, history_line
+from callboard.protocol import model_abilities
 from callboard.protocol.abilities import from_labels, join
+from callboard.protocol.worker_messages import Gpu
 from callboard.protocol.worker_states import WHY_GONE, Departure, Event, Kind, WorkerStatus
 from callboard.store import Query, Store
 from callboard.store.records.workers import Incarnation, LastDeparture, Worker
@@ -32,6 +34,7 @@ class Offer:
     labels: dict[str, str] = field(default_factory=dict)
     slots: int | None = None  # Broadway's graders state no limit
     memory_bytes: int = 0  # for replicas
+    gpus: list[Gpu] = field(default_factory=list)
     limits: dict[str, dict[str, str]] = field(default_factory=dict)  # how each runner holds them
     problems: dict[str, str] = field(default_factory=dict)  # by self-check
     key: str | None = None  # kept in the worker's folder, to prove that a restart is the same one
@@ -109,16 +112,22 @@ def _incarnation(store: Store, offer: Offer, now: datetime) -> Incarnation:
         "registered_at": now,
         "hostname": offer.hostname,
         "kind": offer.kind,
-        "pool": join([*offer.abilities, *labels]),
+        "pool": _pool(offer.abilities, labels),
+        "model_abilities": sorted(model_abilities.among(offer.abilities)),
         "labels": labels,
         "slots": offer.slots,
         "memory_bytes": offer.memory_bytes,
+        "gpus": offer.gpus,
         "limits": offer.limits,
         "key_hash": digest(offer.key) if offer.key else None,
         "interval": interval,
         "last_seen": now,
         "expires_at": now + liveness.patience(interval),
     }
+
+
+def _pool(abilities: list[str], labels: list[str]) -> str:
+    return join({*abilities, *labels} - model_abilities.among(abilities))
 
 
 def _first_time() -> Query:
@@ -141,7 +150,7 @@ def revise_offer(
     now: datetime,
 ) -> Worker:
     """Follow the worker's self-checks: a runner that breaks or mends moves it to another pool."""
-    pool = join([*abilities, *worker["labels"]])
+    pool = _pool(abilities, worker["labels"])
     if (worker["pool"], worker["limits"]) != (pool, limits):
         still = workers.live(worker["_id"], worker["incarnation"])
         store.workers.update_one(still, {"$set": {"pool": pool, "limits": limits}})

@@ -50,6 +50,7 @@ class Version:
     failed: int = 0  # those on which it raised an error, unless another version did too
     rejected: str | None = None  # why its last rollout was halted or rolled back
     packed_env: str = field(default="{}", repr=False)  # read it as `env`
+    gpus: int = 0  # what one replica needs
     files_of: str | None = None  # set if it came with no upload; read it as `uploaded_as`
 
     @property
@@ -95,6 +96,7 @@ class Replica:
     has_answered: bool = False
     strikes: float = 0.0  # failed requests that another replica answered; its own answers undo them
     sick: bool = False  # it is given no requests, and is replaced
+    gpus: int = 0  # reserved on its worker
 
 
 @dataclass

@@ -10,6 +10,9 @@ from typing import cast
 
 from callboard.protocol.model_specs import ModelSpec
 
+ONNX_ON_CUDA = "model-onnxruntime-gpu"
+
+_PREFIX = "model-"
 _RELEASED_RUNTIMES = {"embedding", "cross-encoder", "onnx", "python"}
 _RELEASED_KEYS = {
     *("runtime", "memory_bytes", "max_batch", "threads", "file", "max_length", "pooling"),
@@ -19,14 +22,21 @@ _RELEASED_KEYS = {
 _DISPENSABLE_KEYS = {"memory_limit", "notes"}
 
 
-def stated(runtimes: Iterable[str]) -> set[str]:
+def stated(runtimes: Iterable[str], *, onnx_on_cuda: bool = False) -> set[str]:
     """By a worker of this release, which has these runtimes."""
-    return _of_keys(ModelSpec.__annotations__) | _of_runtimes(runtimes)
+    installed = {ONNX_ON_CUDA} if onnx_on_cuda else set()
+    return _of_keys(ModelSpec.__annotations__) | _of_runtimes(runtimes) | installed
+
+
+def among(abilities: Iterable[str]) -> set[str]:
+    """Those of a worker's abilities that are for models, and so are no part of its pool."""
+    return {ability for ability in abilities if ability.startswith(_PREFIX)}
 
 
 def needs(spec: ModelSpec) -> set[str]:
     runtimes = [spec["runtime"]] if "runtime" in spec else []
-    return _of_keys(spec.keys() - _DISPENSABLE_KEYS) | _of_runtimes(runtimes)
+    installed = {ONNX_ON_CUDA} if spec.get("gpus") and "file" in spec else set()
+    return _of_keys(spec.keys() - _DISPENSABLE_KEYS) | _of_runtimes(runtimes) | installed
 
 
 def spec_for(abilities: Container[str], spec: ModelSpec) -> ModelSpec:
@@ -44,4 +54,4 @@ def _of_runtimes(runtimes: Iterable[str]) -> set[str]:
 
 
 def _ability(name: str) -> str:
-    return "model-" + name.replace("_", "-")
+    return _PREFIX + name.replace("_", "-")

@@ -10,6 +10,7 @@ class ModelOptions(TypedDict, total=False):
     memory_bytes: int  # what one replica needs, and may use
     max_batch: int  # the most requests that run as one
     threads: int  # for each replica
+    gpus: int  # for each replica; a spec has it only if that is any
     # For every runtime but `python`:
     file: str  # the ONNX file
     # For text models:
@@ -37,3 +38,5 @@ class ModelSpec(ModelOptions, total=False):
     default_prefix: str  # put before texts of no kind
     prompts: dict[str, str]  # prefixes by name, beside those of the two kinds
     skip_prompt: bool  # leave the prefix's tokens out of the pooling
+    requirements: bool  # a Python model's `requirements.txt` names packages
+    mlflow: bool  # a Python model is MLflow's pyfunc

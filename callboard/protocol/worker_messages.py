@@ -19,11 +19,17 @@ class Checks(TypedDict):
     problems: dict[str, str]  # by self-check
 
 
+class Gpu(TypedDict):
+    id: str  # its UUID
+    name: str
+
+
 class Registration(Checks):
     hostname: str
     slots: int  # jobs at once
     labels: dict[str, str]
     memory_bytes: int  # for replicas
+    gpus: list[Gpu]
     key: str  # proves that a restart is the same worker
 
 

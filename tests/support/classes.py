@@ -35,12 +35,12 @@ def unzipped(stream):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
-def wheel(name):
-    info = f"{name}-1.dist-info"
+def wheel(name, version=1):
+    info = f"{name}-{version}.dist-info"
     return zipped(
         {
-            f"{name}.py": "POINTS = 3",
-            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n",
+            f"{name}.py": f"POINTS = 3\nVERSION = {version}",
+            f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
             f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
             f"{info}/RECORD": "",
         }

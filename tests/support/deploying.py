@@ -1,5 +1,6 @@
 """Python models for tests on real processes, and a steady load on them."""
 
+import functools
 import threading
 from contextlib import contextmanager
 
@@ -54,6 +55,7 @@ class Model:
 """
 
 
+@functools.cache  # a zip holds the time, and tests compare hashes
 def zipped(source=ECHO):
     return classes.zipped({"model.py": source})
 

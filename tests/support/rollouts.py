@@ -38,9 +38,9 @@ class Rollout:
     def reconcile(self):
         reconcile(self.model, self.hosts, self.clock())
 
-    def join(self, worker, room=1000, labels=()):
-        memory = room * REPLICA_BYTES
-        self.hosts[worker] = Host(worker, random_id(), "active", frozenset(labels), memory)
+    def join(self, worker, room=1000, labels=(), gpus=0):
+        memory, labels = room * REPLICA_BYTES, frozenset(labels)
+        self.hosts[worker] = Host(worker, random_id(), "active", labels, memory, gpus=gpus)
         self.reconcile()
 
     def lose(self, worker):

@@ -4,6 +4,7 @@ import shutil
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import urllib3
@@ -69,7 +70,12 @@ def test_a_download_that_is_damaged_on_its_way_is_no_fault_of_the_version(tmp_pa
     order = {"id": "r", "model": "id", "name": "m", "version": 1, "file": file, "load_seconds": 60}
 
     replica = KeptReplica(
-        order, "w", "", FileCache(tmp_path, api), on_change=lambda: None, send_log=print
+        order,
+        "w",
+        "",
+        SimpleNamespace(files=FileCache(tmp_path, api)),
+        on_change=lambda: None,
+        send_log=print,
     )
 
     assert replica.wait(30)

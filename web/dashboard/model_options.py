@@ -23,7 +23,7 @@ def configure(name: str) -> Response:
     if form.get("version", str(shown)) != str(shown):
         raise Conflict(f"the model has moved to version {shown} since; look at its options again")
     given = package.checked_options(
-        {key: form.get(key) or None for key in ("threads", "max_batch")}
+        {key: form.get(key) or None for key in ("threads", "max_batch", "gpus")}
     )
     if memory := form.get("memory", "").strip():
         given["memory_bytes"] = package.parse_memory(memory)

@@ -35,6 +35,7 @@ class _FromWorker(Schema):
 
 
 _FEW = Length(max=32)
+_ABILITIES = Length(max=limits.ABILITIES)
 
 
 def _word() -> fields.String:
@@ -50,7 +51,12 @@ class ChecksSchema(_FromWorker):
 
     problems = _by_word(Text(), load_default=dict)
     limits = _by_word(_by_word(_word()), load_default=dict)
-    abilities = fields.List(_word(), validate=_FEW, load_default=list)
+    abilities = fields.List(_word(), validate=_ABILITIES, load_default=list)
+
+
+class GpuSchema(_FromWorker):
+    id = Text(required=True)
+    name = Text(required=True)
 
 
 class OfferSchema(ChecksSchema):
@@ -58,6 +64,7 @@ class OfferSchema(ChecksSchema):
     slots = fields.Integer(required=True, strict=True, validate=Range(0, limits.SLOTS))
     labels = abilities.labels_field()
     memory_bytes = fields.Integer(strict=True, validate=Range(0, 2**62))
+    gpus = fields.List(fields.Nested(GpuSchema), validate=Length(max=limits.GPUS))
     key = Text(metadata={"description": "Shown again, it takes the id back from a live worker."})
 
 

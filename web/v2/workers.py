@@ -47,6 +47,11 @@ class WorkerSchema(Schema):
     )
     slots = fields.Integer(required=True, allow_none=True)
     slots_in_use = fields.Integer(required=True)
+    gpus = fields.Function(
+        lambda worker: [gpu["name"] for gpu in worker.get("gpus", ())],
+        required=True,
+        metadata={"type": "array", "items": {"type": "string"}},
+    )
     labels = fields.Function(
         lambda worker: abilities.to_labels(worker["labels"]),
         required=True,

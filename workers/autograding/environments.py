@@ -1,4 +1,4 @@
-"""An autograder's `requirements.txt`, installed once for the image "host"."""
+"""An autograder's or a model's `requirements.txt`, installed once for the image "host"."""
 
 import dataclasses
 import hashlib

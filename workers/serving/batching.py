@@ -2,7 +2,6 @@
 
 import json
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from callboard.common import limits
 from callboard.common.errors import Invalid, PredictionFailed, TooLarge
 from callboard.protocol import prediction_wire as wire
 from callboard.protocol.prediction_wire import Answer, Form, Request
-from workers.serving.runtime import Result, Runtime, explain
+from workers.serving.runtime import Result, Runtime, explain, print_traceback
 from workers.serving.slices import Slices, is_large
 
 
@@ -84,7 +83,7 @@ def _together(runtime: Runtime, requests: Sequence[Request]) -> list[Answer | La
     try:
         results = runtime.run([accepted.input for _, accepted in batch]) if batch else []
     except Exception as error:  # each input is read afresh: the model may have changed it
-        traceback.print_exception(error)
+        print_traceback(error)
         return answers + [_alone(runtime, request) for request, _ in batch]
     return answers + [_success(*item, result) for item, result in zip(batch, results, strict=True)]
 
@@ -116,5 +115,5 @@ def _success(request: Request, accepted: _Accepted, result: Result) -> Answer:
 def _refusal(request: Request, error: Exception) -> Answer:
     code = error.code if isinstance(error, Invalid | TooLarge) else PredictionFailed.code
     if code == PredictionFailed.code:
-        traceback.print_exception(error)
+        print_traceback(error)
     return Answer(request.id, code, explain(error).encode())

@@ -32,6 +32,8 @@ class Launch:
     folder: str  # the unpacked zip
     redis_url: str
     env: dict[str, str] = field(default_factory=dict, repr=False)  # the model's own variables
+    python: str | None = None  # of the model's own environment
+    gpus: list[str] | None = None  # the ids of its own; `None` on a worker that has none
 
 
 class Report(TypedDict, total=False):

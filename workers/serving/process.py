@@ -24,6 +24,7 @@ from callboard.protocol.model_specs import ModelSpec
 from callboard.protocol.prediction_wire import Answer, Source
 from callboard.protocol.redis_connection import RedisConnection
 from tasks.app import connect_redis, redis_url
+from workers.gpus import VISIBLE
 from workers.serving.launch import Launch, Report, State
 from workers.serving.masking import Mask
 from workers.serving.memory_limit import MemoryLimit, limited_to
@@ -37,6 +38,11 @@ _WATCH_INTERVAL = 0.25
 _LAST_OUTPUT_SECONDS = 1.0  # a child that left the process group may hold the pipe open
 _WITHHELD_VARIABLES = ("CALLBOARD_", "CELERY_")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_NO_TELEMETRY = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+}
 
 
 class Status(NamedTuple):
@@ -85,13 +91,16 @@ class ReplicaProcess:
         folder: Path,
         broker_url: str,
         env: Mapping[str, str] | None = None,
+        python: Path | None = None,
+        gpus: list[str] | None = None,
         on_change: Callable[[Status], None] = lambda status: None,
         on_output: Callable[[str], object] = lambda line: None,
         hung_after: float = HUNG_AFTER,
     ) -> Self:
         """Returns at once. `folder` is the unpacked package, and must stay until the end."""
         place, url = str(folder.absolute()), redis_url(broker_url)
-        launch = Launch(replica_id, model_id, version, worker, spec, place, url, dict(env or {}))
+        own = dict(env or {}), str(python) if python else None, gpus
+        launch = Launch(replica_id, model_id, version, worker, spec, place, url, *own)
         replica = cls(launch, on_change, on_output, hung_after)
         replica._watcher.start()
         return replica
@@ -229,13 +238,13 @@ def _spawn(launch: Launch, reporting: FileIO, lifeline: FileIO) -> subprocess.Po
     pipes = [reporting.fileno(), lifeline.fileno()]
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(_WITHHELD_VARIABLES)}
     threads = dict.fromkeys(_THREAD_VARIABLES, str(launch.spec["threads"]))
-    quiet = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    devices = {} if launch.gpus is None else {VISIBLE: ",".join(launch.gpus)}
     return subprocess.Popen(
         [sys.executable, "-P", "-u", "-m", "workers.serving.replica", *map(str, pipes)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        env={**inherited, **threads, **quiet, "TOKENIZERS_PARALLELISM": "false"},
+        env={**inherited, **threads, **devices, **_NO_TELEMETRY, "TOKENIZERS_PARALLELISM": "false"},
         pass_fds=pipes,
         start_new_session=True,  # Ctrl-C is for the agent, which stops its replicas in order
     )

@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import time
-import traceback
 from pathlib import Path
 from typing import Unpack
 
@@ -14,6 +13,7 @@ from redis import Redis
 
 from callboard.common.documents import from_document
 from callboard.processes import die_with_parent
+from workers import gpus
 from workers.serving import masking, runtime
 from workers.serving.launch import Launch, Report, State
 from workers.serving.loop import Loop
@@ -44,7 +44,7 @@ def _serve(launch: Launch, reports: _Reports) -> None:
     try:
         folder = Path(launch.folder, launch.spec["root"]).resolve()
         os.chdir(folder)
-        model = runtime.load(launch.spec, folder)
+        model = runtime.load(launch.spec, folder, launch.python)
         outcome = State.UNHEALTHY
         model.check_health()
         redis = Redis.from_url(launch.redis_url, socket_timeout=5, socket_connect_timeout=2)
@@ -53,7 +53,7 @@ def _serve(launch: Launch, reports: _Reports) -> None:
         reports.send(state=State.READY, error=None)
         loop.run()
     except BaseException as error:  # a model may call `sys.exit`
-        traceback.print_exc()
+        runtime.print_traceback(error)
         state = outcome if isinstance(error, Exception) else State.FAILED
         reports.send(state=state, error=runtime.explain(error))
 
@@ -64,6 +64,8 @@ def main() -> None:
     die_with_parent.die_with_pipe(lifeline)
     faulthandler.enable()
     os.environ.update(launch.env)
+    if launch.gpus:  # whatever its own variables say
+        os.environ[gpus.VISIBLE] = ",".join(launch.gpus)
     masking.of_this_process = masking.Mask(launch.env.values())
     try:
         _serve(launch, _Reports(reports))

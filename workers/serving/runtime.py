@@ -7,14 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from callboard.common import limits
-from callboard.common.errors import CallboardError, Invalid
+from callboard.common.errors import CallboardError, Invalid, PredictionFailed
 from callboard.common.text import cut_middle
 from callboard.formats.models import layout
 from callboard.protocol.model_specs import ModelSpec
 from workers.serving import masking
+from workers.serving.model_code import Unfit, place_of
 
 if TYPE_CHECKING:  # a Python model's replica does without numpy
     from workers.serving.tensors import Signature, Tensors
+
+
+class AlreadyLogged(PredictionFailed):
+    """The model's own process raised an error, and has printed its traceback."""
 
 
 class Result(NamedTuple):
@@ -54,13 +59,13 @@ class Runtime(ABC):
         return dict(output)
 
 
-def load(spec: ModelSpec, folder: Path) -> Runtime:
+def load(spec: ModelSpec, folder: Path, python: str | None = None) -> Runtime:
     """Imports only what this runtime needs."""
     match spec["runtime"]:
         case layout.Runtime.PYTHON:
             from workers.serving.python import PythonModel
 
-            return PythonModel(spec, folder)
+            return PythonModel(spec, folder, python)
         case layout.Runtime.ONNX:
             from workers.serving.graph import Graph
 
@@ -84,12 +89,14 @@ def load(spec: ModelSpec, folder: Path) -> Runtime:
     raise Invalid(f"this worker's release has no runtime '{spec['runtime']}'; upgrade it")
 
 
+def print_traceback(error: BaseException) -> None:
+    if not isinstance(error, AlreadyLogged):
+        traceback.print_exception(error)
+
+
 def explain(error: BaseException) -> str:
-    """One line: `KeyError: 'text' (model.py, line 7)`. A replica runs in its model's folder."""
+    """One line: `KeyError: 'text' (model.py, line 7)`."""
     text = " ".join(masking.of_this_process.hide(str(error)).split())
-    if not isinstance(error, CallboardError):
+    if not isinstance(error, CallboardError | Unfit):
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
-    text = " ".join(cut_middle(text, limits.TEXT_LENGTH - 100).split())
-    frames = [(Path(f.filename), f.lineno) for f in traceback.extract_tb(error.__traceback__)]
-    own = [(file.name, line) for file, line in frames if file.is_relative_to(Path.cwd())]
-    return "{} ({}, line {})".format(text, *own[-1]) if own else text
+    return " ".join(cut_middle(text, limits.TEXT_LENGTH - 100).split()) + place_of(error)

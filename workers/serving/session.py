@@ -20,6 +20,7 @@ _DATATYPES = {
     "tensor(double)": "FP64",
     "tensor(string)": "BYTES",
 }
+_CUDA = "CUDAExecutionProvider"
 _FATAL_ONLY = 4  # a bad input's error goes to its caller, not to the worker's log
 
 
@@ -29,13 +30,19 @@ class Session:
         options.intra_op_num_threads = spec["threads"]
         options.inter_op_num_threads = 1
         options.log_severity_level = _FATAL_ONLY
-        # A GPU build lists its own providers first. Azure's would call out to a remote service.
-        providers = [p for p in onnxruntime.get_available_providers() if "Azure" not in p]
+        providers = _on_cuda() if spec.get("gpus") else _without_a_gpu()
         try:
-            self._session = onnxruntime.InferenceSession(folder / spec["file"], options, providers)
+            self._session = onnxruntime.InferenceSession(
+                folder / spec["file"], options, providers, enable_fallback=False
+            )
         except Exception as error:  # onnxruntime's errors share no base class
             cause = str(error).replace(f"{folder}/", "")
             raise Invalid(f"{quoted(spec['file'])} is corrupt or unsupported: {cause}") from None
+        if spec.get("gpus") and _CUDA not in self._session.get_providers():  # it only warns
+            raise Invalid(
+                "onnxruntime could not start CUDA, and the version asks for a GPU; "
+                "the replica's log says which library or driver is missing"
+            )
         for given in self._session.get_inputs():
             if given.type not in _DATATYPES:
                 raise Invalid(f"the graph's input {quoted(given.name)} has the type {given.type}")
@@ -47,6 +54,20 @@ class Session:
         """Arrays, but for outputs such as scikit-learn's lists of maps, which have no port."""
         outputs: list[Any] = self._session.run(names, feeds)
         return outputs
+
+
+def _on_cuda() -> list[Any]:
+    if _CUDA not in onnxruntime.get_available_providers():
+        raise Invalid("the version asks for a GPU, and this worker's onnxruntime has no CUDA")
+    onnxruntime.preload_dlls()  # CUDA and cuDNN, where pip installed them
+    # TF32 would round each product to 10 bits, and change the answers.
+    return [(_CUDA, {"use_tf32": 0}), "CPUExecutionProvider"]
+
+
+def _without_a_gpu() -> list[Any]:
+    """Azure's provider would call out to a remote service."""
+    unwanted = ("Azure", "CUDA", "Tensorrt", "NvTensorRT")
+    return [it for it in onnxruntime.get_available_providers() if not it.startswith(unwanted)]
 
 
 def _ports(arguments: list[Any]) -> list[Port]:

@@ -13,6 +13,7 @@ from callboard.formats.models.text_settings import CONFIG_FILE, TextSettings
 from callboard.protocol.model_specs import ModelOptions, ModelSpec
 
 PYTHON_FILE = "model.py"
+MLFLOW_FILE = "MLmodel"
 TOKENIZER_FILE = "tokenizer.json"
 TORCHSCRIPT_SUFFIXES = (".pt", ".pth")
 
@@ -57,7 +58,7 @@ def settings_of(graph: str, names: Names, read: ReadJson) -> TextSettings:
 def recognise(names: Names, read: ReadJson, options: ModelOptions, what: str) -> ModelSpec:
     """The part of a spec that the files decide."""
     if is_python(names, options):
-        if PYTHON_FILE not in names:
+        if PYTHON_FILE not in names and MLFLOW_FILE not in names:
             raise Invalid(f"{what} has no {PYTHON_FILE}")
         return {"runtime": Runtime.PYTHON}
     graph = chosen_graph(names, options, what)
@@ -82,7 +83,8 @@ def recognise(names: Names, read: ReadJson, options: ModelOptions, what: str) ->
 def is_python(names: Names, options: ModelOptions) -> bool:
     if "runtime" in options:
         return options["runtime"] == Runtime.PYTHON
-    return root_of(names) + PYTHON_FILE in names
+    is_pyfunc = root_of(names) + MLFLOW_FILE in names and not graphs_in(names)
+    return is_pyfunc or root_of(names) + PYTHON_FILE in names
 
 
 def graphs_in(names: Names) -> list[str]:

@@ -13,7 +13,7 @@ from callboard.common import archives, limits, schemas
 from callboard.common.errors import Invalid, TooLarge
 from callboard.common.schemas import about
 from callboard.common.text import quoted
-from callboard.formats.models import building, conversion, hub, layout, text_settings
+from callboard.formats.models import building, conversion, hub, layout, python_models, text_settings
 from callboard.formats.models.conversion import Workshop
 from callboard.formats.models.layout import Runtime
 from callboard.formats.models.repository import Files, Repository, parse_json
@@ -63,6 +63,7 @@ class OptionsSchema(Schema):
         validate=Range(1, limits.PREDICT_BATCH), metadata=about("The most requests run as one.")
     )
     threads = fields.Integer(validate=Range(1, 256), metadata=about("Threads for each replica."))
+    gpus = fields.Integer(validate=Range(0, limits.GPUS), metadata=about("For each replica."))
     memory_bytes = fields.Integer(
         validate=Range(0, 1 << 50), metadata=about("What one replica needs, and may use.")
     )
@@ -167,12 +168,17 @@ def inspect(
                 return None
             return parse_json(archive.read(root + name, limits.MODEL_CONFIG_BYTES), name, what)
 
+        def read_bytes(name: str) -> bytes:
+            return archive.read(root + name, limits.MODEL_CONFIG_BYTES)
+
         spec = layout.recognise(sizes, read, options, what)
         runtime = Runtime(spec["runtime"])
         if misplaced := sorted(_OPTIONS_NOT_FOR[runtime] & set(options)):
             raise Invalid(
                 f"the option '{misplaced[0]}' is not for a model of the runtime '{runtime}'"
             )
+        if runtime is Runtime.PYTHON:
+            spec |= python_models.recognise(sizes, read_bytes, what)
         if "tokenizer" in spec:
             _check_honoured(spec, options, archive.chunks(root + spec["file"]), what)
             settings = layout.settings_of(spec["file"], sizes, read)
@@ -217,4 +223,10 @@ def with_options(spec: ModelSpec, options: ModelOptions) -> ModelSpec:
         changed["memory_limit"] = declared
     elif declared == 0:
         changed.pop("memory_limit", None)
+    if not changed.get("gpus"):
+        changed.pop("gpus", None)
+    elif "quantize" in changed:
+        raise Invalid("a quantized graph runs mostly on the CPU, so it can't ask for a GPU")
+    elif "file" in changed and changed["gpus"] > 1:
+        raise Invalid("an ONNX graph runs on one GPU; to use more, deploy more replicas")
     return changed

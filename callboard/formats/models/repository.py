@@ -9,7 +9,7 @@ from typing import Any, Self
 from callboard.common import limits
 from callboard.common.errors import Invalid, TooLarge
 from callboard.common.text import quoted
-from callboard.formats.models.layout import PYTHON_FILE
+from callboard.formats.models.layout import MLFLOW_FILE, PYTHON_FILE
 
 Files = dict[str, Path]  # by their names in a package
 
@@ -33,9 +33,10 @@ class Repository:
         return replace(self, names=names, fetch=lambda name: self.fetch(root + name))
 
     def without_code(self, *, but_for_conversion: bool = False) -> Self:
-        """Never with a `model.py`, which would make it a Python model for workers to run."""
-        pattern = PYTHON_FILE if but_for_conversion else "*.py"
-        return replace(self, names=[it for it in self.names if not PurePath(it).match(pattern)])
+        """Never with a `model.py` or an `MLmodel`, which would make it a model of Python code."""
+        code = MLFLOW_FILE, PYTHON_FILE if but_for_conversion else "*.py"
+        names = [name for name in self.names if not any(map(PurePath(name).match, code))]
+        return replace(self, names=names)
 
     def take(self, wanted: Collection[str]) -> Files:
         """Those of them that it has."""

@@ -22,7 +22,7 @@ from callboard.models.rollout.finalize import change
 from callboard.protocol.model_specs import ModelOptions, ModelSpec
 from callboard.store import Store
 
-CHANGEABLE = ("threads", "max_batch", "memory_bytes")
+CHANGEABLE = ("threads", "max_batch", "memory_bytes", "gpus")
 
 
 @dataclass

@@ -165,7 +165,7 @@ def describe(version: Version, spec: ModelSpec, env: Mapping[str, str]) -> None:
         spec["env"] = list(env)
     version.packed_env = pack(env)
     version.packed_spec = pack(spec, "the model's description", limits.MODEL_SPEC_BYTES)
-    version.memory_bytes = spec["memory_bytes"]
+    version.memory_bytes, version.gpus = spec["memory_bytes"], spec.get("gpus", 0)
 
 
 def _discard_file(store: Store, version: Version) -> None:

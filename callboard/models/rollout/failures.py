@@ -100,6 +100,7 @@ def _verdict(model: Model, wanted: DesiredState, hosts: Hosts) -> str | None:
             host.id != failure.worker
             and host.takes_new(wanted.placement)
             and host.memory_bytes >= version.memory_bytes
+            and host.gpus - host.gpus_taken >= version.gpus
             and host.abilities >= version.needs
             for host in hosts.values()
         )

@@ -22,7 +22,7 @@ from callboard.store.records.workers import Worker
 log = logging.getLogger(__name__)
 
 _MOST_TRIES = 200
-_WORKER_FIELDS = ("incarnation", "status", "labels", "memory_bytes", "pool")
+_WORKER_FIELDS = ("incarnation", "status", "labels", "memory_bytes", "gpus", "model_abilities")
 
 
 def finalize(store: Store, model_id: str, *, now: datetime) -> list[Message]:
@@ -71,11 +71,14 @@ def digest(workers: list[Worker]) -> str:
 
 def hosts_for(store: Store, model: Model, workers: list[Worker]) -> Hosts:
     used: Counter[str] = Counter()
+    gpus_used: Counter[str] = Counter()
     if model.wanted:
         others = {"fleet": {"$gt": ""}, "_id": {"$ne": model.id}}
-        for other in store.models.find(others, ["replicas.worker", "replicas.memory_bytes"]):
+        bookings = ["replicas.worker", "replicas.memory_bytes", "replicas.gpus"]
+        for other in store.models.find(others, bookings):
             for replica in other.get("replicas", ()):
                 used[replica["worker"]] += replica["memory_bytes"]
+                gpus_used[replica["worker"]] += replica.get("gpus", 0)
     return {
         worker["_id"]: Host(
             id=worker["_id"],
@@ -83,7 +86,9 @@ def hosts_for(store: Store, model: Model, workers: list[Worker]) -> Hosts:
             status=worker["status"],
             labels=frozenset(worker["labels"]),
             memory_bytes=worker["memory_bytes"] - used[worker["_id"]],
-            abilities=frozenset(worker["pool"].split()),
+            abilities=frozenset(worker.get("model_abilities", ())),
+            gpus=len(worker.get("gpus", ())),
+            gpus_taken=gpus_used[worker["_id"]],
             told_to_stop=_was_told_to_stop(worker),
         )
         for worker in workers

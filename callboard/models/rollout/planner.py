@@ -12,7 +12,7 @@ from datetime import datetime
 from callboard.models.desired_state import DesiredState, RolloutPhase
 from callboard.models.records import Model, Replica, ReplicaState
 from callboard.models.rollout import watch
-from callboard.models.rollout.placement import Host, Hosts, Room, target_count
+from callboard.models.rollout.placement import Host, Hosts, Room, in_force, target_count
 from callboard.protocol.worker_states import WorkerStatus
 
 
@@ -42,7 +42,8 @@ class _Planner:
     def __init__(self, model: Model, wanted: DesiredState, hosts: Hosts, now: datetime) -> None:
         self.model, self.hosts, self.now = model, hosts, now
         self.extra_version = wanted.extra_version
-        self.wanted = wanted = replace(wanted, version=wanted.main_version)
+        placement = in_force(model, wanted, hosts)
+        self.wanted = wanted = replace(wanted, version=wanted.main_version, placement=placement)
         self.target = target_count(model, wanted.placement, hosts)
         self.unavailable, self.surge = wanted.pace.bounds(self.target)
         self.step = Step(self.target, wanted.version)
@@ -184,7 +185,7 @@ class _Planner:
         if sum(map(_is_ready, staying)) >= count:
             self._stop([replica for replica in self.extra if not self._is_placed(replica)])
         room = self._room(version)
-        room.reserve(self.step.start, self.model.version(self.step.version).memory_bytes)
+        room.reserve(self.step.start, self.model.version(self.step.version))
         obstacle = self.step.obstacle
         self._start(room, count - len(staying), self.step.start_extra)
         if not self.wanted.canary:  # the model is whole without a replica for second opinions

@@ -82,6 +82,7 @@ def _start(model: Model, version: int, hosts: list[Host], now: datetime) -> None
             incarnation=host.incarnation,
             version=version,
             memory_bytes=model.version(version).memory_bytes,
+            gpus=model.version(version).gpus,
             state=ReplicaState.STARTING,
             since=now,
             deadline=now + model.wanted.load_time,

@@ -35,7 +35,7 @@ def exchange(
                 messages += sent
             placed += [(model, replica) for replica in _replicas_on(worker, model)]
 
-    excess = _beyond_memory([replica for _, replica in placed], reports, worker["memory_bytes"])
+    excess = _beyond_room([replica for _, replica in placed], reports, worker)
     orders: list[Order] = []
     for model, replica in placed:
         if replica.id in excess:
@@ -57,20 +57,22 @@ def _replicas_on(worker: Worker, model: Model) -> list[Replica]:
     return [replica for replica in model.replicas if (replica.worker, replica.incarnation) == here]
 
 
-def _beyond_memory(replicas: list[Replica], held: Container[str], memory_bytes: int) -> set[str]:
+def _beyond_room(replicas: list[Replica], held: Container[str], worker: Worker) -> set[str]:
     """The ids of those that the worker has yet to start, and has no room for. The oldest go in.
 
-    Models that are planned at the same instant count the same free memory. A worker starts only
+    Models that are planned at the same instant count the same free room. A worker starts only
     what a reply orders, one reply at a time, so here they are all seen together.
     """
-    free = memory_bytes - sum(replica.memory_bytes for replica in replicas if replica.id in held)
+    started = [replica for replica in replicas if replica.id in held]
+    memory = worker["memory_bytes"] - sum(replica.memory_bytes for replica in started)
+    gpus = len(worker.get("gpus", ())) - sum(replica.gpus for replica in started)
     excess = set()
     for replica in sorted(replicas, key=lambda replica: replica.since):
         if replica.state is ReplicaState.STARTING and replica.id not in held:
-            if replica.memory_bytes > free:
+            if replica.memory_bytes > memory or replica.gpus > gpus:
                 excess.add(replica.id)
             else:
-                free -= replica.memory_bytes
+                memory, gpus = memory - replica.memory_bytes, gpus - replica.gpus
     return excess
 
 
@@ -127,7 +129,7 @@ def _order(worker: Worker, model: Model, replica: Replica, now: datetime) -> Ord
         name=model.name,
         version=version.number,
         file=version.file,
-        spec=model_abilities.spec_for(worker["pool"].split(), version.spec),
+        spec=model_abilities.spec_for(worker.get("model_abilities", ()), version.spec),
         load_seconds=max(0, (deadline - REPORT_GRACE - now).total_seconds()),
     )
     if replica.state is ReplicaState.STARTING and (env := version.env):

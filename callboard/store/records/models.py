@@ -17,9 +17,10 @@ class ModelEvent(TypedDict):
     cause: str
 
 
-class ReplicaMemory(TypedDict):
+class ReplicaBooking(TypedDict):
     worker: str
     memory_bytes: int
+    gpus: NotRequired[int]
 
 
 class RolloutError(TypedDict):
@@ -36,7 +37,7 @@ class ModelDocument(TypedDict):
     name: str
     reason: str | None
     wanted: RolloutError | None
-    replicas: list[ReplicaMemory]
+    replicas: list[ReplicaBooking]
     history: list[ModelEvent]  # oldest first; most reads leave it out
 
 

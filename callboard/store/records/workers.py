@@ -5,6 +5,7 @@ from typing import NotRequired, TypedDict
 
 from callboard.common.documents import Json
 from callboard.protocol.room import Room
+from callboard.protocol.worker_messages import Gpu
 from callboard.protocol.worker_states import Departure, Kind, WorkerStatus
 
 
@@ -61,6 +62,8 @@ class Incarnation(TypedDict):
     labels: list[str]  # each `key=value`
     slots: int | None  # jobs at once; Broadway's graders state no limit
     memory_bytes: int  # for replicas
+    gpus: NotRequired[list[Gpu]]  # for replicas
+    model_abilities: NotRequired[list[str]]  # what `protocol.model_abilities` says
     limits: dict[str, dict[str, str]]  # by runner, how it enforces each limit of a stage
     key_hash: str | None  # of the key that proves a restart to be the same worker
     interval: float  # seconds between its heartbeats

@@ -246,6 +246,29 @@ def test_a_worker_short_of_disk_says_so(fleet):
     assert "is free in" in fleet.cli("worker", "list").stdout
 
 
+def test_a_model_serves_through_an_empty_discovery_list_until_it_has_a_successor(fleet, tmp_path):
+    models = fleet.client.models
+    fleet.hosts_file.write_text("lab-8\n")
+    fleet.start_worker("dropped", "--hostname", "lab-8", slots=0)
+    listed = {"_id": "dropped", "health.listed": True}
+    wait_until(lambda: fleet.store.workers.find_one(listed), "the script to list it")
+    add(fleet.client, "kept", ECHO, tmp_path)
+    models.deploy("kept")
+    models.wait("kept")
+
+    with under_load(fleet.client, "kept") as load:
+        fleet.hosts_file.write_text("")
+        wait_until(lambda: row(fleet, "dropped")["status"] == "draining", "the script to drop it")
+        fleet.start_worker("successor", slots=0)
+        wait_until(
+            lambda: [it["worker"] for it in models.get("kept")["replicas"]] == ["successor"],
+            "the replica to move",
+        )
+
+    assert (load.errors, load.fewest_ready) == ([], 1)
+    models.delete("kept", force=True)
+
+
 def test_a_host_that_the_discovery_script_drops_waits_until_it_is_listed_again(fleet):
     fleet.hosts_file.write_text("lab-1:2\n")
     fleet.start_worker("found", "--hostname", "lab-1", slots=4)

@@ -9,6 +9,7 @@ import pytest
 
 from callboard.models.desired_state import Autoscaling, RolloutPace, RolloutPhase
 from callboard.models.rollout.answers import Verdict
+from callboard.models.rollout.placement import in_force
 from tests.support.rollouts import REPLICA_BYTES, Rollout
 
 SEEDS = range(int(os.environ.get("MODEL_HISTORIES", "300")))
@@ -31,10 +32,13 @@ class CheckedRollout(Rollout):
         present = {r.id for r in model.replicas}
         was_ready = {r.id: r for r in model.ready_replicas}
         super().reconcile()
+        for host in self.hosts.values():
+            here = [model.version(r.version) for r in model.replicas if r.worker == host.id]
+            assert sum(version.gpus for version in here) <= host.gpus
         if model.wanted is None:
             assert not model.live_replicas
             return
-        placement = model.wanted.placement
+        placement = in_force(model, model.wanted, self.hosts)
         unavailable, surge = model.wanted.pace.bounds(model.target)
         extra = model.wanted.extra_version
         extras = [r for r in model.live_replicas if r.version == extra]
@@ -95,7 +99,8 @@ def disturb(rollout, chance):
             )
         case 1:
             labels = chance.choice([[], ["gpu=true"]])
-            rollout.join(worker, room=chance.choice([0, 1, 3, 50]), labels=labels)
+            room, gpus = chance.choice([0, 1, 3, 50]), chance.choice([0, 1, 2, 4, 100])
+            rollout.join(worker, room=room, labels=labels, gpus=gpus)
         case 2 if worker in rollout.hosts:
             rollout.lose(worker)
         case 3 if worker in rollout.hosts:
@@ -133,8 +138,9 @@ def disturb(rollout, chance):
 def mend(rollout):
     for worker in WORKERS:
         host = rollout.hosts.get(worker)
-        if host is None or host.memory_bytes < 50 * REPLICA_BYTES or not host.labels:
-            rollout.join(worker, room=50, labels=["gpu=true"])
+        is_roomy = host and host.memory_bytes >= 50 * REPLICA_BYTES and host.gpus >= 100
+        if not (is_roomy and host.labels):
+            rollout.join(worker, room=50, labels=["gpu=true"], gpus=100)
         rollout.set_status(worker, "active")
     rollout.settle()
     for _ in range(4):  # back-offs end, then the watch, and autoscaling comes down
@@ -151,9 +157,13 @@ def for_each_seed(history):
             raise
 
 
-def test_the_bounds_hold_through_any_faults_and_the_target_is_reached_once_they_stop():
+@pytest.mark.parametrize("gpus", [[0], [0, 1, 1, 2]], ids=["no GPUs", "GPUs"])
+def test_the_bounds_hold_through_any_faults_and_the_target_is_reached_once_they_stop(gpus):
     def history(chance):
-        rollout = random_fleet(chance, room=20).deploy(1, random_count(chance))
+        rollout = random_fleet(chance, room=20, gpus=chance.choice([1, 4, 100]))
+        for version in rollout.model.versions:
+            version.gpus = chance.choice(gpus)
+        rollout.deploy(1, random_count(chance))
         for _ in range(chance.randint(10, 120)):
             disturb(rollout, chance)
         mend(rollout)

@@ -33,6 +33,8 @@ from tasks.app import connect_redis
 from tests.support import junk, onnx_models
 from tests.support.processes import is_gone
 from tests.support.waiting import wait_until
+from workers.gpus import Gpus
+from workers.kept_replica import Supplies
 from workers.replicas import Replicas
 from workers.serving import process
 from workers.serving.launch import State
@@ -372,7 +374,7 @@ def test_unknown_keys_in_an_order_its_spec_and_a_launch_are_ignored(stage, monke
     later = {"added_later": {"a": 1}}
     monkeypatch.setattr(process, "to_document", lambda launch: to_document(launch) | later)
     cache = SimpleNamespace(unpacked=lambda file: nullcontext(stage.folder))
-    replicas = Replicas("w", cache, beat_now=lambda: None, send_log=print)
+    replicas = Replicas("w", Supplies(cache, None, Gpus()), beat_now=lambda: None, send_log=print)
     replicas.broker_url = stage.broker_url
     file = {"id": "f", "sha256": "0" * 64, "size": 1}
     order = {"id": "r", "model": stage.model.id, "name": "m", "version": 1, "load_seconds": 60}

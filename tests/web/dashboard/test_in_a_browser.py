@@ -119,7 +119,9 @@ def test_a_models_options_are_changed_on_its_page_and_its_log_grows_there(page, 
     page.keyboard.press("Enter")
 
     comes_to_show(page, "#output", f"{MARKUP} ***")
-    expect(page.locator("#options tbody td")).to_have_text(["1", "32", "At most 256 MiB", "KEY"])
+    expect(page.locator("#options tbody td")).to_have_text(
+        ["1", "32", "At most 256 MiB", "None", "KEY"]
+    )
     assert "sesame" not in page.content()
     fleet.client.models.delete("tuned", force=True)
 

@@ -11,6 +11,7 @@ from tests.support import onnx_models
 from tests.support.onnx_models import TABLE, bare_vectors
 from tests.support.paths import ROOT
 from tests.support.programs import cannot_run
+from workers.serving import session
 
 EXAMPLES = ROOT / "examples" / "models"
 
@@ -126,6 +127,30 @@ def test_a_python_models_output_may_hold_arrays_and_huge_integers_but_no_sets(tm
 
     assert model("[numpy.eye(2).T, 2**70]") == [[[1, 0], [0, 1]], 2**70]
     assert "a value of the type set is not JSON" in model("{1}")
+
+
+def test_async_methods_share_one_event_loop(tmp_path, load):
+    source = """
+import asyncio
+class Model:
+    async def predict(self, payload):
+        return id(asyncio.get_running_loop())
+    async def predict_batch(self, payloads):
+        return await asyncio.gather(*map(self.predict, payloads))
+"""
+    model = load(onnx_models.python(tmp_path, source))
+
+    assert model.batch(1, 2) == [model(3)] * 2
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+@pytest.mark.parametrize("listed", [[], ["CUDAExecutionProvider"]], ids=["absent", "not starting"])
+def test_a_graph_that_asks_for_a_gpu_never_runs_on_the_cpu(tmp_path, monkeypatch, listed):
+    monkeypatch.setattr(session.onnxruntime, "get_available_providers", lambda: listed)
+    spec = {"file": "model.onnx", "threads": 1, "gpus": 1}
+
+    with pytest.raises(Invalid, match="asks for a GPU"):
+        session.Session(spec, onnx_models.lookup(tmp_path))
 
 
 def test_the_example_classifier_sorts_questions_that_it_was_not_trained_on(load):
