@@ -3,10 +3,14 @@
 One worker and one run go through the real rules. The rest are copies under new ids.
 """
 
+import contextlib
 import dataclasses
 import io
+import tempfile
 import zipfile
+from collections.abc import Iterator
 from datetime import datetime, timedelta
+from pathlib import Path
 
 from callboard.access import courses
 from callboard.access.viewers import OPERATOR
@@ -15,17 +19,20 @@ from callboard.courses import assignments, course_files
 from callboard.fleet import registration, workers
 from callboard.fleet.registration import Offer
 from callboard.formats.autograders.grades import Check, Grade
-from callboard.grading import submitting
+from callboard.grading import autograders, submitting
 from callboard.jobs import attempts, phases, runs
+from callboard.local import servers
 from callboard.models.desired_state import DesiredState, Placement
 from callboard.models.records import Model, ModelState, Replica, ReplicaState, Version
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Phase, Status
 from callboard.protocol.worker_states import Departure
-from callboard.store import Store
+from callboard.settings import Settings
+from callboard.store import Store, schema, submission_records
 from callboard.store.records.jobs import Job
 from callboard.store.records.runs import Run
 from callboard.store.records.workers import Worker
+from tasks.dispatch import Dispatcher
 
 COURSE = "cs1"
 CLASS_SIZE = 100
@@ -61,13 +68,17 @@ def add_large_run(store: Store, students: int, now: datetime) -> str:
     return _copy_run(store, run, "large", [sample] * students, ["gone"], now - timedelta(days=7))
 
 
+def put_autograder(store: Store, course: str, name: str, now: datetime, **overrides: float) -> None:
+    with zipfile.ZipFile(bundle := io.BytesIO(), "w") as archive:
+        archive.writestr("callboard.toml", _MANIFEST)
+    autograders.put(store, course, name, [bundle.getvalue()], overrides, now=now)
+
+
 def submit_class(
     store: Store, course: str, assignment: str, names: dict[str, str], now: datetime
 ) -> str:
     """A run of an autograder, for students' names by id."""
-    with zipfile.ZipFile(bundle := io.BytesIO(), "w") as archive:
-        archive.writestr("callboard.toml", _MANIFEST)
-    submitting.put_autograder(store, course, assignment, [bundle.getvalue()], {}, now=now)
+    put_autograder(store, course, assignment, now)
     file = course_files.put(store, course, [b"work"], 4, now=now)
     blank = {"source": "", "late": False, "submitted_at": None, "notes": [], "problem": ""}
     submissions = [
@@ -99,7 +110,7 @@ def _originals(store: Store, now: datetime) -> tuple[Worker, Run, dict[str, Job]
         runs.get(store, run_id, OPERATOR),
         samples,
     )
-    for collection in (store.workers, store.runs, store.jobs):
+    for collection in (store.workers, store.runs, store.jobs, store.submissions):
         collection.delete_many({})
     return originals
 
@@ -115,9 +126,18 @@ def _copy_run(
     own["sizes"] = run["sizes"] | {"student": len(samples)}
     own |= {"state": "complete", "finished_at": at, "checked_at": None} if is_over else {}
     store.runs.insert_one(run | own)
-    store.jobs.insert_many(
+    jobs = [
         _copy_job(sample, run_id, index, on[index % len(on)], at) | {"assignment": assignment}
         for index, sample in enumerate(samples)
+    ]
+    store.jobs.insert_many(jobs)
+    receipt = submission_records.receipt(jobs[0]["submission"], None)
+    store.submissions.insert_many(
+        record
+        for job in jobs
+        for record in submission_records.records(
+            COURSE, assignment, run_id, job["_id"], job["submission"], receipt
+        )
     )
     return run_id
 
@@ -147,3 +167,21 @@ def add_model(store: Store, name: str, worker_ids: list[str], now: datetime) -> 
     model.note("deploy", "asked", now)
     store.models.insert_one({**model.to_doc(), "history": model.events})
     return model
+
+
+@contextlib.contextmanager
+def stores() -> Iterator[tuple[Store, Store, Dispatcher]]:
+    """Two empty databases on one real MongoDB."""
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="callboard-")))
+        mongodb, redis = servers.mongodb(folder), servers.redis(folder)
+        for server in (mongodb, redis):
+            server.start()
+            stack.callback(server.remove_socket)
+            stack.callback(server.kill)
+            server.wait_until_ready()
+        settings = [Settings(mongodb_url=f"{mongodb.url}/{n}", token="benchmark") for n in "ab"]
+        small, large = (stack.enter_context(Store.opened(each)) for each in settings)
+        for store in (small, large):
+            schema.prepare(store)
+        yield small, large, Dispatcher.connect(redis.url)

@@ -5,12 +5,9 @@ same time to both sides. The API is asked for 10 rows; the dashboard shows its u
 as there are.
 """
 
-import contextlib
 import functools
-import tempfile
 from collections.abc import Iterator
 from datetime import datetime
-from pathlib import Path
 
 from flask.testing import FlaskClient
 
@@ -19,16 +16,13 @@ from benchmarks.harness import Figure, interleaved, timed
 from callboard.access import sessions
 from callboard.common.clock import utcnow
 from callboard.grading import summaries
-from callboard.local import servers
-from callboard.settings import Settings
 from callboard.status import minutes
-from callboard.store import Store, schema
+from callboard.store import Store
 from tasks.dispatch import Dispatcher
 from web.app import create_app
 from web.context import Services
 from web.dashboard.signin import COOKIE
 
-_TOKEN = "benchmark"
 _LARGE_RUN = 10_000
 _ASSIGNMENT = "/api/v2/courses/cs1/assignments/{assignment}"
 _LISTINGS = [
@@ -66,7 +60,7 @@ PAGES = [
 
 def measure() -> Iterator[Figure]:
     now = utcnow()
-    with _stores() as (small, large, dispatcher):
+    with _records.stores() as (small, large, dispatcher):
         _records.fill(small, 1, now)
         _records.fill(large, 100, now)
         sides = {"small": Site(small, dispatcher, now), "large": Site(large, dispatcher, now)}
@@ -123,20 +117,3 @@ def _compared(name: str, page: str, sides: dict[str, Site], at_most: int | None 
     trials = {side: timed(functools.partial(site.get, page)) for side, site in sides.items()}
     medians = interleaved(trials, repeats=21, warm_up=2)
     return Figure(name, medians["large"], "ms", medians["small"], "the small", at_most=at_most)
-
-
-@contextlib.contextmanager
-def _stores() -> Iterator[tuple[Store, Store, Dispatcher]]:
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="callboard-")))
-        mongodb, redis = servers.mongodb(folder), servers.redis(folder)
-        for server in (mongodb, redis):
-            server.start()
-            stack.callback(server.remove_socket)
-            stack.callback(server.kill)
-            server.wait_until_ready()
-        settings = [Settings(mongodb_url=f"{mongodb.url}/{n}", token=_TOKEN) for n in "ab"]
-        small, large = (stack.enter_context(Store.opened(each)) for each in settings)
-        for store in (small, large):
-            schema.prepare(store)
-        yield small, large, Dispatcher.connect(redis.url)

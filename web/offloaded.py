@@ -21,10 +21,18 @@ def submit_upload(
     upload: Upload,
     filename: str,
     idempotency_key: str | None,
+    force: bool,
 ) -> Outcome[str]:
     with upload.opened(filename) as files:
         return submitting.submit_one(
-            store, course, assignment, student, files, idempotency_key, now=upload.received_at
+            store,
+            course,
+            assignment,
+            student,
+            files,
+            idempotency_key,
+            force=force,
+            now=upload.received_at,
         )
 
 

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from callboard.cli.assignment_policy import edit, extend, extensions, policy, publish
 from callboard.cli.options import JsonFile, WrongCall, json_option, with_client
 from callboard.cli.output import print_json, print_rows
 from callboard.client import Client
@@ -10,12 +11,16 @@ from callboard.client import Client
 
 @click.group()
 def assignment() -> None:
-    """Set and read assignments' pipelines.
+    """Set up assignments, extend and publish them.
 
     \b
     Example:
-      callboard assignment set cs101 hw1 config.json
+      callboard assignment edit cs101 hw1 --autograder hw1/ --due 2026-03-01
     """
+
+
+for _command in (edit, policy, publish, extend, extensions):
+    assignment.add_command(_command)
 
 
 @assignment.command("set")

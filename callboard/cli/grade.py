@@ -7,19 +7,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, TypeVar, Unpack, cast
+from typing import IO, TYPE_CHECKING, TypeVar, Unpack
 
 import click
 from tqdm import tqdm
 
-from callboard.cli import grade_options, grade_review
+from callboard.cli import grade_course, grade_options, grade_review
 from callboard.cli.grade_options import DestinationFlags, Destinations, note
 from callboard.cli.grade_output import print_summary, write_feedback
 from callboard.cli.options import WrongCall, json_option, with_settings
 from callboard.cli.output import cell, print_json, print_output, print_rows
 from callboard.cli.run_progress import wait_with_progress
-from callboard.client import Client
-from callboard.common.text import listed
+from callboard.client import CallboardError, Client
+from callboard.common.clock import utcnow
 from callboard.formats.autograders import feedback, skipped_setup
 from callboard.formats.autograders.bundles import write_bundle
 from callboard.formats.autograders.feedback import StaffView
@@ -48,6 +48,7 @@ class _Flags(DestinationFlags):
     assignment: str | None
     solution: Path | None
     dry_run: bool
+    skip_unknown: bool
     feedback_folder: Path | None
     published: bool
     slots: int | None
@@ -67,6 +68,9 @@ class _Flags(DestinationFlags):
     help="Work that earns full marks. A machine grades nobody until it has passed this.",
 )
 @click.option("--dry-run", is_flag=True, help="Show who is matched with what, and grade nothing.")
+@click.option(
+    "--skip-unknown", is_flag=True, help="Leave out those whom the course's roster lacks."
+)
 @grade_options.destinations(default_out="grades.csv")
 @click.option(
     "--feedback",
@@ -109,19 +113,16 @@ def grade(
                 f"give --assignment: as {name!r}, its grades would mix with other assignments'"
             )
         to = Destinations(options, name)
-        with open_class(submissions, str(submissions), to.roster, spec) as found:
+        known = _stored(settings, options)
+        roster = to.roster or known.roster
+        with open_class(submissions, str(submissions), roster, spec, known.zone) as found:
             if options["dry_run"]:
                 return _show_matches(found, options["as_json"])
-            _warn_of_mismatches(found, to.roster)
+            _warn_of_mismatches(found, roster)
             folder = options["feedback_folder"] or to.feedback_folder
             to.prepare(folder)
-            keep = partial(
-                write_feedback,
-                folder=folder,
-                spec=spec,
-                published=options["published"],
-                per_test=to.per_test,
-            )
+            keep = partial(write_feedback, folder=folder, spec=spec, per_test=to.per_test)
+            shown = feedback.released(spec.due, utcnow(), published=options["published"])
             if course:
                 with Client(settings.url, settings.require("token")) as client:
                     client.submissions.put_autograder(
@@ -129,13 +130,29 @@ def grade(
                     )
                     if options["solution"]:
                         client.submissions.put_solution(course, name, options["solution"])
-                    rows = keep(_on_the_fleet(client, course, name, found))
-                    grades = _standing(client, course, name, rows, to.per_test)
+                    if not options["published"]:
+                        shown = grade_course.shown(client, course, name)
+                    results = _on_the_fleet(client, course, name, found, options["skip_unknown"])
+                    rows = keep(results, shown=shown)
+                    grades = grade_course.standing(client, course, name, rows, to.per_test)
             else:
-                grades = rows = keep(_locally(name, spec, bundle, found, options))
+                grades = rows = keep(_locally(name, spec, bundle, found, options), shown=shown)
     _finish(grades, to, folder, options["as_json"])
     _check_graded(rows)
     return None
+
+
+def _stored(settings: Settings, options: _Flags) -> grade_course.Stored:
+    if not (options["course"] and settings.token):
+        return grade_course.Stored()
+    try:
+        with Client(settings.url, settings.token) as client:
+            return grade_course.stored(client, options["course"])
+    except CallboardError as error:
+        if not options["dry_run"]:
+            raise
+        note(f"Matching without the course's roster: {error}")
+        return grade_course.Stored()
 
 
 def _show_matches(found: Class, as_json: bool) -> None:
@@ -181,12 +198,14 @@ def _prove(run: "LocalRun", solution: Submission, spec: Autograder) -> None:
     run.is_proven = True
 
 
-def _on_the_fleet(client: Client, course: str, name: str, found: Class) -> Iterator[StaffView]:
+def _on_the_fleet(
+    client: Client, course: str, name: str, found: Class, skip_unknown: bool
+) -> Iterator[StaffView]:
     submissions = [
         found.submission(it, lambda zipped: client.submissions.upload(course, zipped))
         for it in _with_bar(iter(found.matches), len(found.matches), "Uploading")
     ]
-    run = client.submissions.submit_class(course, name, submissions)
+    run = client.submissions.submit_class(course, name, submissions, skip_unknown=skip_unknown)
     note(
         f"Started run {run['id']}. `callboard export {course} {name}` gives its grades at any time."
     )
@@ -196,16 +215,6 @@ def _on_the_fleet(client: Client, course: str, name: str, found: Class) -> Itera
     wait_with_progress(client, run["id"])
     grade_review.wait_for_review(client, run)
     yield from map(client.grades.result, grade_review.counting_jobs(client, run))
-
-
-def _standing(
-    client: Client, course: str, name: str, rows: list[Line], per_test: bool
-) -> list[Line]:
-    """These students' grades as `export` gives them, so that no gradebook undoes an override."""
-    held = {it["student"]: dict(it) for it in client.grades.list(course, name, per_test=per_test)}
-    if others := [it["student"] for it in rows if held[it["student"]]["score"] != it["score"]]:
-        note(f"An override or another submission gives the grade of {listed(others)}.")
-    return cast(list[Line], [{key: held[row["student"]][key] for key in row} for row in rows])
 
 
 def _with_bar(items: Iterator[T], total: int, doing: str) -> Iterator[T]:

@@ -58,6 +58,18 @@ def overrides(command: Command) -> Command:
     return decorated
 
 
+def which_students(command: Command) -> Command:
+    """The flags that `client.grades.Which` takes."""
+    for flag in (
+        click.option("--dropped", is_flag=True, default=None, help="Only those who have dropped."),
+        click.option("--search", metavar="TEXT", help="Any parts of an id or a name."),
+        click.option("--group", metavar="NAME", help="Only this group."),
+        click.option("--section", metavar="NAME", help="Only this section."),
+    ):
+        command = flag(command)
+    return command
+
+
 def read_autograder(bundle: IO[bytes], source: Path, given: Overrides) -> Autograder:
     autograder = read_bundle(bundle, str(source), given)
     for text in autograder.notes:

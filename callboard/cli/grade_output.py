@@ -14,10 +14,10 @@ from pathlib import Path
 import click
 
 from callboard.cli.output import cell
-from callboard.common.clock import utcnow
 from callboard.common.wording import counted, spell_points
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.feedback import StaffView, StudentView
+from callboard.formats.autograders.grades import Visibility
 from callboard.formats.autograders.maxima import OutOf, class_maximum
 from callboard.formats.autograders.spec import Autograder
 from callboard.formats.gradebooks.lines import Breakdown, Line, marks
@@ -33,11 +33,10 @@ def write_feedback(
     folder: Path,
     spec: Autograder,
     *,
-    published: bool,
+    shown: set[Visibility],
     per_test: bool = False,
 ) -> list[Line]:
     """Gives each student's line, in order of id."""
-    shown = feedback.released(spec.due, utcnow(), published=published)
     rows: list[Line] = []
     taken: set[str] = set()
     for result in _with_maximum(results, spec.max_score):

@@ -7,6 +7,7 @@ from callboard.cli.grade_options import note
 from callboard.cli.output import print_output
 from callboard.cli.run_progress import wait_with_progress
 from callboard.client import Client
+from callboard.client.jobs import JobSummary
 from callboard.client.runs import Run
 from callboard.protocol.job_states import RunState
 
@@ -36,6 +37,10 @@ def counting_jobs(client: Client, run: Run) -> Iterator[str]:
         it["student"]: it["job"] for it in client.grades.list(run["course"], run["assignment"])
     }
     for job in client.jobs.list(run["id"]):
-        other = behind.get(job["submission"]["students"][0]["id"], job["id"])
-        is_regrade = other != job["id"] and client.jobs.get(other).get("regrade_of") == job["id"]
-        yield other if is_regrade else job["id"]
+        other = behind.get(job["submission"]["students"][0]["id"]) or job["id"]
+        yield other if other != job["id"] and _replaces(client.jobs.get(other), job) else job["id"]
+
+
+def _replaces(other: JobSummary, job: JobSummary) -> bool:
+    is_same_work = other.get("regrade_of") == job.get("regrade_of", job["id"])
+    return is_same_work and other["run"] > job["run"]

@@ -12,8 +12,10 @@ from callboard.cli.output import (
     print_table,
 )
 from callboard.client import Client, Forbidden, NotFound
-from callboard.client.jobs import JobSummary
+from callboard.client.jobs import JobSummary, Superseded
+from callboard.common.wording import spell_points
 from callboard.formats.gradebooks.lines import above_maximum
+from callboard.protocol.grade_states import SupersededBy
 from callboard.protocol.job_states import JobState, Status
 
 
@@ -81,6 +83,8 @@ def show(client: Client, job_id: str, as_json: bool) -> None:
         else ["position", "expected_wait", "waiting_for"]
     )
     print_fields(_flat(found), names)
+    for each in found["superseded"]:
+        click.echo(cell(_superseded(each)))
     if found["attempts"]:
         click.echo()
         score = ["score"] if any("score" in attempt for attempt in found["attempts"]) else []
@@ -109,6 +113,14 @@ def logs(client: Client, job_id: str, attempt: int | None, follow: bool) -> None
     else:
         log = client.jobs.log(job_id, attempt=attempt)
         _print_streams(log["stdout"], log["stderr"])
+
+
+def _superseded(it: Superseded) -> str:
+    by = "an override"
+    if it["by"] != SupersededBy.OVERRIDE:
+        by = f"another {it['by']}, job {it['job']}"
+    score = spell_points(it["score"]) or "no score"
+    return f"Superseded: {it['student']} has {score}, from {by}."
 
 
 def _follow(client: Client, job_id: str) -> None:

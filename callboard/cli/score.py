@@ -3,11 +3,11 @@ from typing import Any
 import click
 
 from callboard.cli.options import Command, json_option, with_client
-from callboard.cli.output import Row, print_fields, print_json, print_table
-from callboard.client import Client, NotFound
+from callboard.cli.output import Row, cell, print_fields, print_json, print_record, print_table
+from callboard.client import Client
 from callboard.client.grades import Override
 from callboard.client.jobs import JobSummary
-from callboard.common.text import quoted
+from callboard.common.wording import counted
 
 _OVERRIDE = ["at", "by", "score", "reason"]
 _reason = click.option("--reason", required=True, metavar="TEXT", help="Kept, and exported.")
@@ -34,24 +34,28 @@ def score() -> None:
 @json_option
 @with_client
 def show(client: Client, course: str, assignment: str, student: str, as_json: bool) -> None:
-    """Show a student's grade, with every submission, regrade and override.
+    """Show a student's grade, each step to it, and every submission, regrade and override.
 
     \b
     Example:
       callboard score show cs101 hw1 ada
     """
     jobs = list(client.submissions.history(course, assignment, student))
-    if not jobs:
-        raise NotFound(f"assignment {quoted(assignment)} has no student {quoted(student)}")
-    grade = next(client.grades.list(course, assignment, student=student), None)
+    standing = client.grades.standing(course, assignment, student)
+    grade = standing["grade"]
     overrides = list(client.grades.overrides(course, assignment, student=student))
     if as_json:
-        print_json({"grade": grade, "jobs": jobs, "overrides": overrides})
+        print_json({**standing, "jobs": jobs, "overrides": overrides})
         return
-    if grade:
-        print_fields(grade, ["student", "status", "score", "max_score", "late", "detail", "job"])
+    print_fields(grade, ["student", "status", "score", "max_score", "late", "detail", "job"])
+    click.echo()
+    for step in grade["steps"]:
+        click.echo(cell(f"- {step['text']}"))
+    if (left := standing["allowance"]["left_today"]) is not None:
+        click.echo(f"Their quota allows {counted(left, 'more submission')} today.")
+    if jobs:
         click.echo()
-    print_table(map(_row, jobs), ["id", "received_at", "late", "regrade_of", "status", "score"])
+        print_table(map(_row, jobs), ["id", "received_at", "late", "regrade_of", "status", "score"])
     if overrides:
         click.echo()
         print_table(overrides, _OVERRIDE)
@@ -90,6 +94,23 @@ def restore(client: Client, as_json: bool, **decision: Any) -> None:
       callboard score restore cs101 hw1 ada --reason "Regraded with the mended test"
     """
     _print_decision(client.grades.override(**decision, score=None), as_json)
+
+
+@score.command(context_settings={"ignore_unknown_options": True})
+@_whose
+@click.argument("points", type=float)
+@_reason
+@json_option
+@with_client
+def adjust(client: Client, as_json: bool, **decision: Any) -> None:
+    """Add points to a student's score after penalties, or take some off.
+
+    \b
+    Example:
+      callboard score adjust cs101 hw1 ada -2 --reason "No comments in the code"
+    """
+    made = client.grades.adjust(**decision)
+    print_record(made, ["student", "at", "by", "points", "reason"], as_json=as_json)
 
 
 def _print_decision(decision: Override, as_json: bool) -> None:

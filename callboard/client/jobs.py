@@ -60,7 +60,15 @@ class JobSummary(TypedDict):
     result: Result | None
 
 
+class Superseded(TypedDict):
+    student: str
+    by: str  # another `grading` of the same work, another `submission`, or an `override`
+    job: str  # the one behind the grade
+    score: float | None  # the grade
+
+
 class Job(JobSummary):
+    superseded: list[Superseded]  # for staff: whose grade it does not give
     waiting_for: str | None
     position: int | None
     expected_wait: float | None

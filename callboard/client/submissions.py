@@ -81,13 +81,22 @@ class Submissions:
         name: str | None = None,
         email: str | None = None,
         idempotency_key: str | None = None,
+        force: bool = False,
     ) -> JobSummary:
-        """Grade one student's file, zip or folder. Gives its job."""
+        """Grade one student's file, zip or folder. Gives its job.
+
+        Raises `NotAccepted` outside their dates or over their quota, unless staff `force` it.
+        """
         from callboard.formats.submissions.downloads import (
             as_one_file,  # loads the archive libraries
         )
 
-        query = {"student": student, "name": name, "email": email}
+        query = {
+            "student": student,
+            "name": name,
+            "email": email,
+            "force": "true" if force else None,
+        }
         query["idempotency_key"] = idempotency_key or uuid.uuid4().hex
         with as_one_file(Path(work)) as (query["filename"], body):
             route = assignment_path(course, assignment, "submissions")
@@ -109,9 +118,11 @@ class Submissions:
         submissions: Sequence["Submission | Mapping[str, Any]"],
         *,
         idempotency_key: str | None = None,
+        skip_unknown: bool = False,
     ) -> Run:
         """Each submission is `{"students": [{"id": ...}], "file": what upload gave}`."""
-        body = {"submissions": submissions, "idempotency_key": idempotency_key or uuid.uuid4().hex}
+        key = idempotency_key or uuid.uuid4().hex
+        body = {"submissions": submissions, "idempotency_key": key, "skip_unknown": skip_unknown}
         route = assignment_path(course, assignment, "classes")
         return cast(
             Run, self._http.call("POST", route, body, repeatable=True, timeout=UPLOAD_SECONDS)

@@ -93,6 +93,12 @@ class LeaseLost(Conflict):
     code = "lease_lost"
 
 
+class NotAccepted(Conflict):
+    """The assignment is not open to this student, or their quota is used up."""
+
+    code = "not_accepted"
+
+
 class DeployFailed(Conflict):
     """A deploy that was waited for did not end as `DEPLOYED`."""
 

@@ -10,6 +10,7 @@ from callboard.common.times import spell_time
 from callboard.courses import assignments, course_settings, policy, policy_edits, roster, students
 from callboard.courses.policy import Dates, Policy
 from callboard.courses.students import Student
+from callboard.formats.autograders.grades import Visibility
 from callboard.store import Store
 from callboard.store.records.gradebook import Extension
 
@@ -124,12 +125,7 @@ def of(store: Store, course: str, assignment: str, student: Student) -> Extensio
 
 def history(store: Store, course: str, assignment: str, student: str | None) -> list[Extension]:
     """Every grant and withdrawal, newest first. With no `student`, everyone's."""
-    assignments.get(store, course, assignment)
-    if student:
-        whose = students.find(store, course, student)
-        return students.records_of(store, store.extensions, course, assignment, whose)[::-1]
-    theirs = {"course": course, "assignment": assignment}
-    return list(store.extensions.find(theirs, sort=[("_id", -1)]))
+    return students.decisions(store, store.extensions, course, assignment, student)
 
 
 def in_force(store: Store, course: str, assignment: str) -> list[Extension]:
@@ -142,3 +138,12 @@ def in_force(store: Store, course: str, assignment: str) -> list[Extension]:
         for each in decisions
     }
     return [each for each in last.values() if newest([each])]
+
+
+def shown(store: Store, course: str, assignment: str, now: datetime) -> set[Visibility]:
+    """What students may see by now. Extensions are read only if they could hold something back."""
+    rules = policy.of(assignments.get(store, course, assignment))
+    at_most = rules.shown([], now)
+    if rules.published or Visibility.AFTER_DUE_DATE not in at_most:
+        return at_most
+    return rules.shown(in_force(store, course, assignment), now)

@@ -108,7 +108,7 @@ class Policy:
         closes = max(self.closes, extension["closes"] or moved, extension["due"] or self.closes)
         return Dates(opens, due, closes)
 
-    def ends_at(self, extension: Extension | None = None) -> datetime | None:
+    def end_for(self, extension: Extension | None = None) -> datetime | None:
         """The last moment of a student's time: the close or, with none, the due date."""
         dates = self.dates(extension)
         if dates.closes:
@@ -120,9 +120,9 @@ class Policy:
 
     def all_end_at(self, in_force: Iterable[Extension]) -> datetime | None:
         """When nobody's time runs any more."""
-        return max(filter(None, map(self.ends_at, [None, *in_force])), default=None)
+        return max(filter(None, map(self.end_for, [None, *in_force])), default=None)
 
-    def released(self, in_force: Iterable[Extension], now: datetime) -> set[Visibility]:
+    def shown(self, in_force: Iterable[Extension], now: datetime) -> set[Visibility]:
         """What students may see by now."""
         end = self.all_end_at(in_force)
         return feedback.released(end.isoformat() if end else None, now, published=self.published)

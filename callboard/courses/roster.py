@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from callboard.access import courses
 from callboard.common.errors import Conflict, Invalid, NotFound
 from callboard.common.text import folded, listed, quoted, search_words
-from callboard.formats.gradebooks.rosters import Lms, Member, Roster, Student
-from callboard.formats.gradebooks.tables import Row, Table
+from callboard.formats.gradebooks.people import as_roster
+from callboard.formats.gradebooks.rosters import Roster
 from callboard.protocol.roles import Role
 from callboard.store import Query, Store
 from callboard.store.paging import Cursor, Page, page
@@ -132,22 +132,4 @@ def group_of(store: Store, person: Enrolment) -> list[Enrolment]:
 
 def for_matching(store: Store, course: str) -> Roster | None:
     """The students, as a download is matched with them. `None` in a course with no roster."""
-    if not exists(store, course):
-        return None
-    members = list(map(_member, everyone(store, course)))
-    lms = Lms.CANVAS if all(member.lms_id for member in members) else None
-    return Roster(lms, Table([], []), members, [])
-
-
-def _member(person: Enrolment) -> Member:
-    student = Student(person["id"], person["name"], person["email"])
-    aliases = filter(None, [student.id, *person["aliases"], student.email, person["canvas_id"]])
-    return Member(
-        student,
-        tuple(aliases),
-        person["canvas_id"],
-        person["group"],
-        Row(0, []),
-        person["section"],
-        person["github"],
-    )
+    return as_roster(everyone(store, course)) if exists(store, course) else None

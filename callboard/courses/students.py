@@ -14,8 +14,8 @@ from pymongo.collection import Collection as Records
 
 from callboard.common.ids import time_ordered_id
 from callboard.common.text import folded
-from callboard.courses import roster
-from callboard.store import Query, Store
+from callboard.courses import assignments, roster
+from callboard.store import Store
 from callboard.store.records.gradebook import Decision, StudentsRecord
 from callboard.store.records.people import Enrolment
 
@@ -36,6 +36,15 @@ def find(store: Store, course: str, typed: str) -> Student:
     """For a read. Someone who is not on the roster may have work from before there was one."""
     enrolment = roster.find(store, course, typed)
     return Student.enrolled(enrolment) if enrolment else Student(typed)
+
+
+def find_all(store: Store, course: str, ids: Collection[str]) -> dict[str, Student]:
+    """`find` for many, each under the id as given. One that could be several people is nobody's."""
+    meant = owners(store, course, set(map(folded, ids)))
+    return {
+        each: Student.enrolled(meant[folded(each)]) if folded(each) in meant else Student(each)
+        for each in ids
+    }
 
 
 def resolve(store: Store, course: str, typed: str, *, active: bool = False) -> Student:
@@ -71,13 +80,13 @@ class Cohort:
         self._others = {each.id for each in students} - enrolled.keys()
 
     def read(
-        self, records: Records[Record], assignments: Sequence[str], projection: Query | None = None
+        self, records: Records[Record], names: Sequence[str]
     ) -> defaultdict[tuple[str, str], list[Record]]:
-        """By student and assignment, in the order of their `_id`."""
+        """Those of these assignments, by student and assignment, in the order of their `_id`."""
         keys = {*self._by_key, *map(folded, self._others)}
         theirs = {"course": self._course, "key": {"$in": sorted(keys)}}
         found = defaultdict(list)
-        matching = records.find({**theirs, "assignment": {"$in": list(assignments)}}, projection)
+        matching = records.find({**theirs, "assignment": {"$in": list(names)}})
         for record in sorted(matching, key=lambda record: record["_id"]):
             if record["key"] in self._by_key:
                 found[self._by_key[record["key"]], record["assignment"]].append(record)
@@ -90,6 +99,16 @@ def records_of(
     store: Store, records: Records[Record], course: str, assignment: str, student: Student
 ) -> list[Record]:
     return Cohort(store, course, [student]).read(records, [assignment])[student.id, assignment]
+
+
+def decisions(
+    store: Store, records: Records[Record], course: str, assignment: str, student: str | None
+) -> list[Record]:
+    """Newest first. With no `student`, everyone's."""
+    assignments.get(store, course, assignment)
+    if student:
+        return records_of(store, records, course, assignment, find(store, course, student))[::-1]
+    return list(records.find({"course": course, "assignment": assignment}, sort=[("_id", -1)]))
 
 
 def decision(

@@ -15,6 +15,7 @@ from callboard.protocol.grade_states import GradeState
 from callboard.protocol.job_states import RAN_WELL, Status
 from callboard.store.records.courses import Override
 from callboard.store.records.gradebook import Adjustment, Extension, Origin, SubmissionRecord
+from callboard.store.records.jobs import Job
 
 _MOMENT = timedelta(milliseconds=1)
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -31,6 +32,7 @@ class Graded:
     raw_score: float | None = None
     is_finished: bool = True
     is_regrading: bool = False  # another of its jobs has yet to finish
+    gradings: Sequence[Job] = ()  # all its jobs, in the order that they were asked for
 
     @property
     def has_work(self) -> bool:
@@ -126,12 +128,13 @@ def lateness(submission: SubmissionRecord, policy: Policy, extension: Extension 
     return Lateness(True, handed_in - due - policy.grace, is_estimate)
 
 
+def order_of_receipt(submission: SubmissionRecord) -> tuple[datetime, int, str]:
+    return submission["received_at"], submission["sequence"], submission["run"]
+
+
 def in_order(submissions: Iterable[Graded]) -> list[Graded]:
     """By time of receipt, never of grading."""
-    return sorted(
-        submissions,
-        key=lambda it: (it.submission["received_at"], it.submission["run"], it.submission["job"]),
-    )
+    return sorted(submissions, key=lambda graded: order_of_receipt(graded.submission))
 
 
 def _grade(facts: Facts, slip_days_left: int) -> Grade:

@@ -1,13 +1,14 @@
-"""Scores that staff set by hand. Each decision is a record of its own, and none is ever removed."""
+"""Scores that staff set or adjust by hand. Each decision is a record, and none is ever removed."""
 
 from datetime import datetime
 
-from callboard.common.errors import Conflict, NotFound
-from callboard.common.ids import time_ordered_id
-from callboard.common.text import folded, quoted
-from callboard.courses import assignments
-from callboard.store import Query, Store
+from callboard.common.errors import Conflict, Invalid, NotFound
+from callboard.common.text import quoted
+from callboard.courses import assignments, course_settings, students
+from callboard.courses.students import Student
+from callboard.store import Store
 from callboard.store.records.courses import Override
+from callboard.store.records.gradebook import Adjustment
 
 
 def decide(
@@ -22,44 +23,58 @@ def decide(
     now: datetime,
 ) -> Override:
     """Set a student's score or, with `None`, go back to the autograder's."""
-    earlier = history(store, course, assignment, student)
-    work = {"course": course, "assignment": assignment}
-    if store.jobs.find_one({**work, "submission.students.id": student}, ["_id"]) is None:
-        raise NotFound(f"assignment {quoted(assignment)} has no student {quoted(student)}")
-    if score is None and (not earlier or earlier[0]["score"] is None):
-        raise Conflict(f"the score of {quoted(student)} is not overridden")
-    override: Override = {
-        "_id": time_ordered_id(now),
-        "course": course,
-        "assignment": assignment,
-        "student": student,
-        "key": folded(student),
-        "score": score,
-        "reason": reason,
-        "by": by,
-        "at": now,
-    }
+    whose = _known(store, course, assignment, student)
+    if score is None:
+        earlier = students.records_of(store, store.overrides, course, assignment, whose)
+        if not earlier or earlier[-1]["score"] is None:
+            raise Conflict(f"the score of {quoted(student)} is not overridden")
+    decision = students.decision(course, assignment, whose, reason, by, now)
+    override: Override = {**decision, "score": score}
     store.overrides.insert_one(override)
     return override
 
 
-def history(
-    store: Store, course: str, assignment: str, student: str | Query | None
-) -> list[Override]:
-    """Newest first. `student` is an id, a condition on ids, or `None` for everyone."""
+def adjust(
+    store: Store,
+    course: str,
+    assignment: str,
+    *,
+    student: str,
+    points: float,
+    reason: str,
+    by: str,
+    now: datetime,
+) -> Adjustment:
+    """Add points to whichever submission counts, or take some off. The opposite undoes it."""
+    if not points:
+        raise Invalid("an adjustment of 0 points would change nothing")
+    whose = _known(store, course, assignment, student)
+    decision = students.decision(course, assignment, whose, reason, by, now)
+    adjustment: Adjustment = {**decision, "points": points}
+    store.adjustments.insert_one(adjustment)
+    return adjustment
+
+
+def _known(store: Store, course: str, assignment: str, student: str) -> Student:
+    """Someone on the roster, or with work."""
     assignments.get(store, course, assignment)
-    query = {
-        "course": course,
-        "assignment": assignment,
-        **({"student": student} if student else {}),
-    }
-    return list(store.overrides.find(query, sort=[("_id", -1)]))
+    course_settings.require_open(store, course)
+    whose = students.find(store, course, student)
+    if whose.enrolment or students.records_of(store, store.submissions, course, assignment, whose):
+        return whose
+    raise NotFound(f"assignment {quoted(assignment)} has no student {quoted(student)}")
 
 
-def in_force(
-    store: Store, course: str, assignment: str, student: str | Query
-) -> dict[str, Override]:
-    """By student."""
-    decisions = history(store, course, assignment, student)
-    newest = {each["student"]: each for each in reversed(decisions)}
-    return {whose: each for whose, each in newest.items() if each["score"] is not None}
+def history(store: Store, course: str, assignment: str, student: str | None) -> list[Override]:
+    return students.decisions(store, store.overrides, course, assignment, student)
+
+
+def adjustments(
+    store: Store, course: str, assignment: str, student: str | None
+) -> list[Adjustment]:
+    return students.decisions(store, store.adjustments, course, assignment, student)
+
+
+def in_force(store: Store, course: str, assignment: str, student: str) -> Override | None:
+    newest = next(iter(history(store, course, assignment, student)), None)
+    return newest if newest and newest["score"] is not None else None

@@ -8,9 +8,10 @@ from callboard.access import courses as course_records
 from callboard.access.viewers import Viewer
 from callboard.common.errors import Invalid, NotFound
 from callboard.common.text import listed
-from callboard.courses import assignments
+from callboard.courses import assignments, students
 from callboard.grading import regrade_history
 from callboard.jobs import phases
+from callboard.jobs.jobs import student_ids
 from callboard.protocol.job_states import JobState, Phase, Status
 from callboard.store import Store
 from callboard.store.records.jobs import Job
@@ -59,7 +60,7 @@ def select(store: Store, wanted: Selection, viewer: Viewer) -> Selected:
     course, assignment = _one_assignment(store, wanted, runs, viewer)
     works = _finished_work(store, course, assignment, wanted.runs)
     if wanted.students:
-        works, unknown["student"] = _of_students(store, works, set(wanted.students))
+        works, unknown["student"] = _of_students(store, course, works, set(wanted.students))
     if any(unknown.values()):
         raise _unknown(unknown)
     matches = (Work(jobs, job) for jobs in works if (job := _matching(jobs, wanted)))
@@ -116,9 +117,12 @@ def _finished_work(store: Store, course: str, assignment: str, runs: list[str]) 
 
 
 def _of_students(
-    store: Store, works: list[list[Job]], students: set[str]
+    store: Store, course: str, works: list[list[Job]], typed: set[str]
 ) -> tuple[list[list[Job]], set[str]]:
     """These students' work, and those of them who have none."""
+
+    ids = {whose for work in works for whose in student_ids(work[0])}
+    meant = students.find_all(store, course, ids | typed)
 
     @cache
     def roster(run_id: str) -> list[RosterEntry]:
@@ -127,13 +131,14 @@ def _of_students(
 
     def names(job: Job) -> set[str]:
         if "submission" in job:
-            return {student["id"] for student in job["submission"]["students"]}
+            return {meant[whose].id for whose in student_ids(job)}
         return {
             f"{name}={value}" for name, value in roster(job["run"])[job["index"]]["env"].items()
         }
 
-    theirs = [work for work in works if names(work[0]) & students]
-    return theirs, students.difference(*(names(work[0]) for work in theirs))
+    wanted = {meant[each].id for each in typed}
+    theirs = [work for work in works if names(work[0]) & wanted]
+    return theirs, wanted.difference(*(names(work[0]) for work in theirs))
 
 
 def _matching(jobs: list[Job], wanted: Selection) -> Job | None:

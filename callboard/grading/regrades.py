@@ -14,7 +14,7 @@ from callboard.common.errors import Conflict, Invalid, TooLarge
 from callboard.common.messages import Outcome
 from callboard.common.text import quoted
 from callboard.courses import assignments
-from callboard.grading import regrade_history, regrade_selection
+from callboard.grading import regrade_history, regrade_selection, run_entries
 from callboard.grading.regrade_selection import Selected, Selection, Work
 from callboard.jobs import jobs, phases, runs
 from callboard.protocol.job_states import JobState, Phase, Version
@@ -129,9 +129,11 @@ def _plan(store: Store, selected: Selected, request: RegradeRequest) -> tuple[st
     for work, entry, source in _with_entries(store, selected.works):
         around.add(pack({phase: source[phase] for phase in _AROUND}))
         holder = entry.pop("config_of", work.matched["run"])
+        entry.pop("receipt", None)
         if request.autograder is Version.SAME:
             entry["config_of"] = holders.setdefault(config_of(holder), holder)
         entries.append({**entry, "regrade": _link(work), "barred": request.selection.workers})
+    run_entries.renew_dates(store, selected.course, selected.assignment, entries)
     for config, holder in holders.items():
         if not unpack(config)[assignments.PIPELINES[Phase.STUDENT]]:
             raise Conflict(f"run {holder} was imported with no stages; use the current autograder")

@@ -9,7 +9,7 @@ from callboard.common.errors import Conflict
 from callboard.common.messages import JobChanged, Message
 from callboard.courses import assignments
 from callboard.formats.submissions.solutions import pack_solution
-from callboard.grading import submitting
+from callboard.grading import autograders
 from callboard.jobs import attempts, phases, queue
 from callboard.protocol import abilities
 from callboard.protocol.job_reports import Report
@@ -27,12 +27,12 @@ def put(
 ) -> Assignment:
     """Set it or, with `None`, remove it. Runs that have started keep what they had."""
     before = assignments.get(store, course, name)
-    autograder = submitting.autograder_of(store, course, name)
+    autograder = autograders.of(before)
     config = assignments.config_of(before)
     if uploads is None:
         config["autograder"].pop("solution", None)
     else:
-        keep = submitting.keeper(store, course, now)
+        keep = autograders.keeper(store, course, now)
         config["autograder"]["solution"] = pack_solution(uploads, autograder, keep)
     after = assignments.record(course, name, config, now=now)
     unchanged = {"_id": before["_id"], "config": before["config"]}

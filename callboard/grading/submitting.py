@@ -1,98 +1,146 @@
-"""Assignments that have an autograder, and the submissions that they grade."""
+"""Taking in work: one student's upload, or a class's download."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from datetime import datetime
+from datetime import datetime, tzinfo
+from itertools import count
 from typing import IO
 
 from callboard.common import limits
-from callboard.common.errors import Conflict, Invalid
-from callboard.common.messages import Outcome
-from callboard.common.text import checked_name, quoted
-from callboard.courses import assignments, course_files
-from callboard.formats.autograders.bundles import read_bundle
-from callboard.formats.autograders.spec import Autograder, Overrides
-from callboard.formats.gradebooks.rosters import Student, read_roster
-from callboard.formats.submissions.classes import Class, Keep, Preview, one_submission, open_class
+from callboard.common.documents import pack
+from callboard.common.errors import Invalid, NotAccepted, NotFound
+from callboard.common.ids import digest
+from callboard.common.messages import Message, Outcome
+from callboard.common.text import listed, quoted
+from callboard.courses import assignments, course_files, course_settings, roster, students
+from callboard.formats.gradebooks import rosters
+from callboard.formats.submissions.classes import Class, Preview, one_submission, open_class
 from callboard.formats.submissions.records import Submission
-from callboard.grading import grades
+from callboard.grading import autograders, quotas, run_entries, student_work, terms
+from callboard.grading.derivation import Facts
+from callboard.grading.terms import Column
 from callboard.jobs import phases, priorities, runs
 from callboard.jobs.runs import RunRequest
-from callboard.protocol.file_refs import FileRef
-from callboard.store import Store, files
-from callboard.store.records.courses import Assignment, Config, ConfiguredAutograder
+from callboard.protocol.job_states import Phase
+from callboard.protocol.roles import Role
+from callboard.store import Store
+from callboard.store.records.courses import Assignment
+from callboard.store.records.gradebook import Origin
+from callboard.store.records.runs import RosterEntry, Run, Turn
 
-
-def put_autograder(
-    store: Store,
-    course: str,
-    name: str,
-    chunks: Iterable[bytes],
-    overrides: Overrides,
-    *,
-    now: datetime,
-) -> Assignment:
-    """Create or replace an assignment from a bundle. Runs that have started keep what they had."""
-    checked_name("assignment", name)
-    file = course_files.put(store, course, chunks, limits.AUTOGRADER_BYTES, now=now)
-    try:
-        spec = read_bundle(files.open_file(store, file["id"]), "the autograder", overrides)
-    except BaseException:
-        files.remove(store, file["id"])
-        raise
-    present = _present(store, course, name)
-    # Sent again, it is the same autograder: a straggler's maximum is then still the class's.
-    if present and present["file"]["sha256"] == file["sha256"]:
-        files.remove(store, file["id"])
-        file = present["file"]
-    config: Config = {
-        "student_pipeline": spec.stages,
-        "labels": spec.labels,
-        "autograder": {"file": file, "spec": spec.to_json()},
-    }
-    if present and "solution" in present:
-        config["autograder"]["solution"] = present["solution"]
-    return assignments.put(store, course, name, config, now=now)
-
-
-def _present(store: Store, course: str, name: str) -> ConfiguredAutograder | None:
-    found = store.assignments.find_one({"_id": assignments.key(course, name)})
-    return assignments.config_of(found).get("autograder") if found else None
-
-
-def autograder_of(store: Store, course: str, name: str) -> Autograder:
-    config = assignments.config_of(assignments.get(store, course, name))
-    if "autograder" not in config:
-        raise Conflict(f"assignment {quoted(name)} has no autograder, so it takes no submissions")
-    return Autograder.from_json(config["autograder"]["spec"])
+_STUDENTS_AT_ONCE = 200
 
 
 def submit_one(
     store: Store,
     course: str,
     name: str,
-    student: Student,
+    student: rosters.Student,
     uploads: Mapping[str, IO[bytes]],
     idempotency_key: str | None,
     *,
+    force: bool = False,
     now: datetime,
 ) -> Outcome[str]:
-    """Grade what one student uploaded, by file name. Gives the run's id."""
-    autograder = autograder_of(store, course, name)
-    submission = one_submission(uploads, student, autograder, keeper(store, course, now), now)
+    """Grade what one student uploaded, by file name. Gives the run's id.
+
+    The dates and the quota bind everyone but the roster's staff, and those whom staff `force` in.
+    """
+    assignment = assignments.get(store, course, name)
+    autograder = autograders.of(assignment)
+    upload = _Upload(store, assignment, student.id, idempotency_key, force, now)
+    facts = upload.admitted()  # before its files are stored
+    keep = autograders.keeper(store, course, now)
+    submission = one_submission(uploads, student, autograder, keep, now)
     if submission["file"] is None:
         raise Invalid(submission["problem"])
-    submission["previous"] = grades.earlier_submissions(store, course, name, student.id)
-    return submit_class(store, course, name, [submission], idempotency_key, now=now)
+    messages: list[Message] = []
+    while True:
+        entry = run_entries.of_upload(submission, upload.members, facts, upload.origin, now)
+        entry["submission"]["previous"] = student_work.earlier_submissions(store, facts[0])
+        run = _new_run(assignment, [submission], [entry], idempotency_key, now)
+        if turns := upload.turns(facts):
+            run["turns"] = turns
+        try:
+            run_id, started = runs.start(store, run, now=now)
+        except runs.TurnTaken as taken:
+            # Record the other upload, whose own process may have died, and count again.
+            messages += phases.advance(store, taken.run["_id"], now=now)
+            upload.taken.update(turn["id"] for turn in taken.run["turns"])
+            facts = upload.admitted()
+        else:
+            return Outcome(run_id, messages + started)
+
+
+class _Upload:
+    """Whom an upload counts for, and whether it may be taken.
+
+    Under a quota, its run names each member's next turn, and MongoDB stores only one run with any
+    turn. So of uploads that counted at the same time one is stored, and the others count again.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        assignment: Assignment,
+        student: str,
+        key: str | None,
+        force: bool,
+        now: datetime,
+    ) -> None:
+        self._store, self._course, self._key, self._now = store, assignment["course"], key, now
+        self._column = Column.of(assignment)
+        self._zone = course_settings.require_open(store, self._course).time_zone
+        who = students.resolve(store, self._course, student, active=True)
+        self.members = [who]
+        if who.enrolment and self._column.policy.groups:
+            self.members = list(
+                map(students.Student.enrolled, roster.group_of(store, who.enrolment))
+            )
+        is_staff = who.enrolment is not None and who.enrolment["role"] != Role.STUDENT
+        self.origin = Origin.STAFF if force or is_staff else Origin.UPLOAD
+        self.taken: set[str] = set()  # turns that others were found to have
+
+    def admitted(self) -> list[Facts]:
+        """Each member's facts. Raises `NotAccepted` unless all of them may hand in."""
+        found = [
+            one for (one,) in terms.facts(self._store, self._course, [self._column], self.members)
+        ]
+        for member, facts in zip(self.members, found, strict=True):
+            why = quotas.allowance(facts, self._zone, self._now).refusal
+            if why and self.origin is Origin.UPLOAD and not self._is_repeat():
+                raise NotAccepted(
+                    f"assignment {quoted(facts.assignment)} takes no work from "
+                    f"{quoted(member.id)} now: {why}"
+                )
+        return found
+
+    def _is_repeat(self) -> bool:
+        """One that was taken, and is sent again because the reply was lost, gets that reply."""
+        same = {"course": self._course, "idempotency_key": self._key}
+        return self._key is not None and self._store.runs.find_one(same, ["_id"]) is not None
+
+    def turns(self, found: list[Facts]) -> list[Turn]:
+        if self.origin is not Origin.UPLOAD or not self._column.policy.has_quota:
+            return []
+        return list(map(self._next_turn, self.members, found))
+
+    def _next_turn(self, member: students.Student, facts: Facts) -> Turn:
+        before = sum(it.submission["origin"] == Origin.UPLOAD for it in facts.submissions)
+        turns = (
+            digest(pack([self._course, facts.assignment, member.id, n])) for n in count(before)
+        )
+        return {"id": next(turn for turn in turns if turn not in self.taken)}
 
 
 def read_download(
     store: Store, course: str, name: str, download_id: str, roster_id: str | None, *, now: datetime
 ) -> list[Submission]:
     """Store each submission of a stored LMS download as a file of its own."""
+    keep = autograders.keeper(store, course, now)
     with _open_download(store, course, name, download_id, roster_id) as found:
-        return [found.submission(it, keeper(store, course, now)) for it in found.matches]
+        return [found.submission(it, keep) for it in found.matches]
 
 
 def preview_download(
@@ -105,12 +153,21 @@ def preview_download(
 def _open_download(
     store: Store, course: str, name: str, download_id: str, roster_id: str | None
 ) -> AbstractContextManager[Class]:
-    autograder, roster = autograder_of(store, course, name), None
-    if roster_id is not None:
+    """With no roster file, it is matched with the course's own roster."""
+    autograder = autograders.of(assignments.get(store, course, name))
+    if roster_id is None:
+        known = roster.for_matching(store, course)
+    else:
         roster_file = course_files.open_file(store, course, roster_id)
-        roster = read_roster(roster_file.read(limits.ROSTER_BYTES + 1))
+        known = rosters.read_roster(roster_file.read(limits.ROSTER_BYTES + 1))
     download = course_files.open_file(store, course, download_id)
-    return open_class(download, "the download", roster, autograder)
+    return open_class(download, "the download", known, autograder, _zone(store, course))
+
+
+def _zone(store: Store, course: str) -> tzinfo | None:
+    """The course's, if it has named one."""
+    zone = course_settings.get(store, course).time_zone
+    return None if zone.key == "UTC" else zone
 
 
 def submit_class(
@@ -120,31 +177,72 @@ def submit_class(
     submissions: list[Submission],
     idempotency_key: str | None,
     *,
+    skip_unknown: bool = False,
     now: datetime,
 ) -> Outcome[str]:
-    """Start a run with a job for each submission. Gives the run's id."""
-    autograder_of(store, course, name)
-    listed = Counter(student["id"] for it in submissions for student in it["students"])
-    if repeated := [student for student, times in listed.items() if times > 1]:
-        raise Invalid(f"student {quoted(repeated[0])} has more than one submission in the request")
-    received_at = now.isoformat(timespec="milliseconds")
-    received: list[Submission] = []
-    for submission in submissions:
-        file = submission["file"] and course_files.get(store, course, submission["file"]["id"])
-        received.append({**submission, "received_at": received_at, "file": file})
-    priority = priorities.usual(len(received))
-    request = RunRequest(
-        [], idempotency_key=idempotency_key, priority=priority, submissions=received
+    """Start a run with a job for each submission. Gives the run's id.
+
+    One that is on record from the same download is graded again, and keeps its time of receipt.
+    """
+    assignment = assignments.get(store, course, name)
+    autograders.of(assignment)
+    course_settings.require_open(store, course)
+    whose = _with_students(store, course, submissions, skip_unknown)
+    column, entries = Column.of(assignment), []
+    for start in range(0, len(whose), _STUDENTS_AT_ONCE):
+        some = whose[start : start + _STUDENTS_AT_ONCE]
+        everyone = [member for _, members in some for member in members]
+        facts = iter(terms.facts(store, course, [column], everyone))
+        for submission, members in some:
+            file = submission["file"] and course_files.get(store, course, submission["file"]["id"])
+            theirs = [next(facts)[0] for _ in members]
+            entries.append(
+                run_entries.of_download(submission | {"file": file}, members, theirs, column, now)
+            )
+    sent = [entry["submission"] for entry in entries]
+    run_id, messages = runs.start(
+        store, _new_run(assignment, sent, entries, idempotency_key, now), now=now
     )
-    run_id, messages = runs.submit(store, course, name, request, now=now)
     # If nobody handed anything in, no job's end will ever move the run on.
     return Outcome(run_id, messages + phases.advance(store, run_id, now=now))
 
 
-def keeper(store: Store, course: str, now: datetime) -> Keep:
-    def keep(zipped: IO[bytes]) -> FileRef:
-        return course_files.put(
-            store, course, files.chunks_of(zipped), limits.DOWNLOAD_BYTES, now=now
+def _with_students(
+    store: Store, course: str, submissions: list[Submission], skip_unknown: bool
+) -> list[tuple[Submission, list[students.Student]]]:
+    """With a roster, work from anyone who is not on it is refused, or else left out."""
+    ids = [author["id"] for it in submissions for author in it["students"]]
+    named, has_roster = students.find_all(store, course, ids), roster.exists(store, course)
+    kept = []
+    unknown: set[str] = set()
+    for submission in submissions:
+        members = [named[author["id"]] for author in submission["students"]]
+        known = [each for each in members if each.enrolment or not has_roster]
+        if submission["file"] or submission["problem"]:
+            unknown.update(each.id for each in members if each not in known)
+        if known:
+            authors = [it for it in submission["students"] if named[it["id"]] in known]
+            kept.append((submission | {"students": authors}, known))
+    if unknown and not (skip_unknown and kept):
+        raise NotFound(
+            f"the roster of course {quoted(course)} lacks {listed(unknown)}, so nothing was "
+            "graded; add them, or leave them out with --skip-unknown"
         )
+    times = Counter(member.id for _, members in kept for member in members)
+    if repeated := [student for student in times if times[student] > 1]:
+        raise Invalid(f"student {quoted(repeated[0])} has more than one submission in the request")
+    return kept
 
-    return keep
+
+def _new_run(
+    assignment: Assignment,
+    sent: Sequence[Submission],
+    entries: list[RosterEntry],
+    key: str | None,
+    now: datetime,
+) -> Run:
+    priority = priorities.usual(len(entries))
+    request = RunRequest([], idempotency_key=key, priority=priority, submissions=list(sent))
+    run_roster = {Phase.STUDENT: entries, Phase.PRE: [], Phase.POST: []}
+    named = assignment["course"], assignment["name"], assignment["config"]
+    return runs.new_run(*named, run_roster, key, request.fingerprint(), now, priority)

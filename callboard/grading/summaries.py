@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from callboard.common import limits
 from callboard.common.documents import unpack
-from callboard.grading import grades
+from callboard.grading import maxima
 from callboard.grading.histograms import Bin, histogram
 from callboard.jobs import jobs
 from callboard.jobs.runs import RunWithProgress
@@ -49,7 +49,7 @@ def of_run(store: Store, run: RunWithProgress) -> Summary:
     autograded = sample is not None and "autograder" in sample
     if not scores:
         return Summary(statuses, autograded)
-    max_score = grades.max_score(store, sample) if sample and autograded else None
+    max_score = maxima.of_job(store, sample) if sample and autograded else None
     spread = fmean(scores), median(scores), max_score, histogram(scores, max_score)
     return Summary(statuses, autograded, *spread, tests)
 

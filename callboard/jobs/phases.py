@@ -13,7 +13,7 @@ from callboard.formats.submissions.records import Submission, ungraded
 from callboard.jobs import queue
 from callboard.protocol import abilities, stages
 from callboard.protocol.job_states import UNFINISHED, JobState, Phase, RunState
-from callboard.store import Query, Store
+from callboard.store import Query, Store, insert_missing, submission_records
 from callboard.store.records.courses import Config, ConfiguredAutograder
 from callboard.store.records.jobs import JobAutograder, JobExtras, NewJob
 from callboard.store.records.runs import RosterEntry, Run, RunRoster
@@ -91,12 +91,29 @@ def _enqueue(
             *_autograder_needs(config),
         ]
     )
+    _record_submissions(store, run, config, entries)
     mark = hooks.job_mark(store, run["course"])
     jobs = (_new_job(run, config, index, entry, mark, now) for index, entry in entries)
     messages = queue.enqueue(store, jobs, run["course"], needs, run["priority"], now=now)
     if not mark:
         hooks.mark_missed(store, [run])
     return messages
+
+
+def _record_submissions(
+    store: Store, run: Run, config: Config, entries: list[tuple[int, RosterEntry]]
+) -> None:
+    """Before their jobs, so that none is ever without its own."""
+    made = []
+    for index, entry in entries:
+        if "submission" in entry and "regrade" not in entry:
+            submission, due = entry["submission"], config["autograder"]["spec"]["due"]
+            receipt = entry.get("receipt") or submission_records.receipt(submission, due)
+            names = run["course"], run["assignment"], run["_id"]
+            first_job = job_id(run["_id"], Phase(run["phase"]), index)
+            made += submission_records.records(*names, first_job, submission, receipt)
+    if made:
+        insert_missing(store.submissions, made)
 
 
 def _autograder_needs(config: Config) -> set[str]:

@@ -83,6 +83,14 @@ class EnvWithoutPipeline(Invalid):
         self.phase = phase
 
 
+class TurnTaken(Conflict):
+    """Another run was stored first with one of the same `turns`."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(f"run {run['_id']} has taken that turn")
+        self.run = run
+
+
 def submit(
     store: Store, course: str, assignment: str, request: RunRequest, *, now: datetime
 ) -> Outcome[str]:
@@ -172,6 +180,10 @@ def _check_total_size(packed_config: str, students: int) -> None:
 def _submitted_before(store: Store, repeat: Run) -> str:
     same_key = {"course": repeat["course"], "idempotency_key": repeat["idempotency_key"]}
     first = store.runs.find_one(same_key, {"request_hash": True})
+    if first is None and "turns" in repeat:
+        same_turn = {"turns.id": {"$in": [turn["id"] for turn in repeat["turns"]]}}
+        if other := store.runs.find_one(same_turn, ["turns"]):
+            raise TurnTaken(other)
     if first is None:  # never acknowledged, and rolled back by a failover since the insert
         raise Unavailable("MongoDB changed its primary; send the run again")
     if first["request_hash"] != repeat["request_hash"]:

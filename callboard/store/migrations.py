@@ -1,23 +1,28 @@
 """The database's format version, and the upgrades between versions."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
+
+from pymongo.errors import PyMongoError
 
 from callboard.common.clock import utcnow
 from callboard.common.errors import Conflict
-from callboard.store import Store
+from callboard.store import Store, format_2
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 RECORD = {"_id": "format"}
 
 # UPGRADES[n] turns format n into n + 1. It must bear being cut short and run again.
-UPGRADES: dict[int, Callable[[Store], None]] = {}
+UPGRADES: dict[int, Callable[[Store], None]] = {1: format_2.upgrade}
 
-_PRESUMED_DEAD_AFTER = timedelta(minutes=10)
+_PRESUMED_DEAD_AFTER = timedelta(seconds=10)
+_RENEW_SECONDS = 1
 _WAIT_SECONDS = 0.1
 
 
@@ -47,11 +52,30 @@ def bring_up_to_date(store: Store) -> None:
         log.info("format.upgrading", extra={"format": version + 1})
         still = {**RECORD, "version": version}
         try:
-            UPGRADES[version](store)
+            _run_in_turn(store, version)
         except BaseException:
             store.meta.update_one(still, {"$unset": {"upgrading_since": True}})
             raise
         store.meta.replace_one(still, {"version": version + 1})
+
+
+def _run_in_turn(store: Store, version: int) -> None:
+    """The turn is renewed while it lasts, so that it soon passes on if this process is killed."""
+    done = threading.Event()
+
+    def renew() -> None:
+        while not done.wait(_RENEW_SECONDS):
+            with suppress(PyMongoError):  # the upgrade meets it too
+                turn = {**RECORD, "version": version}
+                store.meta.update_one(turn, {"$set": {"upgrading_since": utcnow()}})
+
+    renewing = threading.Thread(target=renew, daemon=True)
+    renewing.start()
+    try:
+        UPGRADES[version](store)
+    finally:
+        done.set()
+        renewing.join()
 
 
 def _take_turn(store: Store, version: int) -> bool:

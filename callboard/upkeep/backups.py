@@ -121,8 +121,9 @@ def _batches(records: Iterator[RawBSONDocument]) -> Iterator[list[RawBSONDocumen
 
 
 def _drop_jobs_without_runs(store: Store) -> None:
-    """Those of runs that were submitted while the backup was being made."""
+    """With the submissions: those of runs that were submitted while the backup was being made."""
     runs = {run["_id"] for run in store.runs.find({}, ["_id"])}
-    of_jobs = store.jobs.aggregate([{"$group": {"_id": "$run"}}], allowDiskUse=True)
-    if unknown := [run["_id"] for run in of_jobs if run["_id"] not in runs]:
-        store.jobs.delete_many({"run": {"$in": unknown}})
+    for records in (store.jobs, store.submissions):
+        named = records.aggregate([{"$group": {"_id": "$run"}}], allowDiskUse=True)
+        if unknown := [run["_id"] for run in named if run["_id"] not in runs]:
+            records.delete_many({"run": {"$in": unknown}})

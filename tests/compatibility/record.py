@@ -27,6 +27,8 @@ _READS = [
     *(f"jobs/{{job_id}}{part}" for part in ("", "/log", "/result", "/evidence", "/recipe")),
     *(f"{semester.HOMEWORK}{part}" for part in ("", "/grades", "/overrides")),
     f"{semester.HOMEWORK}/submissions?student=ada",
+    *(f"{semester.PROJECT}/{part}" for part in ("policy", "extensions", "standing?student=ada")),
+    *("courses/cs3/roster", "courses/cs3/gradebook"),
     "workers/broken",
     "models/{name}/history",
 ]

@@ -27,7 +27,8 @@ AUTOGRADED = {
 
 def request(earnings, key):
     students = [Student(f"{key}/{n} earns {points}") for n, points in enumerate(earnings)]
-    submissions = [blank_submission([student]) | {"file": _FILE} for student in students]
+    received = {"file": _FILE, "received_at": "2026-01-01T00:00:00+00:00"}
+    submissions = [blank_submission([student]) | received for student in students]
     return RunRequest([], idempotency_key=key, submissions=submissions)
 
 

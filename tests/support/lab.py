@@ -7,7 +7,7 @@ from callboard.access.viewers import OPERATOR
 from callboard.courses import course_files
 from callboard.formats.gradebooks.rosters import Student
 from callboard.formats.submissions.classes import blank_submission
-from callboard.grading import grades, solutions, submitting
+from callboard.grading import autograders, grades, solutions, submitting
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Status
 from callboard.status.overview import overview
@@ -49,7 +49,7 @@ class Lab(Board):
 
     def put_autograder(self, files=SHELL_AUTOGRADER, **overrides):
         bundle = io.BytesIO(zipped(files))
-        submitting.put_autograder(self.store, "cs1", "hw", bundle, overrides, now=self.clock())
+        autograders.put(self.store, "cs1", "hw", bundle, overrides, now=self.clock())
 
     def put_solution(self):
         uploads = {"answer.sh": io.BytesIO(b"echo 10")}

@@ -116,6 +116,21 @@ _COURSES = {
         ADMIN, "score.override", {"student": "{student}", "score": 1, "reason": "late"}
     ),
     f"GET {_HW}/overrides": Row(ADMIN),
+    f"POST {_HW}/adjustments": Row(
+        ADMIN, "score.adjust", {"student": "{student}", "points": 1, "reason": "tidy"}
+    ),
+    f"GET {_HW}/adjustments": Row(ADMIN),
+    f"GET {_HW}/policy": Row(ADMIN),
+    f"PATCH {_HW}/policy": Row(ADMIN, "policy.edit", {"counts": "best"}),
+    f"POST {_HW}/publish": Row(ADMIN, "assignment.publish", {"published": True}),
+    f"POST {_HW}/extensions": Row(
+        ADMIN, "assignment.extend", {"student": "{student}", "extra_submissions": 1}
+    ),
+    f"GET {_HW}/extensions": Row(ADMIN),
+    f"GET {_HW}/tally": Row(ADMIN),
+    f"GET {_HW}/standing": Row(ADMIN, query="student={student}"),
+    "GET /api/v2/courses/<course>/gradebook": Row(ADMIN),
+    "GET /api/v2/courses/<course>/gradebook.csv": Row(ADMIN),
     "POST /api/v2/courses/<course>/files": Row(ADMIN, body=b"content"),
     "GET /api/v2/files/<file_id>": Row(ADMIN | CLUSTER),
     "POST /api/v2/courses/<course>/webhooks": Row(ADMIN, "webhook.add", {"url": "{hook_url}"}),

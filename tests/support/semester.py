@@ -14,6 +14,7 @@ SETTINGS = Settings(
     webhook_hosts="127.0.0.1",
 )
 HOMEWORK = "courses/cs1/assignments/hw"
+PROJECT = "courses/cs3/assignments/project"  # with a roster and a policy
 
 
 def fill(app, clock):
@@ -60,6 +61,17 @@ def fill(app, clock):
     call("POST", f"{HOMEWORK}/overrides", json={"student": "王芳", "score": 9, "reason": "test 4"})
     call("POST", "regrades", json={"course": "cs1", "assignment": "hw", "students": ["ada"]})
     worker.report(worker.claim(), score=8)
+
+    call("POST", "courses", json={"name": "cs3"})
+    call("PATCH", "courses/cs3", json={"time_zone": "America/Chicago", "slip_days": 1})
+    call("PUT", "courses/cs3/roster", data=b"netid,name,group\nada,Ada,Red\nbo,Bo,Red\ncy,Cy,\n")
+    call("PUT", f"{PROJECT}/autograder", data=zipped(SHELL_AUTOGRADER))
+    policy = {"due": "2025-12-28", "late_penalty": "10%/day", "max_submissions": 2, "groups": True}
+    call("PATCH", f"{PROJECT}/policy", json=policy)
+    call("POST", f"{PROJECT}/extensions", json={"student": "bo", "days": 1, "reason": "ill"})
+    call("POST", f"{PROJECT}/submissions?student=ADA&filename=answer.sh", data=b"echo 10")
+    worker.report(worker.claim(), score=10)
+    call("POST", f"{PROJECT}/adjustments", json={"student": "ada", "points": 0.5, "reason": "tidy"})
 
     cancelled = call("POST", "courses/cs1/assignments/plain/runs", json={"students_env": [{}]})
     call("POST", f"runs/{cancelled['id']}/cancel")

@@ -8,7 +8,7 @@ from callboard.common.errors import Invalid
 from callboard.common.text import cut_middle, quoted
 from callboard.courses import assignments
 from callboard.formats.autograders.feedback import StaffView
-from callboard.grading import grades, overrides
+from callboard.grading import overrides, results
 from callboard.jobs import cancelling, jobs, queue
 from callboard.protocol.job_states import JobState
 from callboard.status import readings
@@ -29,7 +29,7 @@ def show(job_id: str) -> str:
     graded: StaffView | None = None
     log: Output = {"stdout": "", "stderr": ""}
     if job["state"] == JobState.FINISHED:
-        graded = grades.result_of(store(), job) if "submission" in job else None
+        graded = results.result_of(store(), job) if "submission" in job else None
         log = graded or jobs.log_of(store(), job)
     if chosen := _chosen_attempt():
         log = jobs.log_of(store(), job, chosen)
@@ -82,4 +82,4 @@ def _chosen_attempt() -> int | None:
 def _overrides(job: Job) -> list[Override]:
     work = job["course"], job["assignment"]
     by_student = (overrides.in_force(store(), *work, each) for each in jobs.student_ids(job))
-    return [override for found in by_student for override in found.values()]
+    return list(filter(None, by_student))

@@ -9,6 +9,7 @@ from callboard.jobs import jobs
 from callboard.protocol.scopes import Scope
 from callboard.store.paging import Page, page_of_list
 from callboard.store.records.courses import Override
+from callboard.store.records.gradebook import Adjustment
 from callboard.store.records.jobs import Job
 from web.audit import recording
 from web.auth import caller, needs, viewer
@@ -43,23 +44,38 @@ class EvidenceSchema(Schema):
     log = fields.Nested(LogSchema, required=True, allow_none=True)
 
 
-class NewOverrideSchema(Schema):
+class NewDecisionSchema(Schema):
     student = Text(required=True)
+    reason = Text(required=True, validate=Regexp(r"\s*\S", error="Must say why."))
+
+
+class DecisionSchema(NewDecisionSchema):
+    by = fields.String(required=True)
+    at = fields.DateTime(required=True)
+
+
+class NewOverrideSchema(NewDecisionSchema):
     score = Number(
         required=True,
         allow_none=True,
         validate=Range(-limits.POINTS, limits.POINTS),
         metadata={"description": "Null goes back to the autograder's score."},
     )
-    reason = Text(required=True, validate=Regexp(r"\s*\S", error="Must say why."))
 
 
-class OverrideSchema(NewOverrideSchema):
-    by = fields.String(required=True)
-    at = fields.DateTime(required=True)
+class OverrideSchema(NewOverrideSchema, DecisionSchema):
+    pass
 
 
-class OverrideQuery(PageQuery):
+class NewAdjustmentSchema(NewDecisionSchema):
+    points = Number(required=True, validate=Range(-limits.POINTS, limits.POINTS))
+
+
+class AdjustmentSchema(NewAdjustmentSchema, DecisionSchema):
+    pass
+
+
+class DecisionQuery(PageQuery):
     student = Text(load_default=None)
 
 
@@ -89,9 +105,29 @@ def override_score(body: Json, course: str, assignment: str) -> Override:
 
 @blueprint.route(f"{ASSIGNMENT}/overrides")
 @needs(Scope.ADMIN)
-@blueprint.arguments(OverrideQuery, location="query")
+@blueprint.arguments(DecisionQuery, location="query")
 @blueprint.response(200, page_of(OverrideSchema))
 def list_overrides(query: Json, course: str, assignment: str) -> Page[Override]:
     """List every override and withdrawal, newest first."""
     decisions = overrides.history(store(), course, assignment, query["student"])
+    return page_of_list(decisions, "_id", query["cursor"])
+
+
+@blueprint.route(f"{ASSIGNMENT}/adjustments", methods=["POST"])
+@needs(Scope.ADMIN)
+@blueprint.arguments(NewAdjustmentSchema)
+@blueprint.response(201, AdjustmentSchema)
+def adjust_score(body: Json, course: str, assignment: str) -> Adjustment:
+    """Add points to a student's score after penalties, or take some off."""
+    with recording("score.adjust", f"{course}/{assignment}/{body['student']}"):
+        return overrides.adjust(store(), course, assignment, **body, by=caller().name, now=now())
+
+
+@blueprint.route(f"{ASSIGNMENT}/adjustments")
+@needs(Scope.ADMIN)
+@blueprint.arguments(DecisionQuery, location="query")
+@blueprint.response(200, page_of(AdjustmentSchema))
+def list_adjustments(query: Json, course: str, assignment: str) -> Page[Adjustment]:
+    """List every adjustment, newest first."""
+    decisions = overrides.adjustments(store(), course, assignment, query["student"])
     return page_of_list(decisions, "_id", query["cursor"])

@@ -4,6 +4,8 @@ from marshmallow.validate import Range
 from callboard.access.viewers import OPERATOR
 from callboard.common.documents import Json
 from callboard.common.schemas import Text
+from callboard.grading import results
+from callboard.grading.results import Superseded
 from callboard.jobs import cancelling, jobs, queue, runs
 from callboard.jobs.waits import Outlook
 from callboard.protocol.job_states import JobState, Phase, Status
@@ -15,6 +17,7 @@ from web.audit import recorded
 from web.auth import caller, viewer
 from web.context import now, send, store
 from web.v2.base import Blueprint, Packed, PageQuery, Word, page_of
+from web.v2.grade_shapes import SupersededSchema
 from web.v2.submission_shapes import SubmissionSchema
 
 blueprint = Blueprint("jobs", "A run's jobs, with their attempts, results and logs.")
@@ -22,6 +25,7 @@ blueprint = Blueprint("jobs", "A run's jobs, with their attempts, results and lo
 
 class JobWithOutlook(Job, Outlook):
     waiting_for: str | None
+    superseded: list[Superseded]
 
 
 class AttemptSchema(Schema):
@@ -88,6 +92,11 @@ class JobSchema(JobSummarySchema):
     expected_wait = fields.Float(
         required=True, allow_none=True, metadata={"description": "Seconds until it starts."}
     )
+    superseded = fields.List(
+        fields.Nested(SupersededSchema),
+        required=True,
+        metadata={"description": "Whose grade it does not give. Empty without the admin's token."},
+    )
 
 
 class LogSchema(Schema):
@@ -112,16 +121,24 @@ class JobQuery(PageQuery):
 def list_jobs(query: Json, run_id: str) -> Page[Job]:
     """List a run's jobs, in the order of its phases and roster."""
     runs.get(store(), run_id, viewer(Scope.QUERY))
-    return jobs.listing(store(), run_id, viewer(Scope.QUERY), **query)
+    found = jobs.listing(store(), run_id, viewer(Scope.QUERY), **query)
+    return Page(results.with_lateness(store(), found.items), found.next)
 
 
 @blueprint.route("/jobs/<job_id>")
 @blueprint.response(200, JobSchema)
 def get_job(job_id: str) -> JobWithOutlook:
     """Read a job."""
-    job = jobs.get(store(), job_id, viewer(Scope.QUERY))
+    reached = viewer(Scope.QUERY)
+    (job,) = results.with_lateness(store(), [jobs.get(store(), job_id, reached)])
+    superseded = results.superseded(store(), job) if reached.is_staff_of(job["course"]) else []
     outlook = readings.outlook(store(), job, now=now())
-    return {**job, "waiting_for": queue.waiting_for(store(), job), **outlook}
+    return {
+        **job,
+        "waiting_for": queue.waiting_for(store(), job),
+        "superseded": superseded,
+        **outlook,
+    }
 
 
 @blueprint.route("/jobs/<job_id>/log")

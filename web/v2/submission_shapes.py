@@ -53,6 +53,10 @@ class NewSubmissionSchema(Schema):
     problem = Text(load_default="", metadata=about("Why there is no file, if one was handed in."))
 
 
+class ListedSubmissionSchema(NewSubmissionSchema):
+    original = Text(metadata=about("A hash of its files before tidying, to know them again."))
+
+
 class SubmissionSchema(NewSubmissionSchema):
     received_at = fields.String(required=True)
 
@@ -68,6 +72,9 @@ class UploadQuery(FilenameQuery):
     name = _name(load_default="")
     email = _name(load_default="")
     idempotency_key = _key()
+    force = fields.Boolean(
+        load_default=False, metadata=about("Whatever the dates and quotas. Needs the admin token.")
+    )
 
 
 class HistoryQuery(PageQuery):
@@ -76,15 +83,20 @@ class HistoryQuery(PageQuery):
 
 class DownloadSchema(Schema):
     download = Text(required=True, metadata=about("The id of a stored zip of the class's work."))
-    roster = Text(load_default=None, metadata=about("The id of a stored CSV."))
+    roster = Text(
+        load_default=None, metadata=about("The id of a stored CSV. Default: the course's.")
+    )
 
 
 class ClassSchema(DownloadSchema):
     download = Text(metadata=about("The id of a stored zip of the class's work."))
     submissions = fields.List(
-        fields.Nested(NewSubmissionSchema), validate=Length(1, limits.RUN_STUDENTS)
+        fields.Nested(ListedSubmissionSchema), validate=Length(1, limits.RUN_STUDENTS)
     )
     idempotency_key = _key()
+    skip_unknown = Flag(
+        load_default=False, metadata=about("Leave out those whom the course's roster lacks.")
+    )
 
     @validates_schema
     def _check_one_source(self, body: Json, **_: Any) -> None:
@@ -161,42 +173,4 @@ class StaffViewSchema(StudentViewSchema):
 class FeedbackQuery(Schema):
     published = fields.Boolean(
         load_default=False, metadata=about("Needs the course's admin token.")
-    )
-
-
-class MarkSchema(Schema):
-    name = fields.String(required=True)
-    score = _points(required=True)
-    max_score = _points(required=True)
-    passed = fields.Boolean(required=True, allow_none=True)
-
-
-class GradeSchema(Schema):
-    student = fields.String(required=True)
-    status = Word(Status, required=True)
-    score = _points(required=True)
-    max_score = _points(required=True)
-    name = fields.String(required=True)
-    late = fields.Boolean(required=True)
-    detail = fields.String(required=True)
-    job = fields.String(required=True)
-    tests = fields.List(fields.Nested(MarkSchema), metadata=about("Only with `per_test`."))
-
-
-class GradesQuery(Schema):
-    run = Text(load_default=None, metadata=about("Only this run's results."))
-
-
-class ExportQuery(GradesQuery):
-    per_test = fields.Boolean(load_default=False, metadata=about("Add each test's points."))
-
-
-class GradePageQuery(PageQuery, ExportQuery):
-    student = Text(load_default=None)
-
-
-class GradebookQuery(GradesQuery):
-    column = Text(load_default=None, metadata=about("The assignment's title or id there."))
-    left_out = fields.Boolean(
-        load_default=False, metadata=about("Give instead everyone whom it leaves out, and why.")
     )

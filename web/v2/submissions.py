@@ -5,7 +5,7 @@ from callboard.formats.autograders.manifest import OverridesSchema
 from callboard.formats.autograders.spec import Overrides
 from callboard.formats.gradebooks.rosters import Student
 from callboard.formats.submissions.classes import Preview
-from callboard.grading import grades, submitting
+from callboard.grading import autograders, student_work, submitting
 from callboard.jobs import jobs, phases, runs
 from callboard.jobs.runs import RunWithProgress
 from callboard.protocol.file_refs import FileRef
@@ -15,7 +15,7 @@ from callboard.store.paging import Page, page_of_list
 from callboard.store.records.courses import Assignment
 from callboard.store.records.jobs import Job
 from web.audit import recorded
-from web.auth import needs, viewer
+from web.auth import caller, needs, viewer
 from web.bodies import body_chunks, received
 from web.context import now, offload, sent, store
 from web.offloaded import submit_upload
@@ -53,7 +53,7 @@ def upload_file(course: str) -> FileRef:
 def put_autograder(overrides: Overrides, course: str, assignment: str) -> Assignment:
     """Create or replace an assignment from the body, an autograder's zip."""
     with received(limits.AUTOGRADER_BYTES) as bundle:
-        return offload(submitting.put_autograder, course, assignment, bundle, overrides, now=now())
+        return offload(autograders.put, course, assignment, bundle, overrides, now=now())
 
 
 @blueprint.route(f"{ASSIGNMENT}/submissions", methods=["POST"])
@@ -65,8 +65,10 @@ def submit_one(query: Json, course: str, assignment: str) -> Job:
     """Grade one student's upload: a zip, one file, or a form with any number of files."""
     student = Student(query["student"], query["name"], query["email"])
     filename, key = query["filename"], query["idempotency_key"]
+    if force := query["force"]:
+        caller().require(Scope.ADMIN, course)
     with received(limits.SUBMISSION_BYTES) as upload:
-        outcome = offload(submit_upload, course, assignment, student, upload, filename, key)
+        outcome = offload(submit_upload, course, assignment, student, upload, filename, key, force)
     return jobs.get(
         store(), phases.job_id(sent(outcome), Phase.STUDENT, 0), viewer(Scope.SUBMIT, course)
     )
@@ -78,7 +80,7 @@ def submit_one(query: Json, course: str, assignment: str) -> Job:
 @blueprint.response(200, page_of(JobSummarySchema))
 def list_submissions(query: Json, course: str, assignment: str) -> Page[Job]:
     """List the jobs of one student's submissions, newest first."""
-    history = grades.history(store(), course, assignment, query["student"])
+    history = student_work.history(store(), course, assignment, query["student"])
     return page_of_list(history, "_id", query["cursor"])
 
 
@@ -101,6 +103,6 @@ def submit_class(body: Json, course: str, assignment: str) -> RunWithProgress:
     submissions = body.get("submissions") or offload(
         submitting.read_download, course, assignment, body["download"], body["roster"], now=now()
     )
-    key = body["idempotency_key"]
-    run_id = sent(offload(submitting.submit_class, course, assignment, submissions, key, now=now()))
+    asked, skip = (course, assignment, submissions, body["idempotency_key"]), body["skip_unknown"]
+    run_id = sent(offload(submitting.submit_class, *asked, skip_unknown=skip, now=now()))
     return runs.with_progress(store(), runs.get(store(), run_id, viewer(Scope.SUBMIT, course)))

@@ -17,11 +17,12 @@ _MARGIN = timedelta(minutes=1)
 def metadata(autograder: Autograder, job: Recipe) -> Json:
     submission = job["submission"]
     students = submission["students"]
-    due = datetime.fromisoformat(autograder.due) if autograder.due else None
+    own = submission.get("dates") or {"opens": None, "due": autograder.due, "closes": None}
+    opens, due, closes = _time(own["opens"]), _time(own["due"]), _time(own["closes"])
     dates = {
-        "release_date": _spelled(_LONG_AGO),
-        "due_date": _spelled(due or _FAR_OFF),
-        "late_due_date": None,
+        "release_date": _spelled(opens or _LONG_AGO),
+        "due_date": _spelled(due or closes or _FAR_OFF),
+        "late_due_date": _spelled(closes) if due and closes and closes > due else None,
     }
     return {
         "id": _number(job.get("regrade_of") or job["id"]),
@@ -48,6 +49,10 @@ def metadata(autograder: Autograder, job: Recipe) -> Json:
         },
         "previous_submissions": list(map(_earlier, submission.get("previous", []))),
     }
+
+
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
 
 
 def _created_at(submission: Submission, due: datetime | None) -> datetime:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, TypedDict
@@ -36,11 +36,19 @@ class Preview(TypedDict):
 class Class:
     """An open download, and who is matched with what in it."""
 
-    def __init__(self, download: Archive, matches: list[Match], autograder: Autograder) -> None:
+    def __init__(
+        self,
+        download: Archive,
+        matches: list[Match],
+        autograder: Autograder,
+        zone: tzinfo | None = None,
+    ) -> None:
+        """`zone` is the course's, for times that name none. Without it, the deadline tells."""
         self.matches = matches
         self._download = download
         self._expected = autograder.files
         self._due = autograder.due and datetime.fromisoformat(autograder.due)
+        self._zone = zone or (self._due.tzinfo if self._due else UTC)
         self._usual = usual_names(it.handin for it in matches if it.handin)
 
     def submission(self, it: Match, keep: Keep) -> Submission:
@@ -50,8 +58,8 @@ class Class:
         """
         handin = it.handin
         when = handin.submitted_at if handin else None
-        if when and not when.tzinfo:  # the course's own clock, which its deadline tells
-            when = when.replace(tzinfo=self._due.tzinfo if self._due else UTC)
+        if when and not when.tzinfo:
+            when = when.replace(tzinfo=self._zone)
         notes = [it.note, *(handin.notes if handin else [])]
         record = blank_submission(it.students) | {
             "source": handin.source if handin else "",
@@ -65,10 +73,11 @@ class Class:
             return record | {"problem": handin.problem}
         with SpooledTemporaryFile(limits.MIB) as zipped:
             try:
-                notes = write_zip(self._download, handin, zipped, self._expected, self._usual)
+                written = write_zip(self._download, handin, zipped, self._expected, self._usual)
             except (Invalid, TooLarge) as error:
                 return record | {"problem": _shortened(str(error))}
-            return record | {"notes": _kept(record["notes"] + notes), "file": keep(zipped)}
+            notes = _kept(record["notes"] + written.notes)
+            return record | {"notes": notes, "file": keep(zipped), "original": written.original}
 
     def preview(self, it: Match) -> Preview:
         """How one submission would be graded, as `--dry-run` shows it."""
@@ -92,7 +101,11 @@ def blank_submission(students: list[Student]) -> Submission:
 
 @contextmanager
 def open_class(
-    source: Path | IO[bytes], what: str, roster: Roster | None, autograder: Autograder
+    source: Path | IO[bytes],
+    what: str,
+    roster: Roster | None,
+    autograder: Autograder,
+    zone: tzinfo | None = None,
 ) -> Iterator[Class]:
     zipped = not (isinstance(source, Path) and source.is_dir())
     with open_download(source, what) as download:
@@ -100,7 +113,7 @@ def open_class(
         if len(matches) > limits.RUN_STUDENTS:
             raise TooLarge(f"{what} holds more than the limit of {limits.RUN_STUDENTS} submissions")
         refuse_unknown_layout(what, matches, roster, autograder)
-        yield Class(download, matches, autograder)
+        yield Class(download, matches, autograder, zone)
 
 
 def _matches(download: Archive, roster: Roster | None, *, zipped: bool) -> list[Match]:

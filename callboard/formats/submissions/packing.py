@@ -1,16 +1,24 @@
 """One submission as the zip that is stored, hashed and graded."""
 
+import hashlib
+import json
 import tempfile
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from callboard.common import archives, limits
 from callboard.common.archives import Archive
 from callboard.common.errors import TooLarge
+from callboard.common.ids import digest
 from callboard.formats.submissions.handins import Handin
 from callboard.formats.submissions.records import BOUNDS
 from callboard.formats.submissions.tidying import Files, Tidier, without_copy_number
+
+
+class Written(NamedTuple):
+    notes: list[str]  # on what was changed
+    original: str  # a hash of the files before that
 
 
 def usual_names(handins: Iterable[Handin]) -> set[str]:
@@ -25,11 +33,12 @@ def write_zip(
     out: IO[bytes],
     expected: Collection[str] = (),
     usual: Collection[str] = (),
-) -> list[str]:
-    """Gives notes on what was changed. A refusal concerns this hand-in alone."""
+) -> Written:
+    """A refusal concerns this hand-in alone."""
     _check_size([download.files[stored].size for stored in handin.files.values()])
     with tempfile.TemporaryDirectory(prefix="callboard-") as scratch:
         files = _copied(download, handin, Path(scratch))
+        original = _digest(files)
         tidier = Tidier(expected, usual, Path(scratch))
         if not handin.is_tidy:
             files = tidier.tidy(files)
@@ -37,7 +46,15 @@ def write_zip(
         archives.zip_files(files, out)
     with archives.open_archive(out, BOUNDS, "the submission"):  # as a worker will open it
         out.seek(0)
-    return tidier.notes
+    return Written(tidier.notes, original)
+
+
+def _digest(files: Files) -> str:
+    hashes = {}
+    for name, path in files.items():
+        with path.open("rb") as file:
+            hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(json.dumps(hashes, sort_keys=True))
 
 
 def _copied(download: Archive, handin: Handin, scratch: Path) -> Files:

@@ -29,6 +29,14 @@ class EarlierSubmission(TypedDict):
     packed_results: NotRequired[str]  # all of them, for the newest that has any
 
 
+class OwnDates(TypedDict):
+    """A student's, with any extension, in ISO 8601."""
+
+    opens: str | None
+    due: str | None
+    closes: str | None
+
+
 class Submission(TypedDict):
     students: list[Author]  # several for a group
     source: str  # what the download calls it
@@ -37,6 +45,8 @@ class Submission(TypedDict):
     notes: list[str]  # for staff: how it was matched and tidied
     problem: str  # why there is no file, if one was handed in
     file: FileRef | None  # its zip
+    original: NotRequired[str]  # a hash of its files as they came, before any tidying
+    dates: NotRequired[OwnDates]  # the server adds them
     received_at: NotRequired[str]  # ISO 8601; the server adds it
     previous: NotRequired[list[EarlierSubmission]]  # of a single upload's student, oldest first
 

@@ -15,6 +15,16 @@ class Origin(StrEnum):
     DOWNLOAD = "download"  # with a class's
 
 
+class Receipt(TypedDict):
+    """What a run's roster keeps of a new submission for its records, beside what its job gets."""
+
+    origin: Origin
+    original: str
+    marked_late: bool
+    due: str | None  # ISO 8601; it becomes `due_then`
+    sequence: int
+
+
 class StudentsRecord(TypedDict):
     """Something about one student's work on one assignment."""
 
@@ -41,6 +51,7 @@ class SubmissionRecord(StudentsRecord):
     problem: str  # why there is no file, if one was handed in
     original: str  # a hash of its files before they were tidied, where that is known
     received_at: datetime
+    sequence: int  # orders a student's that were received in the same millisecond
     submitted_at: datetime | None  # when it was handed in, which a download may not say
     marked_late: bool  # its LMS calls it late, and no time shows by how much
     due_then: datetime | None  # the assignment's due date at the time of receipt

@@ -96,7 +96,7 @@ class Regrade(TypedDict):
 
     first_job: str  # the id of the job that first graded it
     round: int  # 1 for its first regrade
-    before: Verdict  # the result that counted when the regrade was asked for
+    before: NotRequired[Verdict]  # in a regrade's run, the result that counted when it began
 
 
 class JobExtras(TypedDict, total=False):

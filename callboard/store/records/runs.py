@@ -6,6 +6,7 @@ from typing import NotRequired, TypeAlias, TypedDict
 from callboard.common.documents import Json
 from callboard.formats.submissions.records import Submission
 from callboard.protocol.job_states import Phase, RunState
+from callboard.store.records.gradebook import Receipt
 from callboard.store.records.jobs import Regrade
 
 
@@ -14,12 +15,19 @@ class RosterEntry(TypedDict):
 
     env: Json  # its variables
     submission: NotRequired[Submission]
+    receipt: NotRequired[Receipt]  # of a submission that is new
     regrade: NotRequired[Regrade]
     barred: NotRequired[list[str]]  # workers that must not run it
     config_of: NotRequired[str]  # the run whose configuration it keeps, if not its own
 
 
 RunRoster: TypeAlias = dict[Phase, list[RosterEntry]]
+
+
+class Turn(TypedDict):
+    """A student's place in the count of their uploads. No two runs share one."""
+
+    id: str  # a hash of the assignment, the student and the count
 
 
 class Run(TypedDict):
@@ -40,6 +48,7 @@ class Run(TypedDict):
     finished_at: datetime | None
     checked_at: datetime | None  # when a sweep last looked at it; None once it has ended
     regrade: NotRequired[bool]  # its jobs grade earlier work again
+    turns: NotRequired[list[Turn]]  # one for each student of an upload under a quota
     cancelled_by: NotRequired[str]
     cancelling: NotRequired[bool]  # it is cancelled, and some of its jobs may not be yet
     unannounced: NotRequired[bool]  # webhooks have yet to hear of its end

@@ -25,7 +25,13 @@ USUAL = Policy(due=DUE, late_penalty=TEN_PERCENT)
 
 def work(when, score=100, status="graded", **record):
     job = f"{when}/{score}/{status}"
-    record = {"origin": Origin.UPLOAD, "marked_late": False, "due_then": None, **record}
+    record = {
+        "origin": Origin.UPLOAD,
+        "marked_late": False,
+        "due_then": None,
+        "sequence": 0,
+        **record,
+    }
     known = {"job": job, "run": job, "file": {"id": "f"}, "received_at": when, "submitted_at": when}
     return Graded(known | record, job, status, score if status == "graded" else None)
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from callboard.formats.autograders import spec
 from callboard.formats.autograders.spec import Autograder, Format, Kind
+from callboard.formats.gradebooks.rosters import Student
+from callboard.formats.submissions.classes import blank_submission
 from callboard.jobs import queue
 
 
@@ -31,7 +33,8 @@ def test_a_job_that_uses_an_added_key_waits_and_says_so(board, store):
     stored = Later(Kind.CALLBOARD, Format.EXIT_CODE, stages, added_later=True).to_json()
     autograder = {"file": {"id": "a"}, "spec": stored}
     board.assign("cs1", "hw", student_pipeline=stages, autograder=autograder)
-    handed_in = {"students": [{"id": "ada"}], "file": {"id": "b", "sha256": "c"}}
+    handed_in = blank_submission([Student("ada")]) | {"file": {"id": "b", "sha256": "c"}}
+    handed_in["received_at"] = board.clock().isoformat()
     board.submit(0, "cs1", "hw", submissions=[handed_in])
     board.join("released", abilities=["bubblewrap", "files"])
 

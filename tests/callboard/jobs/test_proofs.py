@@ -7,7 +7,7 @@ from callboard.access.viewers import Viewer
 from callboard.common.clock import Step
 from callboard.common.errors import NotFound
 from callboard.courses import course_files
-from callboard.grading import grades, solutions
+from callboard.grading import results, solutions
 from callboard.jobs import jobs
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import Status
@@ -117,7 +117,7 @@ def test_a_crash_is_the_students_zero_and_is_explained_without_the_log(lab):
     crashed, _ = lab.hand_in(SEGFAULT, malformed)
     lab.settle()
     assert lab.scores() == [0, None]
-    told = grades.feedback_of(lab.store, crashed, STAFF, published=False, now=lab.clock())
+    told = results.feedback_of(lab.store, crashed, STAFF, published=False, now=lab.clock())
     assert "a segmentation fault" in told["output"]
     assert "test_secret" not in str(told)
 
@@ -127,7 +127,7 @@ def test_without_a_solution_a_crash_has_no_score_and_is_explained_too(lab):
     lab.staff(a=healthy)
     (crashed,) = lab.hand_in(SEGFAULT)
     lab.settle()
-    told = grades.feedback_of(lab.store, crashed, STAFF, published=False, now=lab.clock())
+    told = results.feedback_of(lab.store, crashed, STAFF, published=False, now=lab.clock())
     assert (told["status"], told["score"], lab.proofs) == ("grader_error", None, [])
     assert "a segmentation fault" in told["output"]
 

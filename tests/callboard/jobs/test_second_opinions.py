@@ -67,7 +67,7 @@ def test_what_a_barred_worker_gave_earlier_is_regraded(lab):
     lab.staff(a=without_package, b=healthy)
     lab.hand_in(9, 8, 7)
     lab.grade("a")
-    assert lab.scores() == [3, 3]
+    assert lab.scores() == [None, 3, 3]
     lab.settle()
     assert lab.scores() == [9, 8, 7]
     assert lab.store.runs.count_documents({"regrade": True}) == 1

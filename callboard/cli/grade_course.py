@@ -1,0 +1,57 @@
+"""What `callboard grade --course` takes from the course: its roster, time zone and grades."""
+
+from dataclasses import dataclass
+from typing import cast
+from zoneinfo import ZoneInfo
+
+from callboard.cli.grade_options import note
+from callboard.client import Client
+from callboard.client.grades import Grade
+from callboard.common.text import listed
+from callboard.formats.autograders.grades import Visibility
+from callboard.formats.gradebooks.lines import Line
+from callboard.formats.gradebooks.people import as_roster
+from callboard.formats.gradebooks.rosters import Roster
+from callboard.protocol.grade_states import StepKind
+from callboard.protocol.roles import Role
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Each is `None` where the course has none."""
+
+    roster: Roster | None = None
+    zone: ZoneInfo | None = None
+
+
+def stored(client: Client, course: str) -> Stored:
+    students = list(client.roster.list(course, role=Role.STUDENT))
+    zone = client.courses.get(course)["time_zone"]
+    return Stored(
+        as_roster(students) if students else None, None if zone == "UTC" else ZoneInfo(zone)
+    )
+
+
+def shown(client: Client, course: str, name: str) -> set[Visibility]:
+    return set(map(Visibility, client.assignments.policy(course, name)["released"]))
+
+
+def standing(
+    client: Client, course: str, name: str, rows: list[Line], per_test: bool
+) -> list[Line]:
+    """These students' grades as `export` gives them, so that no gradebook undoes an override."""
+    held = {it["student"]: it for it in client.grades.list(course, name, per_test=per_test)}
+    for student in {row["student"] for row in rows} - held.keys():  # staff, and those who dropped
+        (held[student],) = client.grades.list(course, name, student=student, per_test=per_test)
+    differing = [row for row in rows if held[row["student"]]["score"] != row["score"]]
+    own = {row["student"] for row in differing if _follows_from(held[row["student"]], row)}
+    if others := {row["student"] for row in differing} - own:
+        note(f"An override or another submission gives the grade of {listed(others)}.")
+    if own:
+        note(f"A penalty or an adjustment changes the score of {listed(own)}.")
+    lines = ({key: dict(held[row["student"]])[key] for key in row} for row in rows)
+    return cast(list[Line], list(lines))
+
+
+def _follows_from(grade: Grade, row: Line) -> bool:
+    return grade["raw_score"] == row["score"] and grade["steps"][-1]["kind"] != StepKind.OVERRIDE

@@ -1,0 +1,65 @@
+"""A derived grade as a line of a gradebook, which every page, route and export shows."""
+
+from callboard.common.text import one_line
+from callboard.courses.students import Student
+from callboard.formats.gradebooks.lines import Line, above_maximum
+from callboard.grading import explanations
+from callboard.grading.derivation import Grade
+from callboard.grading.explanations import Step
+from callboard.grading.terms import Column, Term
+from callboard.protocol.grade_states import GradeState, StepKind
+from callboard.protocol.job_states import Status
+from callboard.store.records.jobs import Job
+
+_CHANGING_THE_SCORE = (
+    *(StepKind.SLIP_DAYS, StepKind.LATE_PENALTY),
+    *(StepKind.EXTRA_PENALTY, StepKind.ADJUSTMENT),
+)
+
+
+class GradeLine(Line):
+    job: str | None  # the id of the one behind it
+    state: GradeState
+    raw_score: float | None  # as the autograder gave it
+    steps: list[Step]  # from that to `score`; one run's lines have none
+
+
+def line(term: Term, column: Column, student: Student, grade: Grade) -> GradeLine:
+    worth, override = grade.counted, grade.facts.override
+    graded = worth and worth.graded
+    job = next((it for it in graded.gradings if it["_id"] == graded.job), None) if graded else None
+    maximum = term.max_score(column, job)
+    steps = explanations.steps(grade, term.settings.time_zone)
+    flag = above_maximum(grade.score, maximum)
+    if override:
+        said = [steps[-1]["text"], flag]
+    else:
+        said = [flag, *(step["text"] for step in steps if step["kind"] in _CHANGING_THE_SCORE)]
+        if grade.state is GradeState.PENDING and grade.score is not None:
+            said.append("more of their work is being graded")
+        said += _notes(job) if job else []
+    return {
+        "student": student.id,
+        "status": Status.GRADED if override else graded.status if graded else Status.MISSING,
+        "score": grade.score,
+        "max_score": maximum,
+        "name": name_of(student, [grade]),
+        "late": worth is not None and worth.lateness.is_late,
+        "detail": "; ".join(filter(None, said)),
+        "job": graded.job if graded else None,
+        "state": grade.state,
+        "raw_score": graded.raw_score if graded else None,
+        "steps": steps,
+    }
+
+
+def _notes(job: Job) -> list[str]:
+    result = job.get("result")
+    return [result["detail"] if result else "", *job["submission"]["notes"]]
+
+
+def name_of(student: Student, grades: list[Grade]) -> str:
+    """The roster's, or else the one on the work that counts."""
+    given = (grade.counted.graded.submission["name"] for grade in grades if grade.counted)
+    listed = student.enrolment["name"] if student.enrolment else ""
+    return one_line(listed or next(filter(None, given), ""))

@@ -1,0 +1,127 @@
+"""What a run's roster keeps of a submission, from which its records and its job are made."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from callboard.courses import assignments, extensions, policy, students
+from callboard.courses.policy import Dates
+from callboard.courses.students import Student
+from callboard.formats.submissions.records import Author, OwnDates, Submission
+from callboard.grading import derivation, regrade_history
+from callboard.grading.derivation import Facts, Graded
+from callboard.grading.terms import Column
+from callboard.store import Store, submission_records
+from callboard.store.records.gradebook import Origin, Receipt, SubmissionRecord
+from callboard.store.records.runs import RosterEntry
+
+_NOBODY = Author(id="", name="", email="")
+
+
+def of_upload(
+    submission: Submission,
+    members: Sequence[Student],
+    facts: Sequence[Facts],
+    origin: Origin,
+    now: datetime,
+) -> RosterEntry:
+    """`facts` are the members', and the first member sent it."""
+    rules = facts[0].policy
+    due = rules.dates(facts[0].extension).due
+    given = [*submission["students"], *([_NOBODY] * (len(members) - 1))]
+    receipt = submission_records.receipt(submission, None) | {
+        "origin": origin,
+        "marked_late": False,
+    }
+    late = due is not None and now > due + rules.grace
+    return _entry(submission | {"students": given, "late": late}, members, facts, receipt, now)
+
+
+def of_download(
+    submission: Submission,
+    members: Sequence[Student],
+    facts: Sequence[Facts],
+    column: Column,
+    now: datetime,
+) -> RosterEntry:
+    """The same file from the same download is the same submission, so this job regrades it."""
+    assert column.autograder is not None
+    receipt = submission_records.receipt(submission, column.autograder["spec"]["due"])
+    entry = _entry(submission, members, facts, receipt, now)
+    if earlier := _on_record(submission, facts):
+        del entry["receipt"]
+        received_at = earlier.submission["received_at"]
+        entry["submission"]["received_at"] = received_at.isoformat(timespec="milliseconds")
+        rounds = map(regrade_history.round_of, earlier.gradings)
+        entry["regrade"] = {
+            "first_job": earlier.submission["job"],
+            "round": max(rounds, default=0) + 1,
+        }
+    return entry
+
+
+def renew_dates(store: Store, course: str, assignment: str, entries: list[RosterEntry]) -> None:
+    """For a regrade, since the policy or an extension may have moved them."""
+    if not (submissions := [entry["submission"] for entry in entries if "submission" in entry]):
+        return
+    rules = policy.of(assignments.get(store, course, assignment))
+    senders = students.find_all(store, course, [it["students"][0]["id"] for it in submissions])
+    cohort = students.Cohort(store, course, list(senders.values()))
+    granted = cohort.read(store.extensions, [assignment])
+    for submission in submissions:
+        sender = senders[submission["students"][0]["id"]]
+        submission["dates"] = _own(rules.dates(extensions.newest(granted[sender.id, assignment])))
+
+
+def _own(dates: Dates) -> OwnDates:
+    """For autograders that work out lateness themselves."""
+    return {"opens": _text(dates.opens), "due": _text(dates.due), "closes": _text(dates.closes)}
+
+
+def _entry(
+    submission: Submission,
+    members: Sequence[Student],
+    facts: Sequence[Facts],
+    receipt: Receipt,
+    now: datetime,
+) -> RosterEntry:
+    received = submission | {"dates": _own(facts[0].policy.dates(facts[0].extension))}
+    received["students"] = list(map(_author, members, submission["students"]))
+    received["received_at"] = now.isoformat(timespec="milliseconds")
+    received.pop("original", None)
+    earlier = (it.submission["sequence"] for theirs in facts for it in theirs.submissions)
+    receipt = receipt | {"due": _text(facts[0].policy.due), "sequence": max(earlier, default=0) + 1}
+    return {"env": {}, "submission": received, "receipt": receipt}
+
+
+def _author(member: Student, given: Author) -> Author:
+    if (person := member.enrolment) is None:
+        return given
+    name, email = person["name"] or given["name"], person["email"] or given.get("email", "")
+    return {"id": member.id, "name": name, "email": email}
+
+
+def _on_record(submission: Submission, facts: Sequence[Facts]) -> Graded | None:
+    """The newest of the first member's that is the same, and that all the others share."""
+    others = [{it.submission["job"] for it in theirs.submissions} for theirs in facts[1:]]
+    for graded in reversed(derivation.in_order(facts[0].submissions)):
+        record = graded.submission
+        is_theirs = len(record["group"]) == len(facts) and all(record["job"] in it for it in others)
+        if is_theirs and graded.has_work and _is_same(submission, record):
+            return graded
+    return None
+
+
+def _is_same(submission: Submission, record: SubmissionRecord) -> bool:
+    source, file = submission.get("source"), submission["file"]
+    if not source or (record["origin"], record["source"]) != (Origin.DOWNLOAD, source):
+        return False
+    # A mended autograder may want other names, and so have the same files tidied into another zip.
+    if record["original"] and record["original"] == submission.get("original"):
+        return True
+    if file and record["file"]:
+        return file["sha256"] == record["file"]["sha256"]
+    return not (file or record["file"]) and bool(submission["problem"])
+
+
+def _text(moment: datetime | None) -> str | None:
+    return moment.isoformat() if moment else None

@@ -1,0 +1,124 @@
+"""One student's work on one assignment: every submission, and how the grade follows from them."""
+
+from datetime import datetime
+from typing import TypedDict
+
+from callboard.common import limits
+from callboard.common.documents import unpack
+from callboard.common.errors import NotFound
+from callboard.common.text import quoted
+from callboard.courses import assignments, students
+from callboard.courses.policy import Dates
+from callboard.formats.autograders.results import gradescope
+from callboard.formats.submissions.records import EarlierSubmission
+from callboard.grading import derivation, grade_lines, quotas, results, terms
+from callboard.grading.derivation import Facts, Worth
+from callboard.grading.grade_lines import GradeLine
+from callboard.grading.quotas import Allowance
+from callboard.grading.terms import Term
+from callboard.jobs import jobs
+from callboard.protocol.file_refs import FileRef
+from callboard.protocol.job_states import RAN_WELL
+from callboard.store import Store
+from callboard.store.records.gradebook import Origin
+from callboard.store.records.jobs import Job
+
+
+class HandedIn(TypedDict):
+    """A submission, and what it is worth now."""
+
+    id: str  # that of its first job
+    students: list[str]
+    origin: Origin
+    source: str
+    file: FileRef | None
+    received_at: datetime
+    submitted_at: datetime | None
+    jobs: list[str]  # oldest first
+    job: str  # the one of them whose result it has
+    status: str  # that job's, or its state while it has none
+    raw_score: float | None
+    late: bool
+    days_late: int
+    score: float | None  # after penalties
+    counts: bool
+    uses_quota: bool
+
+
+class Standing(TypedDict):
+    grade: GradeLine
+    dates: Dates  # their own
+    allowance: Allowance
+    submissions: list[HandedIn]  # newest first
+
+
+def standing(
+    store: Store, course: str, assignment: str, student: str, *, now: datetime
+) -> Standing:
+    whose, term = students.find(store, course, student), Term(store, course, assignment)
+    grade = term.grades([whose])[0][assignment]
+    if not (whose.enrolment or grade.submissions or grade.facts.extension):
+        raise NotFound(f"assignment {quoted(assignment)} has no student {quoted(student)}")
+    worths = (each for each in reversed(grade.submissions) if each.graded.has_work)
+    return {
+        "grade": grade_lines.line(term, term.columns[0], whose, grade),
+        "dates": grade.dates,
+        "allowance": quotas.allowance(grade.facts, term.settings.time_zone, now),
+        "submissions": [_handed_in(each, each is grade.counted) for each in worths],
+    }
+
+
+def _handed_in(worth: Worth, counts: bool) -> HandedIn:
+    graded, record = worth.graded, worth.graded.submission
+    return {
+        "id": record["job"],
+        "students": record["group"],
+        "origin": record["origin"],
+        "source": record["source"],
+        "file": record["file"],
+        "received_at": record["received_at"],
+        "submitted_at": record["submitted_at"],
+        "jobs": [job["_id"] for job in graded.gradings],
+        "job": graded.job,
+        "status": graded.status,
+        "raw_score": graded.raw_score,
+        "late": worth.lateness.is_late,
+        "days_late": worth.lateness.days,
+        "score": worth.score,
+        "counts": counts,
+        "uses_quota": graded.uses_quota,
+    }
+
+
+def history(store: Store, course: str, assignment: str, student: str) -> list[Job]:
+    """The jobs of one student's submissions, newest first."""
+    assignments.get(store, course, assignment)
+    whose = students.find(store, course, student)
+    theirs = students.records_of(store, store.submissions, course, assignment, whose)
+    gradings = terms.jobs_of(store, theirs, jobs.WITHOUT_BULK)
+    oldest_first = sorted(theirs, key=derivation.order_of_receipt)
+    found = [job for submission in oldest_first for job in gradings.get(submission["job"], [])]
+    return results.with_lateness(store, found[::-1])
+
+
+def earlier_submissions(store: Store, facts: Facts) -> list[EarlierSubmission]:
+    """As Gradescope's autograders expect them, which use them to limit attempts."""
+    handed_in = [it for it in derivation.in_order(facts.submissions) if it.has_work]
+    newest_scored = next((it for it in reversed(handed_in) if it.raw_score is not None), None)
+    earlier: list[EarlierSubmission] = []
+    for graded in handed_in[-limits.EARLIER_SUBMISSIONS :]:
+        when = graded.submission["submitted_at"] or graded.submission["received_at"]
+        score = graded.raw_score or 0.0
+        earlier.append(
+            {
+                "submission_time": when.isoformat(),
+                "score": score,
+                "autograder_error": graded.is_finished and graded.status not in RAN_WELL,
+                "results": {"score": score},
+            }
+        )
+        if graded is newest_scored:
+            whole = store.jobs.find_one({"_id": graded.job}, ["result.grade"])
+            if whole and (grade := jobs.result(whole)["grade"]):
+                earlier[-1]["packed_results"] = gradescope.packed(unpack(grade))
+    return earlier

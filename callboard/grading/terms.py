@@ -1,0 +1,135 @@
+"""Reads the facts of some students' work, and has `derive` turn them into grades."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Self
+
+from callboard.courses import assignments, course_settings, extensions, policy
+from callboard.courses.policy import Policy
+from callboard.courses.students import Cohort, Student
+from callboard.grading import derivation, maxima, regrade_history
+from callboard.grading.derivation import Facts, Grade, Graded
+from callboard.protocol.job_states import JobState
+from callboard.store import Store
+from callboard.store.records.courses import Assignment, ConfiguredAutograder
+from callboard.store.records.gradebook import SubmissionRecord
+from callboard.store.records.jobs import Job
+
+_JOB_FIELDS = [
+    *("run", "state", "regrade.first_job", "regrade.round", "submission.notes"),
+    *("result.status", "result.success", "result.score", "result.detail"),
+    *("autograder.file.id", "autograder.max_score"),
+]
+
+
+@dataclass(frozen=True)
+class Column:
+    """An assignment, as a gradebook needs it."""
+
+    name: str
+    policy: Policy
+    autograder: ConfiguredAutograder | None
+    is_pipeline: bool
+
+    @classmethod
+    def of(cls, assignment: Assignment) -> Self:
+        config = assignments.config_of(assignment)
+        autograder = config.get("autograder")
+        is_pipeline = autograder is None and bool(config["student_pipeline"])
+        return cls(assignment["name"], policy.of(assignment), autograder, is_pipeline)
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        return derivation.spending_order(self.name, self.policy)
+
+
+class Term:
+    """One assignment of a course or, with no name, all that give grades. It serves one read."""
+
+    def __init__(self, store: Store, course: str, assignment: str | None = None) -> None:
+        self.store, self.course = store, course
+        self.settings = course_settings.get(store, course)
+        self._maximum = cache(partial(maxima.of_autograder, store))
+        own = Column.of(assignments.get(store, course, assignment)) if assignment else None
+        others: list[Column] = []
+        if own is None or own.policy.takes_slip_days:
+            found = map(Column.of, store.assignments.find({"course": course}))
+            others = sorted(found, key=lambda column: column.place)
+        # A course that names no budget has the largest that any of its assignments allows.
+        caps = (column.policy.slip_days or 0 for column in others)
+        self.slip_days = self.settings.slip_days or max(caps, default=0)
+        if own is None:
+            self.columns = self._read = list(filter(self._gives_grades, others))
+        else:
+            earlier = [it for it in others if it.policy.takes_slip_days and it.place < own.place]
+            self.columns, self._read = [own], [*(earlier if self.slip_days else []), own]
+
+    def _gives_grades(self, column: Column) -> bool:
+        theirs = {"course": self.course, "assignment": column.name}
+        return not column.is_pipeline or bool(self.store.submissions.find_one(theirs, ["_id"]))
+
+    def grades(self, students: Sequence[Student]) -> list[dict[str, Grade]]:
+        """For each of these students, by assignment. All their work is in memory at once."""
+        terms = facts(self.store, self.course, self._read, students)
+        return [derivation.derive(term, self.slip_days) for term in terms]
+
+    def max_score(self, column: Column, job: Job | None = None) -> float | None:
+        """That of the autograder which the job had or, with none, of the present one."""
+        if job:
+            return self._maximum(job["autograder"]["file"]["id"], job["autograder"]["max_score"])
+        if present := column.autograder:
+            return self._maximum(present["file"]["id"], present["spec"]["max_score"])
+        return None
+
+
+def facts(
+    store: Store, course: str, columns: Sequence[Column], students: Sequence[Student]
+) -> list[list[Facts]]:
+    """For each student, those of each assignment. It takes the same few reads for any number."""
+    cohort, names = Cohort(store, course, students), [column.name for column in columns]
+    submissions = cohort.read(store.submissions, names)
+    extended = cohort.read(store.extensions, names)
+    overridden = cohort.read(store.overrides, names)
+    adjusted = cohort.read(store.adjustments, names)
+    gradings = jobs_of(store, (it for some in submissions.values() for it in some), _JOB_FIELDS)
+
+    def of(student: Student, column: Column) -> Facts:
+        whose = student.id, column.name
+        last = overridden[whose][-1] if overridden[whose] else None
+        return Facts(
+            column.name,
+            column.policy,
+            [_graded(it, gradings.get(it["job"], [])) for it in submissions[whose]],
+            extensions.newest(extended[whose]),
+            last if last and last["score"] is not None else None,
+            adjusted[whose],
+        )
+
+    return [[of(student, column) for column in columns] for student in students]
+
+
+def jobs_of(
+    store: Store, submissions: Iterable[SubmissionRecord], fields: list[str] | dict[str, bool]
+) -> dict[str, list[Job]]:
+    """By the id of its first job, all that grade each submission, in the order asked for."""
+    if not (ids := list({submission["job"] for submission in submissions})):
+        return {}
+    first = store.jobs.find({"_id": {"$in": ids}}, fields)
+    # `$exists` admits the partial index.
+    again = store.jobs.find({"regrade.first_job": {"$exists": True, "$in": ids}}, fields)
+    works = regrade_history.by_work([*first, *again])
+    return {regrade_history.first_job(work[0]): work for work in works}
+
+
+def _graded(submission: SubmissionRecord, gradings: list[Job]) -> Graded:
+    finished = [job for job in gradings if job["state"] == JobState.FINISHED]
+    job = regrade_history.counted(finished or gradings) if gradings else None
+    if job is None or not finished:  # a submission is stored a moment before its job
+        status: str = job["state"] if job else JobState.QUEUED
+        job_id = job["_id"] if job else submission["job"]
+        return Graded(submission, job_id, status, is_finished=False, gradings=gradings)
+    assert job["result"] is not None
+    status, score = job["result"]["status"], job["result"]["score"]
+    is_regrading = len(finished) < len(gradings)
+    return Graded(submission, job["_id"], status, score, True, is_regrading, gradings)
