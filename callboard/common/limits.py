@@ -63,6 +63,7 @@ RUN_STUDENTS = 100_000
 REGRADE_NAMES = 10_000  # each of the runs, students and workers in a selection
 STUDENT_PRIORITY_JOBS = 10  # in one run
 ROSTER_BYTES = 12 * MIB
+RUN_SUBMISSIONS_BYTES = 14 * MIB  # a roster of submissions; with the configuration, one document
 EXPORT_TESTS = 16_000  # columns of an export; a spreadsheet has 16,384
 WORKBOOK_BYTES = 64 * MIB  # an .xlsx roster, unpacked
 WORKBOOK_PARTS = 1000

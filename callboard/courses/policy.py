@@ -48,7 +48,8 @@ class Penalty:
         return penalty
 
     def __str__(self) -> str:
-        return f"{spell_points(self.amount)}{'%' if self.percent else ' points'}/{self.per}"
+        unit = "%" if self.percent else " point" if self.amount == 1 else " points"
+        return f"{spell_points(self.amount)}{unit}/{self.per}"
 
     def cost(self, raw_score: float, units: int) -> float:
         each = max(raw_score, 0) * self.amount / 100 if self.percent else self.amount

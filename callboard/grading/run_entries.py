@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import chain, repeat
 
 from callboard.courses import assignments, extensions, policy, students
 from callboard.courses.policy import Dates
@@ -27,13 +28,12 @@ def of_upload(
     """`facts` are the members', and the first member sent it."""
     rules = facts[0].policy
     due = rules.dates(facts[0].extension).due
-    given = [*submission["students"], *([_NOBODY] * (len(members) - 1))]
     receipt = submission_records.receipt(submission, None) | {
         "origin": origin,
         "marked_late": False,
     }
     late = due is not None and now > due + rules.grace
-    return _entry(submission | {"students": given, "late": late}, members, facts, receipt, now)
+    return _entry(submission | {"late": late}, members, facts, receipt, now)
 
 
 def of_download(
@@ -85,7 +85,9 @@ def _entry(
     now: datetime,
 ) -> RosterEntry:
     received = submission | {"dates": _own(facts[0].policy.dates(facts[0].extension))}
-    received["students"] = list(map(_author, members, submission["students"]))
+    # A group's other members follow those whom the submission names.
+    given = chain(submission["students"], repeat(_NOBODY))
+    received["students"] = list(map(_author, members, given))
     received["received_at"] = now.isoformat(timespec="milliseconds")
     received.pop("original", None)
     earlier = (it.submission["sequence"] for theirs in facts for it in theirs.submissions)

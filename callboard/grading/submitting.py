@@ -1,6 +1,6 @@
 """Taking in work: one student's upload, or a class's download."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime, tzinfo
@@ -189,6 +189,8 @@ def submit_class(
     course_settings.require_open(store, course)
     whose = _with_students(store, course, submissions, skip_unknown)
     column, entries = Column.of(assignment), []
+    if column.policy.groups:
+        whose = _shared_with_groups(store, course, whose)
     for start in range(0, len(whose), _STUDENTS_AT_ONCE):
         some = whose[start : start + _STUDENTS_AT_ONCE]
         everyone = [member for _, members in some for member in members]
@@ -232,6 +234,23 @@ def _with_students(
     if repeated := [student for student in times if times[student] > 1]:
         raise Invalid(f"student {quoted(repeated[0])} has more than one submission in the request")
     return kept
+
+
+def _shared_with_groups(
+    store: Store, course: str, whose: list[tuple[Submission, list[students.Student]]]
+) -> list[tuple[Submission, list[students.Student]]]:
+    """Whoever has no work of their own in a download shares the first that their group has."""
+    with_work = [(it, members) for it, members in whose if it["file"] or it["problem"]]
+    placed = {member.id for _, members in with_work for member in members}
+    idle = defaultdict(list)
+    for person in roster.everyone(store, course):
+        if person["group"] and person["id"] not in placed:
+            idle[person["group"]].append(students.Student.enrolled(person))
+    for _, members in with_work:
+        if sender := members[0].enrolment:
+            members += idle.pop(sender["group"], [])
+            placed.update(member.id for member in members)
+    return with_work + [(it, members) for it, members in whose if members[0].id not in placed]
 
 
 def _new_run(

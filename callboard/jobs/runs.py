@@ -124,7 +124,9 @@ def new_run(
     now: datetime,
     priority: Priority = Priority.BULK,
 ) -> Run:
-    packed_roster = pack(roster, "the roster", limits.ROSTER_BYTES)
+    has_submissions = any("submission" in entry for entry in roster[Phase.STUDENT])
+    most = limits.RUN_SUBMISSIONS_BYTES if has_submissions else limits.ROSTER_BYTES
+    packed_roster = pack(roster, "the roster", most)
     _check_total_size(packed_config, len(roster[Phase.STUDENT]))
     run_id = time_ordered_id(now)
     return {

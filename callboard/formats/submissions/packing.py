@@ -54,7 +54,7 @@ def _digest(files: Files) -> str:
     for name, path in files.items():
         with path.open("rb") as file:
             hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return digest(json.dumps(hashes, sort_keys=True))
+    return digest(json.dumps(hashes, sort_keys=True))[:32]
 
 
 def _copied(download: Archive, handin: Handin, scratch: Path) -> Files:

@@ -31,7 +31,7 @@ def test_an_added_kind_or_format_is_needed_of_the_worker():
 def test_a_job_that_uses_an_added_key_waits_and_says_so(board, store):
     stages = [{"image": "host", "entrypoint": ["true"]}]
     stored = Later(Kind.CALLBOARD, Format.EXIT_CODE, stages, added_later=True).to_json()
-    autograder = {"file": {"id": "a"}, "spec": stored}
+    autograder = {"file": {"id": "a", "sha256": "d"}, "spec": stored}
     board.assign("cs1", "hw", student_pipeline=stages, autograder=autograder)
     handed_in = blank_submission([Student("ada")]) | {"file": {"id": "b", "sha256": "c"}}
     handed_in["received_at"] = board.clock().isoformat()

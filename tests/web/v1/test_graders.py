@@ -4,6 +4,8 @@ import dataclasses
 
 import pytest
 
+from callboard.formats.gradebooks.rosters import Student
+from callboard.formats.submissions.classes import blank_submission
 from callboard.protocol.stages import QUOTAS
 from callboard.upkeep import worker_lifecycle
 from tests.support.broadway import (
@@ -111,9 +113,11 @@ def test_a_job_that_a_grader_cannot_run_as_written_goes_to_a_worker(v1, board, c
 
 
 def test_a_job_with_uploaded_files_is_offered_to_no_grader(v1, board):
-    spec = {"kind": "callboard", "format": "exit_code", "max_score": None}
-    board.assign("cs1", "ours", **SIMPLE, autograder={"file": {"id": "a"}, "spec": spec})
-    handed_in = {"students": [{"id": "ada"}], "file": {"id": "b", "sha256": "c"}}
+    spec = {"kind": "callboard", "format": "exit_code", "max_score": None, "due": None}
+    file = {"id": "a", "sha256": "b"}
+    board.assign("cs1", "ours", **SIMPLE, autograder={"file": file, "spec": spec})
+    handed_in = blank_submission([Student("ada")]) | {"file": file}
+    handed_in["received_at"] = board.clock().isoformat()
     board.submit(0, "cs1", "ours", submissions=[handed_in])
 
     assert data(v1.cs1.get("queue", "length")) == {"length": 1}

@@ -324,6 +324,17 @@ def test_a_groups_upload_counts_for_each_member_under_their_own_dates(hw, good, 
     assert "id" in hw.upload()
 
 
+def test_one_members_work_in_a_download_counts_for_their_group(hw, good, clock):
+    enrol(hw)
+    edit(hw, groups=True)
+    for score in (6, 7):
+        ok(download(hw, clock, {"bo/answer.sh": "", "cy/answer.sh": ""}))
+        grade_all(good, bo=score, cy=1)
+
+    assert hw.scores() == {"ada": 7, "bo": 7, "cy": 1}
+    assert [it["students"] for it in standing(hw)["submissions"]] == [["bo", "ada"]]
+
+
 def test_the_autograder_is_told_the_students_own_dates(hw, good, clock):
     edit(hw, due="2026-02-02", closes="2026-02-04")
     ok(extend(hw, clock, days=1))
