@@ -4,9 +4,22 @@ from flask import Flask, Response, request
 from flask.json.provider import DefaultJSONProvider
 
 from callboard.common import limits
-from web import dashboard, errors, health, inference, metrics, mlcommons, openai, v1, v2
+from web import (
+    cohere,
+    dashboard,
+    errors,
+    health,
+    inference,
+    metrics,
+    mlcommons,
+    openai,
+    tei,
+    v1,
+    v2,
+)
 from web.context import Services
 from web.mlcommons import base as ml
+from web.mlcommons import cluster_settings
 from web.v1.base import PREFIX as V1_PREFIX
 from web.v1.base import envelope as v1_envelope
 from web.v2.base import envelope as v2_envelope
@@ -28,13 +41,16 @@ def create_app(services: Services) -> Flask:
     v1.register(app)
     v2.register(app)
     mlcommons.register(app)
-    app.register_blueprint(inference.blueprint)
-    app.register_blueprint(openai.blueprint)
+    for protocol in (inference, openai, cohere, tei):
+        app.register_blueprint(protocol.blueprint)
     errors.install(
         app,
         {
             f"{V1_PREFIX}/": v1_envelope,
             ml.PREFIX: ml.envelope,
+            cluster_settings.PREFIX: ml.envelope,
+            **dict.fromkeys(cohere.PATHS, cohere.envelope),
+            f"{tei.PREFIX}/": tei.envelope,
             inference.PREFIX: inference.envelope,
             openai.PREFIX: openai.envelope,
             "/api/": v2_envelope,

@@ -204,6 +204,17 @@ class Model:
         return versions
 
     @property
+    def answering_versions(self) -> set[int]:
+        """Those that are ready, or that a request would start from zero."""
+        ready = {replica.version for replica in self.ready_replicas}
+        return self.serving_versions if self.is_scaled_to_zero else ready
+
+    @property
+    def shown_version(self) -> Version:
+        """The one that describes the model: the wanted one, or else the newest."""
+        return self.version(self.wanted.version) if self.wanted else self.versions[-1]
+
+    @property
     def is_scaled_to_zero(self) -> bool:
         """Its next request starts a replica."""
         return self.state is ModelState.DEPLOYED and not self.target

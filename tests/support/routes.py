@@ -39,6 +39,7 @@ _DOWNLOAD = {"download": "{download}"}
 _GRADEBOOK = b"Student,ID,SIS User ID,SIS Login ID,Section,hw (1)\nAda,1,1,ada,A,\n"
 _AS_WORKER = {"incarnation": "{incarnation}"}
 _ONNX = {"name": "new", "model_format": "ONNX", "model_content_hash_value": "0" * 64}
+_RERANK = {"model": "{idle_model}", "query": "a", "documents": ["b"]}
 _RUNNING = {"job_id": "running_job", "run_id": "running_run"}
 _APPLY = {"sha256": "0" * 64, "deploy": None}
 _REPLICA_LOG = {"model": "gone", "replica": "r", "version": 1, "number": 0, "text": ""}
@@ -203,12 +204,25 @@ _MODELS = {
     "DELETE /api/v2/models/<name>": Row(OPERATOR, "model.delete", ids=_IDLE),
     "POST /api/v2/models/<name>/predict": Row(PREDICT, body={}, ids=_IDLE, status=409),
     "POST /v1/embeddings": Row(PREDICT, body={"model": "{idle_model}", "input": "a"}, status=400),
+    "GET /v1/models": Row(PREDICT),
+    "GET /v1/models/<name>": Row(PREDICT),
+    "POST /v1/rerank": Row(PREDICT, body=_RERANK, status=400),
+    "POST /v2/rerank": Row(PREDICT, body=_RERANK, status=400),
+    "POST /tei/<name>": Row(PREDICT, body={}, status=400),
+    "POST /tei/<name>/embed": Row(PREDICT, body={}, status=400),
+    "POST /tei/<name>/rerank": Row(PREDICT, body={}, status=400),
+    "POST /tei/<name>/predict": Row(PREDICT, body={}, status=400),
+    "GET /tei/<name>/info": Row(PREDICT),
+    "GET /tei/<name>/health": Row(PREDICT),
+    "POST /v2/repository/index": Row(PREDICT),
+    "GET /v2/models/<name>/config": Row(PREDICT),
+    "GET /v2/models/<name>/versions/<version>/config": Row(PREDICT, status=400),
     "GET /v2": Row(PREDICT),
     "GET /v2/health/live": Row(PREDICT),
     "GET /v2/health/ready": Row(PREDICT),
     "GET /v2/models/<name>/ready": Row(PREDICT),
     "GET /v2/models/<name>/versions/<version>/ready": Row(PREDICT, status=400),
-    "GET /v2/models/<name>": Row(PREDICT, status=400),
+    "GET /v2/models/<name>": Row(PREDICT),
     "GET /v2/models/<name>/versions/<version>": Row(PREDICT, status=400),
     "POST /v2/models/<name>/infer": Row(PREDICT, body={}, status=400),
     "POST /v2/models/<name>/versions/<version>/infer": Row(PREDICT, body={}, status=400),
@@ -220,6 +234,8 @@ def _ml(methods, paths, row):
 
 
 _ML_COMMONS = {
+    "GET /_cluster/settings": Row(OPERATOR),
+    "PUT /_cluster/settings": Row(OPERATOR, body={}),
     **_ml("GET POST PUT DELETE", "<rest>", Row(OPERATOR, status=400)),
     **_ml("GET POST", "models/_search model_groups/_search tasks/_search", Row(OPERATOR)),
     **_ml("GET", "models/<name> model_groups/<group_id> tasks/<task_id>", Row(OPERATOR)),

@@ -72,8 +72,8 @@ class _InferSchema(Schema):
 _INFER = _InferSchema()
 
 
-def read_request(body: bytes, headers: Headers) -> tuple[str, bytes]:
-    """The request's id, and the request as a replica reads it."""
+def read_request(body: bytes, headers: Headers) -> tuple[str, wire.TensorsHead, bytes]:
+    """The request's id, its tensors, and the bytes of the binary ones."""
     stated = headers.get(JSON_LENGTH_HEADER, str(len(body)))
     if not re.fullmatch(r"[0-9]{1,12}", stated) or int(stated) > len(body):
         raise Invalid(f"{JSON_LENGTH_HEADER} is {quoted(stated)}; expected at most {len(body)}")
@@ -84,7 +84,7 @@ def read_request(body: bytes, headers: Headers) -> tuple[str, bytes]:
     binary = _parameter(given, "binary_data_output", False)
     outputs = {it["name"]: _parameter(it, "binary_data", binary) for it in given["outputs"] or ()}
     head = wire.TensorsHead(inputs=inputs, outputs=outputs, binary=binary)
-    return random_id() if given["id"] is None else given["id"], wire.join(head, blob)
+    return random_id() if given["id"] is None else given["id"], head, blob
 
 
 def _parameter(holder: Json, name: str, default: object = None) -> Any:
@@ -99,8 +99,8 @@ def _input(given: Json) -> wire.Tensor:
     return {**tensor, "data": given["data"]} if size is None else {**tensor, "size": size}
 
 
-def response(head: dict[str, str], answer: bytes) -> Response:
-    outputs, blob = wire.split(answer)
+def response(head: dict[str, str], tensors: list[wire.Tensor], blob: bytes) -> Response:
+    outputs: list[Json] = list(map(dict, tensors))
     binary = [output for output in outputs if "size" in output]
     for output in binary:
         output["parameters"] = {"binary_data_size": output.pop("size")}

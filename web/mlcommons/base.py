@@ -32,8 +32,8 @@ _ERROR_TYPES = {
 class Blueprint(flask.Blueprint):
     """Its routes are the operator's, unless it checks tokens itself."""
 
-    def __init__(self, name: str, *, checks_tokens: bool = False) -> None:
-        super().__init__(f"ml_{name}", __name__, url_prefix=PREFIX)
+    def __init__(self, name: str, *, checks_tokens: bool = False, prefix: str = PREFIX) -> None:
+        super().__init__(f"ml_{name}", __name__, url_prefix=prefix)
         if not checks_tokens:
             self.before_request(lambda: caller(bearer_or_basic_token).require(Scope.OPERATOR))
 

@@ -5,7 +5,7 @@ import json
 from callboard.common.documents import Json
 from callboard.compat.mlcommons.registrations import notes_of
 from callboard.formats.models.layout import Runtime
-from callboard.models.records import Model, ModelState, Version
+from callboard.models.records import Model, ModelState
 from callboard.store.records.models import Ending, ModelEvent, ModelGroup, Operation, OperationKind
 from web.mlcommons.base import millis, present
 
@@ -31,12 +31,8 @@ _TIMES = {
 }
 
 
-def shown_version(model: Model) -> Version:
-    return model.version(model.wanted.version) if model.wanted else model.versions[-1]
-
-
 def function_of(model: Model) -> str:
-    runtime = shown_version(model).spec.get("runtime", "")
+    runtime = model.shown_version.spec.get("runtime", "")
     return FUNCTIONS.get(runtime) or notes_of(model).get("function_name") or "CUSTOM"
 
 
@@ -52,7 +48,7 @@ def serving_nodes(model: Model) -> list[str]:
 
 
 def model_document(model: Model, history: list[ModelEvent]) -> Json:
-    version, notes = shown_version(model), notes_of(model)
+    version, notes = model.shown_version, notes_of(model)
     file, function = version.file, function_of(model)
     latest = {line["event"]: millis(line["at"]) for line in history}
     placement = model.wanted.placement if model.wanted else None

@@ -1,9 +1,8 @@
 """Embedding and similarity predictions."""
 
-import json
 from typing import NotRequired, TypedDict
 
-from flask import Response, request
+from flask import Response
 from marshmallow import EXCLUDE, Schema, fields
 from marshmallow.validate import Length
 
@@ -11,13 +10,13 @@ from callboard.common.documents import Json
 from callboard.common.errors import Invalid, NotServing
 from callboard.common.text import quoted
 from callboard.formats.models.layout import Runtime
+from callboard.predictions.outputs import Vector
 from callboard.protocol import prediction_wire as wire
 from callboard.protocol.model_specs import ModelSpec
-from web import hang_ups
 from web.auth import bearer_or_basic_token
-from web.context import services
 from web.mlcommons.base import Blueprint, body
 from web.mlcommons.documents import FUNCTIONS
+from web.model_calls import ModelCall
 from web.vectors import as_base64
 
 blueprint = Blueprint("predict", checks_tokens=True)
@@ -41,7 +40,7 @@ class _Tensor(TypedDict):
     name: str
     data_type: str
     shape: list[int]
-    data: NotRequired[list[float]]
+    data: NotRequired[Vector]
     byte_buffer: NotRequired[dict[str, str]]
 
 
@@ -50,24 +49,27 @@ _PREDICT = _PredictSchema()
 
 @blueprint.on("POST", "/models/<name>/_predict", "/_predict/<algorithm>/<name>")
 def predict(name: str, algorithm: str | None = None) -> Response:
-    predictor = services().predictor
-    predictor.admit_call(bearer_or_basic_token(), name)
+    call = ModelCall(bearer_or_basic_token(), name)
     try:
-        with predictor.counting_refusals(name):
+        with call.checking():
             given = body(_PREDICT)
-            spec = predictor.spec(name, _runtimes_for(algorithm))
-            is_embedding = spec["runtime"] == Runtime.EMBEDDING
-            payload = _embedding_input(given, spec) if is_embedding else _similarity_input(given)
-        gone = hang_ups.watch(request.environ)
-        found = predictor.predict(name, wire.dumps(payload), caller_has_gone=gone)
+            spec = call.spec([*_runtimes_for(algorithm), Runtime.PYTHON])
+            is_embedding = _is_embedding(given, spec, algorithm)
+            options = _embedding_options(given, spec) if is_embedding else {}
+            if not is_embedding and "query_text" not in given:
+                raise Invalid("query_text: Missing data for required field.")
+        if is_embedding:
+            vectors, found = call.embed(given["text_docs"], options)
+            numbers, as_bytes = given["return_number"], given["return_bytes"]
+            tensors = [_tensor(_EMBEDDING, vector, numbers, as_bytes) for vector in vectors]
+        else:
+            ranks, found = call.rank(given["query_text"], given["text_docs"], {}, raw=True)
+            tensors = [
+                _tensor("similarity", [score], numbers=True, as_bytes=True)
+                for _, score in sorted(ranks)
+            ]
     except NotServing as error:
         raise NotServing(f"Model not ready yet: {error}") from None
-    output = json.loads(found.body)
-    if is_embedding:
-        numbers, as_bytes = given["return_number"], given["return_bytes"]
-        tensors = [_tensor(_EMBEDDING, vector, numbers, as_bytes) for vector in output]
-    else:
-        tensors = [_tensor("similarity", [score], numbers=True, as_bytes=True) for score in output]
     results = {
         "inference_results": [{"output": [tensor]} for tensor in tensors],
         "model_version": str(found.version),
@@ -83,23 +85,24 @@ def _runtimes_for(algorithm: str | None) -> list[str]:
     return runtimes
 
 
-def _embedding_input(given: Json, spec: ModelSpec) -> Json:
+def _is_embedding(given: Json, spec: ModelSpec, algorithm: str | None) -> bool:
+    """A Python model may do either, so the request tells."""
+    if spec["runtime"] != Runtime.PYTHON:
+        return spec["runtime"] == Runtime.EMBEDDING
+    return Runtime.EMBEDDING in _runtimes_for(algorithm) if algorithm else "query_text" not in given
+
+
+def _embedding_options(given: Json, spec: ModelSpec) -> Json:
     if given["target_response"] and set(given["target_response"]) != {_EMBEDDING}:
         raise Invalid(f"target_response supports only {_EMBEDDING}")
     kind = str(given["parameters"].get("content_type", "")).lower() or None
-    has_prefix = spec["query_prefix"] or spec["passage_prefix"]
+    has_prefix = spec.get("query_prefix") or spec.get("passage_prefix")
     if kind not in ("query", "passage") and (kind or has_prefix):
         raise Invalid("parameters.content_type must be QUERY or PASSAGE for this model")
-    return {"texts": given["text_docs"], "kind": kind}
+    return {"kind": kind}
 
 
-def _similarity_input(given: Json) -> Json:
-    if "query_text" not in given:
-        raise Invalid("query_text: Missing data for required field.")
-    return {"query": given["query_text"], "texts": given["text_docs"]}
-
-
-def _tensor(name: str, data: list[float], numbers: bool, as_bytes: bool) -> _Tensor:
+def _tensor(name: str, data: Vector, numbers: bool, as_bytes: bool) -> _Tensor:
     tensor: _Tensor = {"name": name, "data_type": "FLOAT32", "shape": [len(data)]}
     if numbers:
         tensor["data"] = data

@@ -1,7 +1,6 @@
 """Named tensors: checking them against a model's signature, and their JSON and binary forms."""
 
 import math
-import struct
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from callboard.common.errors import Invalid
 from callboard.common.text import quoted, storable
 from callboard.protocol import prediction_wire as wire
+from callboard.protocol import string_tensors
 
 Array: TypeAlias = NDArray[Any]
 Tensors: TypeAlias = dict[str, Array]
@@ -30,7 +30,6 @@ _JSON_TYPES: dict[str, set[type]] = {
     "f": {int, float},
     "O": {str},
 }
-_LENGTH = struct.Struct("<I")
 
 
 class Port(NamedTuple):
@@ -125,17 +124,10 @@ def _from_bytes(port: Port, data: bytes, shape: Sequence[int]) -> Array:
 
 
 def _strings(port: Port, data: bytes) -> list[str]:
-    strings, end = [], 0
-    while end < len(data):
-        start = end + _LENGTH.size
-        end = start + int.from_bytes(data[end:start], "little")
-        if end > len(data):
-            raise port.refusal("is cut short; expected a 4-byte length before each element")
-        try:
-            strings.append(data[start:end].decode())
-        except UnicodeDecodeError:
-            raise port.refusal("holds bytes that are no text; expected UTF-8") from None
-    return strings
+    try:
+        return list(string_tensors.unpack(data))
+    except ValueError as error:
+        raise port.refusal(str(error)) from None
 
 
 def encode(head: wire.TensorsHead, tensors: Tensors, signature: Signature) -> bytes:
@@ -157,4 +149,4 @@ def encode(head: wire.TensorsHead, tensors: Tensors, signature: Signature) -> by
 def _to_bytes(array: Array) -> bytes:
     if array.dtype.kind != "O":
         return array.tobytes()
-    return b"".join(_LENGTH.pack(len(data)) + data for data in map(str.encode, array.ravel()))
+    return string_tensors.pack(array.ravel())

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -13,6 +14,21 @@ from tests.support.programs import cannot_run
 from tests.support.source_server import source_server
 
 _CLIENTS_PYTHON = ROOT / ".venv" / "clients" / "bin" / "python"
+_NO_TELEMETRY = {
+    **dict.fromkeys(("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"), "false"),
+    **dict.fromkeys(("HF_HUB_DISABLE_TELEMETRY", "DO_NOT_TRACK"), "1"),
+}
+
+# It embeds a list, ranks a query's texts, and gives anything else back.
+_PLAIN = """
+class Model:
+    def predict(self, payload):
+        if isinstance(payload, list) and isinstance(payload[0], str):
+            return [[len(text), 4] if text else "empty" for text in payload]
+        if isinstance(payload, dict) and "query" in payload:
+            return {"scores": [text.count(payload["query"]) for text in payload["texts"]]}
+        return payload
+"""
 
 
 @pytest.fixture(scope="package")
@@ -28,14 +44,20 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def serving(mongodb_server, site, tiny, tmp_path_factory):
-    """A real fleet of one worker, `w1`, that serves the models `tiny`, `echo` and `lookup`."""
-    with Fleet(mongodb_server, model_sources=site.url) as fleet:
+    """A real fleet of one worker, `w1`, that serves a model of each kind. `plain` is at 2."""
+    fleet = Fleet(mongodb_server, model_sources=site.url)
+    fleet.env["HF_ENDPOINT"] = site.url
+    with fleet:
         fleet.start_worker("w1")
         folders = {
             "tiny": tiny,
             "echo": onnx_models.echo(tmp_path_factory.mktemp("echo")),
             "lookup": onnx_models.lookup(tmp_path_factory.mktemp("lookup")),
+            "ranker": onnx_models.cross_encoder(tmp_path_factory.mktemp("ranker")),
+            "labels": onnx_models.classifier(tmp_path_factory.mktemp("labels")),
+            "plain": onnx_models.python(tmp_path_factory.mktemp("plain"), _PLAIN),
         }
+        fleet.client.models.add("plain", str(onnx_models.python(tmp_path_factory.mktemp("1"), "")))
         for name, folder in folders.items():
             fleet.client.models.add(name, str(folder))
             fleet.client.models.deploy(name)
@@ -69,6 +91,7 @@ def run_client(request):
             input=json.dumps({"url": url, "token": OPERATOR_TOKEN} | given, default=str),
             capture_output=True,
             text=True,
+            env=os.environ | _NO_TELEMETRY,
         )
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout.splitlines()[-1])

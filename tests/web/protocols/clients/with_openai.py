@@ -6,7 +6,8 @@ import sys
 import openai
 
 given = json.load(sys.stdin)
-embeddings = openai.OpenAI(base_url=given["url"] + "/v1", api_key=given["token"]).embeddings
+client = openai.OpenAI(base_url=given["url"] + "/v1", api_key=given["token"])
+embeddings = client.embeddings
 
 several = embeddings.create(model="tiny", input=given["texts"])
 one = embeddings.create(model="tiny", input=given["texts"][0], encoding_format="float")
@@ -14,6 +15,9 @@ seen = {
     "vectors": [item.embedding for item in several.data],
     "one": one.data[0].embedding,
     "tokens": one.usage.prompt_tokens,
+    "listed": [model.id for model in client.models.list()],
+    "retrieved": client.models.retrieve("plain").to_dict(),
+    "of_python": embeddings.create(model="plain", input="abc").data[0].embedding,
 }
 try:
     embeddings.create(model="none", input="a")

@@ -21,13 +21,13 @@ def tensor(name, datatype, values, **options):
     return triton.InferInput(name, array.shape, datatype).set_data_from_numpy(array, **options)
 
 
-def echoed(binary):
-    inputs = [tensor(it, it, values, binary_data=binary) for it, values in given["echo"].items()]
-    outputs = [triton.InferRequestedOutput(f"out_{it}", binary_data=binary) for it in given["echo"]]
+def echoed(model, version, prefix, binary):
+    inputs = [tensor(it, it, values, binary_data=binary) for it, values in given[model].items()]
+    outputs = [triton.InferRequestedOutput(prefix + it, binary_data=binary) for it in given[model]]
     result = client.infer(
-        "echo", inputs, "1", outputs, request_compression_algorithm="gzip", **auth()
+        model, inputs, version, outputs, request_compression_algorithm="gzip", **auth()
     )
-    return {name: result.as_numpy(f"out_{name}").tolist() for name in given["echo"]}
+    return {name: result.as_numpy(prefix + name).tolist() for name in given[model]}
 
 
 embedded = client.infer(
@@ -40,7 +40,11 @@ seen = {
     "metadata": client.get_model_metadata("tiny", "1", **auth()),
     "id": embedded.get_response()["id"],
     "vectors": embedded.as_numpy("embedding").tolist(),
-    "echoed": [echoed(binary=True), echoed(binary=False)],
+    "echoed": [echoed("echo", "1", "out_", binary) for binary in (True, False)],
+    "of_python": [echoed("plain", "2", "", binary) for binary in (True, False)],
+    "config": client.get_model_config("tiny", **auth()),
+    "config_of_python": client.get_model_config("plain", "2", **auth()),
+    "index": client.get_model_repository_index(**auth()),
 }
 try:
     client.infer("tiny", [tensor("text", "FP32", [1.0])], **auth())
