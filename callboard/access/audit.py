@@ -1,17 +1,21 @@
 """The record of who did what."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
 from callboard.access.tokens import Caller
 from callboard.common import limits
+from callboard.common.documents import pack, unpack
 from callboard.common.errors import CallboardError, TimedOut, Unavailable
 from callboard.common.ids import time_ordered_id
 from callboard.common.text import cut_middle
 from callboard.store import Store
 from callboard.store.paging import Cursor, Page, page
 from callboard.store.records.access import AuditEntry
+
+_DELETED = "(deleted)"
 
 
 @contextmanager
@@ -39,3 +43,36 @@ def recording(
 
 def listing(store: Store, cursor: Cursor, *, target: str | None = None) -> Page[AuditEntry]:
     return page(store.audit, {"target": target} if target else {}, cursor, newest_first=True)
+
+
+def forget_students(store: Store, assignments: str, students: str) -> None:
+    """What was done stays on record, but not to whom.
+
+    These are patterns for the two parts of a target `COURSE/ASSIGNMENT/STUDENT`.
+    """
+    for entry in list(store.audit.find({"target": {"$regex": f"^{assignments}/{students}$"}})):
+        course, assignment, _ = entry["target"].split("/", 2)
+        _retarget(store, entry, f"{course}/{assignment}/{_DELETED}")
+
+
+def forget_regraded(
+    store: Store, course: str, name: str | None, run_ids: list[str], is_gone: Callable[[str], bool]
+) -> None:
+    """The same for regrades of these runs or this assignment, whose target is their selection."""
+    named = [pack({"course": course})[1:-1], *([pack({"assignment": name})[1:-1]] if name else [])]
+    for entry in list(store.audit.find({"target": {"$regex": r'^\{.*"students":'}})):
+        target = entry["target"]
+        if all(each in target for each in named) or any(each in target for each in run_ids):
+            try:
+                selection = unpack(target)
+            except ValueError:  # it was too long, and was cut
+                _retarget(store, entry, re.sub(r'(?s)(?<="students":).*', _DELETED, target))
+            else:
+                ids = [(each, each.rpartition("=")[2]) for each in selection["students"]]
+                kept = [_DELETED if is_gone(its_id) else each for each, its_id in ids]
+                _retarget(store, entry, pack({**selection, "students": kept}))
+
+
+def _retarget(store: Store, entry: AuditEntry, target: str) -> None:
+    if target != entry["target"]:
+        store.audit.update_one({"_id": entry["_id"]}, {"$set": {"target": target}})

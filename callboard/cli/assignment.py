@@ -4,7 +4,8 @@ from typing import Any
 import click
 
 from callboard.cli.assignment_policy import edit, extend, extensions, policy, publish
-from callboard.cli.options import JsonFile, WrongCall, json_option, with_client
+from callboard.cli.deleting import confirm_deletion
+from callboard.cli.options import JsonFile, WrongCall, json_option, with_client, yes_option
 from callboard.cli.output import print_json, print_rows
 from callboard.client import Client
 
@@ -74,6 +75,23 @@ def solution(client: Client, course: str, name: str, solution: Path | None, remo
         client.submissions.put_solution(course, name, solution)
     else:
         client.submissions.remove_solution(course, name)
+
+
+@assignment.command()
+@click.argument("course")
+@click.argument("name")
+@yes_option
+@with_client
+def delete(client: Client, course: str, name: str, yes: bool) -> None:
+    """Delete an assignment for good, with its submissions, runs and grades.
+
+    \b
+    Example:
+      callboard assignment delete cs101 hw1
+    """
+    if not yes:
+        confirm_deletion(name, client.courses.contents(course, assignment=name))
+    client.assignments.delete(course, name, confirm=name)
 
 
 @assignment.command("list")

@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import click
 
-from callboard.cli.options import json_option, with_client
+from callboard.cli.deleting import confirm_deletion
+from callboard.cli.options import json_option, with_client, yes_option
 from callboard.cli.output import print_record, print_rows
 from callboard.client import Client
 
@@ -103,3 +106,36 @@ def unarchive(client: Client, name: str) -> None:
       callboard course unarchive cs101
     """
     client.courses.unarchive(name)
+
+
+@course.command()
+@click.argument("name")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--assignment", metavar="NAME", help="Only this one's.")
+@click.option("--counted", is_flag=True, help="Only the one that counts for each student.")
+@with_client
+def download(client: Client, name: str, file: Path, assignment: str | None, counted: bool) -> None:
+    """Write a zip of every submission, with an index.
+
+    \b
+    Example:
+      callboard course download cs101 cs101.zip
+    """
+    client.courses.download(name, file, assignment=assignment, counted=counted)
+    click.echo(f"Wrote {file}", err=True)
+
+
+@course.command()
+@click.argument("name")
+@yes_option
+@with_client
+def delete(client: Client, name: str, yes: bool) -> None:
+    """Delete a course for good, with all that it holds. It takes the operator's token.
+
+    \b
+    Example:
+      callboard course delete cs101
+    """
+    if not yes:
+        confirm_deletion(name, client.courses.contents(name))
+    client.courses.delete(name, confirm=name)

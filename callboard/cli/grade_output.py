@@ -1,10 +1,8 @@
 """What `callboard grade` leaves behind: each student's feedback, and a summary."""
 
-import hashlib
 import json
 import math
 import os
-import re
 import statistics
 import tempfile
 from collections import Counter
@@ -14,6 +12,7 @@ from pathlib import Path
 import click
 
 from callboard.cli.output import cell
+from callboard.common.text import file_stem
 from callboard.common.wording import counted, spell_points
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.feedback import StaffView, StudentView
@@ -75,12 +74,7 @@ def _with_maximum(results: Iterable[StaffView], stated: float | None) -> Iterato
 
 
 def _file_name(student: str, taken: set[str]) -> str:
-    """Two students never share a file, even where the file system ignores case."""
-    stem = re.sub(r"[^-\w.@]+", "_", student).lstrip(".-")[:50]
-    if stem != student or stem.casefold() in taken:
-        stem += "-" + hashlib.sha256(student.encode(errors="replace")).hexdigest()[:8]
-    taken.add(stem.casefold())
-    return os.fsdecode(f"{stem}.txt".encode())  # in UTF-8, whatever the locale
+    return os.fsdecode(f"{file_stem(student, taken)}.txt".encode())  # in UTF-8, whatever the locale
 
 
 def print_summary(rows: list[Line]) -> None:

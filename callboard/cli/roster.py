@@ -3,6 +3,7 @@ from typing import IO, Any
 
 import click
 
+from callboard.cli.deleting import confirm_deletion
 from callboard.cli.options import confirm, json_option, with_client, yes_option
 from callboard.cli.output import Row, cell, print_json, print_record, print_rows, table_lines
 from callboard.client import Client
@@ -147,3 +148,20 @@ def drop(client: Client, course: str, people: tuple[str, ...]) -> None:
     """
     for person in client.roster.drop(course, *people):
         click.echo(f"Dropped {cell(person['id'])}.")
+
+
+@roster.command()
+@click.argument("course")
+@click.argument("person", metavar="ID")
+@yes_option
+@with_client
+def delete(client: Client, course: str, person: str, yes: bool) -> None:
+    """Delete for good all that a course holds of one person. `drop` keeps their work.
+
+    \b
+    Example:
+      callboard roster delete cs101 ada
+    """
+    if not yes:
+        confirm_deletion(person, client.courses.contents(course, person=person))
+    client.roster.delete(course, person, confirm=person)

@@ -16,6 +16,7 @@ from callboard.client.models import Models
 from callboard.client.regrades import Regrades
 from callboard.client.roster import Roster
 from callboard.client.runs import Runs
+from callboard.client.schedules import Schedules
 from callboard.client.status import Status
 from callboard.client.submissions import Submissions
 from callboard.client.tokens import Audit, Tokens
@@ -84,6 +85,7 @@ class Client:
         self.submissions = Submissions(self._http)
         self.grades = Grades(self._http)
         self.regrades = Regrades(self._http)
+        self.schedules = Schedules(self._http)
         self.webhooks = Webhooks(self._http)
         self.workers = Workers(self._http)
         self.models = Models(self._http)

@@ -2,7 +2,7 @@ import builtins
 from collections.abc import Iterator, Mapping
 from typing import Any, TypedDict, Unpack, cast
 
-from callboard.client.transport import Transport, path
+from callboard.client.transport import DELETE_SECONDS, Transport, path
 from callboard.common.documents import Json
 
 
@@ -85,6 +85,11 @@ class Assignments:
     def get(self, course: str, name: str) -> Assignment:
         route = path("courses", course, "assignments", name)
         return cast(Assignment, self._http.call("GET", route))
+
+    def delete(self, course: str, name: str, *, confirm: str) -> None:
+        """For good, with its submissions, runs and grades. `confirm` repeats the name."""
+        route = path("courses", course, "assignments", name)
+        self._http.call("DELETE", route, query={"confirm": confirm}, timeout=DELETE_SECONDS)
 
     def list(self, course: str) -> Iterator[Assignment]:
         return self._http.pages(path("courses", course, "assignments"))

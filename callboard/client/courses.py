@@ -1,7 +1,9 @@
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TypedDict, cast
 
-from callboard.client.transport import Transport, path
+from callboard.client.transport import DELETE_SECONDS, Transport, path
 
 
 class Course(TypedDict):
@@ -14,6 +16,10 @@ class Course(TypedDict):
 
 class CreatedCourse(Course):
     token: str
+
+
+class Contents(TypedDict):
+    records: dict[str, int]  # by kind
 
 
 class Courses:
@@ -46,3 +52,30 @@ class Courses:
     def unarchive(self, name: str) -> Course:
         route = path("courses", name, "unarchive")
         return cast(Course, self._http.call("POST", route, repeatable=True))
+
+    def download(
+        self,
+        name: str,
+        file: str | os.PathLike[str],
+        *,
+        assignment: str | None = None,
+        counted: bool = False,
+    ) -> None:
+        """Write a zip of every submission or, with `counted`, of those that count."""
+        query = {"assignment": assignment, "counted": counted}
+        self._http.save(path("courses", name, "submissions.zip"), Path(file), query)
+
+    def contents(
+        self, name: str, *, assignment: str | None = None, person: str | None = None
+    ) -> Contents:
+        """What would go with the course, or with an assignment or a person of it."""
+        route, query = (
+            path("courses", name, "contents"),
+            {"assignment": assignment, "person": person},
+        )
+        return cast(Contents, self._http.call("GET", route, query=query, timeout=DELETE_SECONDS))
+
+    def delete(self, name: str, *, confirm: str) -> None:
+        """For good, with all that it holds. `confirm` repeats the name. Needs the operator."""
+        route = path("courses", name)
+        self._http.call("DELETE", route, query={"confirm": confirm}, timeout=DELETE_SECONDS)

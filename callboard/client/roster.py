@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypedDict, Unpack, cast
 
-from callboard.client.transport import UPLOAD_SECONDS, Transport, path
+from callboard.client.transport import DELETE_SECONDS, UPLOAD_SECONDS, Transport, path
 
 
 class Person(TypedDict):
@@ -90,6 +90,11 @@ class Roster:
         route = path("courses", course, "roster", "drop")
         dropped = self._http.call("POST", route, {"ids": people}, repeatable=True)
         return cast(builtins.list[Person], dropped["items"])
+
+    def delete(self, course: str, person: str, *, confirm: str) -> None:
+        """Delete for good all that the course holds of someone. `confirm` repeats their id."""
+        route, query = path("courses", course, "roster"), {"person": person, "confirm": confirm}
+        self._http.call("DELETE", route, query=query, timeout=DELETE_SECONDS)
 
     def _send(self, method: str, route: str, file: RosterFile, keep: bool) -> RosterChanges:
         body = file if isinstance(file, bytes) else Path(file).read_bytes()

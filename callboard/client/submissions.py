@@ -1,4 +1,3 @@
-import io
 import os
 import tempfile
 import uuid
@@ -9,7 +8,7 @@ from typing import IO, TYPE_CHECKING, Any, TypedDict, Unpack, cast
 from callboard.client.assignments import Assignment
 from callboard.client.jobs import JobSummary
 from callboard.client.runs import Run
-from callboard.client.transport import UPLOAD_SECONDS, Query, Transport, path
+from callboard.client.transport import UPLOAD_SECONDS, Transport, path
 from callboard.client.workers import Bar
 from callboard.protocol.file_refs import FileRef
 
@@ -50,7 +49,7 @@ class Submissions:
         with tempfile.TemporaryFile() as bundle:
             write_bundle(Path(autograder), bundle)
             route = assignment_path(course, assignment, "autograder")
-            return cast(Assignment, self._send("PUT", route, bundle, overrides))
+            return cast(Assignment, self._http.send_file("PUT", route, bundle, overrides))
 
     def put_solution(self, course: str, assignment: str, solution: Source) -> Assignment:
         """Set the file, zip or folder that each worker must pass before it grades anyone."""
@@ -60,7 +59,9 @@ class Submissions:
 
         with as_one_file(Path(solution)) as (filename, body):
             route = assignment_path(course, assignment, "solution")
-            return cast(Assignment, self._send("PUT", route, body, {"filename": filename}))
+            return cast(
+                Assignment, self._http.send_file("PUT", route, body, {"filename": filename})
+            )
 
     def remove_solution(self, course: str, assignment: str) -> Assignment:
         route = assignment_path(course, assignment, "solution")
@@ -100,7 +101,7 @@ class Submissions:
         query["idempotency_key"] = idempotency_key or uuid.uuid4().hex
         with as_one_file(Path(work)) as (query["filename"], body):
             route = assignment_path(course, assignment, "submissions")
-            return cast(JobSummary, self._send("POST", route, body, query))
+            return cast(JobSummary, self._http.send_file("POST", route, body, query))
 
     def history(self, course: str, assignment: str, student: str) -> Iterator[JobSummary]:
         """The jobs of a student's submissions, newest first."""
@@ -109,7 +110,9 @@ class Submissions:
 
     def upload(self, course: str, content: IO[bytes]) -> FileRef:
         """Store a submission's zip for `submit_class`. Gives its `id`, `sha256` and `size`."""
-        return cast(FileRef, self._send("POST", path("courses", course, "files"), content))
+        return cast(
+            FileRef, self._http.send_file("POST", path("courses", course, "files"), content)
+        )
 
     def submit_class(
         self,
@@ -126,16 +129,4 @@ class Submissions:
         route = assignment_path(course, assignment, "classes")
         return cast(
             Run, self._http.call("POST", route, body, repeatable=True, timeout=UPLOAD_SECONDS)
-        )
-
-    def _send(self, method: str, route: str, body: IO[bytes], query: Query | None = None) -> Any:
-        size = body.seek(0, io.SEEK_END)
-        return self._http.call(
-            method,
-            route,
-            query=query,
-            body=body,
-            headers={"Content-Type": "application/octet-stream", "Content-Length": str(size)},
-            timeout=UPLOAD_SECONDS,
-            repeatable=True,
         )

@@ -1,9 +1,12 @@
 """HTTP to `/api/v2`: time-outs, safe retries, paging, and errors as exceptions."""
 
+import io
 import json
+import shutil
 import ssl
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import IO, Any, TypeAlias
 from urllib.parse import quote, urlencode
 
@@ -16,6 +19,7 @@ from callboard.common.text import quoted
 Query: TypeAlias = Mapping[str, object]  # a value of None is left out
 
 UPLOAD_SECONDS = 600
+DELETE_SECONDS = 3600
 
 _FROM_A_PROXY: dict[int, type[CallboardError]] = {
     413: TooLarge,
@@ -69,6 +73,31 @@ class Transport:
             return response.json() if response.data else None
         except ValueError:
             raise Unavailable(f"{self.url} did not answer with JSON; is it Callboard?") from None
+
+    def send_file(self, method: str, path: str, body: IO[bytes], query: Query | None = None) -> Any:
+        """The file as the whole body of a call that can be repeated."""
+        size = body.seek(0, io.SEEK_END)
+        return self.call(
+            method,
+            path,
+            query=query,
+            body=body,
+            headers={"Content-Type": "application/octet-stream", "Content-Length": str(size)},
+            timeout=UPLOAD_SECONDS,
+            repeatable=True,
+        )
+
+    def save(self, path: str, file: Path, query: Query | None = None) -> None:
+        """Write a reply to a file, which appears only once it is whole."""
+        partial = file.with_name(f"{file.name}.part")
+        try:
+            with partial.open("wb") as out, self.open("GET", path, query=query) as response:
+                shutil.copyfileobj(response, out)
+            partial.replace(file)
+        except HTTPError as error:
+            raise Unavailable(f"the download broke off: {cause(error)}") from None
+        finally:
+            partial.unlink(missing_ok=True)
 
     def pages(self, path: str, query: Query | None = None) -> Iterator[Any]:
         """Every item of a listing, fetched a page at a time."""

@@ -51,6 +51,7 @@ REVIEW_DAYS = 7  # for how long an unconfirmed result may be regraded unasked
 # Courses
 ROSTER_PEOPLE = 200_000  # with those who have dropped
 PERSON_ALIASES = 20  # the newest
+SCHEDULES = 100  # of one assignment
 SLIP_DAYS = 1000
 EXTENSION_DAYS = 1000
 GRACE_SECONDS = 7 * 24 * 3600

@@ -1,5 +1,6 @@
 """Users' names and text, made safe to store and to quote."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Collection
@@ -71,6 +72,15 @@ def unaccented(text: str) -> str:
 def search_words(text: str) -> list[str]:
     """`O'Brien, Zoë` is `obrien` and `zoe`."""
     return list(filter(None, map(unaccented, text.replace(",", " ").split())))
+
+
+def file_stem(name: str, taken: set[str]) -> str:
+    """A name that is safe for a file. No two share one, even where the file system ignores case."""
+    stem = re.sub(r"[^-\w.@]+", "_", name).lstrip(".-")[:50]
+    if stem != name or stem.casefold() in taken:
+        stem += "-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
+    taken.add(stem.casefold())
+    return stem
 
 
 def storable(text: str) -> str:

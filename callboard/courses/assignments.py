@@ -9,8 +9,9 @@ from marshmallow.validate import Length
 from callboard.access import courses
 from callboard.common import limits
 from callboard.common.documents import pack, unpack
-from callboard.common.errors import NotFound
+from callboard.common.errors import Conflict, NotFound
 from callboard.common.text import checked_name, quoted
+from callboard.courses import course_settings
 from callboard.protocol.abilities import labels_field
 from callboard.protocol.job_states import Phase
 from callboard.protocol.stages import StageConfig, StageSchema
@@ -55,6 +56,24 @@ def config_of(record: Assignment | Run) -> Config:
     return config
 
 
+def final_of(config: Config) -> Config:
+    """With the final autograder, if it has one, in place of its own. One solution serves both."""
+    own = config.get("autograder")
+    if own is None or "final" not in own:
+        return config
+    final = own["final"]["autograder"].copy()
+    if "solution" in own:
+        final["solution"] = own["solution"]
+    return {**own["final"], "autograder": final}
+
+
+def file_ids(config: Config) -> list[str]:
+    if (own := config.get("autograder")) is None:
+        return []
+    named = [own["file"], own.get("solution"), final_of(config)["autograder"]["file"]]
+    return [file["id"] for file in named if file]
+
+
 def key(course: str, name: str) -> str:
     return f"{course}/{name}"
 
@@ -72,17 +91,30 @@ def record(course: str, name: str, config: Config, *, now: datetime) -> Assignme
 def put(store: Store, course: str, name: str, config: Config, *, now: datetime) -> Assignment:
     """Create an assignment, or replace all but its policy. Runs keep the configuration they had."""
     assignment = record(course, name, config, now=now)
-    courses.get(store, course)
+    course_settings.require_open(store, course)
     changed = {field: value for field, value in assignment.items() if field != "_id"}
     store.assignments.update_one({"_id": assignment["_id"]}, {"$set": changed}, upsert=True)
     return get(store, course, name)
 
 
-def get(store: Store, course: str, name: str) -> Assignment:
+def amend(store: Store, before: Assignment, config: Config, *, now: datetime) -> Assignment:
+    """Store a configuration that was made from `before`'s, unless that has changed since."""
+    course_settings.require_open(store, before["course"])
+    after = record(before["course"], before["name"], config, now=now)
+    unchanged = {"_id": before["_id"], "config": before["config"]}
+    changed = {"config": after["config"], "updated_at": now}
+    if not store.assignments.update_one(unchanged, {"$set": changed}).matched_count:
+        raise Conflict("the assignment was changed meanwhile; send this again")
+    return {**before, **after}
+
+
+def get(store: Store, course: str, name: str, *, even_deleting: bool = False) -> Assignment:
     assignment = store.assignments.find_one({"_id": key(course, name)})
     if assignment is None:
         courses.get(store, course)
         raise NotFound(f"course {quoted(course)} has no assignment {quoted(name)}")
+    if assignment.get("deleting") and not even_deleting:
+        raise NotFound(f"assignment {quoted(name)} is being deleted")
     return assignment
 
 
@@ -94,4 +126,4 @@ def updated_at(store: Store, course: str, name: str) -> datetime | None:
 
 def listing(store: Store, course: str, cursor: Cursor) -> Page[Assignment]:
     courses.get(store, course)
-    return page(store.assignments, {"course": course}, cursor)
+    return page(store.assignments, {"course": course, "deleting": None}, cursor)

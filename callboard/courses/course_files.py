@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import IO
 
-from callboard.access import courses
 from callboard.common.errors import NotFound
 from callboard.common.messages import Message
 from callboard.common.text import quoted
+from callboard.courses import course_settings
 from callboard.protocol.file_refs import FileRef
 from callboard.store import Store, files
 
@@ -15,7 +15,7 @@ from callboard.store import Store, files
 def put(
     store: Store, course: str, chunks: Iterable[bytes], max_bytes: int, *, now: datetime
 ) -> FileRef:
-    courses.get(store, course)
+    course_settings.require_open(store, course)
     return files.put(store, files.course_owner(course), chunks, max_bytes=max_bytes, now=now)
 
 
@@ -35,6 +35,11 @@ def remove_unused(store: Store, *, now: datetime) -> list[Message]:
     """Downloads, rosters, and autograders that were replaced before they graded anything."""
     files.remove_unreferenced(store, files.COURSE_OWNER, _is_referenced, now=now)
     return []
+
+
+def remove_if_unused(store: Store, course: str, file_ids: list[str]) -> None:
+    owner = files.course_owner(course)
+    files.remove_all(store, [it for it in file_ids if not _is_referenced(store, it, owner)])
 
 
 def _is_referenced(store: Store, file_id: str, owner: str) -> bool:

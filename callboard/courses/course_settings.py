@@ -65,8 +65,10 @@ def archive(store: Store, course: str, *, now: datetime) -> Course:
 
 
 def unarchive(store: Store, course: str) -> Course:
-    store.courses.update_one({"_id": course}, {"$unset": {"archived_at": ""}})
-    return courses.get(store, course)
+    store.courses.update_one({"_id": course, "deleting": None}, {"$unset": {"archived_at": ""}})
+    if (found := courses.get(store, course)).get("deleting"):
+        raise Conflict(f"course {quoted(course)} is being deleted")
+    return found
 
 
 @functools.cache

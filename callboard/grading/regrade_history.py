@@ -33,3 +33,8 @@ def ran_well(job: Job) -> bool:
 
 def round_of(job: Job) -> int:
     return job["regrade"]["round"] if "regrade" in job else 0
+
+
+def is_final(job: Job) -> bool:
+    """Work that the final autograder has had stays with it, or a regrade would undo that."""
+    return "regrade" in job and job["regrade"].get("final", False)

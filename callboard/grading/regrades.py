@@ -13,7 +13,7 @@ from callboard.common.documents import pack, unpack
 from callboard.common.errors import Conflict, Invalid, TooLarge
 from callboard.common.messages import Outcome
 from callboard.common.text import quoted
-from callboard.courses import assignments
+from callboard.courses import assignments, course_settings
 from callboard.grading import regrade_history, regrade_selection, run_entries
 from callboard.grading.regrade_selection import Selected, Selection, Work
 from callboard.jobs import jobs, phases, runs
@@ -58,6 +58,7 @@ def start(
     if run_id := _started_before(store, request.idempotency_key, fingerprint, viewer):
         return Outcome(run_id, phases.advance(store, run_id, now=now))
     selected = regrade_selection.select(store, request.selection, viewer)
+    course_settings.require_open(store, selected.course)
     if not selected.works:
         raise Conflict("no finished job matches the selection, so there is nothing to regrade")
     if len(selected.works) > limits.RUN_STUDENTS:
@@ -132,7 +133,9 @@ def _plan(store: Store, selected: Selected, request: RegradeRequest) -> tuple[st
         entry.pop("receipt", None)
         if request.autograder is Version.SAME:
             entry["config_of"] = holders.setdefault(config_of(holder), holder)
-        entries.append({**entry, "regrade": _link(work), "barred": request.selection.workers})
+        same = [work.matched] if request.autograder is Version.SAME else work.gradings
+        regrade = link(work, final=any(map(regrade_history.is_final, same)))
+        entries.append({**entry, "regrade": regrade, "barred": request.selection.workers})
     run_entries.renew_dates(store, selected.course, selected.assignment, entries)
     for config, holder in holders.items():
         if not unpack(config)[assignments.PIPELINES[Phase.STUDENT]]:
@@ -173,12 +176,13 @@ def _around(config: Config, packed_sources: set[str]) -> RunRoster:
     return {phase: (source[phase] or [{"env": {}}]) if phase in needed else [] for phase in _AROUND}
 
 
-def _link(work: Work) -> Regrade:
-    return {
+def link(work: Work, *, final: bool) -> Regrade:
+    regrade: Regrade = {
         "first_job": regrade_history.first_job(work.matched),
         "round": regrade_history.round_of(work.gradings[-1]) + 1,
         "before": _verdict(regrade_history.counted(work.gradings)),
     }
+    return {**regrade, "final": True} if final else regrade
 
 
 def _change(job: Job) -> Change:

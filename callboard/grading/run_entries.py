@@ -56,6 +56,8 @@ def of_download(
             "first_job": earlier.submission["job"],
             "round": max(rounds, default=0) + 1,
         }
+        if any(map(regrade_history.is_final, earlier.gradings)):
+            entry["regrade"]["final"] = True
     return entry
 
 
@@ -77,6 +79,10 @@ def _own(dates: Dates) -> OwnDates:
     return {"opens": _text(dates.opens), "due": _text(dates.due), "closes": _text(dates.closes)}
 
 
+def with_dates(submission: Submission, facts: Facts) -> Submission:
+    return submission | {"dates": _own(facts.policy.dates(facts.extension))}
+
+
 def _entry(
     submission: Submission,
     members: Sequence[Student],
@@ -84,7 +90,7 @@ def _entry(
     receipt: Receipt,
     now: datetime,
 ) -> RosterEntry:
-    received = submission | {"dates": _own(facts[0].policy.dates(facts[0].extension))}
+    received = with_dates(submission, facts[0])
     # A group's other members follow those whom the submission names.
     given = chain(submission["students"], repeat(_NOBODY))
     received["students"] = list(map(_author, members, given))

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import IO
 
 from callboard.blame import standings
-from callboard.common.errors import Conflict
 from callboard.common.messages import JobChanged, Message
 from callboard.courses import assignments
 from callboard.formats.submissions.solutions import pack_solution
@@ -34,12 +33,7 @@ def put(
     else:
         keep = autograders.keeper(store, course, now)
         config["autograder"]["solution"] = pack_solution(uploads, autograder, keep)
-    after = assignments.record(course, name, config, now=now)
-    unchanged = {"_id": before["_id"], "config": before["config"]}
-    changed = {"config": after["config"], "updated_at": now}
-    if not store.assignments.update_one(unchanged, {"$set": changed}).matched_count:
-        raise Conflict("the assignment was changed meanwhile; send the solution again")
-    return {**before, **after}
+    return assignments.amend(store, before, config, now=now)
 
 
 def is_assignments_fault(store: Store, bar: Bar) -> bool:

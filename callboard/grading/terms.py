@@ -17,7 +17,7 @@ from callboard.store.records.gradebook import SubmissionRecord
 from callboard.store.records.jobs import Job
 
 _JOB_FIELDS = [
-    *("run", "state", "regrade.first_job", "regrade.round", "submission.notes"),
+    *("run", "state", "regrade.first_job", "regrade.round", "regrade.final", "submission.notes"),
     *("result.status", "result.success", "result.score", "result.detail"),
     *("autograder.file.id", "autograder.max_score"),
 ]

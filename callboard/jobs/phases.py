@@ -7,7 +7,7 @@ from datetime import datetime
 from callboard.common.documents import pack, unpack
 from callboard.common.ids import digest
 from callboard.common.messages import Message
-from callboard.courses.assignments import pipeline_of
+from callboard.courses.assignments import final_of, pipeline_of
 from callboard.formats.autograders import spec as autograder_spec
 from callboard.formats.submissions.records import Submission, ungraded
 from callboard.jobs import queue
@@ -63,11 +63,13 @@ def fill(store: Store, run: Run, *, now: datetime) -> list[Message]:
     # A regrade's entries may each name the run whose configuration they keep.
     by_holder = defaultdict(list)
     for index, entry in enumerate(roster_of(run)[phase]):
-        by_holder[entry.get("config_of")].append((index, entry))
+        if not entry.get("deleted"):
+            is_final = "regrade" in entry and entry["regrade"].get("final", False)
+            by_holder[entry.get("config_of"), is_final].append((index, entry))
     messages: list[Message] = []
-    for holder, entries in by_holder.items():
+    for (holder, is_final), entries in by_holder.items():
         config = unpack(packed_config(store, holder) if holder else run["config"])
-        messages += _enqueue(store, run, config, entries, now)
+        messages += _enqueue(store, run, final_of(config) if is_final else config, entries, now)
     return messages
 
 

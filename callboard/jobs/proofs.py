@@ -67,10 +67,32 @@ def begin(store: Store, worker: Worker, bar: Bar, lease: Lease, *, now: datetime
     return None
 
 
+def forget(store: Store, job_ids: set[str], versions: set[str]) -> None:
+    """These jobs are being deleted, so remove the proofs that may have been copied from them."""
+    among = {"$in": sorted(versions)}
+    tried = {"$or": [{"standing.bars.version": among}, {"standing.once_barred": among}]}
+    for worker in list(store.workers.find(tried, ["standing"])) if versions else ():
+        for version in versions:
+            bar, proof_id = standings.bar_on(worker, version), _id(worker["_id"], version)
+            if bar is None or bar["job"] in job_ids:
+                store.jobs.delete_one({"_id": proof_id})
+                store.logs.delete_one({"_id": _log_id(proof_id)})
+                if bar:
+                    standings.replace_bar(store, worker, bar, None)  # its next job starts it over
+
+
+def _id(worker_id: str, version: str) -> str:
+    return digest(f"{worker_id} {version}")[:24]
+
+
+def _log_id(proof_id: str) -> str:
+    return f"proof {proof_id}"
+
+
 def _made_from(sample: Job, lease: Lease) -> Job:
     autograder, now = sample["autograder"], lease["started_at"]
     proof = Job(
-        _id=digest(f"{lease['worker']} {autograder['version']}")[:24],
+        _id=_id(lease["worker"], autograder["version"]),
         course=_NOBODYS,
         run=_NOBODYS,
         assignment=sample["assignment"],
@@ -141,7 +163,7 @@ def _renew(
 
 def _keep_output(store: Store, proof: Job, text: str, now: datetime) -> str:
     entry = Log(
-        _id=f"proof {proof['_id']}",
+        _id=_log_id(proof["_id"]),
         job=proof["_id"],
         stdout=cut_middle(text, limits.PROOF_OUTPUT_BYTES),
         stderr="",

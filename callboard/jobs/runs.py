@@ -18,7 +18,7 @@ from callboard.common.ids import digest, time_ordered_id
 from callboard.common.messages import Outcome
 from callboard.common.schemas import Text
 from callboard.common.text import quoted
-from callboard.courses import assignments
+from callboard.courses import assignments, course_settings
 from callboard.formats.submissions.records import Submission, identity
 from callboard.jobs import phases, priorities
 from callboard.protocol.job_states import JobState, Phase, Priority, RunState, Status
@@ -96,6 +96,7 @@ def submit(
 ) -> Outcome[str]:
     """Store a run and queue its first phase. Gives the run's id."""
     found = assignments.get(store, course, assignment)
+    course_settings.require_open(store, course)
     roster = _roster(assignments.config_of(found), request)
     key, fingerprint = request.idempotency_key, request.fingerprint()
     run = new_run(

@@ -14,6 +14,7 @@ from callboard.common.errors import Invalid, Unavailable
 from callboard.settings import Settings
 from callboard.store.records.access import AuditEntry, Invite, Machine, Session, Token
 from callboard.store.records.courses import Assignment, Course, Override
+from callboard.store.records.deletions import Deletion
 from callboard.store.records.files import FileChunk, StoredFile
 from callboard.store.records.gradebook import Adjustment, Extension, SubmissionRecord
 from callboard.store.records.jobs import Job, LiveLogPiece, Log
@@ -26,6 +27,7 @@ from callboard.store.records.models import (
 )
 from callboard.store.records.people import Enrolment
 from callboard.store.records.runs import Run
+from callboard.store.records.schedules import Schedule
 from callboard.store.records.status import Meta, Minute
 from callboard.store.records.webhooks import Delivery, Webhook
 from callboard.store.records.workers import Worker
@@ -91,6 +93,8 @@ class Store:
         self.submissions: Collection[SubmissionRecord] = db["submissions"]
         self.extensions: Collection[Extension] = db["extensions"]
         self.adjustments: Collection[Adjustment] = db["adjustments"]
+        self.schedules: Collection[Schedule] = db["schedules"]
+        self.deletions: Collection[Deletion] = db["deletions"]
 
         self.webhooks: Collection[Webhook] = db["webhooks"]
         self.deliveries: Collection[Delivery] = db["deliveries"]

@@ -119,6 +119,12 @@ def remove(store: Store, file_id: str) -> None:
     store.file_chunks.delete_many({"files_id": file_id})
 
 
+def remove_all(store: Store, file_ids: list[str]) -> None:
+    """For those that nothing will read again. Their records go last, so a repeat finds them."""
+    store.file_chunks.delete_many({"files_id": {"$in": file_ids}})
+    store.files.delete_many({"_id": {"$in": file_ids}})
+
+
 def remove_content(store: Store, file_id: str, *, now: datetime) -> None:
     """Its record stays, to say what became of it. It is `WITH_CONTENT` until all is gone."""
     store.files.update_one({"_id": file_id}, {"$set": {"removed_at": now}})

@@ -80,6 +80,8 @@ INDEXES: dict[str, list[IndexModel]] = {
         decisions: [_index("course", "assignment", "_id"), _index("course", "key", "assignment")]
         for decisions in ("overrides", "extensions", "adjustments")
     },
+    "schedules": [_index("course", "assignment", "at", unique=True), _index("due_at")],
+    "deletions": [_index("due_at")],
     "webhooks": [_index("course", "_id")],
     "deliveries": [
         _index("state", "webhook", "due_at", where={"state": "pending"}),
@@ -96,6 +98,7 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("course", "_id"),
         _index("state", "_id"),
         _index("assignment", "_id"),
+        _index("schedule.id", where={"schedule.id": {"$exists": True}}),
         _index("checked_at"),
         IndexModel("turns.id", unique=True, sparse=True),
         _index("cancelling", where={"cancelling": True}),

@@ -19,6 +19,7 @@ from callboard.models.registry.versions import UPLOAD_TIME
 from callboard.models.rollout import finalize
 from callboard.status import totals
 from callboard.store import Store, files
+from callboard.upkeep.deleting_work import IN_FLIGHT
 
 
 def move(store: Store, step: Step) -> None:
@@ -109,6 +110,8 @@ def _bring_forward_waits(store: Store, now: datetime) -> None:
     _cap(store.live_logs, "check_at", now)
     _cap(store.deliveries, "due_at", now)
     _cap(store.arrivals, "due_at", now)
+    _cap(store.schedules, "due_at", now)
+    _cap(store.deletions, "due_at", now + IN_FLIGHT)
     _cap(store.files, "spared_at", now)
     store.meta.update_one({"_id": "scaling"}, {"$min": {"due_at": now}, "$unset": {"peaks": True}})
 

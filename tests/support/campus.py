@@ -155,6 +155,8 @@ class Campus:
         spare = self._post("/api/v2/tokens", {"scope": "query", "course": "cs1"})
         self.ids["token_id"] = spare["id"]
         self._post("/api/v2/courses/cs1/roster", {"id": "grace", "role": "ta"})
+        schedules = "/api/v2/courses/cs1/assignments/hw/schedules"
+        self.ids["schedule_id"] = self._post(schedules, {"at": "2030-01-01"})["id"]
         hook = {"url": self.ids["hook_url"]}
         self.ids["webhook_id"] = self._post("/api/v2/courses/cs1/webhooks", hook)["id"]
 

@@ -94,6 +94,20 @@ _COURSES = {
     "POST /api/v2/courses/<course>/roster/preview": Row(ADMIN, body=_GRADEBOOK),
     "POST /api/v2/courses/<course>/roster": Row(ADMIN, "roster.add", {"id": "{student}"}),
     "POST /api/v2/courses/<course>/roster/drop": Row(ADMIN, "roster.drop", {"ids": ["grace"]}),
+    "GET /api/v2/courses/<course>/submissions.zip": Row(ADMIN),
+    "GET /api/v2/courses/<course>/contents": Row(ADMIN),
+    "DELETE /api/v2/courses/<course>": Row(OPERATOR, "course.delete", query="confirm=cs1"),
+    f"DELETE {_HW}": Row(ADMIN, "assignment.delete", query="confirm=hw"),
+    "DELETE /api/v2/courses/<course>/roster": Row(
+        ADMIN, "person.delete", query="person={student}&confirm={student}"
+    ),
+    f"POST {_HW}/schedules": Row(ADMIN, "schedule.add", {"at": "2030-01-02"}),
+    f"GET {_HW}/schedules": Row(ADMIN),
+    f"DELETE {_HW}/schedules/<schedule_id>": Row(ADMIN, "schedule.remove"),
+    f"PUT {_HW}/final-autograder": Row(
+        ADMIN, "final_autograder.put", classes.zipped(classes.SHELL_AUTOGRADER)
+    ),
+    f"DELETE {_HW}/final-autograder": Row(ADMIN, "final_autograder.remove"),
     "POST /api/v2/tokens": Row(ADMIN, "token.create", {"scope": "query", "course": "cs1"}),
     "GET /api/v2/tokens": Row(ANY_ADMIN),
     "DELETE /api/v2/tokens/<token_id>": Row(ADMIN, "token.revoke"),

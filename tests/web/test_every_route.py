@@ -1,6 +1,7 @@
 """Every route, with every kind of token and with another course's ids."""
 
 import re
+from datetime import UTC, datetime
 
 import pytest
 
@@ -83,3 +84,24 @@ def test_every_route_that_changes_the_fleet_a_grade_or_a_model_is_recorded():
 )
 def test_each_route_of_workers_takes_a_machines_credential_but_not_for_another(campus, key):
     assert "wrong_worker" in campus.call("machine", key, ROUTES[key]).text
+
+
+STILL_TAKEN_WHEN_ARCHIVED = re.compile(
+    r"/(un)?archive$|/(preview|matches|gradebook|webhooks)$"
+    r"|^DELETE .*/(<course>|<assignment>|roster)$"
+)
+
+
+@pytest.mark.parametrize(
+    "key", [key for key in ROUTES if re.search(r"<course>|/regrades?$", key) and "/api/" in key]
+)
+def test_an_archived_course_can_be_read_and_deleted_but_not_changed(campus, key):
+    archived = {"$set": {"archived_at": datetime(2026, 1, 1, tzinfo=UTC)}}
+    campus.store.courses.update_one({"_id": "cs1"}, archived)
+
+    reply = campus.call("operator", key, ROUTES[key])
+
+    if key.startswith("GET") or STILL_TAKEN_WHEN_ARCHIVED.search(key):
+        assert reply.status < 400, reply
+    else:
+        assert "is archived" in reply.text

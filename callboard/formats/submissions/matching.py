@@ -130,6 +130,12 @@ def _without_duplicates(matches: list[Match]) -> Iterator[Match]:
             yield Match([_set_apart(first, it.handin)], it.handin, Fit.DUPLICATE, note)
 
 
+def duplicate_of(note: str) -> str | None:
+    """Whose submission it is, if this is the note of one that was set apart as their second."""
+    found = re.match(r"another submission of (.+?); ", note)
+    return found[1] if found else None
+
+
 def _set_apart(student: Student, handin: Handin) -> Student:
     return Student(f"{student.id} ({handin.source})"[-limits.NAME_LENGTH :], student.name)
 

@@ -16,12 +16,14 @@ class Course(TypedDict):
     time_zone: NotRequired[str]  # as the IANA names it; UTC if there is none
     slip_days: NotRequired[int]  # each student's, for the whole term
     archived_at: NotRequired[datetime]  # since then it can only be read
+    deleting: NotRequired[bool]  # its records are being deleted, and this one goes last
 
 
 class ConfiguredAutograder(TypedDict):
     file: FileRef  # its zip
     spec: Json  # an `Autograder`
     solution: NotRequired[FileRef]  # its zip, by which a worker proves itself
+    final: NotRequired["Config"]  # what scheduled grading uses in its place
 
 
 class Config(TypedDict):
@@ -42,6 +44,7 @@ class Assignment(TypedDict):
     config: str  # packed `Config`
     updated_at: datetime  # when that was last set
     policy: NotRequired[Json]  # those fields of a `Policy` that staff have set
+    deleting: NotRequired[bool]  # its records are being deleted, and this one goes last
 
 
 class Override(Decision):

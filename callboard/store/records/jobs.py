@@ -96,6 +96,7 @@ class Regrade(TypedDict):
 
     first_job: str  # the id of the job that first graded it
     round: int  # 1 for its first regrade
+    final: NotRequired[bool]  # it is for the final autograder, if its configuration has one
     before: NotRequired[Verdict]  # in a regrade's run, the result that counted when it began
 
 

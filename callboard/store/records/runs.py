@@ -8,6 +8,7 @@ from callboard.formats.submissions.records import Submission
 from callboard.protocol.job_states import Phase, RunState
 from callboard.store.records.gradebook import Receipt
 from callboard.store.records.jobs import Regrade
+from callboard.store.records.schedules import Scheduled
 
 
 class RosterEntry(TypedDict):
@@ -19,6 +20,8 @@ class RosterEntry(TypedDict):
     regrade: NotRequired[Regrade]
     barred: NotRequired[list[str]]  # workers that must not run it
     config_of: NotRequired[str]  # the run whose configuration it keeps, if not its own
+    until: NotRequired[str]  # ISO 8601; the deadline for which a schedule runs its pipeline
+    deleted: NotRequired[bool]  # with its student's data; it only keeps the others in their places
 
 
 RunRoster: TypeAlias = dict[Phase, list[RosterEntry]]
@@ -49,6 +52,7 @@ class Run(TypedDict):
     checked_at: datetime | None  # when a sweep last looked at it; None once it has ended
     regrade: NotRequired[bool]  # its jobs grade earlier work again
     turns: NotRequired[list[Turn]]  # one for each student of an upload under a quota
+    schedule: NotRequired[Scheduled]  # that started it
     cancelled_by: NotRequired[str]
     cancelling: NotRequired[bool]  # it is cancelled, and some of its jobs may not be yet
     unannounced: NotRequired[bool]  # webhooks have yet to hear of its end
