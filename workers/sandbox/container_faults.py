@@ -47,7 +47,7 @@ class Inquest:
         """Raises if the exit code is not the stage's own doing."""
         found = self._daemon.api.inspect_container(self._container)
         # Whatever the code: a stage may answer SIGTERM by exiting 0.
-        if self._daemon.has_signalled(self._container, found["State"]):
+        if self._daemon.has_stopped(self._container):
             raise HostFault("the Docker daemon stopped the container, or was told to")
         if self._was_starved(found["State"], code):
             if not view.machine_ran_short:
@@ -62,11 +62,14 @@ class Inquest:
     def _was_starved(self, state: Json, code: int) -> bool:
         if state.get("OOMKilled"):
             return True
-        # podman never sets that, so the kernel is asked whether it has killed anything.
-        unsure = code == _KILLED and self._daemon.is_podman
-        return unsure and (
-            not self._daemon.is_local or capacity.memory_kills({}) > self._kills_before
-        )
+        if code != _KILLED:
+            return False
+        kernel_killed = self._daemon.is_local and capacity.memory_kills({}) > self._kills_before
+        if self._daemon.is_podman:  # it never sets that
+            return kernel_killed or not self._daemon.is_local
+        # Docker misses a kill if systemd removes the cgroup first. The kernel's count includes
+        # neighbours, so it is believed only of a job that has been killed before.
+        return kernel_killed and not self._watch.account.doubts_kills
 
     def _check_it_started(self, found: Json) -> None:
         said, entrypoint = self._first_output, quoted(found["Path"])

@@ -23,6 +23,7 @@ class ContainerView:
         self._container = container
         self._stage = stage
         self._state = in_background(lambda: daemon.api.inspect_container(container)["State"])
+        self._alive_at = time.monotonic()  # a busy daemon tells of its end much later
         self._reached_its_limit = False
         self._tight_at = -math.inf
 
@@ -38,8 +39,8 @@ class ContainerView:
 
     @property
     def machine_ran_short(self) -> bool:
-        """Whether memory has just been so scarce that the container could not reach its limit."""
-        recently = time.monotonic() - _RECENT_SECONDS
+        """Whether memory was so scarce at the container's end that it could not reach its limit."""
+        recently = self._alive_at - _RECENT_SECONDS
         return not self._reached_its_limit and self._tight_at > recently
 
     @functools.cached_property
@@ -54,8 +55,11 @@ class ContainerView:
         return capacity.cpus(self._cgroups, len(cores & self._stage.cpus or cores))
 
     def _look_at_memory(self) -> None:
+        own = capacity.cgroup_of(self._cgroups, "memory")
+        if not own or own.exists():
+            self._alive_at = time.monotonic()
         unused, above = self._stage.memory_bytes, {}
-        if own := capacity.cgroup_of(self._cgroups, "memory"):
+        if own:
             group = cgroups.Cgroups({"memory": own}, unified="memory" not in self._cgroups)
             self._reached_its_limit |= group.reached(self._stage.memory_bytes)
             unused -= capacity.held_memory_bytes(own)

@@ -91,19 +91,25 @@ class Daemon:
         options = self.info.get("SecurityOptions") or []
         return any(f"name={feature}" in option.split(",") for option in options)
 
-    def has_signalled(self, container: str, state: Json) -> bool:
-        """Whether it sent a container that has now ended any signal, as it does when it stops."""
-        wanted = {"container": [container], "event": ["kill", "stop"]}
+    def has_stopped(self, container: str) -> bool:
+        """Whether a container that has now ended did so at the daemon's signal, or with it."""
+        wanted = {"container": [container], "event": ["kill", "stop", "die"]}
         query: Json = {"since": "1", "filters": json.dumps(wanted)}
         if self.is_podman:  # given `until`, it stops reading before it has begun
             query["stream"] = "false"
         elif self.is_local:
             query["until"] = f"{time.time():.9f}"
         else:  # a time that its own clock has yet to reach would be waited for
-            query["until"] = f"{datetime.fromisoformat(state['FinishedAt']).timestamp():.9f}"
+            its_now = datetime.fromisoformat(self.api.info()["SystemTime"])
+            query["until"] = f"{its_now.timestamp():.9f}"
         url = f"{self.api.base_url}/v{self.api.api_version}/events"
         reply = self.api.get(url, params=query, timeout=_CALL_SECONDS)
-        return bool(reply.ok and reply.content.strip())
+        if not reply.ok:
+            return False
+        events = {json.loads(line)["Action"] for line in reply.content.splitlines()}
+        # Docker keeps events in memory, so one that knows of no end has restarted since. Under
+        # systemd that shows in no other way: the socket stays open, and a call just takes longer.
+        return bool(events & {"kill", "stop"}) or not (events or self.is_podman)
 
     def find(self, name: str) -> Image | None:
         from docker.errors import APIError

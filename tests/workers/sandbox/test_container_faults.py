@@ -1,0 +1,76 @@
+"""What Docker Engine does only now and then, or under systemd. tests/hosts has the real one."""
+
+import json
+import os
+import threading
+import time
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import pytest
+
+from callboard.protocol.stages import Stage
+from tests.support.waiting import wait_until
+from workers.sandbox import capacity, cgroups, container_view
+from workers.sandbox.container_faults import Inquest
+from workers.sandbox.container_view import ContainerView
+from workers.sandbox.daemon import Daemon
+from workers.sandbox.endings import Ending, HostFault, Voided
+from workers.sandbox.watch import Watch
+
+PLENTY = SimpleNamespace(machine_ran_short=False)
+
+
+def docker(*actions, kernel=None):
+    daemon = Daemon()
+    daemon.version = {"Components": [{"Name": "Engine"}]}
+    daemon.info = {"KernelVersion": kernel or os.uname().release, "NCPU": 2}
+    daemon.api = Mock()
+    daemon.api.info.return_value = {"SystemTime": "2026-03-01T10:00:00.123456789Z"}
+    daemon.api.inspect_container.return_value = {"State": {"OOMKilled": False, "Pid": os.getpid()}}
+    lines = [json.dumps({"Type": "container", "Action": action}) + "\n" for action in actions]
+    daemon.api.get.return_value.content = "".join(lines).encode()
+    return daemon
+
+
+def inquest(daemon, *, killed_before=False):
+    watch = Watch(Stage("busybox"), Mock(), threading.Event(), 0)
+    watch.account = SimpleNamespace(doubts_kills=not killed_before)
+    return Inquest(daemon, "c0ffee", watch)
+
+
+@pytest.mark.parametrize("kernel", [None, "6.10.14-linuxkit"])
+def test_an_exit_counts_only_if_the_daemon_saw_it_and_sent_no_signal(kernel):
+    assert inquest(docker("die", kernel=kernel)).ending(0, PLENTY) is Ending.EXITED
+    for daemon in (docker("kill", "die", kernel=kernel), docker(kernel=kernel)):
+        with pytest.raises(HostFault, match="daemon stopped"):
+            inquest(daemon).ending(0, PLENTY)
+
+
+def test_a_kill_for_memory_that_docker_misses_is_named_the_second_time(monkeypatch):
+    monkeypatch.setattr(capacity, "memory_kills", lambda _: 7)
+    first, second = inquest(docker("die")), inquest(docker("die"), killed_before=True)
+    monkeypatch.setattr(capacity, "memory_kills", lambda _: 8)
+
+    with pytest.raises(Voided):
+        first.ending(137, PLENTY)
+    assert second.ending(137, PLENTY) is Ending.OUT_OF_MEMORY
+
+
+@pytest.mark.parametrize("ended", [True, False])
+def test_a_shortage_at_a_containers_end_counts_however_late_the_daemon_tells_of_that(
+    tmp_path, monkeypatch, ended
+):
+    (own := tmp_path / "c0ffee").mkdir()
+    (tmp_path / "memory.max").write_text("1000\n")
+    monkeypatch.setattr(cgroups, "own_folders", lambda of: {"": own})
+    view = ContainerView(docker(), "c0ffee", Stage("busybox", memory="32m"))
+    wait_until(lambda: view.sample_cpu() and view.machine_ran_short, "the shortage to be seen")
+
+    if ended:
+        own.rmdir()
+    (tmp_path / "memory.max").write_text("max\n")
+    monkeypatch.setattr(container_view, "time", Mock(monotonic=lambda: time.monotonic() + 60))
+    view.sample_cpu()
+
+    assert view.machine_ran_short == ended
