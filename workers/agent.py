@@ -103,7 +103,11 @@ class Agent:
             "id": self._host.id,
             "url": self._url,
             "connected": self._api.incarnation is not None and not self._cut_off_by,
-            "sandbox": {"limits": probe.limits, "problems": probe.problems},
+            "sandbox": {
+                "limits": probe.limits,
+                "problems": probe.problems,
+                "killed_together": probe.killed_together,
+            },
         }
 
     def _join_for_the_first_time(self) -> None:

@@ -75,6 +75,10 @@ def _runners(probe: Probe) -> Iterator[Finding]:
             found, _, mend = probe.problems[runner].partition("; ")
             verdict = Verdict.WARNING if probe.limits else Verdict.PROBLEM
             yield Finding(runner, verdict, found, mend or None)
+    if probe.killed_together:
+        found = "jobs are stopped as memory runs short, but a burst would kill the worker too"
+        mend = "set the kubelet's `singleProcessOOMKill: true`, or systemd's `OOMPolicy=continue`"
+        yield Finding("out of memory", Verdict.WARNING, found, mend)
 
 
 def _limits(runner: str, held: dict[str, str]) -> Finding:

@@ -47,6 +47,8 @@ spec:
             - {name: ca, mountPath: /etc/callboard/tls, readOnly: true}
           resources:
             requests: {cpu: "2", memory: 8Gi}  # 2g for each slot, the models, and the agent
+            # One kill for memory ends the whole container, so the worker keeps its jobs below this.
+            limits: {memory: 8Gi}
           securityContext:
             procMount: Unmasked
             allowPrivilegeEscalation: false

@@ -37,6 +37,11 @@ class BubblewrapRunner:
     def _own_cgroups(self) -> capacity.Folders:
         return cgroups.own_folders()
 
+    @functools.cached_property
+    def _fatal_cgroups(self) -> list[Path]:
+        """Jobs must be stopped before these fill, or the kernel kills the worker with them."""
+        return capacity.killed_together(self._own_cgroups)
+
     def limits(self) -> dict[str, str]:
         have = self._cgroups.folders
         return {
@@ -73,7 +78,13 @@ class BubblewrapRunner:
             memory = None if "memory" in group.folders else stage.memory_bytes
             device = workspace.path.stat().st_dev
             sample_cpu = self._cpu_sampler(process, stage, group)
-            with watch.running(lambda: usage.sample(process.root, device, memory), sample_cpu):
+
+            def sample() -> usage.Sample:
+                if any(map(capacity.is_nearly_full, self._fatal_cgroups)):
+                    watch.shortages.note(Void.MEMORY)
+                return usage.sample(process.root, device, memory)
+
+            with watch.running(sample, sample_cpu):
                 ending = process.follow(emit, watch.reason_to_kill)
             # The count, not the exit code: a parent can exit 0 after its children were killed.
             if ending is not Ending.CANCELLED and self._memory_kills(group) > kills_before:

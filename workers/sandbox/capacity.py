@@ -15,6 +15,7 @@ Folders = dict[str, Path]  # a process's cgroups, as `cgroups.own_folders` gives
 
 _FULL_BELOW_BYTES = 1 * limits.MIB
 _FULL_BELOW_INODES = 16
+_NEARLY_FULL = 15 / 16
 
 
 def free_disk_bytes(folder: Path) -> int:
@@ -54,6 +55,17 @@ def memory_kills(folders: Folders) -> int:
     if folder := cgroup_of(folders, "memory"):
         files = [folder / "memory.events", folder / "memory.oom_control", *files]
     return next((counts["oom_kill"] for counts in map(_counts, files) if "oom_kill" in counts), 0)
+
+
+def killed_together(folders: Folders) -> list[Path]:
+    """The cgroups above a process that one kill for memory ends whole, as Kubernetes arranges."""
+    return [it for it in _upwards(folders, "memory") if _words(it / "memory.oom.group") == ["1"]]
+
+
+def is_nearly_full(cgroup: Path) -> bool:
+    limit = _words(cgroup / "memory.max")
+    is_limited = limit and limit[0].isdigit()
+    return bool(is_limited) and held_memory_bytes(cgroup) > _NEARLY_FULL * int(limit[0])
 
 
 def cpus(folders: Folders, cores: int) -> int:

@@ -24,7 +24,7 @@ from callboard.protocol.stages import (
     QUOTAS,
     Stage,
 )
-from workers.sandbox import bubblewrap, daemon
+from workers.sandbox import bubblewrap, capacity, cgroups, daemon
 from workers.sandbox import workspace as workspaces
 from workers.sandbox.containers import DockerRunner
 from workers.sandbox.endings import (
@@ -51,6 +51,7 @@ class Probe:
     abilities: frozenset[str]
     limits: dict[str, dict[str, str]]  # runner, stage field: "kernel", "watched" or "advisory"
     problems: dict[str, str]  # why a runner does not work, and how to mend it
+    killed_together: bool = False  # a kill for memory would take the worker with its jobs
 
 
 class Sandbox:
@@ -95,7 +96,8 @@ class Sandbox:
         offered = {name for name in extras if self._allowed[name] and extras[name] in enforced}
         if DOCKER in enforced:
             offered.add(QUOTAS)
-        return Probe(frozenset({*enforced, *offered}), enforced, problems)
+        together = bool(capacity.killed_together(cgroups.own_folders()))
+        return Probe(frozenset({*enforced, *offered}), enforced, problems, together)
 
     def clean_up(self) -> None:
         """Removes the processes, cgroups, containers and folders of a crash. Live jobs stay."""
