@@ -1,20 +1,16 @@
 """Predictions over HTTP with one replica, beside bare onnxruntime and an empty Flask route."""
 
-import json
 import os
-import selectors
-import socket
 import statistics
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from urllib.parse import urlsplit
+from contextlib import suppress
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from benchmarks import _bare
+from benchmarks._load import Load, deployed
 from benchmarks.harness import Figure, interleaved, timed
 from callboard.common.errors import TimedOut
 from callboard.formats.models import hub
@@ -37,7 +33,7 @@ def measure() -> Iterator[Figure]:
 
 def _minilm(system: System) -> Iterator[Figure]:
     bare = _bare_minilm()
-    with _deployed(system, "minilm", hub.PREFIX + _MINILM, _SENTENCE) as load:
+    with deployed(system, "minilm", hub.PREFIX + _MINILM, _SENTENCE) as load:
         vector = system.client.models.predict("minilm", _SENTENCE)["output"]
         assert np.allclose(vector, bare(1), atol=1e-5), "the two sides compute different things"
         # Many short turns, since a shared core's speed drifts by the second.
@@ -69,7 +65,7 @@ def _behind_a_large_request(system: System) -> Iterator[Figure]:
         with suppress(TimedOut):
             models.predict("sliced", [long_text] * 1000, timeout=10)
 
-    with _deployed(system, "sliced", hub.PREFIX + _MINILM, _SENTENCE) as load:
+    with deployed(system, "sliced", hub.PREFIX + _MINILM, _SENTENCE) as load:
         one_slice = timed(lambda: models.predict("sliced", long_text))
         slice_ms = statistics.median(one_slice() for _ in range(11))
         waits = []
@@ -87,14 +83,14 @@ def _behind_a_large_request(system: System) -> Iterator[Figure]:
 def _no_op(system: System) -> Iterator[Figure]:
     (source := system.folder / "no_op.py").write_text(_NO_OP)
     with (
-        _deployed(system, "no-op", str(source), {}) as load,
-        _deployed(system, "watched", str(source), {}) as watched,
+        deployed(system, "no-op", str(source), {}) as load,
+        deployed(system, "watched", str(source), {}) as watched,
         _bare.serving(system) as bare_url,
     ):
         system.client.models.add("watched", source)
         system.client.models.deploy("watched", watch=3600, max_replicas=1)
         system.client.models.wait("watched")
-        empty = _Load(f"{bare_url}/empty", system.env["CALLBOARD_TOKEN"], {})
+        empty = Load(f"{bare_url}/empty", system.env["CALLBOARD_TOKEN"], {})
         trials = {
             "served": lambda: load.rate(_CLIENTS, 2000),
             "watched": lambda: watched.rate(_CLIENTS, 2000),
@@ -127,64 +123,3 @@ def _bare_minilm() -> Callable[[int], np.ndarray]:
         return means / np.linalg.norm(means, axis=1, keepdims=True)
 
     return embed
-
-
-class _Load:
-    """Clients on raw sockets in one thread, so that they take little of the cores under test."""
-
-    def __init__(self, url: str, token: str, payload: object) -> None:
-        parts, body = urlsplit(url), json.dumps(payload)
-        self._address = (parts.hostname, parts.port)
-        self._request = (
-            f"POST {parts.path} HTTP/1.1\r\nHost: {parts.netloc}\r\n"
-            f"Authorization: Bearer {token}\r\nContent-Length: {len(body)}\r\n\r\n{body}"
-        ).encode()
-
-    def rate(self, clients: int, requests: int) -> float:
-        return 1000 * requests / timed(lambda: self.run(clients, requests))()
-
-    def run(self, clients: int, requests: int) -> list[float]:
-        """The seconds that each request took. A client sends its next on reading a reply."""
-        latencies: list[float] = []
-        sent_at, replies = {}, {}
-
-        def send(client: socket.socket) -> None:
-            sent_at[client], replies[client] = time.perf_counter(), b""
-            client.sendall(self._request)
-
-        with ExitStack() as stack, selectors.DefaultSelector() as selector:
-            for _ in range(clients):
-                client = stack.enter_context(socket.create_connection(self._address))
-                selector.register(client, selectors.EVENT_READ, client)
-                send(client)
-            while len(latencies) < requests:
-                ready = selector.select(60)
-                assert ready, "no reply in a minute"
-                for client in (key.data for key, _ in ready):
-                    data = client.recv(65536)
-                    assert data, "the server hung up"
-                    replies[client] += data
-                    if _is_whole(replies[client]):
-                        latencies.append(time.perf_counter() - sent_at[client])
-                        if len(latencies) + clients <= requests:
-                            send(client)
-        return latencies
-
-
-def _is_whole(reply: bytes) -> bool:
-    head, blank_line, body = reply.partition(b"\r\n\r\n")
-    if not blank_line or len(body) < int(head.partition(b"Content-Length:")[2].split()[0]):
-        return False
-    assert head.startswith(b"HTTP/1.1 200"), reply
-    return True
-
-
-@contextmanager
-def _deployed(system: System, name: str, source: str, payload: object) -> Iterator[_Load]:
-    models = system.client.models
-    models.add(name, source)
-    models.deploy(name)
-    assert models.wait(name)["state"] == "DEPLOYED"
-    url = f"{system.url}/api/v2/models/{name}/predict"
-    yield _Load(url, system.env["CALLBOARD_TOKEN"], payload)
-    models.undeploy(name)

@@ -19,12 +19,24 @@ WARM_UP_TEXT = "A sentence to warm up with."
 
 _FEEDS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 _DEFAULT_MAX_LENGTH = 512
-_BATCH_TOKENS = 512  # for each thread: a larger batch no longer fits in a core's cache
-_PADDING_ALLOWED = 8
 _MOST_CHARACTERS_IN_A_TOKEN = 200
 
 # From a batch's output and attention mask, and each of its texts' inputs, to a row for each text.
 Reduce = Callable[[Array, Array, list[Texts]], Iterable[Any]]
+
+
+class _Budget(NamedTuple):
+    """For one batch, in tokens."""
+
+    tokens: int  # more would not be faster, or would no longer fit in the processor's cache
+    padding: int  # about what it costs to start another batch instead
+
+
+def _budget(spec: ModelSpec) -> _Budget:
+    if spec.get("gpus"):
+        return _Budget(16_384, 2048)
+    # Padding moves a sum's last bit, and rounding to 8 bits would make that a visible difference.
+    return _Budget(512 * spec["threads"], 0 if "quantize" in spec else 16 * spec["threads"])
 
 
 class Encoded(NamedTuple):
@@ -51,9 +63,7 @@ class Encoder:
         rows, self._width = self._ports["input_ids"].shape or (FREE, FREE)
         can_pad = rows == FREE and "attention_mask" in self._ports
         self._max_rows = spec["max_batch"] if can_pad else 1
-        self._batch_tokens = _BATCH_TOKENS * spec["threads"]
-        # Padding moves a sum's last bit, which rounding to 8 bits can make a visible difference.
-        self._pads = "quantize" not in spec
+        self._budget = _budget(spec)
 
         self._tokenizer = _load_tokenizer(folder, spec["tokenizer"])
         self._pad_id = _pad_id(self._tokenizer)
@@ -118,18 +128,20 @@ class Encoder:
     def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
         """Texts of like length, so that little of the work is on padding."""
         batch: list[int] = []
+        unpadded = 0
         for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-            if batch and not self._fits(lengths[index], len(batch), lengths[batch[0]]):
+            length = max(lengths[index], self._width)
+            if batch and (
+                len(batch) == self._max_rows
+                or length * (len(batch) + 1) > self._budget.tokens
+                or length * len(batch) - unpadded > self._budget.padding
+            ):
                 yield batch
-                batch = []
+                batch, unpadded = [], 0
             batch.append(index)
+            unpadded += length
         if batch:
             yield batch
-
-    def _fits(self, length: int, rows: int, shortest: int) -> bool:
-        longest = shortest * 1.5 + _PADDING_ALLOWED if self._pads else shortest
-        has_room = rows < self._max_rows and length * (rows + 1) <= self._batch_tokens
-        return has_room and length <= longest
 
     def _padded(self, encodings: list[Encoding]) -> dict[str, Array]:
         shape = (len(encodings), max(1, self._width, *map(len, encodings)))

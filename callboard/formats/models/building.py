@@ -14,7 +14,7 @@ from callboard.formats.models.conversion import Workshop
 from callboard.formats.models.layout import Runtime
 from callboard.formats.models.repository import Files, Repository
 from callboard.formats.models.text_settings import POOLED_OUTPUT, RECORD_FILE, TextSettings
-from callboard.protocol.model_specs import ModelOptions
+from callboard.protocol.model_specs import ModelOptions, ModelSpec
 
 
 def build(repository: Repository, options: ModelOptions, workshop: Workshop) -> Files:
@@ -37,13 +37,16 @@ def _own_graph(repository: Repository, options: ModelOptions, workshop: Workshop
     may_convert = "file" not in options and conversion.is_possible(names)
     if may_convert and not layout.graphs_in(names):
         return None
-    spec = layout.recognise(names, repository.read_json, options, what)
-    graph = spec["file"]
-    settings = layout.settings_of(graph, names, repository.read_json)
-    weights, outputs = weights_of(repository, graph)
-    lacks_layers = text_settings.needs_pooled_output(spec, options) and POOLED_OUTPUT not in outputs
-    if may_convert and lacks_layers:
+    graph = layout.chosen_graph(names, options, what)
+    lacks_tokenizer = layout.nearest(layout.TOKENIZER_FILE, graph, names) not in names
+    may_add_one = may_convert and lacks_tokenizer
+    if may_add_one and conversion.runtime_of(repository, options) is not Runtime.ONNX:
         return None
+    spec = layout.recognise(names, repository.read_json, options, what)
+    settings = layout.settings_of(graph, names, repository.read_json)
+    if may_convert and _lacks_layers(repository, spec, options):
+        return None
+    weights = _weights_of(repository, graph)
     beside = [layout.nearest(it, graph, names) for it in (layout.TOKENIZER_FILE, *settings.names)]
     files = repository.take([graph, *weights.values(), *beside])
     if spec["runtime"] == Runtime.EMBEDDING and (base := _base(repository, settings)):
@@ -51,13 +54,20 @@ def _own_graph(repository: Repository, options: ModelOptions, workshop: Workshop
     return files
 
 
-def weights_of(repository: Repository, graph: str) -> tuple[dict[str, str], list[str]]:
-    """The names of its external files, by what the graph calls them, and the graph's outputs."""
+def _lacks_layers(repository: Repository, spec: ModelSpec, options: ModelOptions) -> bool:
     from callboard.formats.models import graphs
 
-    outline = graphs.outline(repository.fetch(graph).read_bytes())
+    if not text_settings.needs_pooled_output(spec, options):
+        return False
+    return POOLED_OUTPUT not in graphs.outputs(repository.fetch(spec["file"]).read_bytes())
+
+
+def _weights_of(repository: Repository, graph: str) -> dict[str, str]:
+    """The names of its external files, by what the graph calls them."""
+    from callboard.formats.models import graphs
+
     folder, weights = posixpath.dirname(graph), {}
-    for location in outline.weight_files:
+    for location in graphs.weight_files(repository.fetch(graph)):
         name = posixpath.normpath(posixpath.join(folder, location))
         if name not in repository.names or location.startswith("/") or ".." in location.split("/"):
             raise Invalid(
@@ -65,14 +75,14 @@ def weights_of(repository: Repository, graph: str) -> tuple[dict[str, str], list
                 "no such file beside it"
             )
         weights[location] = name
-    return weights, outline.outputs
+    return weights
 
 
 def with_weights(graph: Path) -> Files:
     """A lone ONNX file, and those that it names."""
     from callboard.formats.models import graphs
 
-    named = map(posixpath.normpath, graphs.outline(graph.read_bytes()).weight_files)
+    named = map(posixpath.normpath, graphs.weight_files(graph))
     beside = {name: path for name in named if (path := graph.parent / name).is_file()}
     return {graph.name: graph, **beside}
 
@@ -99,7 +109,7 @@ def _quantized(repository: Repository, options: ModelOptions, workshop: Workshop
     files, graph = repository.take(names), spec["file"]
     if "quantize" in spec:
         return files
-    external = {at: files[name] for at, name in weights_of(repository, graph)[0].items()}
+    external = {at: files[name] for at, name in _weights_of(repository, graph).items()}
     out = workshop.new_folder() / posixpath.basename(graph)
     quantization.quantize(files[graph], external, out, what)
     original = _side_by_side(files[graph], external, workshop)

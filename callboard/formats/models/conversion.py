@@ -3,6 +3,7 @@
 import hashlib
 import json
 import posixpath
+import re
 import shutil
 import sys
 import tempfile
@@ -26,6 +27,7 @@ _SCRIPT = Path(__file__).with_name("converter.py")
 _TORCHSCRIPT = "torchscript"
 _WEIGHTS = (("model", ".safetensors"), ("pytorch_model", ".bin"))  # in order of preference
 _BESIDE_WEIGHTS = (".json", ".txt", ".model", ".spm", ".jinja")
+_VOCABULARY = re.compile(r"tokenizer\.json|vocab\.(txt|json)|.*\.(model|spm)")
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def convert(repository: Repository, options: ModelOptions, workshop: Workshop) -
         job = Job(_TORCHSCRIPT, file=script, probes=_probes(pairs=False))
         return _converted(files, job, repository.what, workshop)
     settings = TextSettings(repository.read_json)
-    job = _job(settings, options, repository.what, workshop.trust_remote_code)
+    job = _job(repository, options, workshop.trust_remote_code)
     files = repository.take(_needed(repository.names, settings, workshop.trust_remote_code))
     kept = [text_settings.MODULES_FILE, text_settings.PROMPTS_FILE, settings.pooling_file]
     return repository.take(kept) | _converted(files, job, repository.what, workshop)
@@ -91,19 +93,28 @@ def _weights(names: layout.Names) -> list[str]:
     return []
 
 
-def _job(settings: TextSettings, options: ModelOptions, what: str, trusts: bool) -> Job:
-    modules = settings.modules or []
-    pools = any(module.name == "Pooling" for module in modules)
+def runtime_of(repository: Repository, options: ModelOptions) -> Runtime:
+    """What it would be once converted. `ONNX` stands for all that can't be."""
+    settings = TextSettings(repository.read_json)
+    if not any(map(_VOCABULARY.fullmatch, map(posixpath.basename, repository.names))):
+        return Runtime.ONNX
+    pools = any(module.name == "Pooling" for module in settings.modules or [])
     guess = Runtime.EMBEDDING if pools else layout.text_runtime(settings.config)
-    runtime = Runtime(options.get("runtime", guess))
-    if runtime is Runtime.ONNX:
+    return Runtime(options.get("runtime", guess))
+
+
+def _job(repository: Repository, options: ModelOptions, trusts: bool) -> Job:
+    settings, what = TextSettings(repository.read_json), repository.what
+    if (runtime := runtime_of(repository, options)) is Runtime.ONNX:
         raise Invalid(
-            f"{what} has no ONNX file, and only models that embed, rank or classify text are "
-            "converted; export it to ONNX"
+            f"{what} has no ONNX file, and only models that embed, rank or classify text, with "
+            "their tokenizers, are converted; export it to ONNX"
         )
-    for module in modules:
-        if not (trusts or module.type.startswith("sentence_transformers.")):
-            raise _needs_trust(what)
+    modules = settings.modules or []
+    is_own = any(not module.type.startswith("sentence_transformers.") for module in modules)
+    # Untrusted, transformers would quietly put a class of its own in the place of the model's.
+    if (is_own or "auto_map" in settings.config) and not trusts:
+        raise _needs_trust(what)
     if modules and modules[0].name != "Transformer":
         raise Invalid(f"{what} begins with {quoted(modules[0].name)}; only a Transformer is served")
     spec = text_settings.of_embedding(settings, what) if runtime is Runtime.EMBEDDING else {}

@@ -62,7 +62,7 @@ def _embedding(job: Json) -> Original:
     trust, options = _loading(job)
     model = SentenceTransformer(job["source"], device="cpu", model_kwargs=options, **trust)
     body = model[0].auto_model
-    _check_weights(type(body), body.name_or_path, job)
+    _load_whole(type(body), body.name_or_path, job)  # only for its check
 
     def run(features: Features) -> Any:
         if job["pooled"]:
@@ -73,7 +73,7 @@ def _embedding(job: Json) -> Original:
     return _with_settings(model, body, run, output, model.tokenizer, model.max_seq_length)
 
 
-def _check_weights(kind: Any, folder: str, job: Json) -> Any:
+def _load_whole(kind: Any, folder: str, job: Json) -> Any:
     """transformers makes up the weights that a file lacks, and only warns of it."""
     trust, options = _loading(job)
     model, found = kind.from_pretrained(folder, output_loading_info=True, **options, **trust)
@@ -87,7 +87,7 @@ def _classifier(job: Json) -> Original:
 
     by_token = job["runtime"] == "token-classification"
     name = "AutoModelForTokenClassification" if by_token else "AutoModelForSequenceClassification"
-    model = _check_weights(getattr(transformers, name), job["source"], job)
+    model = _load_whole(getattr(transformers, name), job["source"], job)
     tokenizer = transformers.AutoTokenizer.from_pretrained(job["source"], **_loading(job)[0])
 
     def run(features: Features) -> Any:
@@ -144,13 +144,12 @@ def _torchscript(job: Json) -> Original:
     is_score = key == _LOGITS or sample.shape[-1] == 1
     output = _LOGITS if is_score else _TOKENS if sample.dim() == 3 else _POOLED
     length = (tokenizer.truncation or {}).get("max_length", _LONGEST_PROBE)
-    original = Original(module, run, names, output, Tokenizer.from_str(tokenizer.to_str()), length)
-    original.tokenizer.enable_truncation(length)
+    original = Original(module, run, names, output, tokenizer, length)
     # The exporter can't trace through a script, but it takes one that has been traced already.
     original.graph = torch.jit.trace(_Positional(original), _example(original), check_trace=False)
-    if is_score and sample.dim() == 2 and sample.shape[-1] == 1:
-        head = {"architectures": ["ModelForSequenceClassification"], "num_labels": 1}
-        original.settings["config.json"] = head
+    if is_score:
+        head = "ForTokenClassification" if sample.dim() == 3 else "ForSequenceClassification"
+        original.settings["config.json"] = {"architectures": [head], "num_labels": sample.shape[-1]}
     return original
 
 

@@ -1,31 +1,50 @@
 """What an ONNX file says of itself. Import it late: `onnx` is slow to load."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError, Message
 
+from callboard.common import limits
 
-class Outline(NamedTuple):
-    outputs: list[str]
-    weight_files: list[str]  # named from the graph's own folder
+_LOCATION = "location"  # the key under which a tensor names its file
 
 
-def outline(graph: bytes) -> Outline:
-    """Empty for a corrupt file, since the replica that loads it can better say what is wrong."""
-    try:
-        model = onnx.ModelProto.FromString(graph)
-    except DecodeError:
-        return Outline([], [])
+def outputs(graph: bytes) -> list[str]:
+    return [output.name for output in _parsed(graph).graph.output]
+
+
+def weight_files(graph: Path) -> list[str]:
+    """As it names them, from its own folder."""
+    if not _holds(graph, _LOCATION.encode()):  # parsing takes twice the file's size in memory
+        return []
     locations = {
         entry.value
-        for tensor in parts(model, onnx.TensorProto)
+        for tensor in parts(_parsed(graph.read_bytes()), onnx.TensorProto)
         if tensor.data_location == onnx.TensorProto.EXTERNAL
         for entry in tensor.external_data
-        if entry.key == "location"
+        if entry.key == _LOCATION
     }
-    return Outline([output.name for output in model.graph.output], sorted(locations))
+    return sorted(locations)
+
+
+def _holds(path: Path, word: bytes) -> bool:
+    seen = b""
+    with path.open("rb") as file:
+        while chunk := file.read(limits.MIB):
+            if word in (seen := seen[-len(word) :] + chunk):
+                return True
+    return False
+
+
+def _parsed(graph: bytes) -> onnx.ModelProto:
+    """Empty if it is corrupt, since the replica that loads it can better say what is wrong."""
+    try:
+        return onnx.ModelProto.FromString(graph)
+    except DecodeError:
+        return onnx.ModelProto()
 
 
 def parts(message: Message, kind: type[Message]) -> Iterator[Any]:

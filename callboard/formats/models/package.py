@@ -204,7 +204,7 @@ def _check_honoured(
     if text_settings.needs_pooled_output(spec, options):
         from callboard.formats.models import graphs
 
-        if POOLED_OUTPUT not in graphs.outline(b"".join(graph)).outputs:
+        if POOLED_OUTPUT not in graphs.outputs(b"".join(graph)):
             raise Invalid(
                 f"the settings of {what} ask for more than a plain pooling, such as a dense "
                 f"layer, and its graph has no output '{POOLED_OUTPUT}'; add it with its "
