@@ -57,7 +57,7 @@ def _summary(found: Model) -> Row:
         "state": found["state"],
         "version": found["version"],
         "canary": canary and f"{canary['percent']}% of requests, beside version {canary['stable']}",
-        "ready": f"{found['ready']} of {found['target']}",
+        "ready": _ready(found),
         "placement": placement or (found["placement"] and not rule and "every worker"),
         "autoscaling": rule and f"{rule['min_replicas']} to {rule['max_replicas']} replicas",
         **describing.settings(spec),
@@ -69,6 +69,14 @@ def _summary(found: Model) -> Row:
         "reason": found["reason"],
         "error": found["error"] != found["reason"] and found["error"],  # a halt gives both
     }
+
+
+def _ready(found: Model) -> str:
+    """A canary's replicas are on top of the target."""
+    canary = found["canary"] and found["version"]
+    extra = sum(it["version"] == canary and it["state"] == "READY" for it in found["replicas"])
+    beside = f", and {extra} of version {canary}" if extra else ""
+    return f"{found['ready'] - extra} of {found['target']}{beside}"
 
 
 def _totals(traffic: Traffic) -> Row:

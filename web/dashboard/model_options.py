@@ -28,7 +28,8 @@ def configure(name: str) -> Response:
     if memory := form.get("memory", "").strip():
         given["memory_bytes"] = package.parse_memory(memory)
     variable, value = form.get("variable", "").strip(), form.get("value", "")
-    env, unset = {variable: value} if variable or value else {}, form.getlist("unset")
+    env = {variable: value} if variable or value else {}
+    unset = list(filter(None, form.getlist("unset")))
     sent(
         configuring.configure(
             store(), model.id, given, version=shown, env=env, unset_env=unset, now=now()

@@ -98,9 +98,21 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ") + place_of(error)
 
 
+def print_from_own_code(error: BaseException) -> None:
+    """The traceback, without the frames that led to the model's code, if it got that far."""
+    start = error.__traceback__
+    while start and not _is_own(start.tb_frame.f_code.co_filename):
+        start = start.tb_next
+    traceback.print_exception(type(error), error, start or error.__traceback__)
+
+
+def _is_own(file: str) -> bool:
+    return Path(file).is_relative_to(Path.cwd())
+
+
 def place_of(error: BaseException) -> str:
-    frames = [(Path(f.filename), f.lineno) for f in traceback.extract_tb(error.__traceback__)]
-    own = [(file.name, line) for file, line in frames if file.is_relative_to(Path.cwd())]
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [(Path(it.filename).name, it.lineno) for it in frames if _is_own(it.filename)]
     return " ({}, line {})".format(*own[-1]) if own else ""
 
 
@@ -123,7 +135,7 @@ def _main(reading: int, writing: int, kind: str) -> None:
         try:
             line = json.dumps({"value": work(*arguments)}, default=_as_json)
         except Exception as error:
-            traceback.print_exc()
+            print_from_own_code(error)
             line = json.dumps({"error": describe(error)})
         replies.write(line + "\n")
         replies.flush()

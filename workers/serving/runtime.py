@@ -1,6 +1,5 @@
 """What every runtime offers to the replica's loop."""
 
-import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from callboard.common.text import cut_middle
 from callboard.formats.models import layout
 from callboard.protocol.model_specs import ModelSpec
 from workers.serving import masking
-from workers.serving.model_code import Unfit, place_of
+from workers.serving.model_code import Unfit, place_of, print_from_own_code
 
 if TYPE_CHECKING:  # a Python model's replica does without numpy
     from workers.serving.tensors import Signature, Tensors
@@ -91,7 +90,7 @@ def load(spec: ModelSpec, folder: Path, python: str | None = None) -> Runtime:
 
 def print_traceback(error: BaseException) -> None:
     if not isinstance(error, AlreadyLogged):
-        traceback.print_exception(error)
+        print_from_own_code(error)
 
 
 def explain(error: BaseException) -> str:

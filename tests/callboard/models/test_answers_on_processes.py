@@ -212,6 +212,8 @@ def test_a_canary_gets_its_share_and_outlives_control_and_redis(fleet, models, d
     add(fleet.client, "m", ECHO, tmp_path)
     fleet.cli("model", "deploy", "m", "--canary", "10%", "--wait")
 
+    assert "2 of 2, and 1 of version 2" in fleet.cli("model", "show", "m").stdout
+
     def shares():
         with ThreadPoolExecutor(4) as pool:
             return Counter(pool.map(lambda _: models.predict("m", {})["version"], range(2000)))

@@ -6,6 +6,8 @@ from callboard.common import limits
 from callboard.models.rollout import finalize, sweeps
 from callboard.protocol.model_abilities import ONNX_ON_CUDA
 from tests.support import onnx_models
+from tests.support.api import OPERATOR_TOKEN
+from tests.support.dashboard import Visitor
 from tests.support.gpus import stand_ins
 from tests.support.model_stage import ABILITIES, MODEL
 
@@ -29,7 +31,14 @@ def test_by_default_every_worker_that_has_enough_gets_a_replica(stage):
         stage.load(worker)
 
     assert (stage.show()["state"], places(stage)) == ("DEPLOYED", "yz")
-    assert stage.operator.get("/api/v2/workers/y").json["gpus"] == ["Stand-in"] * 2
+
+
+def test_a_workers_devices_are_shown(stage, app):
+    join(stage, "x", 2)
+    (visitor := Visitor(app)).sign_in(OPERATOR_TOKEN)
+
+    assert stage.operator.get("/api/v2/workers/x").json["gpus"] == ["Stand-in"] * 2
+    assert "Stand-in" in visitor.get("/workers/x").text
 
 
 def test_a_model_that_is_given_a_gpu_serves_without_until_it_has_one(stage):

@@ -56,7 +56,7 @@ def test_a_traceback_is_in_the_log_which_outlives_a_crash_and_hides_secrets(
 
     with pytest.raises(PredictionFailed, match=r"ValueError: refused \*\*\* \(model.py"):
         models.predict("m", {"raise": True})
-    assert 'model.py", line 10, in predict' in next(following)["text"]
+    assert next(following)["text"].splitlines()[1].endswith('model.py", line 10, in predict')
     with pytest.raises(CallboardError):
         models.predict("m", {"crash": True})
     models.undeploy("m")

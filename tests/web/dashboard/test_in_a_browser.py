@@ -123,6 +123,8 @@ def test_a_models_options_are_changed_on_its_page_and_its_log_grows_there(page, 
         ["1", "32", "At most 256 MiB", "None", "KEY"]
     )
     assert "sesame" not in page.content()
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
     fleet.client.models.delete("tuned", force=True)
 
 

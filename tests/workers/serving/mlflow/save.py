@@ -1,4 +1,7 @@
-"""Saves `iris/` anew, and what it predicts. Run it with the packages of iris/requirements.txt."""
+"""Saves `iris/` anew, and what it predicts. Run it with the packages of iris/requirements.txt.
+
+The data are R. A. Fisher's irises (1936), as scikit-learn ships them.
+"""
 
 import importlib.metadata
 import json
