@@ -38,7 +38,7 @@ def test_a_workers_devices_are_shown(stage, app):
     (visitor := Visitor(app)).sign_in(OPERATOR_TOKEN)
 
     assert stage.operator.get("/api/v2/workers/x").json["gpus"] == ["Stand-in"] * 2
-    assert "Stand-in" in visitor.get("/workers/x").text
+    assert "Stand-in" in visitor.text("/workers/x")
 
 
 def test_a_model_that_is_given_a_gpu_serves_without_until_it_has_one(stage):
