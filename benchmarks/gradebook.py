@@ -1,8 +1,8 @@
 """A gradebook's pages with 2,000 students beside 200, and an export's memory.
 
-Each student has 10 submissions to each of 20 assignments, with a late penalty and slip days, and
-one in twenty has extensions. One student's records go through the real rules, and the rest are
-copies under new ids, with no log and no tests.
+Each student has 10 submissions to each of 20 assignments, with a late penalty and slip days. One in
+five is always late, and one in twenty has extensions. One student's records go through the real
+rules, and the rest are copies under new ids, with no log and no tests.
 """
 
 import functools
@@ -52,7 +52,7 @@ def measure() -> Iterator[Figure]:
             trials = {
                 side: timed(functools.partial(_get, it, page)) for side, it in clients.items()
             }
-            times = interleaved(trials, repeats=9)
+            times = interleaved(trials, repeats=7)
             yield Figure(name, times["large"], "ms", times["small"], "the small", at_most=2)
 
         _fill(small, "cs2", _EXPORTED_STUDENTS, [1, _SUBMISSIONS], now)
@@ -94,12 +94,13 @@ def _fill(store: Store, course: str, students: int, submissions: list[int], now:
         assignments.put(store, course, name, assignments.config_of(original), now=now)
         policy_edits.edit(store, course, name, _POLICY | {"due": due.isoformat()}, now=now)
         jobs, records = [], []
-        for student in ids:
+        for place, student in enumerate(ids):
+            start = due - timedelta(days=3 if place % 5 else 2)
             submission = {"students": [{"id": student}], "notes": []}
             for turn in range(each_has):
                 job_id, at = (
                     f"{course}-{name}-{student}-{turn}",
-                    due + timedelta(hours=6 * turn - 48),
+                    start + timedelta(hours=6 * turn),
                 )
                 jobs.append(job | {"_id": job_id, "assignment": name, "submission": submission})
                 own = {"student": student, "key": student, "group": [student], "assignment": name}

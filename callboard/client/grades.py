@@ -138,7 +138,9 @@ class Grades:
         self, course: str, *, student: str | None = None, **which: Unpack[Which]
     ) -> Iterator[GradebookRow]:
         """Each student's grades on all the course's assignments."""
-        return self._http.pages(path("courses", course, "gradebook"), {"student": student, **which})
+        return self._http.pages(
+            path("courses", course, "gradebook"), {"student": student, "limit": 100, **which}
+        )
 
     def save_gradebook(
         self, course: str, file: str | os.PathLike[str], **which: Unpack[Which]

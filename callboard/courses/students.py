@@ -15,7 +15,7 @@ from pymongo.collection import Collection as Records
 from callboard.common.ids import time_ordered_id
 from callboard.common.text import folded
 from callboard.courses import assignments, roster
-from callboard.store import Store
+from callboard.store import Query, Store
 from callboard.store.records.gradebook import Decision, StudentsRecord
 from callboard.store.records.people import Enrolment
 
@@ -79,12 +79,15 @@ class Cohort:
         self._by_key = {key: it["id"] for key, it in meant.items() if it["id"] in enrolled}
         self._others = {each.id for each in students} - enrolled.keys()
 
+    def keys_of(self, student: str) -> list[str]:
+        return [key for key, whose in self._by_key.items() if whose == student] or [folded(student)]
+
     def read(
-        self, records: Records[Record], names: Sequence[str]
+        self, records: Records[Record], names: Sequence[str], where: Query | None = None
     ) -> defaultdict[tuple[str, str], list[Record]]:
         """Those of these assignments, by student and assignment, in the order of their `_id`."""
         keys = {*self._by_key, *map(folded, self._others)}
-        theirs = {"course": self._course, "key": {"$in": sorted(keys)}}
+        theirs = {"course": self._course, "key": {"$in": sorted(keys)}, **(where or {})}
         found = defaultdict(list)
         matching = records.find({**theirs, "assignment": {"$in": list(names)}})
         for record in sorted(matching, key=lambda record: record["_id"]):

@@ -13,7 +13,7 @@ from callboard.protocol.grade_states import GradeState
 from callboard.store import Store
 from callboard.store.paging import Cursor, Page
 
-_STUDENTS_AT_ONCE = 100
+_STUDENTS_AT_ONCE = 50
 
 
 def current(

@@ -1,5 +1,6 @@
 """Reads the facts of some students' work, and has `derive` turn them into grades."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -59,11 +60,12 @@ class Term:
         # A course that names no budget has the largest that any of its assignments allows.
         caps = (column.policy.slip_days or 0 for column in others)
         self.slip_days = self.settings.slip_days or max(caps, default=0)
+        self._earlier: list[Column] = []  # which matter only for the slip days that they spend
         if own is None:
-            self.columns = self._read = list(filter(self._gives_grades, others))
+            self.columns = list(filter(self._gives_grades, others))
         else:
             earlier = [it for it in others if it.policy.takes_slip_days and it.place < own.place]
-            self.columns, self._read = [own], [*(earlier if self.slip_days else []), own]
+            self.columns, self._earlier = [own], earlier if self.slip_days else []
 
     def _gives_grades(self, column: Column) -> bool:
         theirs = {"course": self.course, "assignment": column.name}
@@ -71,8 +73,9 @@ class Term:
 
     def grades(self, students: Sequence[Student]) -> list[dict[str, Grade]]:
         """For each of these students, by assignment. All their work is in memory at once."""
-        terms = facts(self.store, self.course, self._read, students)
-        return [derivation.derive(term, self.slip_days) for term in terms]
+        terms = facts(self.store, self.course, self.columns, students, self._earlier)
+        derived = (derivation.derive(term, self.slip_days) for term in terms)
+        return [{it.name: grades[it.name] for it in self.columns} for grades in derived]
 
     def max_score(self, column: Column, job: Job | None = None) -> float | None:
         """That of the autograder which the job had or, with none, of the present one."""
@@ -84,12 +87,21 @@ class Term:
 
 
 def facts(
-    store: Store, course: str, columns: Sequence[Column], students: Sequence[Student]
+    store: Store,
+    course: str,
+    columns: Sequence[Column],
+    students: Sequence[Student],
+    earlier: Sequence[Column] = (),
 ) -> list[list[Facts]]:
-    """For each student, those of each assignment. It takes the same few reads for any number."""
+    """For each student, those of each assignment. It takes the same few reads for any number.
+
+    Of the `earlier` assignments, a student has only those on which they may have been late.
+    """
     cohort, names = Cohort(store, course, students), [column.name for column in columns]
     submissions = cohort.read(store.submissions, names)
-    extended = cohort.read(store.extensions, names)
+    if earlier:
+        submissions |= _of_late_students(store, cohort, earlier)
+    extended = cohort.read(store.extensions, [*names, *(column.name for column in earlier)])
     overridden = cohort.read(store.overrides, names)
     adjusted = cohort.read(store.adjustments, names)
     gradings = jobs_of(store, (it for some in submissions.values() for it in some), _JOB_FIELDS)
@@ -106,7 +118,25 @@ def facts(
             adjusted[whose],
         )
 
-    return [[of(student, column) for column in columns] for student in students]
+    def term(student: Student) -> list[Facts]:
+        late_on = (column for column in earlier if (student.id, column.name) in submissions)
+        return [of(student, column) for column in (*late_on, *columns)]
+
+    return list(map(term, students))
+
+
+def _of_late_students(
+    store: Store, cohort: Cohort, columns: Sequence[Column]
+) -> dict[tuple[str, str], list[SubmissionRecord]]:
+    """All of a student's submissions to an assignment, if any came after its own due date."""
+    after_due = [{"assignment": it.name, "submitted_at": {"$gt": it.policy.due}} for it in columns]
+    is_late = {"$or": [{"marked_late": True}, *after_due]}
+    late = cohort.read(store.submissions, [column.name for column in columns], is_late)
+    keys: defaultdict[str, list[str]] = defaultdict(list)
+    for student, name in late:
+        keys[name] += cohort.keys_of(student)
+    theirs = [{"assignment": name, "key": {"$in": some}} for name, some in keys.items()]
+    return cohort.read(store.submissions, list(keys), {"$or": theirs}) if theirs else {}
 
 
 def jobs_of(

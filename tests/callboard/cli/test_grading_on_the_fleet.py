@@ -205,16 +205,18 @@ def test_a_score_above_the_maximum_is_flagged_in_a_jobs_line_and_page(working, t
 
 def test_a_download_graded_again_keeps_the_policy_the_roster_and_a_resubmission(working, tmp_path):
     client = working.client
-    client.courses.create("again")
-    client.roster.load("again", b"Student,ID,SIS Login ID\nAda,101,ada\nBo,102,bo\nCy,103,cy\n")
+    client.courses.create("mended")
+    rows = (f"{who},{101 + n},{n},{who},A" for n, who in enumerate(("ada", "bo", "cy")))
+    canvas = "\n".join(["Student,ID,SIS User ID,SIS Login ID,Section", *rows])
+    client.roster.load("mended", canvas.encode())
     names = ("ada_101_1", "bo_LATE_102_2", "eve_999_3")
     write_tree(tmp_path / "class", {f"{name}_answer.sh": "echo 6" for name in names})
     write_tree(tmp_path / "hw", SHELL_AUTOGRADER)
-    client.assignments.edit("again", "hw", due="2999-01-01", late_penalty="50%/day")
-    grade = ("grade", "hw", "class", "--course", "again", "--skip-unknown")
+    client.assignments.edit("mended", "hw", due="2999-01-01", late_penalty="50%/day")
+    grade = ("grade", "hw", "class", "--course", "mended", "--skip-unknown")
     working.cli(*grade, cwd=tmp_path)
     work = write_tree(tmp_path / "work", {"answer.sh": "echo 10"})
-    client.runs.wait(client.submissions.submit("again", "hw", "ADA", work)["run"])
+    client.runs.wait(client.submissions.submit("mended", "hw", "ADA", work)["run"])
 
     write_tree(tmp_path / "hw", {"mended": ""})
     working.cli(*grade, cwd=tmp_path)

@@ -445,6 +445,20 @@ def test_a_courses_gradebook_shares_slip_days_and_agrees_with_each_assignment(hw
     ]
 
 
+def test_a_late_submission_that_an_on_time_download_replaces_spends_no_slip_day(hw, good, clock):
+    edit(hw, due="2025-12-30", late_penalty="1/day", slip_days=1)
+    hw.graded(good, score=10), hw.graded(good, "bo", score=10)
+    ok(download(hw, clock, {"ada/answer.sh": "", "cy/answer.sh": ""}))
+    grade_all(good, ada=10, cy=10)
+
+    hw.route = f"{COURSE}/assignments/essay"
+    hw.put_autograder()
+    edit(hw, due="2025-12-31", late_penalty="1/day")
+    hw.graded(good, score=10), hw.graded(good, "bo", score=10)
+
+    assert hw.scores() == {"ada": 10, "bo": 9}
+
+
 @pytest.mark.parametrize("counts", ["latest", "best"])
 def test_no_order_of_grading_changes_a_grade(app, hw, good, store, clock, counts):
     edit(hw, due="2026-01-02", late_penalty="10%/day", slip_days=1, counts=counts)
