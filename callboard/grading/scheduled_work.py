@@ -1,7 +1,6 @@
 """What a schedule should have graded by now, and has not."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, tzinfo
 
@@ -10,6 +9,7 @@ from callboard.common.documents import Json, pack
 from callboard.courses import roster, students
 from callboard.courses.schedules import Timetable
 from callboard.formats.autograders.spec import Counts
+from callboard.formats.submissions.records import Submission
 from callboard.grading import class_lists, derivation, regrades, run_entries, terms
 from callboard.grading.derivation import Facts, Graded
 from callboard.grading.regrade_selection import Work
@@ -55,25 +55,23 @@ def submissions(store: Store, look: Look) -> Due:
     """Each submission that can count is graded once, when its student's time has ended."""
     done = {entry["regrade"]["first_job"] for entry in look.earlier if "regrade" in entry}
     due, is_final = Due(), "final" in (look.column.autograder or {})
-    for facts in _everyones_facts(store, look):
-        handed_in = _in_time(facts, look, is_final)
-        if not all(each.is_finished for each in handed_in):
-            due.is_waiting = True
-            continue
-        for graded in _can_count(replace(facts, submissions=handed_in)):
-            if graded.submission["job"] not in done:
-                done.add(graded.submission["job"])  # a group's is graded once for all
-                if not due.add(_regrade(store, graded, facts, is_final)):
-                    return due
+    batches = class_lists.batches(
+        store, look.course, look.column.name, roster.STUDENTS, "", _STUDENTS_AT_ONCE
+    )
+    for some in batches:
+        wanted: dict[str, tuple[Graded, Facts]] = {}  # by first job, so a group's is there once
+        for (facts,) in terms.facts(store, look.course, [look.column], some):
+            handed_in = _in_time(facts, look, is_final)
+            if all(each.is_finished for each in handed_in):
+                for graded in _can_count(replace(facts, submissions=handed_in)):
+                    wanted.setdefault(graded.submission["job"], (graded, facts))
+            else:
+                due.is_waiting = True
+        for job in store.jobs.find({"_id": {"$in": list(wanted.keys() - done)}}, ["submission"]):
+            if not due.add(_regrade(job["submission"], *wanted[job["_id"]], is_final)):
+                return due
+        done.update(wanted)
     return due
-
-
-def _everyones_facts(store: Store, look: Look) -> Iterator[Facts]:
-    name = look.column.name
-    for some in class_lists.batches(
-        store, look.course, name, roster.STUDENTS, "", _STUDENTS_AT_ONCE
-    ):
-        yield from (one for (one,) in terms.facts(store, look.course, [look.column], some))
 
 
 def _in_time(facts: Facts, look: Look, is_final: bool) -> list[Graded]:
@@ -100,12 +98,11 @@ def _can_count(facts: Facts) -> list[Graded]:
     ]
 
 
-def _regrade(store: Store, graded: Graded, facts: Facts, is_final: bool) -> RosterEntry:
-    (first,) = store.jobs.find({"_id": graded.submission["job"]}, ["submission"])
+def _regrade(submission: Submission, graded: Graded, facts: Facts, is_final: bool) -> RosterEntry:
     finished = [job for job in graded.gradings if job["state"] == JobState.FINISHED]
     return {
         "env": {},
-        "submission": run_entries.with_dates(first["submission"], facts),
+        "submission": run_entries.with_dates(submission, facts),
         "regrade": regrades.link(Work(finished, finished[-1]), final=is_final),
     }
 

@@ -149,6 +149,21 @@ def test_with_no_roster_only_that_very_id_goes(hw, good):
     assert hw.staff.delete(f"{COURSE}/roster?person=cy&confirm=cy").status_code == 404
 
 
+def test_a_second_submission_that_was_set_apart_goes_with_its_student(hw, store):
+    def upload(data):
+        return hw.staff.post(f"{COURSE}/files", data=data).json["id"]
+
+    download = zipped({f"{it}/answer.sh": "echo 1" for it in ("zelda", "zh@x.edu", "cy")})
+    stored = {"download": upload(download), "roster": upload(ROSTER)}
+    hw.staff.post(f"{hw.route}/classes", json=stored)
+    assert "zelda (zh@x.edu)" in hw.scores()
+
+    hw.staff.delete(f"{COURSE}/roster?person=zelda&confirm=zelda")
+
+    assert list(hw.scores()) == ["bob", "cy"]
+    assert "zelda" not in str([*store.jobs.find(), *store.runs.find()])
+
+
 def test_an_assignment_leaves_nothing_and_its_name_starts_afresh(term, store):
     others = term.scores("team"), term.scores("other")
 
