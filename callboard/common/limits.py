@@ -46,6 +46,7 @@ WORKER_BARS = 100
 BAR_HOURS = 24  # then the worker is unproven again
 BARRED_WORKERS_SHOWN = 20
 PROOF_OUTPUT_BYTES = 64 * KIB
+CONFIRM_SECONDS = 60  # an older result is not confirmed by its worker's proof, but regraded
 REVIEW_DAYS = 7  # for how long an unconfirmed result may be regraded unasked
 
 # Courses

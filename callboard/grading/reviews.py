@@ -1,11 +1,11 @@
 """Results that no proven worker vouched for are looked at again, once there is such a worker.
 
-One is confirmed if a worker that gave it has proved itself since, and was never barred. The others
-are regraded. That takes in all that a barred worker gave before it was found out.
+One is confirmed if a worker that gave it proved itself soon after, and was never barred. The others
+are regraded. That takes in all that a worker gave before it was found out, or was mended.
 """
 
 import logging
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import NamedTuple
 
@@ -24,8 +24,9 @@ from callboard.store.records.jobs import Job
 log = logging.getLogger(__name__)
 
 UNCONFIRMED = {"unconfirmed": {"$exists": True}, "autograder.version": {"$gt": ""}}
-_FIELDS = ["course", "assignment", "regrade", "unconfirmed", "submission.students"]
+_FIELDS = ["course", "assignment", "regrade", "unconfirmed", "submission.students", "finished_at"]
 _BATCH = 5000
+_EVER = datetime.min.replace(tzinfo=UTC)
 
 
 class _Review(NamedTuple):
@@ -36,7 +37,7 @@ class _Review(NamedTuple):
 def sweep(store: Store, *, now: datetime) -> list[Message]:
     messages: list[Message] = []
     for version in _reviewable(store, UNCONFIRMED):
-        settled, works = _review(store, version)
+        settled, works = _review(store, version, now - timedelta(seconds=limits.CONFIRM_SECONDS))
         if works:
             first = works[0].matched
             key = "review " + digest(" ".join(sorted(work.matched["_id"] for work in works)))
@@ -59,7 +60,7 @@ def sweep_old(store: Store, *, now: datetime) -> list[Message]:
 def is_due(store: Store, course: str, assignment: str) -> bool:
     """Whether a sweep is about to confirm or regrade some of the assignment's results."""
     own = {**UNCONFIRMED, "course": course, "assignment": assignment}
-    return any(any(_review(store, version)) for version in _reviewable(store, own))
+    return any(any(_review(store, version, _EVER)) for version in _reviewable(store, own))
 
 
 def _reviewable(store: Store, which: Query) -> list[str]:
@@ -70,7 +71,9 @@ def _reviewable(store: Store, which: Query) -> list[str]:
     ]
 
 
-def _review(store: Store, version: str) -> _Review:
+def _review(store: Store, version: str, recent: datetime) -> _Review:
+    """A result from before `recent` may be of a host that has been mended since."""
+
     @cache
     def is_sound(worker_id: str) -> bool | None:
         """`None` while that is being found out. A verdict is stored before its job ends."""
@@ -84,7 +87,7 @@ def _review(store: Store, version: str) -> _Review:
     marked = {**UNCONFIRMED, "autograder.version": version}
     for job in list(store.jobs.find(marked, _FIELDS, limit=_BATCH)):
         found = set(map(is_sound, job["unconfirmed"]["vouchers"]))
-        if True in found:
+        if True in found and job["finished_at"] >= recent:
             confirmed.append(job["_id"])
         elif None not in found:
             doubted.append(job)

@@ -14,6 +14,7 @@ from callboard.status.overview import overview
 from tests.support.classes import SHELL_AUTOGRADER, zipped
 from tests.support.grading import Board
 
+_BUNDLE = zipped(SHELL_AUTOGRADER)  # a zip holds the time, so a later one is another version
 SEGFAULT = Report(
     Status.GRADER_ERROR,
     detail="no score in results.json: it was not written as a plain file (exited with code 139)",
@@ -47,8 +48,8 @@ class Lab(Board):
         courses.create(store, "cs1", now=clock())
         self.put_autograder()
 
-    def put_autograder(self, files=SHELL_AUTOGRADER, **overrides):
-        bundle = io.BytesIO(zipped(files))
+    def put_autograder(self, files=None, **overrides):
+        bundle = io.BytesIO(zipped(files) if files else _BUNDLE)
         autograders.put(self.store, "cs1", "hw", bundle, overrides, now=self.clock())
 
     def put_solution(self):

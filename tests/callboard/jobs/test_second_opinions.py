@@ -2,6 +2,7 @@ import pytest
 
 from callboard.access.viewers import OPERATOR, Viewer
 from callboard.blame import standings
+from callboard.common import limits
 from callboard.grading import grades, regrades
 from callboard.grading.regrade_selection import Selection
 from callboard.grading.regrades import RegradeRequest
@@ -243,3 +244,17 @@ def test_slots_that_race_each_other_and_the_sweeps_leave_the_earned_scores(real_
     race(lambda _: lab.sweep(), 4)
     lab.settle()
     assert lab.scores() == [*earned, 10]
+
+
+def test_zeros_from_before_a_worker_was_mended_are_regraded(lab):
+    lab.staff(a=without_compiler)
+    lab.hand_in(10, 0, 6)
+    lab.settle()
+    lab.settle(seconds=limits.CONFIRM_SECONDS + 10)
+    assert lab.scores() == [0, 0, 0]
+
+    lab.hosts["a"] = healthy
+    lab.hand_in(8)
+    lab.settle()
+
+    assert lab.scores() == [10, 0, 6, 8]
