@@ -39,9 +39,8 @@ class Admission:
         self._running: list[_Entry] = []
         self._room: Room | None = None
 
-    @property
-    def room(self) -> Room | None:
-        """What is free with no job running, as last seen."""
+    def measure(self) -> Room | None:
+        """What is free with no job running. While one runs, that is as it was last seen."""
         with self._changed, suppress(OSError):
             if not self._running:
                 self._room = _measure(self._folder)
@@ -75,7 +74,8 @@ class Admission:
     @contextmanager
     def turn(self, job: ClaimedJob, stop: threading.Event) -> Iterator[None]:
         """Waits until the job may run. Raises `Stopped` or `Voided`."""
-        entry = _Entry(job, Account(doubts_kills=not job.get("rerun", {}).get("killed")))
+        rerun = job.get("rerun", {})
+        entry = _Entry(job, Account(doubts_kills="killed" not in rerun, has_room="room" in rerun))
         with self._changed:
             self._waiting.append(entry)
             try:
@@ -104,7 +104,7 @@ class Admission:
     def _fits(self, job: ClaimedJob) -> bool:
         jobs = [job, *(each.job for each in self._running)]
         reserving = any("room" in each.get("rerun", {}) for each in jobs)
-        room = self.room if reserving else None
+        room = self.measure() if reserving else None
         if len(jobs) == 1:
             return True
         if any(map(_runs_alone, jobs)):
@@ -117,8 +117,10 @@ def _runs_alone(job: ClaimedJob) -> bool:
 
 
 def _measure(folder: Path) -> Room:
+    own = cgroups.own_folders()
     return Room(
         memory=int(_FOR_JOBS * capacity.free_memory_bytes({})),
-        host_memory=int(_FOR_JOBS * capacity.free_memory_bytes(cgroups.own_folders())),
+        host_memory=int(_FOR_JOBS * capacity.free_memory_bytes(own)),
         disk=int(_FOR_JOBS * capacity.free_disk_bytes(folder)),
+        processes=int(_FOR_JOBS * capacity.free_processes(own)),
     )

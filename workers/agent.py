@@ -175,7 +175,7 @@ class Agent:
                 "leaving_within": self._shutdown.seconds_left if self._shutdown.signalled else None,
                 "leases": self._slots.leases(),
                 "waited": self._admission.waited(),
-                "room": self._admission.room,
+                "room": self._admission.measure(),
                 "replicas": self._replicas.held(),
                 "model_files": self._replicas.idle_files(),
             }

@@ -1,6 +1,5 @@
 """Runs one claimed job."""
 
-import dataclasses
 import logging
 import tempfile
 import threading
@@ -10,7 +9,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from callboard.client.jobs import ClaimedJob, Recipe
-from callboard.common.errors import Removed, Unavailable
+from callboard.common.errors import CallboardError, Removed, Unavailable
 from callboard.common.ids import digest
 from callboard.protocol.file_refs import FileRef
 from callboard.protocol.job_reports import Report
@@ -41,14 +40,7 @@ class JobRunner:
         """Never raises: whatever goes wrong outside the sandbox is this host's fault."""
         began_at = time.monotonic()
         report = self._run(job, stop)
-        # Fetching, unpacking and starting a sandbox fail in many ways when room is short.
-        failed = report.status in (Status.HOST_ERROR, Status.GRADER_ERROR) and not report.void
-        if failed and (shortage := self._sandbox.shortages.since(began_at)):
-            detail = f"{shortage}: {report.detail}"
-            return dataclasses.replace(
-                report, status=Status.HOST_ERROR, detail=detail, void=shortage.cause
-            )
-        return report
+        return self._sandbox.shortages.explaining(report, began_at)
 
     def _run(self, job: ClaimedJob, stop: threading.Event) -> Report:
         try:
@@ -57,7 +49,10 @@ class JobRunner:
                 return run(job, stop, on_output)
         except Exception as error:
             self._sandbox.shortages.note_error(error)
-            log.exception("job.crashed", extra={"job": job["id"]})
+            if isinstance(error, OSError | CallboardError):  # the machine's trouble, not a bug
+                log.warning("job.failed", extra={"job": job["id"], "error": error})
+            else:
+                log.exception("job.crashed", extra={"job": job["id"]})
             return Report(Status.HOST_ERROR, detail=f"{type(error).__name__}: {error}")
 
     def _run_stages(self, job: Recipe, stop: threading.Event, on_output: OnOutput | None) -> Report:

@@ -28,13 +28,7 @@ class Ruling:
 def after(job: Job, void: Void) -> Ruling:
     """An attempt is excused as long as the next can be given more than it had."""
     before = job.get("rerun", {})
-    rerun = before.copy()
-    if void is Void.KILLED:
-        rerun["killed"] = True
-    elif void in (Void.MEMORY, Void.DISK) and "room" not in before:
-        rerun["room"] = rooms.needed(jobs.stages_of(job))
-    elif void is not Void.NO_TURN:
-        rerun["alone"] = True
+    rerun = rooms.rerun_after(void, before, jobs.stages_of(job))
     excused = rerun != before or void is Void.NO_TURN
     # A worker that stays short of memory or disk says so itself, in its room and its checks.
     return Ruling(rerun, excused, blames_worker=void is Void.CPU and not excused)
@@ -60,7 +54,7 @@ def waiting_for_room(job: Job) -> str:
     memory, disk = limits.spell_bytes(room["memory"]), limits.spell_bytes(room["disk"])
     return (
         "a worker ran short while running it, and none that is taking work can reserve its "
-        f"{memory} of memory and {disk} of disk"
+        f"{memory} of memory, {disk} of disk and {room['processes']} processes"
     )
 
 
@@ -75,5 +69,5 @@ def hear_room(store: Store, worker: Worker, room: Room | None) -> Worker:
 def _is_news(known: Room | None, room: Room | None) -> bool:
     if not known or not room:
         return known != room
-    pairs = zip(rooms.amounts(known).values(), rooms.amounts(room).values(), strict=True)
-    return any(abs(new - old) > _NEWS * old for old, new in pairs)
+    old, new = rooms.amounts(known), rooms.amounts(room)
+    return any(abs(new[name] - old[name]) > _NEWS * old[name] for name in old)

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from callboard.protocol.stages import HOST_IMAGE, Stage, StageConfig, parse_size
 
 
 class Room(TypedDict):
-    """In bytes: what a worker has for jobs, or what one job may use."""
+    """What a worker has for jobs, or what one job may use."""
 
-    memory: int  # on the machine
+    memory: int  # bytes, on the machine
     host_memory: int  # for `host` stages, which the worker's own cgroup limits as well
     disk: int
+    processes: int  # of `host` stages, likewise
 
 
 class Void(StrEnum):
@@ -20,6 +21,7 @@ class Void(StrEnum):
 
     MEMORY = "memory"  # the host ran out of it
     DISK = "disk"  # likewise, of space or inodes
+    PROCESSES = "processes"  # its cgroup allowed no more
     CPU = "cpu"  # the stage got too little of it to be timed
     KILLED = "killed"  # by a signal, which may be the job's own
     NO_TURN = "no_turn"  # the room that it waited for did not come free
@@ -33,20 +35,32 @@ class Rerun(TypedDict, total=False):
     killed: bool  # if a signal ends it again, that is its own doing
 
 
+def rerun_after(void: Void, before: Rerun, stages: Iterable[StageConfig]) -> Rerun:
+    """The same as `before` once the job can be given no more."""
+    if void is Void.NO_TURN:
+        return before
+    if void is Void.KILLED:
+        return before | {"killed": True}
+    if void is Void.CPU or "room" in before:
+        return before | {"alone": True}
+    return before | {"room": needed(stages)}
+
+
 def needed(stages: Iterable[StageConfig]) -> Room:
     """Stages run one at a time, and `disk` covers all that they have added together."""
-    room = Room(memory=0, host_memory=0, disk=0)
+    room = Room(memory=0, host_memory=0, disk=0, processes=0)
     for stage in stages:
         memory = parse_size(stage.get("memory", Stage.memory))
         room["memory"] = max(room["memory"], memory)
         room["disk"] = max(room["disk"], parse_size(stage.get("disk", Stage.disk)))
         if stage["image"] == HOST_IMAGE:
             room["host_memory"] = max(room["host_memory"], memory)
+            room["processes"] = max(room["processes"], stage.get("processes", Stage.processes))
     return room
 
 
 def amounts(room: Room) -> dict[str, int]:
-    return {"memory": room["memory"], "host_memory": room["host_memory"], "disk": room["disk"]}
+    return cast(dict[str, int], room)
 
 
 def holds(room: Room, jobs: list[Room]) -> bool:

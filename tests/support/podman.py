@@ -12,6 +12,8 @@ from shlex import quote
 
 import pytest
 
+from callboard.processes.supervisor import Child
+from tests.support.machines import remove_cgroups
 from tests.support.programs import cannot_run
 from tests.support.waiting import wait_until
 from workers.sandbox import cgroups, trees
@@ -49,7 +51,19 @@ insecure = true
 class Podman:
     url: str  # for DOCKER_HOST
     rootfs: Path  # the image's one layer, as a tar file
+    process: Child
+    memory_cgroup: Path | None  # above the service and its containers, on v1
     image: str = IMAGE
+
+    def start(self):
+        (socket := Path(self.url.removeprefix("unix://"))).unlink(missing_ok=True)
+        self.process.start()
+        wait_until(socket.exists, "podman's socket")
+
+    def add_image(self, name, rootfs, *flags):
+        changes = ["--change", "ENV PATH=/bin", "--change", 'CMD ["echo", "its own command"]']
+        command = ["podman", "import", *changes, *flags, rootfs, name]
+        subprocess.run(command, env=self.process.env, check=True, stdout=subprocess.DEVNULL)
 
     def client(self):
         import docker
@@ -64,16 +78,15 @@ def podman():
     with contextlib.ExitStack() as stack:
         home = Path(tempfile.mkdtemp(prefix="podman-"))  # short: it holds sockets
         stack.callback(trees.remove, home)
-        env = _configure(home)
-        rootfs = _make_rootfs(home / "rootfs.tar")
-        changes = ["--change", "ENV PATH=/bin", "--change", 'CMD ["echo", "its own command"]']
-        _podman(env, "import", *changes, rootfs, IMAGE)
-        service = Podman(f"unix://{home}/api.sock", rootfs)
-        command = [*_confined(home.name, stack), "podman", "system", "service", "-t0", service.url]
-        # It leaves stray files in its working folder.
-        process = stack.enter_context(subprocess.Popen(command, env=env, cwd=home))
-        stack.callback(process.terminate)
-        wait_until((home / "api.sock").exists, "podman's socket")
+        url = f"unix://{home}/api.sock"
+        command = [*_confined(home.name, stack), "podman", "system", "service", "-t0", url]
+        process = Child("podman", command, env=_configure(home), cwd=home)  # it litters its cwd
+        memory = cgroups.own_folders().get("memory")
+        rootfs = make_rootfs(home / "rootfs.tar", Path(shutil.which("busybox")).resolve())
+        service = Podman(url, rootfs, process, memory and memory / home.name)
+        service.add_image(IMAGE, rootfs)
+        service.start()
+        stack.callback(process.stop)
         stack.callback(_remove_containers, service)
         yield service
 
@@ -102,10 +115,12 @@ def _confined(name, stack):
     joins, mounts = [], []
     for parent in set(own.values()) if "memory" in own else ():
         (folder := parent / name).mkdir()
-        stack.callback(_remove_cgroups, folder)
+        stack.callback(remove_cgroups, folder)
         if parent == own.get("cpuset"):
             for setting in ("cpuset.cpus", "cpuset.mems"):
                 (folder / setting).write_text((parent / setting).read_text())
+        if parent == own.get("cpu"):  # beside other tests, it might really be too slow
+            (folder / "cpu.shares").write_text("8192")
         top = next(path for path in folder.parents if path.is_mount())
         joins.append(f"echo 0 >{quote(str(folder))}/cgroup.procs")
         mounts.append(f"mount --bind {quote(str(folder))} {quote(str(top))}")
@@ -114,11 +129,6 @@ def _confined(name, stack):
         return ["sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh"]
 
     return [*then(joins), "unshare", "--mount", *["--cgroup"] * bool(joins), *then(mounts)]
-
-
-def _remove_cgroups(top):
-    for folder, _, _ in os.walk(top, topdown=False):
-        cgroups.remove(Path(folder))
 
 
 def _configure(home):
@@ -133,9 +143,8 @@ def _configure(home):
     return env
 
 
-def _make_rootfs(path):
-    busybox = Path(shutil.which("busybox")).resolve()
-    programs = subprocess.check_output([busybox, "--list"], text=True).split()
+def make_rootfs(path, busybox):
+    programs = subprocess.check_output(["busybox", "--list"], text=True).split()
     with tarfile.open(path, "w") as archive:
         archive.add(busybox, "bin/busybox")
         for name in sorted(set(programs) - {"busybox"}):
@@ -143,10 +152,6 @@ def _make_rootfs(path):
             link.type, link.linkname = tarfile.SYMTYPE, "busybox"
             archive.addfile(link)
     return path
-
-
-def _podman(env, *arguments):
-    subprocess.run(["podman", *arguments], env=env, check=True, stdout=subprocess.DEVNULL)
 
 
 def _remove_containers(service):

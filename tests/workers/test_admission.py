@@ -5,21 +5,22 @@ from contextlib import ExitStack
 import pytest
 
 from callboard.common import limits
+from callboard.common.limits import GIB
 from callboard.protocol.room import Room, Void
 from tests.support.waiting import wait_until
 from workers import admission
 from workers.sandbox import account
 from workers.sandbox.endings import Stopped, Voided
 
-RESERVED = {"room": Room(memory=0, host_memory=0, disk=0)}
+RESERVED = {"room": Room(memory=0, host_memory=0, disk=0, processes=0)}
 
 
 @pytest.fixture
 def door(tmp_path, monkeypatch):
-    room = Room(memory=64 * limits.GIB, host_memory=5 * limits.GIB, disk=64 * limits.GIB)
+    room = Room(memory=64 * GIB, host_memory=5 * GIB, disk=64 * GIB, processes=9999)
     monkeypatch.setattr(admission, "_measure", lambda _: room)
     door = admission.Admission(tmp_path)
-    assert door.room == room
+    assert door.measure() == room
     return door
 
 

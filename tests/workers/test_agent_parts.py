@@ -90,7 +90,8 @@ def test_a_job_waits_for_files_that_the_api_can_not_serve_just_now(monkeypatch):
 
     files = SimpleNamespace(unchanged_entry=lambda *_: nullcontext(), download=download)
     grader = SimpleNamespace(grade=lambda *_, **__: PASSED)
-    runner = jobs.JobRunner(None, grader, files, listen=lambda _: nullcontext())
+    sandbox = SimpleNamespace(shortages=Shortages())
+    runner = jobs.JobRunner(sandbox, grader, files, listen=lambda _: nullcontext())
     job = {
         "id": "j",
         "lease": "l",

@@ -16,6 +16,7 @@ from tests.support.grading import PASSED
 from workers.cache import Cache
 from workers.jobs import JobRunner
 from workers.outbox import Outbox
+from workers.sandbox.shortages import Shortages
 
 LATER = {"added_later": {"x": 1}}
 MANIFEST = 'max_score = 10\n[[stages]]\nrun = "true"\ntimeout = 5\n'
@@ -41,7 +42,9 @@ def test_an_unknown_key_that_staff_write_is_still_refused(text):
 def test_a_claimed_job_and_its_stages_run():
     ran = []
     sandbox = SimpleNamespace(
-        workspace=nullcontext, run=lambda stages, *_, **__: ran.extend(stages) or PASSED
+        shortages=Shortages(),
+        workspace=nullcontext,
+        run=lambda stages, *_, **__: ran.extend(stages) or PASSED,
     )
     runner = JobRunner(sandbox, None, None, listen=lambda _: nullcontext())
     job = {"id": "j", "lease": "l", "stages": [{"image": "alpine", **LATER}], **LATER}

@@ -97,14 +97,15 @@ class ReplicaOrderSchema(Schema):
     env = fields.Dict()
 
 
-def _bytes() -> fields.Integer:
+def _amount() -> fields.Integer:
     return fields.Integer(required=True, strict=True, validate=Range(0, 2**62))
 
 
 class RoomSchema(_FromWorker):
-    memory = _bytes()
-    host_memory = _bytes()
-    disk = _bytes()
+    memory = _amount()
+    host_memory = _amount()
+    disk = _amount()
+    processes = _amount()
 
 
 class HeartbeatSchema(IncarnationSchema):

@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import contextmanager
@@ -24,11 +25,14 @@ from callboard.processes import programs
 from callboard.protocol.file_refs import FileRef
 from callboard.protocol.job_reports import Report, ReportFields
 from callboard.protocol.job_states import Status
+from callboard.protocol.room import Rerun, rerun_after
 from callboard.protocol.stages import BUBBLEWRAP, Stage, StageConfig
+from workers.admission import Admission
 from workers.autograding.environments import Environments
 from workers.autograding.grader import Grader
 from workers.autograding.unpacking import unpack_bundle
 from workers.sandbox import Sandbox
+from workers.sandbox.endings import Stopped, Voided
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +66,10 @@ class LocalRun:
     def __init__(self, name: str, autograder: Autograder, bundle: Path, file: FileRef) -> None:
         self.stop = threading.Event()  # once set, what is left ends as cancelled
         self.is_proven = False  # the solution has passed here, so a crash is the student's
-        self._grader = local_grader(local_sandbox(autograder.stages))
+        self._sandbox = local_sandbox(autograder.stages)
+        self._grader = local_grader(self._sandbox)
+        self._admission = Admission(programs.cache_folder())
+        self._admission.measure()
         self._bundle = bundle
         self._zips: dict[str, IO[bytes]] = {}  # by id, until they are graded
         self._job: Recipe = {
@@ -88,13 +95,7 @@ class LocalRun:
         received = submission | {"received_at": utcnow().isoformat()}
         job = self._job | {"id": random_id(), "submission": received}
         with self._zips.pop(submission["file"]["id"]) as zipped:
-            report = Report(Status.CANCELLED)
-            if not self.stop.is_set():
-                try:
-                    report = self._grader.grade(job, self._bundle, zipped, stop=self.stop)
-                except Exception as error:
-                    log.debug("job.crashed", exc_info=True)
-                    report = Report(Status.HOST_ERROR, detail=f"{type(error).__name__}: {error}")
+            report = self._until_it_counts(job, zipped)
         return cast(ReportFields, vars(as_students_zero(report) if self.is_proven else report))
 
     def grade_all(
@@ -110,6 +111,35 @@ class LocalRun:
                         yield waiting.pop(done), done.result()
             for done in as_completed(waiting):
                 yield waiting[done], done.result()
+
+    def _until_it_counts(self, job: Recipe, zipped: IO[bytes]) -> Report:
+        """As on a fleet, a voided attempt is repeated while the next can be given more room."""
+        rerun: Rerun = {}
+        while True:
+            try:
+                with self._admission.turn({**job, "lease": "", "rerun": rerun}, self.stop):
+                    report = self._attempt(job, zipped)
+            except Stopped:
+                return Report(Status.CANCELLED)
+            except Voided:  # its turn has not come yet
+                continue
+            if not report.void:
+                return report
+            before, rerun = rerun, rerun_after(report.void, rerun, job["stages"])
+            if rerun == before:
+                return report
+
+    def _attempt(self, job: Recipe, zipped: IO[bytes]) -> Report:
+        if self.stop.is_set():
+            raise Stopped
+        began_at = time.monotonic()
+        try:
+            report = self._grader.grade(job, self._bundle, zipped, stop=self.stop)
+        except Exception as error:
+            log.debug("job.crashed", exc_info=True)
+            self._sandbox.shortages.note_error(error)
+            report = Report(Status.HOST_ERROR, detail=f"{type(error).__name__}: {error}")
+        return self._sandbox.shortages.explaining(report, began_at)
 
     @contextmanager
     def _stopping_on_error(self) -> Iterator[None]:

@@ -29,7 +29,7 @@ from callboard.protocol.stages import HOST_IMAGE, Stage, StageConfig, parse_size
 from workers.autograding import copies
 from workers.autograding.as_student import program
 from workers.autograding.environments import ENVIRONMENT, in_environment
-from workers.sandbox import Sandbox, Workspace, trees
+from workers.sandbox import Sandbox, Workspace, account, trees
 from workers.sandbox.bwrap_command import SYSTEM_PATH
 from workers.sandbox.output import OnOutput
 
@@ -59,6 +59,7 @@ class StudentCommands:
         self._copying = threading.Lock()
         self._home = stack.enter_context(sandbox.workspace()).path  # which no stage sees whole
         self._usual = _most_generous(stages)
+        self._account = account.current()
         self._fault: Report | None = None
 
     def lay_out(
@@ -78,7 +79,7 @@ class StudentCommands:
         self, harness: Workspace, stop: threading.Event, on_output: OnOutput | None
     ) -> Report:
         """As `Sandbox.run`, with the program and the module in the stages' reach."""
-        with self._serving(harness):
+        with account.opened(self._account), self._serving(harness):
             stages = list(map(_with_tools, self._stages))
             report = self._sandbox.run(stages, harness, stop=stop, on_output=on_output)
         if self._fault is None or report.status is Status.CANCELLED:
@@ -138,7 +139,8 @@ class StudentCommands:
             with self._copying:
                 workspace = stack.enter_context(copies.fresh_copy(self._sandbox, self._files))
             workspace.inherited_fds = streams
-            report = self._sandbox.run([stage], workspace, stop=stop)
+            with self._account.command():
+                report = self._sandbox.run([stage], workspace, stop=stop)
             why = "the command" + report.detail.removeprefix("stage 1")
             if report.status is Status.HOST_ERROR:
                 self._fault = dataclasses.replace(report, detail=f"as-student: {why}")

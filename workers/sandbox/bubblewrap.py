@@ -23,6 +23,8 @@ from workers.sandbox.output import OnOutput
 from workers.sandbox.watch import Watch, usable_cpus
 from workers.sandbox.workspace import Workspace
 
+_LEAST_FREE_PROCESSES = 8  # the count wavers at its limit, as processes end
+
 
 class BubblewrapRunner:
     def __init__(self, bwrap: Path | None, tag: str) -> None:
@@ -77,7 +79,7 @@ class BubblewrapRunner:
                 raise GraderFault(answer)
             memory = None if "memory" in group.folders else stage.memory_bytes
             device = workspace.path.stat().st_dev
-            sample_cpu = self._cpu_sampler(process, stage, group)
+            sample_cpu = self._cpu_sampler(process, watch, group)
 
             def sample() -> usage.Sample:
                 if any(map(capacity.is_nearly_full, self._fatal_cgroups)):
@@ -86,6 +88,8 @@ class BubblewrapRunner:
 
             with watch.running(sample, sample_cpu):
                 ending = process.follow(emit, watch.reason_to_kill)
+            if group.was_refused_a_process() and self._free_processes() < stage.processes:
+                watch.shortages.note(Void.PROCESSES)
             # The count, not the exit code: a parent can exit 0 after its children were killed.
             if ending is not Ending.CANCELLED and self._memory_kills(group) > kills_before:
                 if "memory" in group.folders and group.reached(stage.memory_bytes):
@@ -101,6 +105,9 @@ class BubblewrapRunner:
                 group.peak_memory_bytes() or watch.peak_memory_bytes,
             )
 
+    def _free_processes(self) -> int:
+        return capacity.free_processes(self._own_cgroups)
+
     def _memory_kills(self, group: cgroups.Cgroups) -> int:
         """A stage with no cgroup of its own is in the worker's."""
         if "memory" in group.folders:
@@ -108,9 +115,9 @@ class BubblewrapRunner:
         return capacity.memory_kills(self._own_cgroups)
 
     def _cpu_sampler(
-        self, process: BwrapProcess, stage: Stage, group: cgroups.Cgroups
+        self, process: BwrapProcess, watch: Watch, group: cgroups.Cgroups
     ) -> Callable[[], cpu_use.CpuUse]:
-        renicer = cpu_use.Renicer()
+        stage, renicer = watch.stage, cpu_use.Renicer()
 
         @functools.cache  # a short stage never asks
         def cpus() -> int:
@@ -121,6 +128,8 @@ class BubblewrapRunner:
             use = cpu_use.sample(process.first_pid, cpus())
             if "cpu" not in group.folders:
                 renicer.even_out(use)
+            if self._free_processes() < _LEAST_FREE_PROCESSES:
+                watch.shortages.note(Void.PROCESSES)
             return use
 
         return sample

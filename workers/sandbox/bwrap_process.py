@@ -45,28 +45,23 @@ class BwrapProcess:
         self._info, their_info = map(stack.enter_context, socket.socketpair())
         bwrap, *arguments = command.arguments
         enter = ["/bin/sh", "-c", _ENTER, "sandbox", *entrances, "--"]
-        with their_answer, their_info:
+        with their_answer, their_info, contextlib.ExitStack() as theirs:
+            stdout, their_stdout = _output_pipe(stack, theirs)
+            self._stderr, their_stderr = _output_pipe(stack, theirs)
             self._process = subprocess.Popen(
                 [*enter, bwrap, "--info-fd", str(their_info.fileno()), *arguments],
                 stdin=their_answer.fileno(),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                stdout=their_stdout,
+                stderr=their_stderr,
                 pass_fds=[*command.fds, their_info.fileno()],
                 env={"PATH": SYSTEM_PATH},  # the job can read bwrap's own in /proc/1/environ
                 cwd="/",
                 start_new_session=True,
             )
         stack.enter_context(self._process)
-        assert self._process.stdout
-        assert self._process.stderr
-        self._stderr = self._process.stderr.fileno()
-        self._streams = {self._process.stdout.fileno(): "stdout", self._stderr: "stderr"}
+        self._streams = {stdout: "stdout", self._stderr: "stderr"}
         stack.callback(self.end)
         self._exit_fd = self._pidfd(self._process.pid)
-        for fd in self._streams:
-            os.set_blocking(fd, False)
-            if os.geteuid() == 0:
-                os.fchmod(fd, 0o622)  # or the job, another user, couldn't open /dev/stderr
 
     @property
     def first_pid(self) -> int:
@@ -161,6 +156,17 @@ def _readable(fd: int, seconds: float) -> bool:
     poller = select.poll()
     poller.register(fd, select.POLLIN)
     return bool(poller.poll(1000 * seconds))
+
+
+def _output_pipe(ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> tuple[int, int]:
+    """Made ready before the job starts, which on a busy host may run before we do again."""
+    reading, writing = os.pipe()
+    ours.callback(os.close, reading)
+    theirs.callback(os.close, writing)
+    os.set_blocking(reading, False)
+    if os.geteuid() == 0:
+        os.fchmod(reading, 0o622)  # or the job, another user, couldn't open /dev/stderr
+    return reading, writing
 
 
 def _available(fd: int) -> Iterator[bytes]:

@@ -16,6 +16,7 @@ Folders = dict[str, Path]  # a process's cgroups, as `cgroups.own_folders` gives
 _FULL_BELOW_BYTES = 1 * limits.MIB
 _FULL_BELOW_INODES = 16
 _NEARLY_FULL = 15 / 16
+_MOST_PROCESSES = 2**22  # that Linux can number
 
 
 def free_disk_bytes(folder: Path) -> int:
@@ -47,6 +48,14 @@ def held_memory_bytes(cgroup: Path) -> int:
     counts = _counts(cgroup / "memory.stat")
     cached = ("active_file", "inactive_file")
     return int(used[0]) - sum(counts.get(f"total_{key}", counts.get(key, 0)) for key in cached)
+
+
+def free_processes(folders: Folders) -> int:
+    free = _MOST_PROCESSES
+    for folder in _upwards(folders, "pids"):
+        if (limit := _words(folder / "pids.max")) and limit[0].isdigit():
+            free = min(free, int(limit[0]) - sum(map(int, _words(folder / "pids.current"))))
+    return max(0, free)
 
 
 def memory_kills(folders: Folders) -> int:

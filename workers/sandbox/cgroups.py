@@ -73,6 +73,12 @@ class Cgroups:
     def memory_kills(self) -> int:
         return self._count("memory.events" if self.unified else "memory.oom_control", "oom_kill")
 
+    def was_refused_a_process(self) -> bool:
+        """By its own limit or, on most kernels, by one above it."""
+        with contextlib.suppress(KeyError, FileNotFoundError):
+            return (self.folders["pids"] / "pids.events").read_text().split()[1] != "0"
+        return False
+
     def reached(self, memory_bytes: int) -> bool:
         """Whether its own limit was met, rather than the machine's."""
         if self.unified:

@@ -13,7 +13,7 @@ from workers.sandbox.endings import Ending, GraderFault, HostFault, Voided, one_
 from workers.sandbox.output import OnOutput
 from workers.sandbox.watch import Watch
 
-_KILLED = 128 + signal.SIGKILL
+_KILLED, _TERMINATED = 128 + signal.SIGKILL, 128 + signal.SIGTERM
 _COMPLAINT_BYTES = 1024
 # The runtime reports a failed `exec` as if it were the container's own output, and exits.
 _EXEC_FAILED = re.compile(
@@ -49,27 +49,28 @@ class Inquest:
         # Whatever the code: a stage may answer SIGTERM by exiting 0.
         if self._daemon.has_stopped(self._container):
             raise HostFault("the Docker daemon stopped the container, or was told to")
-        if self._was_starved(found["State"], code):
-            if not view.machine_ran_short:
-                return Ending.OUT_OF_MEMORY
+        is_told = bool(found["State"].get("OOMKilled"))
+        may_be_starved = is_told or self._kernel_may_have_killed()
+        if may_be_starved and view.machine_ran_short:
             self._watch.shortages.note(Void.MEMORY)
-        elif code == _KILLED and self._watch.account.doubts_kills:
+        elif is_told or (may_be_starved and code == _KILLED and view.reached_its_limit):
+            return Ending.OUT_OF_MEMORY
+        elif code in (_KILLED, _TERMINATED) and self._watch.account.doubts_kills:
             raise Voided(Void.KILLED, "the container was killed, perhaps from outside")
+        elif may_be_starved and code == _KILLED:
+            return Ending.OUT_OF_MEMORY
         elif code:
             self._check_it_started(found)
         return Ending.EXITED
 
-    def _was_starved(self, state: Json, code: int) -> bool:
-        if state.get("OOMKilled"):
-            return True
-        if code != _KILLED:
-            return False
-        kernel_killed = self._daemon.is_local and capacity.memory_kills({}) > self._kills_before
-        if self._daemon.is_podman:  # it never sets that
-            return kernel_killed or not self._daemon.is_local
-        # Docker misses a kill if systemd removes the cgroup first. The kernel's count includes
-        # neighbours, so it is believed only of a job that has been killed before.
-        return kernel_killed and not self._watch.account.doubts_kills
+    def _kernel_may_have_killed(self) -> bool:
+        """podman never tells of that, and Docker misses it if systemd removes the cgroup first.
+
+        The kernel's count includes neighbours, so alone it proves nothing.
+        """
+        if self._daemon.is_local:
+            return capacity.memory_kills({}) > self._kills_before
+        return self._daemon.is_podman
 
     def _check_it_started(self, found: Json) -> None:
         said, entrypoint = self._first_output, quoted(found["Path"])

@@ -13,6 +13,8 @@ from workers.sandbox.daemon import Daemon, in_background
 
 _PLENTY_BYTES = 256 * limits.MIB  # more than a process can take between two samples
 _RECENT_SECONDS = 2
+# For the daemon to tell of its start or its end, which is not charged to the stage.
+_WAITING = cpu_use.CpuUse(seconds=0, runnable=[0], cpus=1)
 
 
 class ContainerView:
@@ -23,25 +25,33 @@ class ContainerView:
         self._container = container
         self._stage = stage
         self._state = in_background(lambda: daemon.api.inspect_container(container)["State"])
+        self.reached_its_limit = False
+        self._lost_a_process = False  # for want of memory
         self._alive_at = time.monotonic()  # a busy daemon tells of its end much later
-        self._reached_its_limit = False
-        self._tight_at = -math.inf
+        # A container that meets the shortage at once is gone before the first sample.
+        is_tight = daemon.is_local and _is_tight({}, stage.memory_bytes)
+        self._tight_at = self._alive_at if is_tight else -math.inf
 
     def sample_cpu(self) -> cpu_use.CpuUse | None:
         """Notes the state of memory too: the container's cgroup is gone when it has ended."""
-        if not self._daemon.is_local or not self._state.done() or self._state.exception():
+        if not self._daemon.is_local:
             return None
+        if not self._state.done():
+            return _WAITING
+        if self._state.exception():
+            return None
+        pid = self._state.result()["Pid"]
+        if self._cgroups and not Path(f"/proc/{pid}").exists():
+            return _WAITING
         with contextlib.suppress(OSError):
             self._look_at_memory()
-        if not self._cgroups:
-            return None
-        return cpu_use.sample(self._state.result()["Pid"], self._cpus)
+        return cpu_use.sample(pid, self._cpus) if self._cgroups else None
 
     @property
     def machine_ran_short(self) -> bool:
-        """Whether memory was so scarce at the container's end that it could not reach its limit."""
-        recently = self._alive_at - _RECENT_SECONDS
-        return not self._reached_its_limit and self._tight_at > recently
+        """Whether its limit was out of reach, at a kill or at its end, for want of memory."""
+        was_tight = self._tight_at > self._alive_at - _RECENT_SECONDS
+        return not self.reached_its_limit and (self._lost_a_process or was_tight)
 
     @functools.cached_property
     def _cgroups(self) -> capacity.Folders:
@@ -61,8 +71,13 @@ class ContainerView:
         unused, above = self._stage.memory_bytes, {}
         if own:
             group = cgroups.Cgroups({"memory": own}, unified="memory" not in self._cgroups)
-            self._reached_its_limit |= group.reached(self._stage.memory_bytes)
+            self._lost_a_process |= group.memory_kills() > 0
+            self.reached_its_limit |= group.reached(self._stage.memory_bytes)
             unused -= capacity.held_memory_bytes(own)
             above = {"memory": own.parent}
-        if capacity.free_memory_bytes(above) < min(unused, _PLENTY_BYTES):
+        if _is_tight(above, unused):
             self._tight_at = time.monotonic()
+
+
+def _is_tight(folders: capacity.Folders, wanted_bytes: int) -> bool:
+    return capacity.free_memory_bytes(folders) < min(wanted_bytes, _PLENTY_BYTES)

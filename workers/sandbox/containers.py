@@ -116,7 +116,8 @@ class DockerRunner:
     def run_container(self, container: str, watch: Watch, emit: OnOutput) -> StageResult:
         api = self.daemon.api
         inquest = Inquest(self.daemon, container, watch)
-        watch.disks += self._own_disk()
+        for folder in self._own_disk():
+            watch.add_disk(folder)
         with self._started(container) as attached:
             printing = in_background(lambda: _pass_on(attached, inquest.listening(emit)))
             view = ContainerView(self.daemon, container, watch.stage)
@@ -127,14 +128,14 @@ class DockerRunner:
                 while not ending:
                     exited = wait([exiting], TICK_SECONDS).done
                     ending = Ending.EXITED if exited else watch.reason_to_kill()
-            if ending is not Ending.EXITED:
-                self._kill(container)
+            was_killed = ending is not Ending.EXITED and self._kill(container)
             if wait([exiting, printing], _END_WITHIN_SECONDS).not_done:
                 raise HostFault(f"the container did not end in {_END_WITHIN_SECONDS} s")
             code = exiting.result()["StatusCode"]
         if code < 0:
             raise HostFault("the Docker daemon lost the container")
-        if ending is Ending.EXITED:
+        # A busy daemon is slow to tell of an exit, and that is not the stage's time.
+        if ending is Ending.EXITED or (ending is Ending.TIMED_OUT and not was_killed):
             ending = inquest.ending(code, view)
         written = self._written_bytes(container)
         return StageResult(
@@ -162,6 +163,7 @@ class DockerRunner:
             ipc_mode="private",
             mem_limit=stage.memory_bytes,
             memswap_limit=stage.memory_bytes,
+            oom_score_adj=1000,  # on a machine short of memory, a job is killed before the worker
             pids_limit=stage.processes,
             cpuset_cpus=usable_cpus(stage, set(range(self.daemon.info["NCPU"]))) or None,
             log_config=LogConfig(type="none"),
@@ -217,11 +219,13 @@ class DockerRunner:
             self.daemon.api.start(container)
             self.daemon.api.wait(container, timeout=_END_WITHIN_SECONDS)
 
-    def _kill(self, container: str) -> None:
+    def _kill(self, container: str) -> bool:
         from docker.errors import APIError
 
         with contextlib.suppress(APIError):  # it has just ended by itself
             self.daemon.api.kill(container)
+            return True
+        return False
 
     def _remove(self, container: str) -> bool:
         from docker.errors import NotFound

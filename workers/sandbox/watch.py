@@ -5,11 +5,13 @@ import dataclasses
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
+from callboard.protocol.room import Void
 from callboard.protocol.stages import Stage
 from workers.sandbox import account
 from workers.sandbox.endings import Ending, GraderFault, StageResult, Voided
-from workers.sandbox.shortages import Shortages
+from workers.sandbox.shortages import DiskGauge, Shortages
 from workers.sandbox.stage_clock import SampleCpu, StageClock
 from workers.sandbox.usage import Sample
 from workers.sandbox.workspace import Workspace
@@ -37,7 +39,8 @@ class Watch:
         self.peak_memory_bytes: int | None = None
         self.shortages = shortages or Shortages()
         self.account = account.current()
-        self.disks = [workspace.path]  # a folder on each file system that the stage writes to
+        self._disks: list[DiskGauge] = []
+        self.add_disk(workspace.path)
         self._workspace = workspace
         # What the job was given to start with is not its doing.
         self._most_disk_bytes = given_bytes + stage.disk_bytes
@@ -48,13 +51,18 @@ class Watch:
         self._voided: Voided | None = None
         self._done = threading.Event()
 
+    def add_disk(self, folder: Path) -> None:
+        """A folder on a file system that the stage writes to."""
+        self._disks.append(DiskGauge(folder, looks_ahead=not self.account.has_room))
+
     @contextlib.contextmanager
     def running(
         self, sample: Callable[[], Sample], sample_cpu: SampleCpu, every: float = TICK_SECONDS
     ) -> Iterator[None]:
         """Times and measures the stage. The samples tell what only its runner can see."""
         started = time.monotonic()
-        self._clock = StageClock(self.stage.timeout, sample_cpu)
+        self.account.begin_stage()
+        self._clock = StageClock(self.stage.timeout, lambda: self.account.charged(sample_cpu()))
         measurer = threading.Thread(target=self._keep_measuring, args=(sample, every), daemon=True)
         measurer.start()
         try:
@@ -93,9 +101,9 @@ class Watch:
         return result
 
     def _look_at_disks(self) -> None:
-        for folder in self.disks:
-            with contextlib.suppress(OSError):  # removed, or not ours to see
-                self.shortages.look_at(folder)
+        for disk in self._disks:
+            if disk.is_short():
+                self.shortages.note(Void.DISK)
 
     def _keep_measuring(self, sample: Callable[[], Sample], every: float) -> None:
         pause = every

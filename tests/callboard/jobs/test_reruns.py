@@ -13,8 +13,8 @@ from callboard.upkeep import worker_lifecycle
 from callboard.upkeep.worker_lifecycle import Heartbeat
 from tests.support.health import standing, work
 
-LARGE = Room(memory=8 * GIB, host_memory=8 * GIB, disk=8 * GIB)
-DEFAULT = Room(memory=2 * GIB, host_memory=2 * GIB, disk=GIB)
+LARGE = Room(memory=8 * GIB, host_memory=8 * GIB, disk=8 * GIB, processes=4096)
+DEFAULT = Room(memory=2 * GIB, host_memory=2 * GIB, disk=GIB, processes=512)
 
 
 def beat(board, worker_id, **news):
@@ -35,7 +35,7 @@ def board(board):
     return board
 
 
-@pytest.mark.parametrize("cause", [Void.MEMORY, Void.DISK])
+@pytest.mark.parametrize("cause", [Void.MEMORY, Void.DISK, Void.PROCESSES])
 def test_a_shortage_gives_a_job_its_room_then_the_worker_and_only_then_costs_attempts(board, cause):
     given = []
     while job := work(board, "w1", voided(cause)):
@@ -62,16 +62,16 @@ def test_a_job_that_never_had_its_turn_or_was_killed_once_loses_nothing(board):
     assert standing(board, "w1") == ("active", 0)
 
 
-@pytest.mark.parametrize("short_of", ["memory", "host_memory", "disk"])
+@pytest.mark.parametrize("short_of", DEFAULT)
 def test_a_job_that_no_worker_can_hold_waits_says_so_and_holds_up_nobody(board, short_of):
     board.join("released")  # it states no room
     job = work(board, "w1", voided(Void.DISK))
 
-    beat(board, "w1", room=LARGE | {short_of: GIB // 2})
+    beat(board, "w1", room=LARGE | {short_of: DEFAULT[short_of] // 2})
 
     assert [board.claim("w1"), board.claim("released")] == [None, None]
     why = queue.waiting_for(board.store, board.job(job["_id"]))
-    assert "can reserve its 2 GiB of memory and 1 GiB of disk" in why
+    assert "can reserve its 2 GiB of memory, 1 GiB of disk and 512 processes" in why
     assert any(why in each.text for each in attention._stranded_jobs(board.store, OPERATOR))
     board.submit(2)
     assert all(work(board, each) for each in ("w1", "released"))

@@ -85,6 +85,37 @@ def test_a_line_arrives_while_the_container_runs_and_a_stop_kills_it(sandbox):
     assert (report.status, report.stdout) == (Status.CANCELLED, "up\n")
 
 
+def test_a_container_that_answers_the_daemons_sigterm_with_exit_0_has_no_result(sandbox, api):
+    stage = shell("trap 'exit 0' TERM; echo up; sleep 100 & wait", IMAGE)
+
+    with ThreadPoolExecutor(1) as daemon:
+        stop_it = lambda *_: daemon.submit(api.kill, api.containers()[0], "TERM")  # noqa: E731
+        report = run(sandbox, stage, on_output=stop_it)
+
+    assert report.status is Status.HOST_ERROR
+
+
+@pytest.mark.parametrize("first_line", ["#!/bin/sh", "#!/bin/env sh"])
+def test_an_entrypoint_with_windows_line_ends_is_the_graders_fault(sandbox, first_line):
+    with sandbox.workspace() as workspace:
+        (workspace.path / "run").write_bytes(f"{first_line}\r\necho hello\r\n".encode())
+        (workspace.path / "run").chmod(0o755)
+        report = run(sandbox, Stage(IMAGE, entrypoint=("/job/run",)), workspace=workspace)
+
+    assert (report.status, "Windows line ends" in report.detail) == (Status.GRADER_ERROR, True)
+
+
+def test_under_selinux_the_jobs_folders_are_relabelled(tmp_path):
+    runner = DockerRunner("tag")
+    runner.daemon.api = docker.APIClient("unix:///nonexistent", version="1.41")
+    runner.daemon.info = {"NCPU": 2, "SecurityOptions": ["name=seccomp,profile=x", "name=selinux"]}
+
+    with Sandbox(tmp_path, owner="worker-1").workspace() as workspace:
+        binds = runner.host_config(Stage(IMAGE), workspace)["Binds"]
+
+    assert binds == [f"{workspace.path}:/job:rw,z"]
+
+
 def test_a_missing_entrypoint_is_the_graders_fault(sandbox):
     report = run(sandbox, Stage(IMAGE, entrypoint=("/grade.sh",)))
 
