@@ -1,4 +1,4 @@
-"""python -m tests.chaos [--faults N] [--seed S]"""
+"""python -m tests.chaos [--faults N] [--seed S] [--only PREFIX]..."""
 
 import os
 import secrets
@@ -18,21 +18,28 @@ from tests.chaos import history as saw
 from tests.chaos.checker import check
 from tests.chaos.cluster import Cluster
 from tests.chaos.rounds import Round
+from tests.support import machines
 
 
 @click.command()
 @click.option("--faults", "count", type=click.IntRange(1), help="[default: one of each kind]")
 @click.option("--seed", type=int, help="Repeats a round's faults, though not its timing.")
-def main(count, seed):
+@click.option("--only", multiple=True, help="The kinds whose names begin so, such as `greedy`.")
+def main(count, seed, only):
     """Break a private fleet in many ways while it works, and judge what its clients saw."""
     os.environ["DOCKER_HOST"] = "unix:///nonexistent/docker.sock"  # never the user's own daemon
     raise_on_stop_signals()
     seed = secrets.randbelow(10**6) if seed is None else seed
     click.echo(f"Seed {seed}")
-    kinds = list(faults.KINDS)
+    kinds = [kind for kind in faults.KINDS if kind.startswith(only or "")]
+    if no_machines := machines.why_not():
+        kinds = [kind for kind in kinds if not faults.KINDS[kind].needs_machines]
+        click.echo(f"No worker is sick: {no_machines}")
     if obstacle := network.why_not():
         kinds = [kind for kind in kinds if not faults.KINDS[kind].needs_network]
         click.echo(f"No worker is cut off: {obstacle}")
+    if not kinds:
+        raise click.UsageError(f"no kind of fault is left, of {', '.join(faults.KINDS)}")
     bursts = faults.plan(seed, count or len(kinds), kinds)
     history, started = saw.History(), time.monotonic()
 
@@ -42,7 +49,7 @@ def main(count, seed):
 
     with (
         nullcontext() if obstacle else closing(network.Network()) as own_network,
-        Cluster(own_network) as cluster,
+        Cluster(own_network, with_machines=not no_machines) as cluster,
     ):
         Round(cluster, history).play(bursts, announce)
         if violations := check(history):
@@ -66,6 +73,8 @@ def _figures(history):
     retried = sum(len(job.attempts) > 1 for job in jobs)
     yield f"Faults: {_tally(event.kind for event in history.of(saw.Injected))}"
     yield f"Runs: {len(history.of(saw.Submitted))}, with {len(jobs)} jobs; {retried} were retried"
+    yield f"Final scores: {len(history.of(saw.FinalScore))}"
+    yield f"Cooldowns and failed self-checks: {len(history.of(saw.Benched))}"
     yield f"Deploys: {len(history.of(saw.DeployBegun))}"
     yield f"Predictions: {len(history.of(saw.Predicted))}"
     yield f"Refusals: {_tally(event.code for event in history.of(saw.Refused))}"

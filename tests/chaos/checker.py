@@ -1,6 +1,8 @@
 """Judges a history that has been given time to settle. It sees no process and no database."""
 
+import re
 from collections import Counter
+from datetime import timedelta
 from typing import NamedTuple
 
 from tests.chaos import history as saw
@@ -9,6 +11,11 @@ from tests.chaos import history as saw
 _ANY_CALL = {"unavailable"}
 _PREDICTION = {"timed_out", "overloaded", "not_serving"}
 _GIVEN_UP = "died while they held this request"
+# A worker may be benched while it is sick, or until the last job that met the sickness has ended.
+_SICKNESSES = {"slow", "short-of-disk", "short-of-memory", "damaged-cache"}
+_AFTERMATH = timedelta(seconds=20)
+# Any fault but a student's may take a worker away from its jobs.
+_WENT_MISSING = re.compile("stopped sending heartbeats|was restarted")
 
 
 class Violation(NamedTuple):
@@ -84,7 +91,7 @@ def _verdicts(history):
     for read in history.of(saw.RunRead):
         # A phase's jobs may be listed while they are still being stored, but in their order.
         for job, right in zip(read.jobs, deserved[read.run], strict=False):
-            if job.verdict not in (None, right):
+            if right and job.verdict not in (None, right):
                 yield job, right
 
 
@@ -96,12 +103,38 @@ def _right_results(history):
     for job, right in _verdicts(history):
         if not _is_a_zero(job.verdict):
             yield f"job {job.id} deserved {right}, and got {job.result}"
+    yield from (why for given, why in _wrong_scores(history) if given != 0)
 
 
 def _no_undeserved_zero(history):
     for job, right in _verdicts(history):
         if _is_a_zero(job.verdict):
             yield f"job {job.id} deserved {right}, and got {job.result}"
+    yield from (why for given, why in _wrong_scores(history) if given == 0)
+
+
+def _wrong_scores(history):
+    for it in history.of(saw.FinalScore):
+        if it.given != it.earned:
+            yield (
+                it.given,
+                f"{it.student} earned {it.earned} in {it.assignment}, and has {it.given}",
+            )
+
+
+def _no_undeserved_cooldown(history):
+    faults = history.of(saw.Injected)
+    for benched in history.of(saw.Benched):
+        if not any(_explains(fault, benched) for fault in faults):
+            yield f"worker {benched.worker} was healthy at {benched.at:%X}, yet: {benched.why}"
+
+
+def _explains(fault, benched):
+    if not fault.since <= benched.at <= fault.until + _AFTERMATH:
+        return False
+    if _WENT_MISSING.search(benched.why):
+        return not fault.kind.startswith("greedy")
+    return fault.kind in _SICKNESSES and fault.target == benched.worker
 
 
 def _nothing_stuck(history):
@@ -145,6 +178,7 @@ RULES = {
     "double result": _one_result,
     "wrong result": _right_results,
     "undeserved zero": _no_undeserved_zero,
+    "undeserved cooldown": _no_undeserved_cooldown,
     "stuck": _nothing_stuck,
     "wrong prediction": _right_predictions,
     "internal error": _no_internal_error,

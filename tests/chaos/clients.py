@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from contextlib import suppress
+from datetime import datetime
 
 import urllib3
 
@@ -15,13 +16,17 @@ from tasks.dispatch import BROKER_ERRORS
 from tasks.names import SUBMIT_QUEUE, SUBMIT_RUN
 from tests.chaos import history as saw
 from tests.chaos.history import Verdict
+from tests.support import students
 from tests.support.api import OPERATOR_TOKEN
-from tests.support.classes import SHELL_AUTOGRADER, write_tree
+from tests.support.classes import write_tree
+from tests.support.hand_ins import is_benching
 
 COURSE, MODEL = "cs1", "m"
 _CALL_SECONDS = 4
 _POLL_SECONDS = 0.3
 _STAGE_SECONDS = 3  # short enough for a freeze to outlast it
+_LIMITS = {"memory": "96m", "disk": "24m", "processes": 64}
+_SCORED = "scored"
 _PASSED, _FAILED = Verdict("graded", True), Verdict("graded", False)
 _MODEL = """
 import time
@@ -50,6 +55,9 @@ class Clients:
         self._folder = fleet.folder / "clients"
         self._last_read = {}
         self._printed = {}  # by run: what each job prints
+        self._earned = {}  # by assignment, then student
+        self._benched = set()
+        self._stage_seconds = _STAGE_SECONDS
 
     def set_up(self, stage_seconds=_STAGE_SECONDS):
         def create_course(web):
@@ -58,19 +66,26 @@ class Clients:
 
         script = 'sleep "${NAP:-0}"; printf %s "$NAME"; exit "${STATUS:-0}"'
         stage = {"image": "host", "entrypoint": ["sh", "-c", script, self.mark]}
-        pipeline = [stage | {"timeout": stage_seconds}]
+        self._stage_seconds = stage_seconds
+        pipeline = [stage | _LIMITS | {"timeout": stage_seconds}]
         plain = {"student_pipeline": pipeline}
         phased = plain | {"pre_processing_pipeline": pipeline, "post_processing_pipeline": pipeline}
-        autograder = write_tree(self._folder / "autograder", SHELL_AUTOGRADER)
         for step in (
             create_course,
             lambda web: web.assignments.put(COURSE, "plain", plain),
             lambda web: web.assignments.put(COURSE, "phased", phased),
-            lambda web: web.submissions.put_autograder(
-                COURSE, "scored", autograder, timeout=stage_seconds
-            ),
         ):
             self._insist("set up", step)
+        self.add_assignment(_SCORED)
+
+    def add_assignment(self, name, tool="cat", with_solution=False):
+        files = students.autograder(tool, timeout=self._stage_seconds, **_LIMITS)
+        folder = write_tree(self._folder / name, files)
+        self._insist("set up", lambda web: web.submissions.put_autograder(COURSE, name, folder))
+        if with_solution:
+            work = write_tree(self._folder / f"{name}-solution", {"answer.sh": "echo 10"})
+            self._insist("set up", lambda web: web.submissions.put_solution(COURSE, name, work))
+        self._earned[name] = {}
 
     def submit_class(self):
         """Three phases, and a student who deserves to fail."""
@@ -82,16 +97,54 @@ class Clients:
         self._printed[run["id"]] = ["", *(each["NAME"] for each in students), ""]
         return self._acknowledged(key, run["id"], [_PASSED] * 3 + [_FAILED] + [_PASSED] * 2)
 
-    def submit_work(self):
-        """One student's file, for the autograder."""
-        key, score = random_id(), random.randint(1, 10)
-        work = write_tree(self._folder / key, {"answer.sh": f"sleep 0.7; echo {score}"})
+    def submit_work(self, assignment=_SCORED, *, score=None, judged_at_once=True):
+        """One student's file. A first result that a regrade may mend is not judged at once."""
+        score = score or random.randint(1, 10)
+        verdict = Verdict("graded", True, score) if judged_at_once else None
+        return self._hand_in(assignment, students.honest(score), score, verdict)
+
+    def submit_greed(self, name):
+        """Which of its limits it passes first may vary."""
+        return self._hand_in(_SCORED, students.GREEDY[name], 0, None)
+
+    def _hand_in(self, assignment, program, earned, verdict):
+        key = random_id()
+        work = write_tree(self._folder / key, {"answer.sh": program})
 
         def submit(web):
-            return web.submissions.submit(COURSE, "scored", key, work, idempotency_key=key)
+            return web.submissions.submit(COURSE, assignment, key, work, idempotency_key=key)
 
         job = self._insist("submit", submit)
-        return self._acknowledged(key, job["run"], [Verdict("graded", True, score)])
+        self._earned[assignment][key] = earned
+        return self._acknowledged(key, job["run"], [verdict])
+
+    def barred_from(self, assignment):
+        return {bar["worker"] for bar in self._soundness(assignment)["bars"]}
+
+    def read_final_scores(self):
+        """A last student has full marks, by which a sound worker proves itself if none had."""
+        for run in [self.submit_work(it, score=10, judged_at_once=False) for it in self._earned]:
+            self.follow(run)
+        for assignment, earned in self._earned.items():
+            while self._soundness(assignment)["review_due"] or self._running_runs(assignment):
+                self.pause(_POLL_SECONDS)
+            given = self._scores(assignment)
+            self.history.extend(
+                saw.FinalScore(assignment, student, score, given.get(student))
+                for student, score in earned.items()
+            )
+
+    def read_workers(self):
+        def read(web):
+            return [web.workers.get(worker["id"]) for worker in web.workers.list()]
+
+        for worker in self._insist("read the workers", read):
+            for line in worker["history"]:
+                at = datetime.fromisoformat(line["at"])
+                benched = saw.Benched(worker["id"], at, line["why"])
+                if is_benching(line) and benched not in self._benched:
+                    self._benched.add(benched)
+                    self.history.append(benched)
 
     def submit_by_celery(self, nap=0.5):
         key = random_id()
@@ -192,6 +245,17 @@ class Clients:
                 if answer["status"] == "FAILURE":
                     raise answer["result"]
         raise Unavailable("no answer came through Celery")
+
+    def _soundness(self, assignment):
+        return self._insist("ask", lambda web: web.submissions.soundness(COURSE, assignment))
+
+    def _running_runs(self, assignment):
+        which = {"course": COURSE, "assignment": assignment, "state": "running"}
+        return self._insist("list runs", lambda web: list(web.runs.list(**which)))
+
+    def _scores(self, assignment):
+        lines = self._insist("read grades", lambda web: list(web.grades.list(COURSE, assignment)))
+        return {line["student"]: line["score"] for line in lines}
 
     def _log_of(self, job):
         def read(web):

@@ -15,12 +15,14 @@ from tasks.app import connect_redis
 from tests.chaos.network import HUB
 from tests.chaos.remains import sandbox_of
 from tests.support.api import OPERATOR_TOKEN
-from tests.support.fleet import Fleet
+from tests.support.machines import FleetOfMachines
 from tests.support.waiting import wait_until
 
 WORKERS = ("a", "b", "c")
 MONGODS = ("mongod-1", "mongod-2", "mongod-3")
 PATIENCE = 120  # seconds for anything that must come, on however busy a machine
+HEALTHY_CPUS = 1
+_DISK = "size=40m,nr_inodes=8000"
 
 # Faults come far faster than in life. With the usual settings, jobs would use up their attempts
 # and workers would rest for minutes.
@@ -32,12 +34,16 @@ def both(role):
     return f"{role}-1", f"{role}-2"
 
 
-class Cluster(Fleet):
-    """Without a `network` all of it is on loopback. Each worker knows one web only."""
+class Cluster(FleetOfMachines):
+    """Without a `network` all of it is on loopback. Each worker knows one web only.
 
-    def __init__(self, network):
+    `with_machines` gives each worker one, which has room for one job's limits but not for two.
+    """
+
+    def __init__(self, network, *, with_machines):
         super().__init__(**_SETTINGS)
         self.network = network
+        self._with_machines = with_machines
         self.urls = []
         self.pools, self.models = [], []  # as `survey` last found them
         self._host = HUB if network else "127.0.0.1"
@@ -56,6 +62,8 @@ class Cluster(Fleet):
                 self._start_role(name, role)
         self.wait_for_webs()
         for number, name in enumerate(WORKERS):
+            if self._with_machines:
+                self.add_machine(name, _DISK).limit_cpus(HEALTHY_CPUS)
             url = {variable("url"): self.urls[number % 2]}
             self.start_worker(name, slots=2, env=url, wait=False)
 

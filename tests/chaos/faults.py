@@ -2,12 +2,13 @@
 
 import random
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import NamedTuple
 
-from tests.chaos import littering
+from tests.chaos import littering, sickness
 from tests.chaos.cluster import MONGODS, WORKERS, both
+from tests.support.students import GREEDY
 
 # A worker is dead after 3 s of silence, and a stage may take 3 s: on both sides of each.
 _HOLD_SECONDS = (0.3, 1, 2, 3.5, 5)
@@ -17,8 +18,11 @@ _PRIMARY = "primary"
 
 class Kind(NamedTuple):
     targets: list[tuple[str, ...]]  # one of these is chosen
-    inject: Callable  # a context manager, given the cluster, the target's names and a `Random`
+    # A context manager, given the cluster, the target's names and a `Random`.
+    inject: Callable = lambda *_: nullcontext()
+    errand: Callable | None = None  # for a new client; given the clients first, then the same
     needs_network: bool = False
+    needs_machines: bool = False
 
 
 class Fault(NamedTuple):
@@ -27,7 +31,8 @@ class Fault(NamedTuple):
     seed: float
 
     def __str__(self):
-        return f"{self.kind} {'+'.join(self.target)}"
+        is_named = self.kind.endswith(f"-{self.target[0]}")
+        return self.kind if is_named else f"{self.kind} {'+'.join(self.target)}"
 
     @property
     def subject(self):
@@ -37,6 +42,10 @@ class Fault(NamedTuple):
     def in_force(self, cluster):
         names = (cluster.primary(),) if self.target == (_PRIMARY,) else self.target
         return KINDS[self.kind].inject(cluster, names, random.Random(self.seed))
+
+    def run_errand(self, clients, cluster):
+        if errand := KINDS[self.kind].errand:
+            errand(clients, cluster, self.target, random.Random(self.seed))
 
 
 class Burst(NamedTuple):
@@ -103,6 +112,12 @@ KINDS = {
     "forgeries": Kind(_REDIS, partial(_once, littering.send_forgeries)),
     "cut-off": Kind(_A_WORKER, _cut_off, needs_network=True),
     "drop-replies": Kind(_A_WORKER, _replies_dropped, needs_network=True),
+    "slow": Kind(_A_WORKER, sickness.slow, needs_machines=True),
+    "short-of-disk": Kind(_A_WORKER, sickness.short_of_disk, needs_machines=True),
+    "short-of-memory": Kind(_A_WORKER, sickness.short_of_memory, needs_machines=True),
+    "damaged-cache": Kind(_A_WORKER, sickness.damaged_cache, needs_machines=True),
+    "missing-tool": Kind(_A_WORKER, errand=sickness.missing_tool, needs_machines=True),
+    **{f"greedy-{name}": Kind([(name,)], errand=sickness.greedy_student) for name in GREEDY},
 }
 
 

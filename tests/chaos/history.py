@@ -4,6 +4,7 @@ One client follows each run, and one the model, so the events about either are i
 """
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, NamedTuple
 
 
@@ -15,11 +16,14 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Submitted:
-    """A success reply. `deserved` has a verdict for each job of the run, in their order."""
+    """A success reply. `deserved` has a verdict for each job of the run, in their order.
+
+    It is `None` where only the student's final score is promised.
+    """
 
     key: str
     run: str
-    deserved: tuple[Verdict, ...]
+    deserved: tuple[Verdict | None, ...]
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,25 @@ class RunsListed:
     """At the end, when every submission has had its reply."""
 
     runs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class FinalScore:
+    """In the gradebook at the end, when Callboard has no regrade of its own left to make."""
+
+    assignment: str
+    student: str
+    earned: float
+    given: float | None
+
+
+@dataclass(frozen=True)
+class Benched:
+    """A cooldown or a failed self-check, from the worker's history."""
+
+    worker: str
+    at: datetime
+    why: str
 
 
 @dataclass(frozen=True)
@@ -87,6 +110,8 @@ class Refused:
 class Injected:
     kind: str
     target: str
+    since: datetime
+    until: datetime
 
 
 @dataclass(frozen=True)

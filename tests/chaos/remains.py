@@ -18,18 +18,25 @@ _CONSUMERS = 2
 def crashes(fleet):
     for name in (*fleet.roles, *fleet.workers):
         for sign in sorted(set(_CRASH.findall(fleet.log(name)))):
-            yield Crashed(name, f"its log has '{sign}'")
+            if sign != "child.exited" or not was_starved(fleet, name):
+                yield Crashed(name, f"its log has '{sign}'")
+
+
+def was_starved(fleet, name):
+    return name in fleet.machines and fleet.machines[name].has_starved_the_worker
 
 
 def leaks(fleet, job_mark):
     """For a fleet that has no job and no deployed model."""
     found = [*_stray_processes(fleet, job_mark)]
     for worker in fleet.workers:
-        folder = fleet.worker_folder(worker)
+        machine = fleet.machines.get(worker)
+        folder = machine.folder if machine else fleet.worker_folder(worker)
         for pattern in ("sandbox/job-*", "outbox/*", "cache/*.partial"):
             found += [f"the file or folder {path}" for path in folder.glob(pattern)]
         prefix = sandbox_of(fleet, worker)._bubblewrap._cgroup_prefix
-        found += [f"the cgroup {path}" for path in cgroups.find().children(prefix)]
+        own = machine.cgroups if machine else cgroups.find()
+        found += [f"the cgroup {path}" for path in own.children(prefix)]
     return found
 
 

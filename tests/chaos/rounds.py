@@ -1,11 +1,13 @@
 """One round: clients work, bursts of faults come and go, and then everything must settle."""
 
 import re
+import signal
 import threading
 import time
 import traceback
 from contextlib import ExitStack, suppress
 
+from callboard.common.clock import utcnow
 from callboard.common.errors import CallboardError
 from tests.chaos import history as saw
 from tests.chaos import remains
@@ -34,7 +36,7 @@ class Round:
                 if self._history.of(saw.Stalled):
                     break
                 announce(burst)
-                self._suffer(burst)
+                threads += self._suffer(burst)
                 self._await_progress()
             self._winding_down.set()
             self._await("every client to have its answer", lambda: not _any_alive(threads))
@@ -52,6 +54,7 @@ class Round:
             *[(clients.predict, 0.1)] * 3,
             (clients.roll_out, _BETWEEN_ROLLOUTS_SECONDS),
             (clients.monitor, 1),
+            (clients.read_workers, 5),
         ]
 
     def _repeat(self, act, rest):
@@ -59,12 +62,18 @@ class Round:
             act()
 
     def _suffer(self, burst):
+        """Gives the threads of its errands, which may outlast it."""
         self._cluster.survey()
+        since, errands = utcnow(), []
         with ExitStack() as in_force:
             for fault in burst.faults:
                 in_force.enter_context(fault.in_force(self._cluster))
-                self._history.append(saw.Injected(fault.kind, "+".join(fault.target)))
+                errands.append(self._in_background(fault.run_errand, self._clients, self._cluster))
             time.sleep(burst.seconds)
+        self._history.extend(
+            saw.Injected(it.kind, "+".join(it.target), since, utcnow()) for it in burst.faults
+        )
+        return errands
 
     def _await_progress(self):
         """So that each burst meets a fleet at work, however slow the machine is."""
@@ -80,7 +89,9 @@ class Round:
         clients = self._clients
         self._await("every worker to be back", self._all_workers_are_alive)
         self._complete("a last deploy", clients.roll_out, clients.predict)
-        self._complete("the last reads", clients.read_everything, clients.undeploy)
+        self._complete("the final scores", clients.read_final_scores)
+        reads = clients.read_everything, clients.read_workers
+        self._complete("the last reads", *reads, clients.undeploy)
         with suppress(AssertionError):
             wait_until(lambda: not remains.leaks(self._cluster, clients.mark), "", PATIENCE / 2)
             return
@@ -107,10 +118,14 @@ class Round:
     def _restart_the_fallen(self):
         for name, child in self._cluster.children.items():
             if child.pid is None:
-                if not self._gave_up_joining(name):
+                if not self._gave_up_joining(name) and not self._was_starved(name):
                     how = f"it exited by itself, with status {child.exit_status}"
                     self._history.append(saw.Crashed(name, how))
                 child.start()
+
+    def _was_starved(self, name):
+        was_killed = self._cluster.children[name].exit_status == -signal.SIGKILL
+        return was_killed and remains.was_starved(self._cluster, name)
 
     def _gave_up_joining(self, name):
         """A worker that starts during a long outage says so and exits, as it should."""

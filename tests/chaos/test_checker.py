@@ -1,6 +1,7 @@
 """The checker, on a sound history with one thing doctored."""
 
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -11,12 +12,17 @@ from tests.chaos.history import Verdict
 SEVEN = Verdict("graded", True, 7)
 WAITING = saw.JobSeen("j", ("host_error",), None, None)
 GRADED = saw.JobSeen("j", ("host_error", "graded"), SEVEN, "7 from b")
+DIED = "for 1 s, after failure 1: the worker stopped sending heartbeats"
+NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
 SOUND = {
     "submitted": saw.Submitted("key", "r", (SEVEN,)),
     "running": saw.RunRead("r", "running", (WAITING,)),
     "outage": saw.Refused("submit", "unavailable", "MongoDB can't be reached"),
     "complete": saw.RunRead("r", "complete", (GRADED,)),
+    "scored": saw.FinalScore("hw", "ada", 7, 7),
+    "sick": saw.Injected("short-of-disk", "a", NOON, NOON),
+    "benched": saw.Benched("a", NOON, "disk: less than 4 MiB is free"),
     "log": saw.LogRead("j", "ada", "ada"),
     "listed": saw.RunsListed(("r",)),
     "added": saw.VersionAdded(1, "first"),
@@ -53,6 +59,12 @@ DOCTORED = [
     ("wrong result", {"complete": complete(verdict=Verdict("host_error", False))}),
     ("undeserved zero", {"complete": complete(verdict=Verdict("timed_out", False, 0))}),
     ("undeserved zero", {"complete": complete(verdict=Verdict("graded", False))}),
+    ("wrong result", changed("scored", given=None)),
+    ("undeserved zero", changed("scored", given=0)),
+    ("undeserved cooldown", changed("benched", worker="b")),
+    ("undeserved cooldown", changed("benched", at=NOON + timedelta(minutes=1))),
+    ("undeserved cooldown", changed("sick", kind="missing-tool")),
+    ("undeserved cooldown", changed("sick", kind="greedy-hog") | changed("benched", why=DIED)),
     ("stuck", {"complete": None}),
     ("stuck", {"complete": None, "running": None}),
     ("stuck", changed("complete", state="running")),

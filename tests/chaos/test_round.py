@@ -6,6 +6,7 @@ import pytest
 
 from callboard.processes.supervisor import dying_with_parent
 from tests.chaos import faults, network
+from tests.support import machines
 from tests.support.paths import ROOT
 from tests.support.programs import cannot_run
 
@@ -15,7 +16,7 @@ KINDS = list(faults.KINDS)
 @pytest.fixture(scope="module")
 def short_round():
     """In a process of its own, since as root it leaves this machine's network."""
-    command = dying_with_parent([sys.executable, "-m", "tests.chaos"])
+    command = dying_with_parent([sys.executable, "-m", "tests.chaos", "--seed", "1"])
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
@@ -26,12 +27,15 @@ def injected(short_round):
 @pytest.mark.timeout(900)
 def test_the_promises_hold_through_a_fault_of_each_kind(short_round):
     assert short_round.returncode == 0, short_round.stdout + short_round.stderr
-    assert injected(short_round) >= {kind for kind in KINDS if not faults.KINDS[kind].needs_network}
+    needs_root = {
+        name for name, it in faults.KINDS.items() if it.needs_network or it.needs_machines
+    }
+    assert injected(short_round) >= set(KINDS) - needs_root
 
 
 @pytest.mark.timeout(900)
-def test_that_round_also_cuts_workers_off(request):
-    if obstacle := network.why_not():
+def test_that_round_also_cuts_workers_off_and_makes_them_sick(request):
+    if obstacle := network.why_not() or machines.why_not():
         cannot_run(obstacle)
 
     assert injected(request.getfixturevalue("short_round")) == set(KINDS)

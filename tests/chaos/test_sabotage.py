@@ -8,12 +8,14 @@ import pytest
 
 from callboard.common.clock import utcnow
 from tests.chaos import history as saw
-from tests.chaos import remains
+from tests.chaos import remains, sickness
 from tests.chaos.checker import check
 from tests.chaos.clients import Clients
-from tests.support.fleet import HEARTBEAT_INTERVAL, Fleet
+from tests.support import machines
+from tests.support.fleet import HEARTBEAT_INTERVAL
 from tests.support.jobs import processes_with
 from tests.support.paths import ROOT
+from tests.support.programs import cannot_run
 from tests.support.waiting import wait_until
 from workers.sandbox import cgroups
 
@@ -29,7 +31,7 @@ def sabotaged(mongodb_server, tmp_path):
             assert code.count(old) == 1, f"{file} has changed; sabotage it in another way"
             code = code.replace(old, new)
         (tmp_path / file).write_text(code)
-        fleet = Fleet(mongodb_server, cooldown_range="0.1,0.1")
+        fleet = machines.FleetOfMachines(mongodb_server, cooldown_range="0.1,0.1")
         fleet.env["PYTHONPATH"] = str(tmp_path)
         with fleet:
             clients = Clients(fleet, [fleet.url], saw.History())
@@ -103,6 +105,28 @@ def test_a_reply_sent_before_its_write_is_caught(sabotaged):
         fleet.kill("control")
 
         assert broken_rules(clients) == {"lost"}
+
+
+@pytest.mark.slow
+def test_without_second_opinions_an_undeserved_zero_is_caught(sabotaged):
+    if obstacle := machines.why_not():
+        cannot_run(obstacle)
+    trusting = {'{"lease.unproven": True}': '{"lease.unproven": False}'}
+    with sabotaged("callboard/jobs/attempts.py", trusting) as (fleet, clients):
+        for name in "ab":
+            fleet.add_machine(name)
+        fleet.start_workers("a", "b")
+
+        sickness.grade_without_a_tool(clients, fleet, "a", with_solution=False)
+        clients.read_final_scores()
+
+        assert broken_rules(clients) == {"undeserved zero"}
+
+
+@pytest.fixture
+def own_fleet(mongodb_server):
+    with machines.FleetOfMachines(mongodb_server) as fleet:
+        yield fleet
 
 
 def test_a_process_and_a_folder_left_behind_are_found(own_fleet):
