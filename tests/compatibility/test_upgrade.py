@@ -13,7 +13,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from callboard.client import Client, Forbidden, Invalid, NotFound, Unauthorized
+from callboard.client import Client
+from callboard.common.errors import Conflict, Forbidden, Invalid, NotFound, Unauthorized
 from callboard.local.servers import socket_folder
 from callboard.processes.readiness import wait_until_ready
 from callboard.processes.supervisor import Child, python_module
@@ -250,6 +251,20 @@ def test_its_worker_is_sent_no_memory_limit_and_no_version_with_variables(upgrad
         assert "may need an upgrade" in new.models.get("limited")["reason"]
         assert new.models.predict("limited", {})["version"] == 1
         new.models.delete("limited", force=True)
+
+
+def test_its_worker_serves_a_converted_model_and_ignores_no_option(upgraded, tmp_path):
+    folder = onnx_models.embedding(tmp_path)
+    (folder / "callboard.json").write_text('{"notes": ["converted: from PyTorch"]}')
+    with Client(upgraded.env["CALLBOARD_URL"], upgraded.env["CALLBOARD_TOKEN"]) as new:
+        assert new.models.add("converted", folder)["spec"]["notes"]
+        new.models.deploy("converted")
+        new.models.wait("converted", timeout=PATIENCE)
+
+        assert "truncated" not in new.models.predict("converted", SENTENCE, kind="query")
+        with pytest.raises(Conflict, match="upgrade it"):
+            new.models.predict("converted", SENTENCE, truncate=False)
+        new.models.delete("converted", force=True)
 
 
 def test_its_command_reads_todays_replies(release, term, upgraded):

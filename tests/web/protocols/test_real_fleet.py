@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from callboard.common.errors import TooLarge
 from tests.support import onnx_models
 from tests.support.onnx_models import TABLE, bare_vectors, registration
 from tests.support.racing import race
@@ -19,6 +20,15 @@ def test_the_native_route_names_the_version_and_the_worker(serving, tiny):
 
     assert (answer["version"], answer["worker"]) == (1, "w1")
     assert np.allclose(answer["output"], bare_vectors(tiny, ["today is sunny"])[0], atol=1e-6)
+
+
+def test_the_native_route_says_which_texts_were_cut_or_refuses_them(serving):
+    texts = ["today is sunny", "a " * 600]
+
+    assert serving.client.models.predict("tiny", texts, kind="query")["truncated"] == [1]
+    assert serving.client.models.predict("tiny", texts[0], truncate=False)["truncated"] == []
+    with pytest.raises(TooLarge, match="limit of 512 tokens"):
+        serving.client.models.predict("tiny", texts, truncate=False)
 
 
 def test_register_load_unload_and_delete_work_with_no_pause(http, serving, site, tiny):

@@ -224,3 +224,16 @@ def test_what_cannot_be_quantized_is_refused(tmp_path, folder, spec_of):
         pytest.raises(Invalid, match="before the upload"),
     ):
         package.inspect(upload, {"quantize": "int8"})
+
+
+def test_add_and_show_print_how_a_model_is_run(tmp_path, command):
+    files = {PROMPTS: {"prompts": {"query": "q: "}}, "tokenizer_config.json": {"max_len": 64}}
+    folder = with_files(onnx_models.projected(tmp_path / "model"), files)
+
+    added = command("model", "add", "tiny", folder, "--quantize", "int8")
+
+    for printed in (added, command("model", "show", "tiny")):
+        lines = [" ".join(line.split()) for line in printed.output.splitlines()]
+        assert {"max_length 64 tokens", "pooling mean, normalized"} <= set(lines)
+        assert "prompts query 'q: '" in lines
+        assert any(line.startswith("int8 cosine with fp32 0.99") for line in lines)
