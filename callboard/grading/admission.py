@@ -1,0 +1,79 @@
+"""Letting an upload in, so that dates and quotas hold however many come at once."""
+
+from datetime import datetime
+from itertools import count
+
+from callboard.common.documents import pack
+from callboard.common.errors import NotAccepted
+from callboard.common.ids import digest
+from callboard.common.text import quoted
+from callboard.courses import course_settings, roster, students
+from callboard.grading import quotas, terms
+from callboard.grading.derivation import Facts
+from callboard.grading.terms import Column
+from callboard.protocol.roles import Role
+from callboard.store import Store
+from callboard.store.records.courses import Assignment
+from callboard.store.records.gradebook import Origin
+from callboard.store.records.runs import Turn
+
+
+class Admission:
+    """Whom an upload counts for, and whether it may be taken.
+
+    Under a quota, its run names each member's next turn, and MongoDB stores only one run with any
+    turn. So of uploads that counted at the same time one is stored, and the others count again.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        assignment: Assignment,
+        student: str,
+        key: str | None,
+        force: bool,
+        now: datetime,
+    ) -> None:
+        self._store, self._course, self._key, self._now = store, assignment["course"], key, now
+        self._column = Column.of(assignment)
+        self._zone = course_settings.require_open(store, self._course).time_zone
+        who = students.resolve(store, self._course, student, active=True)
+        self.members = [who]
+        if who.enrolment and self._column.policy.groups:
+            self.members = list(
+                map(students.Student.enrolled, roster.group_of(store, who.enrolment))
+            )
+        is_staff = who.enrolment is not None and who.enrolment["role"] != Role.STUDENT
+        self.origin = Origin.STAFF if force or is_staff else Origin.UPLOAD
+        self.taken: set[str] = set()  # turns that others were found to have
+
+    def admitted(self) -> list[Facts]:
+        """Each member's facts. Raises `NotAccepted` unless all of them may hand in."""
+        found = [
+            one for (one,) in terms.facts(self._store, self._course, [self._column], self.members)
+        ]
+        for member, facts in zip(self.members, found, strict=True):
+            why = quotas.allowance(facts, self._zone, self._now).refusal
+            if why and self.origin is Origin.UPLOAD and not self._is_repeat():
+                raise NotAccepted(
+                    f"assignment {quoted(facts.assignment)} takes no work from "
+                    f"{quoted(member.id)} now: {why}"
+                )
+        return found
+
+    def _is_repeat(self) -> bool:
+        """One that was taken, and is sent again because the reply was lost, gets that reply."""
+        same = {"course": self._course, "idempotency_key": self._key}
+        return self._key is not None and self._store.runs.find_one(same, ["_id"]) is not None
+
+    def turns(self, found: list[Facts]) -> list[Turn]:
+        if self.origin is not Origin.UPLOAD or not self._column.policy.has_quota:
+            return []
+        return list(map(self._next_turn, self.members, found))
+
+    def _next_turn(self, member: students.Student, facts: Facts) -> Turn:
+        before = sum(it.submission["origin"] == Origin.UPLOAD for it in facts.submissions)
+        turns = (
+            digest(pack([self._course, facts.assignment, member.id, n])) for n in count(before)
+        )
+        return {"id": next(turn for turn in turns if turn not in self.taken)}
