@@ -50,9 +50,11 @@ def offloaded(fleet):
 
 def frozen_at_work(fleet, threads, data):
     """Ada's upload, which takes as long to unpack as the test likes."""
-    frozen = offloaded(fleet)
-    for process in frozen:
-        process.suspend()
+    frozen, *others = offloaded(fleet)
+    for process in others:  # so that the next request gets a new one
+        process.kill()
+    wait_until(lambda: all(map(is_gone, others)), "them to die")
+    frozen.suspend()
     reply = threads.submit(hand_in, fleet, "ada", data)
 
     def is_whole():
@@ -79,11 +81,8 @@ def large_zip():
 
 @pytest.mark.parametrize("make", [nested_zip, pytest.param(large_zip, marks=pytest.mark.slow)])
 def test_a_heavy_upload_makes_nobody_late(fleet, make):
-    for process in offloaded(fleet)[1:]:  # so that the classmate gets a new one
-        process.kill()
-        wait_until(lambda: is_gone(process), "it to die")  # noqa: B023
     with ThreadPoolExecutor(1) as threads:
-        (frozen,), heavy = frozen_at_work(fleet, threads, make())
+        frozen, heavy = frozen_at_work(fleet, threads, make())
         try:
             classmate = hand_in(fleet, "bob", zipped({"answer.sh": "echo 10"}))
             due = utcnow()
@@ -109,8 +108,7 @@ def test_the_death_of_its_process_gives_503_and_the_next_try_works(fleet):
     work = zipped({"answer.sh": "echo 1"})
     with ThreadPoolExecutor(1) as threads:
         frozen, reply = frozen_at_work(fleet, threads, work)
-        for process in frozen:
-            process.kill()
+        frozen.kill()
 
     assert reply.result().status == 503
     assert hand_in(fleet, "ada", work).status == 201
