@@ -17,14 +17,19 @@ from callboard.store.records.courses import Course
 
 def create(store: Store, name: str, *, now: datetime) -> tuple[Course, str]:
     """A new course, and its first admin token, which can't be read again."""
+    course, secret = add(store, name, now=now), new_token()
+    tokens.grant(store, secret, Scope.ADMIN, name, now=now)
+    return course, secret
+
+
+def add(store: Store, name: str, *, now: datetime) -> Course:
+    """A new course, with no token yet."""
     course: Course = {"_id": checked_name("course", name), "created_at": now}
     try:
         store.courses.insert_one(course)
     except DuplicateKeyError:
         raise Conflict(f"course {quoted(name)} already exists") from None
-    secret = new_token()
-    tokens.grant(store, secret, Scope.ADMIN, name, now=now)
-    return course, secret
+    return course
 
 
 def get(store: Store, name: str) -> Course:

@@ -7,6 +7,7 @@ from callboard.cli.assignment_policy import edit, extend, extensions, policy, pu
 from callboard.cli.deleting import confirm_deletion
 from callboard.cli.options import JsonFile, WrongCall, json_option, with_client, yes_option
 from callboard.cli.output import print_json, print_rows
+from callboard.cli.run_progress import wait_with_progress
 from callboard.client import Client
 
 
@@ -92,6 +93,31 @@ def delete(client: Client, course: str, name: str, yes: bool) -> None:
     if not yes:
         confirm_deletion(name, client.courses.contents(course, assignment=name))
     client.assignments.delete(course, name, confirm=name)
+
+
+@assignment.command()
+@click.argument("course")
+@click.argument("name")
+@json_option
+@with_client
+def check(client: Client, course: str, name: str, as_json: bool) -> None:
+    """Try the autograder on the fleet, with its solution and an empty submission.
+
+    Exits with 1 if the solution falls short, or the empty submission earns points.
+
+    \b
+    Example:
+      callboard assignment check cs101 hw1
+    """
+    started = client.submissions.check(course, name)
+    if why := next(filter(None, (it["waiting_for"] for it in started["trials"])), None):
+        click.echo(f"Waiting: {why}.", err=True)
+    wait_with_progress(client, started["run"])
+    found = client.submissions.last_check(course, name)
+    columns = ["name", "status", "score", "max_score", "job", "problem"]
+    print_rows(found["trials"], columns, as_json=as_json, empty="")
+    if not found["is_sound"]:
+        raise click.exceptions.Exit(1)
 
 
 @assignment.command("list")

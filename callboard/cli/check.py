@@ -1,6 +1,5 @@
 """`callboard check`."""
 
-import io
 import tempfile
 from pathlib import Path
 
@@ -10,20 +9,16 @@ from callboard.cli import grade_options
 from callboard.cli.check_cheats import tell_of, try_cheats
 from callboard.cli.grade_options import note
 from callboard.cli.output import cell, print_output
-from callboard.common import archives
 from callboard.common.text import listed
-from callboard.common.wording import spell_points
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.bundles import write_bundle
 from callboard.formats.autograders.feedback import StaffView
 from callboard.formats.autograders.spec import Autograder, Overrides
-from callboard.formats.gradebooks.rosters import Student
 from callboard.formats.submissions import solutions
-from callboard.formats.submissions.classes import Keep, blank_submission
+from callboard.formats.submissions.classes import Keep
 from callboard.formats.submissions.downloads import as_one_file
 from callboard.formats.submissions.records import Submission
 from callboard.protocol.job_reports import ReportFields
-from callboard.protocol.job_states import Status
 from workers.autograding.local import local_run
 
 
@@ -49,7 +44,7 @@ def check(autograder: Path, solution: Path | None, no_cheats: bool, overrides: O
         spec = grade_options.read_autograder(bundle, autograder, overrides)
         with local_run(grade_options.assignment_name(spec, autograder), spec, bundle) as run:
             trials = {"solution": _solution(solution, spec, run.keep)} if solution else {}
-            trials["empty submission"] = _empty(run.keep)
+            trials["empty submission"] = solutions.empty_submission(run.keep)
             reports = {name: run.grade(trial) for name, trial in trials.items()}
             could_run = any(report["stages"] for report in reports.values())
             cheating = (
@@ -76,15 +71,9 @@ def _solution(source: Path, spec: Autograder, keep: Keep) -> Submission:
         return solutions.as_submission(solutions.pack_solution({name: content}, spec, keep), spec)
 
 
-def _empty(keep: Keep) -> Submission:
-    archives.zip_files({}, nothing := io.BytesIO())
-    nothing.seek(0)
-    return blank_submission([Student("empty")]) | {"file": keep(nothing)}
-
-
 def _judge(name: str, result: StaffView) -> bool:
     click.echo(f"The {name}: {feedback.verdict(result)}")
-    warning = solutions.shortfall(result) if name == "solution" else _earns_too_much(result)
+    warning = solutions.shortfall(result) if name == "solution" else solutions.excess(result)
     if warning:
         click.echo("\n" + feedback.as_text(result))
         note(f"Warning: the {name} {warning}.")
@@ -96,11 +85,3 @@ def _all_names_fit(report: ReportFields) -> bool:
     if unmatched := (grade := report.get("grade")) and grade.get("unmatched"):
         note(f"Warning: in results.weights or results.hidden, no test fits {listed(unmatched)}.")
     return not unmatched
-
-
-def _earns_too_much(result: StaffView) -> str:
-    if result["status"] == Status.HOST_ERROR:
-        return f"could not be run: {result['detail']}"
-    if (result["score"] or 0) > 0:
-        return f"earns {spell_points(result['score'])}; is a solution left in the autograder?"
-    return ""

@@ -25,6 +25,22 @@ class Soundness(TypedDict):
     review_due: bool  # some results are about to be confirmed or regraded
 
 
+class Trial(TypedDict):
+    name: str  # `solution` or `empty submission`
+    job: str
+    status: str  # its job's, or that job's state while it has none
+    score: float | None
+    max_score: float | None
+    problem: str  # how the result is not what it should be
+    waiting_for: str | None
+
+
+class Check(TypedDict):
+    run: str
+    is_sound: bool | None  # None until its run has ended
+    trials: list[Trial]
+
+
 def assignment_path(course: str, assignment: str, *rest: str) -> str:
     return path("courses", course, "assignments", assignment, *rest)
 
@@ -66,6 +82,15 @@ class Submissions:
     def remove_solution(self, course: str, assignment: str) -> Assignment:
         route = assignment_path(course, assignment, "solution")
         return cast(Assignment, self._http.call("DELETE", route, repeatable=True))
+
+    def check(self, course: str, assignment: str) -> Check:
+        """Start to try the autograder on the fleet, with its solution and an empty submission."""
+        route = assignment_path(course, assignment, "check")
+        return cast(Check, self._http.call("POST", route, repeatable=True))
+
+    def last_check(self, course: str, assignment: str) -> Check:
+        """Raises `NotFound` if the present autograder and solution have had none."""
+        return cast(Check, self._http.call("GET", assignment_path(course, assignment, "check")))
 
     def soundness(self, course: str, assignment: str) -> Soundness:
         """The workers that are barred from the assignment, with their output."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import IO
 
+from callboard.common import limits
 from callboard.common.errors import NotFound
 from callboard.common.messages import Message
 from callboard.common.text import quoted
@@ -29,6 +30,11 @@ def get(store: Store, course: str, file_id: str) -> FileRef:
 
 def open_file(store: Store, course: str, file_id: str) -> IO[bytes]:
     return files.open_file(store, get(store, course, file_id)["id"])
+
+
+def read_table(store: Store, course: str, file_id: str) -> bytes:
+    """A roster or a gradebook, with a byte too many if it is over their limit."""
+    return open_file(store, course, file_id).read(limits.ROSTER_BYTES + 1)
 
 
 def remove_unused(store: Store, *, now: datetime) -> list[Message]:

@@ -41,6 +41,13 @@ def require_open(store: Store, course: str) -> CourseSettings:
     return settings
 
 
+def create(store: Store, name: str, time_zone: str, *, now: datetime) -> Course:
+    """A wrong zone is refused before the course is made."""
+    zone = _zone_name(time_zone)
+    courses.add(store, name, now=now)
+    return edit(store, name, time_zone=zone)
+
+
 def edit(
     store: Store, course: str, *, time_zone: str | None = None, slip_days: int | None = None
 ) -> Course:

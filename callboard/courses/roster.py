@@ -118,6 +118,10 @@ def count(store: Store, course: str, which: Filter = STUDENTS) -> int:
     return store.enrolments.count_documents(which.query(course))
 
 
+def sections(store: Store, course: str) -> list[str]:
+    return sorted(filter(None, store.enrolments.distinct("section", STUDENTS.query(course))))
+
+
 def group_members(store: Store, course: str, group: str) -> list[Enrolment]:
     """The students of a group who have not dropped."""
     return list(everyone(store, course, Filter(Role.STUDENT, group=group))) if group else []

@@ -10,6 +10,9 @@ from pymongo import UpdateMany
 
 from callboard.access import courses
 from callboard.common import limits
+from callboard.common.documents import pack
+from callboard.common.errors import Conflict
+from callboard.common.ids import digest
 from callboard.common.text import folded, quoted
 from callboard.courses import course_settings, roster, roster_edits
 from callboard.courses.roster_edits import Details, Groups
@@ -45,6 +48,17 @@ class Plan:
     unchanged: int = 0
     notes: list[str] = field(default_factory=list)  # on rows that were passed over
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.added or self.returned or self.changed or self.dropped)
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells one plan from another by whom it touches, and how."""
+        returned, changed = ([it.after for it in some] for some in (self.returned, self.changed))
+        kinds = self.added, returned, changed, self.dropped
+        return digest(pack([[person["_id"] for person in kind] for kind in kinds]))
+
 
 def preview(store: Store, course: str, data: bytes, *, keep: bool = False, now: datetime) -> Plan:
     """Students whom the file leaves out are dropped, unless `keep`. Staff never are."""
@@ -75,10 +89,23 @@ def preview(store: Store, course: str, data: bytes, *, keep: bool = False, now: 
     return plan
 
 
-def load(store: Store, course: str, data: bytes, *, keep: bool = False, now: datetime) -> Plan:
-    """Do what `preview` shows. Cut short, it has dropped nobody too many, and can be run again."""
+def load(
+    store: Store,
+    course: str,
+    data: bytes,
+    *,
+    keep: bool = False,
+    seen: str | None = None,
+    now: datetime,
+) -> Plan:
+    """Do what `preview` shows. Cut short, it has dropped nobody too many, and can be run again.
+
+    `seen` is the fingerprint of the plan that was confirmed.
+    """
     course_settings.require_open(store, course)
     plan = preview(store, course, data, keep=keep, now=now)
+    if seen not in (None, plan.fingerprint) and not plan.is_empty:
+        raise Conflict("the roster has changed since you saw the preview, so nothing was done")
     if plan.added:
         insert_missing(store.enrolments, plan.added)
     writes = [

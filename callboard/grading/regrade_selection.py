@@ -105,7 +105,7 @@ def _touched(store: Store, wanted: Selection, viewer: Viewer) -> set[tuple[str, 
 
 def _finished_work(store: Store, course: str, assignment: str, runs: list[str]) -> list[list[Job]]:
     """A run stands for its work, however often that has been regraded since."""
-    finished = {"state": JobState.FINISHED, "phase": Phase.STUDENT}
+    finished = {"state": JobState.FINISHED, "phase": Phase.STUDENT, "trial": {"$exists": False}}
     jobs = store.jobs.find({**finished, "course": course, "assignment": assignment}, _FIELDS)
     named = set(runs)
     works = (

@@ -99,7 +99,7 @@ def late_students(store: Store, found: Sequence[Job]) -> defaultdict[str, set[st
 
 def superseded(store: Store, job: Job) -> list[Superseded]:
     """One for each student of a finished job whose grade comes from something else."""
-    if "submission" not in job or job["state"] != JobState.FINISHED:
+    if "submission" not in job or "trial" in job or job["state"] != JobState.FINISHED:
         return []
     whose = list(students.find_all(store, job["course"], jobs.student_ids(job)).values())
     terms = Term(store, job["course"], job["assignment"]).grades(whose)

@@ -24,7 +24,10 @@ from callboard.store.records.jobs import Job
 log = logging.getLogger(__name__)
 
 UNCONFIRMED = {"unconfirmed": {"$exists": True}, "autograder.version": {"$gt": ""}}
-_FIELDS = ["course", "assignment", "regrade", "unconfirmed", "submission.students", "finished_at"]
+_FIELDS = [
+    *("course", "assignment", "regrade", "trial"),
+    *("unconfirmed", "submission.students", "finished_at"),
+]
 _BATCH = 5000
 _EVER = datetime.min.replace(tzinfo=UTC)
 
@@ -87,7 +90,8 @@ def _review(store: Store, version: str, recent: datetime) -> _Review:
     marked = {**UNCONFIRMED, "autograder.version": version}
     for job in list(store.jobs.find(marked, _FIELDS, limit=_BATCH)):
         found = set(map(is_sound, job["unconfirmed"]["vouchers"]))
-        if True in found and job["finished_at"] >= recent:
+        # A trial gives no grade, so it is never regraded.
+        if "trial" in job or (True in found and job["finished_at"] >= recent):
             confirmed.append(job["_id"])
         elif None not in found:
             doubted.append(job)

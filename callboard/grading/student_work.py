@@ -9,13 +9,14 @@ from callboard.common.errors import NotFound
 from callboard.common.text import quoted
 from callboard.courses import assignments, students
 from callboard.courses.policy import Dates
+from callboard.courses.students import Student
 from callboard.formats.autograders.results import gradescope
 from callboard.formats.submissions.records import EarlierSubmission
 from callboard.grading import derivation, grade_lines, quotas, results, terms
-from callboard.grading.derivation import Facts, Worth
+from callboard.grading.derivation import Facts, Grade, Worth
 from callboard.grading.grade_lines import GradeLine
 from callboard.grading.quotas import Allowance
-from callboard.grading.terms import Term
+from callboard.grading.terms import Column, Term
 from callboard.jobs import jobs
 from callboard.protocol.file_refs import FileRef
 from callboard.protocol.job_states import RAN_WELL
@@ -59,9 +60,22 @@ def standing(
     grade = term.grades([whose])[0][assignment]
     if not (whose.enrolment or grade.submissions or grade.facts.extension):
         raise NotFound(f"assignment {quoted(assignment)} has no student {quoted(student)}")
+    return _standing(term, term.columns[0], whose, grade, now)
+
+
+def standings(store: Store, course: str, student: str, *, now: datetime) -> dict[str, Standing]:
+    """By assignment, in the order of their due dates."""
+    whose, term = students.find(store, course, student), Term(store, course)
+    (grades,) = term.grades([whose])
+    if not (whose.enrolment or any(it.submissions or it.facts.extension for it in grades.values())):
+        raise NotFound(f"course {quoted(course)} has no student {quoted(student)}")
+    return {it.name: _standing(term, it, whose, grades[it.name], now) for it in term.columns}
+
+
+def _standing(term: Term, column: Column, whose: Student, grade: Grade, now: datetime) -> Standing:
     worths = (each for each in reversed(grade.submissions) if each.graded.has_work)
     return {
-        "grade": grade_lines.line(term, term.columns[0], whose, grade),
+        "grade": grade_lines.line(term, column, whose, grade),
         "dates": grade.dates,
         "allowance": quotas.allowance(grade.facts, term.settings.time_zone, now),
         "submissions": [_handed_in(each, each is grade.counted) for each in worths],

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager
 from datetime import datetime, tzinfo
 from typing import IO
 
-from callboard.common import limits
 from callboard.common.errors import Invalid, NotFound
 from callboard.common.messages import Message, Outcome
 from callboard.common.text import listed, quoted
@@ -92,8 +91,7 @@ def _open_download(
     if roster_id is None:
         known = roster.for_matching(store, course)
     else:
-        roster_file = course_files.open_file(store, course, roster_id)
-        known = rosters.read_roster(roster_file.read(limits.ROSTER_BYTES + 1))
+        known = rosters.read_roster(course_files.read_table(store, course, roster_id))
     download = course_files.open_file(store, course, download_id)
     return open_class(download, "the download", known, autograder, _zone(store, course))
 

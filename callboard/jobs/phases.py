@@ -94,10 +94,11 @@ def _enqueue(
         ]
     )
     _record_submissions(store, run, config, entries)
-    mark = hooks.job_mark(store, run["course"])
+    is_news = not any("trial" in entry for _, entry in entries)
+    mark = hooks.job_mark(store, run["course"]) if is_news else {}
     jobs = (_new_job(run, config, index, entry, mark, now) for index, entry in entries)
     messages = queue.enqueue(store, jobs, run["course"], needs, run["priority"], now=now)
-    if not mark:
+    if is_news and not mark:
         hooks.mark_missed(store, [run])
     return messages
 
@@ -108,7 +109,7 @@ def _record_submissions(
     """Before their jobs, so that none is ever without its own."""
     made = []
     for index, entry in entries:
-        if "submission" in entry and "regrade" not in entry:
+        if "submission" in entry and "regrade" not in entry and "trial" not in entry:
             submission, due = entry["submission"], config["autograder"]["spec"]["due"]
             receipt = entry.get("receipt") or submission_records.receipt(submission, due)
             names = run["course"], run["assignment"], run["_id"]
@@ -149,6 +150,8 @@ def _new_job(
     }
     if "regrade" in entry:
         job["regrade"] = entry["regrade"]
+    if "trial" in entry:
+        job["trial"] = True
     if entry.get("barred"):
         job["barred"] = entry["barred"]
     if "submission" not in entry:

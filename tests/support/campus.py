@@ -1,6 +1,7 @@
 """An app with one of everything that a route can name, and a caller with each kind of token."""
 
 import copy
+import io
 import json
 import re
 import socket
@@ -15,6 +16,7 @@ from wsproto import ConnectionType, WSConnection, events
 import web.dashboard
 from callboard.common import limits
 from callboard.common.ids import digest
+from callboard.grading import confirming, grades
 from callboard.models import catalog
 from callboard.protocol.scopes import COURSE_SCOPES, Scope
 from callboard.settings import Settings
@@ -23,6 +25,7 @@ from tests.support import classes, deploying
 from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN, client_with
 from tests.support.doubles import FakeClock, RecordingDispatcher
 from tests.support.grading import STAGE
+from tests.support.routes import GRADEBOOK
 from web.app import create_app
 from web.context import Services
 from web.dashboard import signin
@@ -121,6 +124,8 @@ class Campus:
         if self.rules[key].endpoint.startswith("dashboard."):
             client.set_cookie(signin.COOKIE, caller)
             body = {**json.loads(body or "{}"), "csrf": signin._csrf_for(caller)}
+            for field, (name, content) in (row.files or {}).items():
+                body[field] = io.BytesIO(content), name
         with client.open(url, method=method, data=body) as reply:
             # The dashboard's refusal is to ask for a sign-in, and to do nothing.
             turned_away = "/sign-in" in (reply.location or "") and not self.changed()
@@ -200,6 +205,13 @@ class Campus:
         self.ids["queued_job"] = upload("cy")["id"]
         download = classes.zipped({f"{STUDENT}/answer.sh": "echo 1", "bob/answer.sh": "echo 2"})
         self.ids["download"] = self._post("/api/v2/courses/cs1/files", data=download)["id"]
+        self.ids["table"] = self._post("/api/v2/courses/cs1/files", data=GRADEBOOK)["id"]
+        self._post(f"{homework}/check")
+        matches = self._post(f"{homework}/matches", {"download": self.ids["download"]})["items"]
+        self.ids["seen_matches"] = confirming.of_matches(matches)
+        self.ids["seen_grade"] = confirming.of_grade(
+            grades.line_of(self.store, "cs1", "hw", STUDENT)
+        )
 
     def _models(self):
         """`served` had version 1 deployed, has 2 now, and 3 is spare. `tried` has a canary."""

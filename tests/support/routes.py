@@ -30,13 +30,14 @@ class Row(NamedTuple):
     query: str = ""
     ids: dict[str, str] | None = None  # other things than the usual, for the route's variables
     status: int | None = None  # if those who may call it get no success
+    files: dict[str, tuple[str, bytes]] | None = None  # by field, the name and content of each
 
 
 _CONFIG = {"student_pipeline": [STAGE]}
 _ROSTER = {"students_env": [{}]}
 _REGRADE = {"runs": ["{run_id}"]}
 _DOWNLOAD = {"download": "{download}"}
-_GRADEBOOK = b"Student,ID,SIS User ID,SIS Login ID,Section,hw (1)\nAda,1,1,ada,A,\n"
+GRADEBOOK = b"Student,ID,SIS User ID,SIS Login ID,Section,hw (1)\nAda,1,1,ada,A,\n"
 _AS_WORKER = {"incarnation": "{incarnation}"}
 _ONNX = {"name": "new", "model_format": "ONNX", "model_content_hash_value": "0" * 64}
 _RERANK = {"model": "{idle_model}", "query": "a", "documents": ["b"]}
@@ -90,8 +91,8 @@ _COURSES = {
     "POST /api/v2/courses/<course>/archive": Row(ADMIN, "course.archive"),
     "POST /api/v2/courses/<course>/unarchive": Row(ADMIN, "course.unarchive"),
     "GET /api/v2/courses/<course>/roster": Row(ADMIN),
-    "PUT /api/v2/courses/<course>/roster": Row(ADMIN, "roster.load", _GRADEBOOK),
-    "POST /api/v2/courses/<course>/roster/preview": Row(ADMIN, body=_GRADEBOOK),
+    "PUT /api/v2/courses/<course>/roster": Row(ADMIN, "roster.load", GRADEBOOK),
+    "POST /api/v2/courses/<course>/roster/preview": Row(ADMIN, body=GRADEBOOK),
     "POST /api/v2/courses/<course>/roster": Row(ADMIN, "roster.add", {"id": "{student}"}),
     "POST /api/v2/courses/<course>/roster/drop": Row(ADMIN, "roster.drop", {"ids": ["grace"]}),
     "GET /api/v2/courses/<course>/submissions.zip": Row(ADMIN),
@@ -120,13 +121,15 @@ _COURSES = {
     f"PUT {_HW}/solution": Row(ADMIN, "solution.put", b"echo 10", "filename=answer.sh"),
     f"DELETE {_HW}/solution": Row(ADMIN, "solution.remove"),
     f"GET {_HW}/soundness": Row(ADMIN),
+    f"POST {_HW}/check": Row(ADMIN),
+    f"GET {_HW}/check": Row(ADMIN),
     f"POST {_HW}/submissions": Row(SUBMIT, body=b"echo 1", query="student=x&filename=answer.sh"),
     f"GET {_HW}/submissions": Row(ADMIN, query="student={student}"),
     f"POST {_HW}/matches": Row(ADMIN, body=_DOWNLOAD),
     f"POST {_HW}/classes": Row(ADMIN, body=_DOWNLOAD),
     f"GET {_HW}/grades": Row(ADMIN, query="run={run_id}"),
     f"GET {_HW}/grades.csv": Row(ADMIN, query="run={run_id}"),
-    f"POST {_HW}/gradebook": Row(ADMIN, body=_GRADEBOOK, query="run={run_id}"),
+    f"POST {_HW}/gradebook": Row(ADMIN, body=GRADEBOOK, query="run={run_id}"),
     f"POST {_HW}/overrides": Row(
         ADMIN, "score.override", {"student": "{student}", "score": 1, "reason": "late"}
     ),
@@ -307,6 +310,7 @@ _DASHBOARD = {
     "GET /runs/<run_id>/grades.csv": Row(ADMIN),
     "POST /runs/<run_id>/cancel": Row(ADMIN, "run.cancel", ids=_RUNNING),
     "POST /runs/<run_id>/regrade": Row(ADMIN, "run.regrade", {"key": "k", "autograder": "same"}),
+    "GET /runs/<run_id>/changes": Row(ADMIN, ids={"run_id": "regrade"}),
     "GET /jobs/<job_id>": Row(ADMIN),
     "GET /jobs/<job_id>/<stream>.txt": Row(ADMIN),
     "GET /jobs/<job_id>/stream": Row(ADMIN),
@@ -319,4 +323,62 @@ _DASHBOARD = {
     "POST /models/<name>/undeploy": Row(OPERATOR, "model.undeploy"),
 }
 
-ROUTES = _OPEN | _V1 | _COURSES | _WORKERS | _MODELS | _ML_COMMONS | _DASHBOARD
+_CS1 = "/courses/<course>"
+_PAGE = f"{_CS1}/assignments/<assignment>"
+_TABLE = {"file": ("canvas.csv", GRADEBOOK)}
+_WORK = {"file": ("answer.sh", b"echo 1")}
+_BUNDLE = "hw.zip", classes.zipped(classes.SHELL_AUTOGRADER)
+_DECISION = {"student": "{student}", "points": "1", "reason": "appeal", "seen": "{seen_grade}"}
+
+_COURSE_PAGES = {
+    "GET /courses": Row(ANY_ADMIN),
+    "POST /courses": Row(OPERATOR, "course.create", {"name": "cs3"}),
+    f"GET {_CS1}": Row(ADMIN),
+    f"POST {_CS1}/assignments": Row(ADMIN, "policy.edit", {"name": "new"}),
+    f"GET {_CS1}/gradebook": Row(ADMIN),
+    f"GET {_CS1}/gradebook.csv": Row(ADMIN),
+    f"GET {_CS1}/roster": Row(ADMIN),
+    f"POST {_CS1}/roster": Row(ADMIN, "roster.add", {"id": "{student}"}),
+    f"POST {_CS1}/roster/drop": Row(ADMIN, "roster.drop", {"id": "grace"}),
+    f"POST {_CS1}/roster/files": Row(ADMIN, files=_TABLE),
+    f"GET {_CS1}/roster/files/<table>": Row(ADMIN),
+    f"POST {_CS1}/roster/files/<table>": Row(ADMIN, "roster.load"),
+    f"GET {_CS1}/student": Row(ADMIN, query="student={student}"),
+    f"GET {_CS1}/files/<file_id>.zip": Row(ADMIN),
+    f"GET {_CS1}/settings": Row(ADMIN),
+    f"POST {_CS1}/settings": Row(ADMIN, "course.edit", {"slip_days": "3"}),
+    f"POST {_CS1}/tokens": Row(ADMIN, "token.create", {"name": "grace"}),
+    f"POST {_CS1}/tokens/<token_id>/revoke": Row(ADMIN, "token.revoke"),
+    f"GET {_CS1}/submissions.zip": Row(ADMIN),
+    f"POST {_CS1}/archive": Row(ADMIN, "course.archive"),
+    f"POST {_CS1}/unarchive": Row(ADMIN, "course.unarchive"),
+    f"GET {_CS1}/delete": Row(ADMIN, query="person={student}"),
+    f"POST {_CS1}/delete": Row(OPERATOR, "course.delete", {"confirm": "cs1"}),
+    f"GET {_PAGE}": Row(ADMIN),
+    f"GET {_PAGE}/grades.csv": Row(ADMIN),
+    f"POST {_PAGE}/regrade": Row(ADMIN, "run.regrade", {"key": "k", "who": "everyone"}),
+    f"POST {_PAGE}/publish": Row(ADMIN, "assignment.publish", {"published": "true"}),
+    f"POST {_PAGE}/downloads": Row(ADMIN, files=_WORK),
+    f"GET {_PAGE}/downloads/<download>": Row(ADMIN),
+    f"POST {_PAGE}/downloads/<download>": Row(ADMIN, body={"key": "k", "seen": "{seen_matches}"}),
+    f"POST {_PAGE}/lms": Row(ADMIN, files=_TABLE),
+    f"GET {_PAGE}/lms/<table>": Row(ADMIN),
+    f"GET {_PAGE}/lms/<table>/filled": Row(ADMIN),
+    f"GET {_PAGE}/setup": Row(ADMIN),
+    f"POST {_PAGE}/autograder": Row(ADMIN, "assignment.put", files={"autograder": _BUNDLE}),
+    f"POST {_PAGE}/solution/remove": Row(ADMIN, "solution.remove"),
+    f"POST {_PAGE}/check": Row(ADMIN),
+    f"POST {_PAGE}/policy": Row(ADMIN, "policy.edit", {"counts": "best"}),
+    f"POST {_PAGE}/extensions": Row(
+        ADMIN, "assignment.extend", {"student": "{student}", "extra_submissions": "1"}
+    ),
+    f"POST {_PAGE}/overrides": Row(ADMIN, "score.override", _DECISION),
+    f"POST {_PAGE}/adjustments": Row(ADMIN, "score.adjust", _DECISION),
+    f"POST {_PAGE}/submissions": Row(ADMIN, body={"student": "x", "key": "k"}, files=_WORK),
+    f"POST {_PAGE}/schedules": Row(ADMIN, "schedule.add", {"at": "2030-01-02T09:00"}),
+    f"POST {_PAGE}/schedules/<schedule_id>/remove": Row(ADMIN, "schedule.remove"),
+    f"POST {_PAGE}/final-autograder": Row(ADMIN, "final_autograder.put", files={"file": _BUNDLE}),
+    f"POST {_PAGE}/final-autograder/remove": Row(ADMIN, "final_autograder.remove"),
+}
+
+ROUTES = _OPEN | _V1 | _COURSES | _WORKERS | _MODELS | _ML_COMMONS | _DASHBOARD | _COURSE_PAGES

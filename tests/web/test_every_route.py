@@ -11,7 +11,7 @@ from tests.support.routes import ANYONE, CLUSTER, ROUTES
 
 REFUSALS = (401, 403, 404)  # another course's job is as unknown as one that never was
 OF_CS1 = ("run_id", "job_id", "running_job", "queued_job", "file_id", "webhook_id", "token_id")
-NAMES_AN_ID = re.compile(r"[<{](run_id|job_id|download)[>}]")
+NAMES_AN_ID = re.compile(r"[<{](run_id|job_id|file_id|token_id|download|table)[>}]")
 MUST_BE_RECORDED = re.compile(
     r"^(DELETE|PUT) (?!.*(<rest>|/_cluster/))"
     r"|^POST .*[/_](drain|resume|cancel|regrades?|overrides|versions|(un)?deploy|rollback|scale)$"

@@ -5,6 +5,7 @@ from werkzeug.wrappers import Response as Reply
 
 from callboard.common.errors import Unauthorized, Unavailable
 from web.dashboard import (
+    courses,
     jobs,
     machines,
     model_options,
@@ -27,6 +28,7 @@ _POLICY = (
 _blueprint = Blueprint("dashboard", __name__, static_folder="static")
 for _part in (signin, overview, workers, runs, regrades, jobs, machines, models, model_options):
     _blueprint.register_blueprint(_part.blueprint)
+_blueprint.register_blueprint(courses.blueprint)
 _blueprint.before_request(signin.admit)
 
 

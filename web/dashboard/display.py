@@ -9,11 +9,12 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import urlencode
 
-from flask import request, url_for
+from flask import g, request, url_for
 from markupsafe import Markup
 
 from callboard.common import limits
 from callboard.common.ids import random_id
+from callboard.common.times import spell_time
 from callboard.common.wording import counted, spell_points, spell_seconds, spell_wait
 from callboard.formats.autograders import markup
 from callboard.formats.gradebooks.lines import above_maximum
@@ -22,10 +23,11 @@ _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 # A tone is a colour and a shape. The word always stands beside it.
 _TONES = {
-    "good": "active complete passed graded deployed ready",
-    "busy": "running deploying registering starting draining stopping",
+    "good": "active complete passed graded deployed ready published",
+    "busy": "running deploying registering starting draining stopping pending",
     "warn": "cooling partially_deployed timed_out out_of_memory warning",
-    "bad": "dead no_sandbox failed grader_error host_error deploy_failed sick rejected problem",
+    "bad": "dead no_sandbox failed grader_error host_error deploy_failed sick rejected problem "
+    "error",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 
@@ -55,6 +57,14 @@ def ago(moment: datetime, now: datetime) -> Markup:
         f"{moment:%Y-%m-%d %H:%M:%S} UTC",
         f"{spell_seconds(seconds)} ago" if seconds >= 1 else "just now",
     )
+
+
+def when(moment: datetime | None) -> Markup:
+    """As the clocks of the page's course show it."""
+    if moment is None:
+        return Markup()
+    spelt = spell_time(moment, g.settings.time_zone)
+    return Markup('<time datetime="{}">{}</time>').format(moment.isoformat(), spelt)
 
 
 def duration(seconds: float) -> str:
@@ -113,6 +123,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "sentence": sentence,
     "tone": tone,
     "wait": spell_wait,
+    "when": when,
 }
 GLOBALS: dict[str, Callable[..., Any]] = {
     "ceiling": ceiling,

@@ -45,6 +45,7 @@ def show(job_id: str) -> str:
         logged=attempt,
         is_log_awaited=attempt is not None and jobs.is_log_awaited(store(), attempt, now=now()),
         overrides=_overrides(job),
+        superseded=results.superseded(store(), job),
         outlook=readings.outlook(store(), job, limit=limits.COUNTED_LIVE, now=now()),
         farthest=limits.COUNTED_LIVE,
         waiting_for=queue.waiting_for(store(), job),
@@ -82,4 +83,4 @@ def _chosen_attempt() -> int | None:
 def _overrides(job: Job) -> list[Override]:
     work = job["course"], job["assignment"]
     by_student = (overrides.in_force(store(), *work, each) for each in jobs.student_ids(job))
-    return list(filter(None, by_student))
+    return [] if "trial" in job else list(filter(None, by_student))

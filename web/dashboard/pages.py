@@ -1,8 +1,10 @@
 """What the pages share: rendering, reading the query or a form, and going back after an action."""
 
 import re
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from flask import g, redirect, request, url_for
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -22,6 +24,7 @@ from web.dashboard import display
 from web.health import redis_answers
 
 ROWS = 25
+CSV = "text/csv; charset=utf-8"
 OWN_PATH = re.compile(r"/(?![/\\])[^\x00-\x20\x7f]*")
 _ADDRESS = re.compile(rf"https?://(?P<host>[^/]+)(?P<path>{OWN_PATH.pattern})")
 T = TypeVar("T")
@@ -54,6 +57,18 @@ def _outages() -> list[str]:
 def form(schema: type[Schema]) -> Any:
     """The posted fields that `schema` knows, such as those in which an action names what it saw."""
     return schemas.load(schema(unknown=EXCLUDE), request.form.to_dict())
+
+
+def filled_in(schema: Schema, fields: Mapping[str, str] | None = None) -> Any:
+    """As `form`, for fields that people type in. One that they left empty is left out."""
+    given = request.form if fields is None else fields
+    typed = {name: given[name].strip() for name in schema.fields if name in given}
+    return schemas.load(schema, {name: value for name, value in typed.items() if value})
+
+
+def attachment(content: bytes | Iterable[bytes], media_type: str, name: str) -> Response:
+    saved = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
+    return Response(content, content_type=media_type, headers=saved)
 
 
 def came_from() -> str | None:

@@ -1,6 +1,4 @@
-import io
-
-from flask import Blueprint, send_file
+from flask import Blueprint
 from werkzeug.wrappers import Response
 
 from callboard.courses import assignments
@@ -69,10 +67,7 @@ def export(run_id: str) -> Response:
     per_test = bool(pages.text("per_test"))
     text = offload(breakdowns.grades_csv, run["course"], run["assignment"], run_id, per_test)
     name = f"{run['course']}-{run['assignment']}-run-{run_id}{'-by-test' * per_test}.csv"
-    table = io.BytesIO(text.encode())
-    response = send_file(table, "text/csv", as_attachment=True, download_name=name)
-    response.headers["Cache-Control"] = "no-store"
-    return response
+    return pages.attachment(text.encode(), pages.CSV, name)
 
 
 @blueprint.post("/<run_id>/cancel")

@@ -6,6 +6,7 @@ from flask import Flask
 from callboard import __version__
 from web.v2 import (
     assignments,
+    checks,
     courses,
     disputes,
     docs,
@@ -47,6 +48,7 @@ _BLUEPRINTS = [
     live_logs.blueprint,
     submissions.blueprint,
     solutions.blueprint,
+    checks.blueprint,
     grades.blueprint,
     regrades.blueprint,
     disputes.blueprint,

@@ -58,6 +58,7 @@ class Gradebook:
         """`column` is an assignment's title or id; without it, `assignment` is a guess."""
         found = find_column(roster, column, assignment)
         self._column, self.max_score = found.index, found.max_score
+        self.heading = roster.table.header[found.index]
         self._roster = roster
         self._lookup = Lookup(roster)
         # Blackboard takes back what it gives: tabs in UTF-16, or commas in UTF-8 with a mark.
@@ -84,6 +85,9 @@ class Gradebook:
     def encoded(self, lines: Iterable[Line]) -> bytes:
         """The file to upload."""
         return self.filled(lines).encode(self.encoding, "replace")
+
+    def count_filled(self, lines: Iterable[Line]) -> int:
+        return sum(1 for _ in self._scored(lines))
 
     def left_out(self, lines: Sequence[Line]) -> list[str]:
         """Who has a score that goes into no row."""

@@ -50,15 +50,24 @@ def find_column(roster: Roster, wanted: str | None, guess: str) -> GradeColumn:
     return GradeColumn(index, read_points(points[1]) if points else None)
 
 
-def _chosen(
-    header: list[str], lms: Lms, wanted: str | None, guess: str
-) -> tuple[int, re.Match[str]]:
-    titled = {
+def headings(roster: Roster) -> list[str]:
+    """Those that `find_column` chooses among."""
+    header = roster.table.header
+    return [header[it] for it in _titled(header, roster.lms)] if roster.lms in _HEADINGS else []
+
+
+def _titled(header: list[str], lms: Lms) -> dict[int, re.Match[str]]:
+    return {
         column: found
         for column, heading in enumerate(header)
         if (found := re.fullmatch(_HEADINGS[lms], " ".join(heading.split()), re.IGNORECASE))
     }
-    if not titled:
+
+
+def _chosen(
+    header: list[str], lms: Lms, wanted: str | None, guess: str
+) -> tuple[int, re.Match[str]]:
+    if not (titled := _titled(header, lms)):
         raise Invalid(
             f"the gradebook has no assignment; create it in {lms.title()}, and export again"
         )

@@ -11,6 +11,7 @@ from typing import IO
 from callboard.common import archives, limits
 from callboard.common.archives import Archive, Bounds, Entry
 from callboard.common.errors import Invalid
+from callboard.formats.submissions.layouts import ARCHIVE_SUFFIX
 
 _DOWNLOAD = Bounds(limits.DOWNLOAD_BYTES, limits.DOWNLOAD_FILES, skip_links=True)
 _NEVER_GRADED = (".git", "__pycache__")
@@ -33,16 +34,40 @@ def open_download(source: Path | IO[bytes], what: str) -> Iterator[Archive]:
 @contextmanager
 def open_uploads(uploads: Mapping[str, IO[bytes]]) -> Iterator[Archive]:
     """One student's files, by the names that their browser gave."""
-    what, entries = "the submission", []
+    what = "the submission"
     with tempfile.TemporaryDirectory(prefix="callboard-") as scratch:
-        for number, (given, content) in enumerate(uploads.items()):
-            with (path := Path(scratch, str(number))).open("wb") as copy:
-                shutil.copyfileobj(content, copy)
-            if name := archives.checked_name(given, what):
-                entries.append(_file_entry(name, path))
+        saved = _saved(uploads, Path(scratch), what)
+        entries = [_file_entry(name, path) for name, path in saved.items()]
         if not any(entry.size for entry in entries):
             raise Invalid(f"{what} is empty")
         yield Archive(what, entries)
+
+
+@contextmanager
+def as_one_archive(uploads: Mapping[str, IO[bytes]], what: str) -> Iterator[IO[bytes]]:
+    """What a browser sent: an archive as it is, and loose files as a zip."""
+    if not uploads:
+        raise Invalid(f"choose a file as {what}")
+    if len(uploads) == 1 and ARCHIVE_SUFFIX.search(name := next(iter(uploads))):
+        yield uploads[name]
+        return
+    with (
+        tempfile.TemporaryDirectory(prefix="callboard-") as scratch,
+        tempfile.TemporaryFile() as zipped,
+    ):
+        archives.zip_files(_saved(uploads, Path(scratch), what), zipped)
+        zipped.seek(0)
+        yield zipped
+
+
+def _saved(uploads: Mapping[str, IO[bytes]], folder: Path, what: str) -> dict[str, Path]:
+    saved = {}
+    for number, (given, content) in enumerate(uploads.items()):
+        with (path := folder / str(number)).open("wb") as copy:
+            shutil.copyfileobj(content, copy)
+        if name := archives.checked_name(given, what):
+            saved[name] = path
+    return saved
 
 
 @contextmanager

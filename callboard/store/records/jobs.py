@@ -106,6 +106,7 @@ class JobExtras(TypedDict, total=False):
     submission: Submission  # what it grades; a pipeline's job has none
     autograder: JobAutograder  # present with `submission`
     regrade: Regrade
+    trial: bool  # it is part of a check, and no student's work
     avoid: list[str]  # workers that failed it; it goes to one only if there is no other
     barred: list[str]  # workers that it never goes to
     doubt: Doubt  # until it has finished

@@ -18,6 +18,7 @@ class RosterEntry(TypedDict):
     submission: NotRequired[Submission]
     receipt: NotRequired[Receipt]  # of a submission that is new
     regrade: NotRequired[Regrade]
+    trial: NotRequired[bool]  # it is part of a check, and no student's work
     barred: NotRequired[list[str]]  # workers that must not run it
     config_of: NotRequired[str]  # the run whose configuration it keeps, if not its own
     until: NotRequired[str]  # ISO 8601; the deadline for which a schedule runs its pipeline
@@ -51,6 +52,7 @@ class Run(TypedDict):
     finished_at: datetime | None
     checked_at: datetime | None  # when a sweep last looked at it; None once it has ended
     regrade: NotRequired[bool]  # its jobs grade earlier work again
+    check: NotRequired[bool]  # its jobs are trials of the autograder
     turns: NotRequired[list[Turn]]  # one for each student of an upload under a quota
     schedule: NotRequired[Scheduled]  # that started it
     cancelled_by: NotRequired[str]

@@ -175,6 +175,26 @@ document.querySelector("[data-as-left]")?.addEventListener("click", (event) => {
   history.back();
 });
 
+// A large upload takes a while, and a second click would start it again.
+addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  if (form.ariaBusy) event.preventDefault();
+  form.ariaBusy = "true";
+});
+addEventListener("pageshow", () => document.querySelectorAll("form").forEach((form) => (form.ariaBusy = null)));
+
+// A dialog that is opened after ticking rows means those rows.
+addEventListener("change", ({ target }) => {
+  if (!target.matches("[name=student][type=checkbox]")) return;
+  const ticked = document.querySelector("[name=student]:checked");
+  target.form.elements.who.value = ticked ? "selected" : "everyone";
+});
+
+const zone = document.querySelector("[data-own-zone]");
+const ownZone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+if (zone?.querySelector(`[value="${ownZone}"]`)) zone.value = ownZone;
+
 if (banner) {
   if (isLive()) withoutBlanks(main);
   button.addEventListener("click", () => {
