@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import chain
 
 from callboard.common.documents import pack
 from callboard.common.errors import Conflict
 from callboard.common.ids import digest
 from callboard.common.messages import Outcome
 from callboard.common.text import quoted
+from callboard.courses import roster
 from callboard.formats.submissions.classes import Preview
 from callboard.grading import overrides, student_work, submitting
 from callboard.grading.grade_lines import GradeLine
@@ -20,12 +22,15 @@ def of_grade(line: GradeLine) -> str:
     return digest(pack([line["score"], *(step["text"] for step in line["steps"])]))
 
 
-def of_matches(matches: Iterable[Preview]) -> str:
-    return _of_pairs((it["source"], it["students"]) for it in matches)
+def of_matches(store: Store, course: str, matches: Iterable[Preview]) -> str:
+    """Changes with whose each hand-in is, and with which of those the roster has."""
+    return _of_handins(store, course, {it["source"]: it["students"] for it in matches})
 
 
-def _of_pairs(pairs: Iterable[tuple[str, list[str]]]) -> str:
-    return digest(pack([pair for pair in pairs if pair[0]]))
+def _of_handins(store: Store, course: str, whose: dict[str, list[str]]) -> str:
+    handed_in = {source: ids for source, ids in whose.items() if source}
+    listed = roster.by_ids(store, course, chain(*handed_in.values()))
+    return digest(pack([handed_in, sorted(listed)]))
 
 
 def decide(
@@ -65,7 +70,8 @@ def grade_download(
     if run := store.runs.find_one({"course": course, "idempotency_key": key}, ["_id"]):
         return Outcome(run["_id"], [])
     found = submitting.read_download(store, course, assignment, download, None, now=now)
-    if _of_pairs((it["source"], [one["id"] for one in it["students"]]) for it in found) != seen:
+    whose = {it["source"]: [one["id"] for one in it["students"]] for it in found}
+    if _of_handins(store, course, whose) != seen:
         raise Conflict("the roster has changed since you reviewed the matches, so nothing was done")
     return submitting.submit_class(
         store, course, assignment, found, key, skip_unknown=True, now=now

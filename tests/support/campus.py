@@ -208,7 +208,7 @@ class Campus:
         self.ids["table"] = self._post("/api/v2/courses/cs1/files", data=GRADEBOOK)["id"]
         self._post(f"{homework}/check")
         matches = self._post(f"{homework}/matches", {"download": self.ids["download"]})["items"]
-        self.ids["seen_matches"] = confirming.of_matches(matches)
+        self.ids["seen_matches"] = confirming.of_matches(self.store, "cs1", matches)
         self.ids["seen_grade"] = confirming.of_grade(
             grades.line_of(self.store, "cs1", "hw", STUDENT)
         )

@@ -45,7 +45,7 @@ def review(course: str, assignment: str, download: str) -> str:
         counts=Counter(each["match"] for each in matches),
         people=roster.by_ids(store(), course, (one for it in shown for one in it["students"])),
         has_roster=roster.exists(store(), course),
-        seen=confirming.of_matches(matches),
+        seen=confirming.of_matches(store(), course, matches),
     )
 
 
