@@ -119,10 +119,10 @@ def mend_the_autograder(page):
     act(page, "Replace", "Upload and check", autograder=autograder())
     comes_to_show(page, "#outdated", "4 students have results from an earlier autograder")
     follow(page, "Choose students")
-    page.get_by_label("Select Jan Kowalski").check()
+    page.get_by_label("Select Kowalski, Jan").check()
     act(page, "Regrade", "Regrade")
     expect(page.locator("#counts dd")).to_have_text(["1", "0", "0", "0"])
-    expect(page.locator("#changes tbody tr > *")).to_have_text(["Jan Kowalski", "6", "10", "10"])
+    expect(page.locator("#changes tbody tr > *")).to_have_text(["Kowalski, Jan", "6", "10", "10"])
     follow(page, "6")
     comes_to_show(page, "#superseded-1", "another grading of the same files does")
     follow(page, "cs101 / word-count")
@@ -134,12 +134,12 @@ def mend_the_autograder(page):
 
 
 def extend_and_override(page):
-    follow(page, "Inés García")
+    follow(page, "García, Inés")
     comes_to_show(page, ".steps", "1 off for 1 day at 10%/day")
     act(page, "Extend", "Extend", days="2", reason="Was ill")
     comes_to_show(page, ".steps", "due 2026-03-03 23:59 CST (grace: Was ill)")
     follow(page, "cs101 / word-count")
-    follow(page, "芳 王")
+    follow(page, "王, 芳")
     act(page, "Override", "Override", points="7.5", reason="Showed it in the lab")
     comes_to_show(page, ".steps", "Overridden by grace (was 6): Showed it in the lab")
     follow(page, "cs101 / word-count")

@@ -69,7 +69,7 @@ def _as_text(value: object) -> str:
 def edit(course: str, assignment: str) -> Response:
     changes = schemas.load(PolicyChangesSchema(), _changes())
     policy_edits.edit(store(), course, assignment, changes, now=now())
-    return see("setup.show", _anchor="policy")
+    return see("setup.show", saved=1, _anchor="policy")
 
 
 def _changes() -> Json:

@@ -37,7 +37,7 @@ def show(course: str) -> str:
 @recorded("course.edit")
 def edit(course: str) -> Response:
     course_settings.edit(store(), course, **pages.filled_in(_Settings()))
-    return see("settings.show")
+    return see("settings.show", saved=1)
 
 
 @blueprint.post("/tokens")

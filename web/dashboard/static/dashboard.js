@@ -175,14 +175,11 @@ document.querySelector("[data-as-left]")?.addEventListener("click", (event) => {
   history.back();
 });
 
-// A large upload takes a while, and a second click would start it again.
-addEventListener("submit", (event) => {
-  const form = event.target;
-  if (form.method !== "post") return;
-  if (form.ariaBusy) event.preventDefault();
-  form.ariaBusy = "true";
-});
+// A large upload takes a while, so its button shows that it is under way. A double click posts once.
+addEventListener("submit", ({ target: form }) => form.method === "post" && (form.ariaBusy = "true"));
+addEventListener("click", (event) => event.detail > 1 && event.target.closest("form[aria-busy] button") && event.preventDefault());
 addEventListener("pageshow", () => document.querySelectorAll("form").forEach((form) => (form.ariaBusy = null)));
+addEventListener("input", ({ target }) => target.form?.querySelector("#saved")?.remove());
 
 // A dialog that is opened after ticking rows means those rows.
 addEventListener("change", ({ target }) => {
