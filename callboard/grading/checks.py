@@ -71,7 +71,11 @@ def latest(store: Store, course: str, name: str) -> Check | None:
 
 
 def _key(assignment: Assignment) -> str:
-    return f"check {digest(pack([assignment['name'], assignment['config']]))[:24]} "
+    """What the idempotency keys of its checks start with."""
+    config = assignments.config_of(assignment)
+    if "autograder" in config:
+        config["autograder"].pop("final", None)
+    return f"check {digest(pack([assignment['name'], config]))[:24]} "
 
 
 def _last_run(store: Store, assignment: Assignment) -> Run | None:

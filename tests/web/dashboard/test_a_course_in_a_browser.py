@@ -127,7 +127,7 @@ def mend_the_autograder(page):
     comes_to_show(page, "#superseded-1", "another grading of the same files does")
     follow(page, "cs101 / word-count")
     follow(page, "Gradebook")
-    comes_to_show(page, "#outdated", "3 students")
+    comes_to_show(page, "#notice-outdated", "3 students")
     act(page, "Regrade", "Regrade")
     expect(page.locator("#counts dd")).to_have_text(["0", "4", "0", "0"])
     follow(page, "Gradebook")
@@ -158,7 +158,7 @@ def test_staff_go_from_nothing_to_a_right_canvas_file(browser, own_fleet, tmp_pa
         mend_the_autograder(page)
         extend_and_override(page)
         expect_grades(page, "7.5 / 10", "10 / 10", "10 / 10", "", "10 / 10")
-        expect(page.locator("#outdated")).to_have_count(0)
+        expect(page.locator("#notice-outdated")).to_have_count(0)
         act(page, "Fill LMS gradebook", "Continue", file=GRADEBOOK)
         expect(page.locator("#left-out tbody tr > *")).to_have_text(["pnair", "Missing"])
         with page.expect_download() as saved:
