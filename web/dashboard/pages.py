@@ -67,7 +67,9 @@ def filled_in(schema: Schema, fields: Mapping[str, str] | None = None) -> Any:
 
 
 def attachment(content: bytes | Iterable[bytes], media_type: str, name: str) -> Response:
-    saved = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
+    safe = quote(name, safe="")
+    named = f"filename={name}" if safe == name else f"filename*=UTF-8''{safe}"
+    saved = {"Content-Disposition": f"attachment; {named}"}
     return Response(content, content_type=media_type, headers=saved)
 
 
