@@ -44,10 +44,12 @@ class ConfigureSchema(package.OptionsSchema):
 
 
 class ConfiguredSchema(Schema):
-    version = fields.Integer(metadata=about("The one that has the options now."))
-    previous_version = fields.Integer(metadata=about("The same, if nothing changed."))
-    changes = fields.List(fields.Nested(DifferenceSchema))
-    model = fields.Nested(ModelSchema)
+    version = fields.Integer(required=True, metadata=about("The one that has the options now."))
+    previous_version = fields.Integer(
+        required=True, metadata=about("The same, if nothing changed.")
+    )
+    changes = fields.List(fields.Nested(DifferenceSchema), required=True)
+    model = fields.Nested(ModelSchema, required=True)
 
 
 class AppliedDeploySchema(DeploySchema):
@@ -74,10 +76,14 @@ class ApplySchema(Schema):
 
 
 class AppliedSchema(Schema):
-    name = fields.String()
-    version = fields.Integer(metadata=about("The one that matches, or would."))
-    changes = fields.List(fields.String(), metadata=about("What was done, or would be."))
-    needs_upload = fields.Boolean(metadata=about("Nothing was done: add it, and apply again."))
+    name = fields.String(required=True)
+    version = fields.Integer(required=True, metadata=about("The one that matches, or would."))
+    changes = fields.List(
+        fields.String(), required=True, metadata=about("What was done, or would be.")
+    )
+    needs_upload = fields.Boolean(
+        required=True, metadata=about("Nothing was done: add it, and apply again.")
+    )
 
 
 @blueprint.route("/models/<name>/configure", methods=["POST"])

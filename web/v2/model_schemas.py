@@ -192,9 +192,9 @@ class AddedVersion(Version):
 
 
 class DifferenceSchema(Schema):
-    option = fields.String()
-    before = fields.String(metadata=about("In words, and never a variable's value."))
-    after = fields.String()
+    option = fields.String(required=True)
+    before = fields.String(required=True, metadata=about("In words, and never a variable's value."))
+    after = fields.String(required=True)
 
 
 class AddedVersionSchema(VersionSchema):
@@ -215,13 +215,17 @@ class PlacementSchema(Schema):
 
 
 class CanarySchema(Schema):
-    percent = fields.Integer(metadata=about("Of the requests that name no version."))
-    stable = fields.Integer(metadata=about("The version that takes the rest."))
+    percent = fields.Integer(required=True, metadata=about("Of the requests that name no version."))
+    stable = fields.Integer(required=True, metadata=about("The version that takes the rest."))
 
 
 class WatchSchema(Schema):
-    fallback = fields.Integer(metadata=about("The version that gives second opinions."))
-    ends_at = fields.DateTime(allow_none=True, metadata=about("Set when the rollout ends."))
+    fallback = fields.Integer(
+        required=True, metadata=about("The version that gives second opinions.")
+    )
+    ends_at = fields.DateTime(
+        required=True, allow_none=True, metadata=about("Set when the rollout ends.")
+    )
 
 
 class ReplicaSchema(Schema):

@@ -20,37 +20,47 @@ def _latency() -> fields.Dict:
     return fields.Dict(
         fields.String(),
         fields.Raw(),
+        required=True,
         allow_none=True,
         metadata=about("`count`, and in seconds `min`, `max`, `average`, `p50`, `p90`, `p99`."),
     )
 
 
 class VersionTrafficSchema(Schema):
-    version = fields.Integer()
-    requests = fields.Integer(metadata=about("Those that went to it first."))
-    errors = fields.Integer(metadata=about("Also those that a second opinion answered."))
+    version = fields.Integer(required=True)
+    requests = fields.Integer(required=True, metadata=about("Those that went to it first."))
+    errors = fields.Integer(
+        required=True, metadata=about("Also those that a second opinion answered.")
+    )
     latency = _latency()
 
 
 class TrafficSchema(Schema):
-    since = fields.DateTime(attribute="counts.since", allow_none=True)
-    requests = fields.Integer(attribute="counts.requests")
-    errors = fields.Integer(attribute="counts.errors", metadata=about("As callers saw them."))
-    outcomes = fields.Dict(fields.String(), fields.Integer(), attribute="counts.outcomes")
+    since = fields.DateTime(attribute="counts.since", allow_none=True, required=True)
+    requests = fields.Integer(attribute="counts.requests", required=True)
+    errors = fields.Integer(
+        attribute="counts.errors", required=True, metadata=about("As callers saw them.")
+    )
+    outcomes = fields.Dict(
+        fields.String(), fields.Integer(), attribute="counts.outcomes", required=True
+    )
     rescued = fields.Integer(
-        attribute="counts.rescued", metadata=about("Failures that a second opinion answered.")
+        attribute="counts.rescued",
+        required=True,
+        metadata=about("Failures that a second opinion answered."),
     )
     latency = _latency()
     versions = fields.List(
         fields.Nested(VersionTrafficSchema),
+        required=True,
         metadata=about("Those in use, and the one to go back to."),
     )
 
 
 class StrandedSchema(Schema):
-    model = fields.String()
-    reason = fields.String(metadata=about("Why its replica has nowhere to go."))
-    goes_down = fields.Boolean(metadata=about("No other worker has a replica."))
+    model = fields.String(required=True)
+    reason = fields.String(required=True, metadata=about("Why its replica has nowhere to go."))
+    goes_down = fields.Boolean(required=True, metadata=about("No other worker has a replica."))
 
 
 @blueprint.route("/models/<name>/traffic")

@@ -42,8 +42,8 @@ class TokenSchema(Schema):
     scope = Word(Scope, required=True)
     course = fields.String(required=True, allow_none=True)
     created_at = fields.DateTime(required=True)
-    models = fields.List(fields.String(), dump_default=None, allow_none=True)
-    rate = fields.String(dump_default=None, allow_none=True)
+    models = fields.List(fields.String(), dump_default=None, allow_none=True, required=True)
+    rate = fields.String(dump_default=None, allow_none=True, required=True)
 
 
 class CreatedTokenSchema(TokenSchema):

@@ -67,13 +67,19 @@ ROUTES = {
     "jobs.log": "get /jobs/{job_id}/log",
     "jobs.recipe": "get /jobs/{job_id}/recipe",
     "models.add": "post /models/{name}/versions",
+    "models.apply": "post /models/{name}/apply",
+    "models.configure": "post /models/{name}/configure",
     "models.deploy": "post /models/{name}/deploy",
     "models.get": "get /models/{name}",
     "models.history": "get /models/{name}/history",
     "models.list": "get /models",
+    "models.logs": "get /models/{name}/logs",
     "models.predict": "post /models/{name}/predict",
+    "models.promote": "post /models/{name}/promote",
     "models.rollback": "post /models/{name}/rollback",
     "models.scale": "post /models/{name}/scale",
+    "models.stranded_by": "get /workers/{worker_id}/stranded-models",
+    "models.traffic": "get /models/{name}/traffic",
     "models.undeploy": "post /models/{name}/undeploy",
     "models.wait": "get /models/{name}",
     "regrades.changes": "get /runs/{run_id}/changes",
@@ -97,6 +103,9 @@ ROUTES = {
     "submissions.history": f"get {ASSIGNMENT}/submissions",
     "submissions.last_check": f"get {ASSIGNMENT}/check",
     "submissions.put_autograder": f"put {ASSIGNMENT}/autograder",
+    "submissions.put_solution": f"put {ASSIGNMENT}/solution",
+    "submissions.remove_solution": f"delete {ASSIGNMENT}/solution",
+    "submissions.soundness": f"get {ASSIGNMENT}/soundness",
     "submissions.submit": f"post {ASSIGNMENT}/submissions",
     "submissions.submit_class": f"post {ASSIGNMENT}/classes",
     "submissions.upload": "post /courses/{course}/files",
@@ -107,14 +116,16 @@ ROUTES = {
     "webhooks.list": "get /webhooks",
     "workers.drain": "post /workers/{worker_id}/drain",
     "workers.get": "get /workers/{worker_id}",
+    "workers.invite": "post /invites",
+    "workers.invites": "get /invites",
     "workers.list": "get /workers",
     "workers.resume": "post /workers/{worker_id}/resume",
 }
 STREAMS = {"jobs.follow"}  # its reply is not JSON
 
 # Replies always have these schemas' keys, but the document does not mark them all as required:
-# requests share the first three, and may leave keys out.
-UNMARKED = {"File", "Student", "Submission"}
+# requests share the first four, and may leave keys out.
+UNMARKED = {"Autoscaling", "File", "Student", "Submission"}
 UNMARKED |= {"AddedVersion", "Event", "Failure", "Model", "Placement", "Replica", "Undeployed"}
 UNMARKED |= {"Version"}
 
@@ -213,6 +224,8 @@ def test_a_method_gives_what_its_route_describes(document, method):
     kind, schema = reply_types()[method], reply_schema(document, ROUTES[method])
     if get_origin(kind) in (list, collections.abc.Iterator):  # a page's items
         kind, schema = list[get_args(kind)], resolved(document, schema)[1]["properties"]["items"]
+    elif get_origin(kind) is collections.abc.Sequence:  # the replies of several calls
+        (kind,) = get_args(kind)
 
     assert list(differences(document, kind, schema)) == []
 
