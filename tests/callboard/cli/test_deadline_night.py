@@ -2,7 +2,6 @@ import csv
 import hashlib
 import subprocess
 import threading
-from pathlib import Path
 
 import pytest
 from standardwebhooks import Webhook
@@ -12,6 +11,7 @@ from callboard.processes.supervisor import python_module
 from tests.support.api import OPERATOR_TOKEN
 from tests.support.classes import write_tree
 from tests.support.fleet import Fleet
+from tests.support.lacking import without
 from tests.support.processes import is_gone, named
 from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
@@ -24,7 +24,10 @@ AUTOGRADER = {
         [results]
         format = "gradescope"
     """,
-    "grade.sh": """echo grading; echo "{\\"score\\": $(cat answer)}" > results.json""",
+    "grade.sh": """
+        echo grading
+        echo "{\\"score\\": $(tac answer || echo 0)}" > results.json
+    """,
 }
 
 
@@ -159,10 +162,9 @@ def test_one_regrade_mends_what_a_bad_worker_graded(fleet, client, course, tmp_p
 
     grade(("ada", 9), ("bob", 8))
     fleet.terminate("good")
-    fleet.start_worker("bad")
+    fleet.start_worker("bad", env=without("tac", tmp_path / "bin", once=tmp_path / "broken"))
     grade(("cy", 7))
-    (cached,) = Path(fleet.processes("bad")[0].cwd()).glob("cache/**/grade.sh")
-    cached.write_text("""echo '{"score": 0}' > results.json""")  # its disk has gone bad
+    (tmp_path / "broken").touch()  # after it has proved itself, so its zeros are believed
     disputed = grade(("di", 6), ("ed", 5))
     fleet.start_worker("good")
     assert exported() == {"ada": "9", "bob": "8", "cy": "7", "di": "0", "ed": "0"}

@@ -1,15 +1,12 @@
 """Two real workers, one of which lacks a program that the autograder needs."""
 
 import csv
-import os
-import shutil
-from pathlib import Path
 
 import pytest
 
-from callboard.processes import programs
 from tests.support.classes import write_tree
 from tests.support.fleet import Fleet
+from tests.support.lacking import without
 from tests.support.waiting import wait_until
 
 # It reads answers backwards, with tac. Without that, half the class gets 0 and half no result.
@@ -46,20 +43,9 @@ def grades(folder):
 
 @pytest.fixture(scope="module")
 def uneven(mongodb_server, tmp_path_factory):
-    tac = Path(shutil.which("tac")).resolve()
-    without_tac = f"""#!/bin/sh
-        for word; do
-            shift
-            [ "$word" != --chdir ] || set -- "$@" --ro-bind /dev/null {tac}
-            set -- "$@" "$word"
-        done
-        exec {programs.find("bwrap")} "$@"
-    """
-    folder = write_tree(tmp_path_factory.mktemp("bin"), {"bwrap": without_tac})
-    (folder / "bwrap").chmod(0o755)
     with Fleet(mongodb_server) as fleet:
         fleet.start_worker("sound", slots=2, wait=False)
-        fleet.start_worker("lacking", slots=2, env={"PATH": f"{folder}:{os.environ['PATH']}"})
+        fleet.start_worker("lacking", slots=2, env=without("tac", tmp_path_factory.mktemp("bin")))
         fleet.wait_for_workers("sound")
         fleet.client.courses.create("cs1")
         yield fleet

@@ -12,6 +12,7 @@ from callboard.upkeep.sweeps import SWEEPS
 from tests.support.classes import SHELL_AUTOGRADER, Worker, zipped
 from workers.cache import FileCache
 from workers.jobs import JobRunner
+from workers.sandbox.sandbox import Sandbox
 
 DAY = 86_400
 HOMEWORK = "/api/v2/courses/cs1/assignments/hw"
@@ -141,8 +142,9 @@ def test_regrading_a_removed_submission_is_no_hosts_fault_and_keeps_the_score(
     pass_days(31, file_retention_days=30)
     operator.post("/api/v2/regrades", json={"course": "cs1", "assignment": "hw"})
     job = worker.claim()
-    runner = JobRunner(None, None, FileCache(tmp_path, Transport()), lambda _: nullcontext())
-    report = runner.run(job, threading.Event())
+    sandbox = Sandbox(tmp_path / "work", owner="w")
+    cache = FileCache(tmp_path / "cache", Transport())
+    report = JobRunner(sandbox, None, cache, lambda _: nullcontext()).run(job, threading.Event())
     assert report.status is Status.GRADER_ERROR
     assert "removed by retention" in report.detail
 
