@@ -54,13 +54,18 @@ class Upload:
     ) -> tuple[MultiDict[str, str], MultiDict[str, FileStorage]]:
         most = limits.SUBMISSION_FILES
         parser = MultiPartParser(
-            lambda *_, **__: new_part(), max_form_parts=most + limits.FORM_FIELDS
+            lambda *_, **__: new_part(),
+            max_form_memory_size=limits.FORM_FIELD_BYTES,
+            max_form_parts=most + limits.FORM_FIELDS,
         )
         try:
             with self.path.open("rb") as body:
                 return parser.parse(body, (self.boundary or "").encode(), None)
         except RequestEntityTooLarge:
-            raise TooLarge(f"the submission has more than the limit of {most} files") from None
+            field = limits.spell_bytes(limits.FORM_FIELD_BYTES)
+            raise TooLarge(
+                f"the form has more than the limit of {most} files, or a field of over {field}"
+            ) from None
         except ValueError:
             raise Invalid("the form is malformed, or is cut short") from None
 

@@ -14,6 +14,7 @@ WEB_CONNECTIONS = 10_000  # of one web process
 OPEN_STREAMS = 8000  # among them; the rest are kept for other calls
 BODY_PAUSE_SECONDS = 60  # in which no byte of a request's body comes
 FORM_FIELDS = 1000  # beside a submission's files
+FORM_FIELD_BYTES = 1 * MIB
 OFFLOAD_PROCESSES = 4  # of one web process; further unpacking and exports wait their turn
 COURSES_FILE_BYTES = 16 * MIB
 

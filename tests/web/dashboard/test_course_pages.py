@@ -4,7 +4,9 @@ import io
 
 import pytest
 
+from callboard.common import limits
 from tests.support.classes import SHELL_AUTOGRADER, unzipped, zipped
+from tests.support.grading import STAGE
 
 CS1 = "/courses/cs1"
 HW = f"{CS1}/assignments/hw"
@@ -63,6 +65,23 @@ def test_an_upload_with_no_file_chosen_says_so(hw, staff, path):
     reply = staff.post(path, file=file("", ""))
     assert reply.status_code == 400
     assert "Choose" in reply.text
+
+
+def test_only_a_forms_files_may_be_large(hw, staff, monkeypatch):
+    monkeypatch.setattr(limits, "FORM_FIELD_BYTES", 200 * limits.KIB)
+    large = "x" * (limits.FORM_FIELD_BYTES + 1)
+    assert staff.post(f"{HW}/lms", file=file(CANVAS), more=large).status_code == 413
+    assert staff.post(f"{HW}/lms", file=file(large)).status_code == 303
+
+
+def test_a_pipeline_and_an_assignment_with_no_autograder_have_pages_too(hw, staff):
+    hw.staff.put("/api/v2/courses/cs1/assignments/old", json={"student_pipeline": [STAGE]})
+    setup = staff.post(f"{CS1}/assignments", name="new").location
+    assert "No autograder yet" in staff.text(setup)
+    assert "until you upload an autograder" in staff.text(f"{CS1}/assignments/new")
+    assert "This is a pipeline" in staff.text(f"{CS1}/assignments/old")
+    assert "It takes no submissions" in staff.text(f"{CS1}/assignments/old/setup")
+    assert staff.rows(CS1) == ["hw", "new", "old"]
 
 
 def test_a_wrong_time_zone_makes_no_course(boss, store):
@@ -129,6 +148,8 @@ def test_a_check_judges_both_trials_and_is_nobodys_work(hw, staff, good, store):
     assert "nothing to regrade" in str(hw.regrade())
     staff.post(f"{HW}/check")
     assert check(hw, good, 10, 0)["is_sound"] is True
+    staff.post(f"{HW}/final-autograder", file=file(zipped(SHELL_AUTOGRADER), "final.zip"))
+    assert check(hw, good)["is_sound"] is True
     hw.put_autograder(max_score=20)
     assert hw.staff.get(f"{hw.route}/check").status_code == 404
 
