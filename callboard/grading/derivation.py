@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 from callboard.courses.policy import DAY, Dates, Policy
 from callboard.formats.autograders.spec import Counts
+from callboard.grading import regrade_history
 from callboard.protocol.grade_states import GradeState
 from callboard.protocol.job_states import RAN_WELL, Status
 from callboard.store.records.courses import Override
@@ -37,6 +38,10 @@ class Graded:
     @property
     def has_work(self) -> bool:
         return bool(self.submission["file"] or self.submission["problem"])
+
+    @property
+    def has_failed_final(self) -> bool:
+        return regrade_history.has_failed_final(self.gradings)
 
     @property
     def uses_quota(self) -> bool:
@@ -153,7 +158,7 @@ def _grade(facts: Facts, slip_days_left: int) -> Grade:
     return Grade(
         facts=facts,
         dates=policy.dates(facts.extension),
-        state=GradeState.GRADED if facts.override else _state(worths, counted),
+        state=GradeState.GRADED if facts.override else _state(worths, counted, policy.counts),
         submissions=worths,
         counted=counted,
         slip_days_spent=spent,
@@ -206,11 +211,13 @@ def _spent(worths: list[Worth], counted: Worth | None, counts: Counts) -> int:
     return max((each.slip_days for each in tried if each.graded.has_work), default=0)
 
 
-def _state(worths: list[Worth], counted: Worth | None) -> GradeState:
+def _state(worths: list[Worth], counted: Worth | None, counts: Counts) -> GradeState:
     if counted is None or not counted.graded.has_work:
         return GradeState.MISSING
     if any(each.graded.is_regrading or not each.graded.is_finished for each in worths):
         return GradeState.PENDING
+    if counts is Counts.BEST and any(each.graded.has_failed_final for each in worths):
+        return GradeState.ERROR  # that one may be the best
     return GradeState.GRADED if counted.graded.status in RAN_WELL else GradeState.ERROR
 
 

@@ -3,10 +3,11 @@
 from callboard.common.text import one_line
 from callboard.courses.students import Student
 from callboard.formats.gradebooks.lines import Line, above_maximum
-from callboard.grading import explanations
+from callboard.grading import explanations, regrade_history
 from callboard.grading.derivation import Grade
 from callboard.grading.explanations import Step
 from callboard.grading.terms import Column, Term
+from callboard.jobs import jobs
 from callboard.protocol.grade_states import GradeState, StepKind
 from callboard.protocol.job_states import Status
 from callboard.store.records.jobs import Job
@@ -37,6 +38,7 @@ def line(term: Term, column: Column, student: Student, grade: Grade) -> GradeLin
         said = [flag, *(step["text"] for step in steps if step["kind"] in _CHANGING_THE_SCORE)]
         if grade.state is GradeState.PENDING and grade.score is not None:
             said.append("more of their work is being graded")
+        said.append(_failed_grading(grade))
         said += _notes(job) if job else []
     return {
         "student": student.id,
@@ -51,6 +53,23 @@ def line(term: Term, column: Column, student: Student, grade: Grade) -> GradeLin
         "raw_score": graded.raw_score if graded else None,
         "steps": steps,
     }
+
+
+def _failed_grading(grade: Grade) -> str:
+    """A grading that staff asked for and that gave no score must not pass unseen."""
+    if grade.counted is None or grade.state is GradeState.PENDING:
+        return ""
+    graded = grade.counted.graded
+    if graded.has_failed_final:
+        return "the final autograder gave no score"
+    if graded.raw_score is None or not graded.gradings:
+        return ""
+    if grade.state is GradeState.ERROR:
+        return "the final autograder gave another of their submissions no score"
+    if regrade_history.ran_well(last := graded.gradings[-1]):
+        return ""
+    ending = jobs.result(last)["status"].replace("_", " ")
+    return f"its last regrade gave no score ({ending}), so the earlier one stands"
 
 
 def _notes(job: Job) -> list[str]:

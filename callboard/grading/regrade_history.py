@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from callboard.protocol.job_states import RAN_WELL
+from callboard.protocol.job_states import RAN_WELL, Status
 from callboard.store.records.jobs import Job
 
 
@@ -23,8 +23,23 @@ def by_work(jobs: Iterable[Job]) -> list[list[Job]]:
 
 
 def counted(gradings: list[Job]) -> Job:
-    """The one that counts: the last that ran well, since an error never replaces a score."""
-    return next(filter(ran_well, reversed(gradings)), gradings[-1])
+    """The one that counts: the last that ran well, since an error never replaces a score.
+
+    Once the final autograder has had the work, only its results count. A score from before is of
+    other tests, and work that crashes the final autograder must not keep it.
+    """
+    candidates = list(filter(_is_finals_verdict, gradings)) or gradings
+    return next(filter(ran_well, reversed(candidates)), candidates[-1])
+
+
+def has_failed_final(gradings: Iterable[Job]) -> bool:
+    verdicts = list(filter(_is_finals_verdict, gradings))
+    return bool(verdicts) and not any(map(ran_well, verdicts))
+
+
+def _is_finals_verdict(job: Job) -> bool:
+    result = job.get("result")
+    return is_final(job) and result is not None and result["status"] != Status.CANCELLED
 
 
 def ran_well(job: Job) -> bool:

@@ -107,7 +107,7 @@ def changes(store: Store, run: Run, cursor: Cursor) -> Page[Change]:
         raise Conflict(f"run {run['_id']} is not a regrade")
     regraded = {"run": run["_id"], "phase": Phase.STUDENT}
     found = page(store.jobs, regraded, cursor, projection=jobs.WITHOUT_BULK)
-    return Page(list(map(_change, found.items)), found.next)
+    return Page([_change(store, job) for job in found.items], found.next)
 
 
 def _started_before(store: Store, key: str | None, fingerprint: str, viewer: Viewer) -> str | None:
@@ -185,12 +185,20 @@ def link(work: Work, *, final: bool) -> Regrade:
     return {**regrade, "final": True} if final else regrade
 
 
-def _change(job: Job) -> Change:
+def _change(store: Store, job: Job) -> Change:
     before = job["regrade"]["before"]
     after = _verdict(job) if job["state"] == JobState.FINISHED else None
     differs = after is not None and {**before, "job": job["_id"]} != after
-    changed = differs and regrade_history.ran_well(job)
+    changed = differs and (regrade_history.ran_well(job) or _fails_first_final(store, job))
     return {"students": jobs.student_ids(job), "before": before, "after": after, "changed": changed}
+
+
+def _fails_first_final(store: Store, job: Job) -> bool:
+    """Such an error does replace a score: the one from before the final autograder."""
+    if not regrade_history.has_failed_final([job]):
+        return False
+    before = store.jobs.find_one({"_id": job["regrade"]["before"]["job"]}, ["regrade"])
+    return before is not None and not regrade_history.is_final(before)
 
 
 def _verdict(job: Job) -> Verdict:

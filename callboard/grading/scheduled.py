@@ -80,7 +80,12 @@ def _facts(
     counts = [store.submissions.count_documents(theirs)]
     for which in (roster.STUDENTS, roster.Filter(dropped=None)):
         counts.append(roster.count(store, assignment["course"], which))
-    return digest(repr([assignment, [each["_id"] for each in in_force], next_at, counts]))
+    # One student may come back as another drops, which changes no count.
+    last_drop = store.enrolments.find_one(
+        {"course": assignment["course"]}, ["dropped_at"], sort=[("dropped_at", -1)]
+    )
+    granted = [each["_id"] for each in in_force]
+    return digest(repr([assignment, granted, next_at, counts, last_drop]))
 
 
 def _so_far(store: Store, schedule: Schedule) -> tuple[int, list[RosterEntry]]:

@@ -12,8 +12,8 @@ from callboard.courses.policy import Dates
 from callboard.courses.students import Student
 from callboard.formats.autograders.results import gradescope
 from callboard.formats.submissions.records import EarlierSubmission
-from callboard.grading import derivation, grade_lines, quotas, results, terms
-from callboard.grading.derivation import Facts, Grade, Worth
+from callboard.grading import derivation, grade_lines, quotas, regrade_history, results, terms
+from callboard.grading.derivation import Facts, Grade, Graded, Worth
 from callboard.grading.grade_lines import GradeLine
 from callboard.grading.quotas import Allowance
 from callboard.grading.terms import Column, Term
@@ -115,9 +115,16 @@ def history(store: Store, course: str, assignment: str, student: str) -> list[Jo
     return results.with_lateness(store, found[::-1])
 
 
+def _before_the_final(graded: Graded) -> Graded:
+    """The final autograder's tests must not reach a sandbox that gives its student feedback."""
+    gradings = [job for job in graded.gradings if not regrade_history.is_final(job)]
+    return terms.graded(graded.submission, gradings)
+
+
 def earlier_submissions(store: Store, facts: Facts) -> list[EarlierSubmission]:
     """As Gradescope's autograders expect them, which use them to limit attempts."""
-    handed_in = [it for it in derivation.in_order(facts.submissions) if it.has_work]
+    in_order = derivation.in_order(facts.submissions)
+    handed_in = [_before_the_final(it) for it in in_order if it.has_work]
     newest_scored = next((it for it in reversed(handed_in) if it.raw_score is not None), None)
     earlier: list[EarlierSubmission] = []
     for graded in handed_in[-limits.EARLIER_SUBMISSIONS :]:

@@ -112,7 +112,7 @@ def facts(
         return Facts(
             column.name,
             column.policy,
-            [_graded(it, gradings.get(it["job"], [])) for it in submissions[whose]],
+            [graded(it, gradings.get(it["job"], [])) for it in submissions[whose]],
             extensions.newest(extended[whose]),
             last if last and last["score"] is not None else None,
             adjusted[whose],
@@ -152,7 +152,7 @@ def jobs_of(
     return {regrade_history.first_job(work[0]): work for work in works}
 
 
-def _graded(submission: SubmissionRecord, gradings: list[Job]) -> Graded:
+def graded(submission: SubmissionRecord, gradings: list[Job]) -> Graded:
     finished = [job for job in gradings if job["state"] == JobState.FINISHED]
     job = regrade_history.counted(finished or gradings) if gradings else None
     if job is None or not finished:  # a submission is stored a moment before its job

@@ -6,7 +6,7 @@ from enum import StrEnum
 class GradeState(StrEnum):
     GRADED = "graded"
     PENDING = "pending"  # some of their work is being graded, so any score may yet change
-    ERROR = "error"  # the work that counts has no score, through no fault of theirs
+    ERROR = "error"  # work that counts, or may, has no score, through no fault of theirs
     MISSING = "missing"
 
 

@@ -2,8 +2,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from callboard.common.documents import unpack
 from callboard.courses import roster_loading, schedules
 from callboard.courses.policy_edits import edit
+from callboard.formats.autograders.results import gradescope
 from callboard.grading import scheduled, scheduled_work
 from callboard.jobs import jobs, phases, runs
 from callboard.upkeep import clock_steps, sweeps
@@ -164,6 +166,72 @@ def test_a_regrade_with_the_current_autograder_does_not_undo_the_final_one(cours
     course.call("DELETE", "final-autograder")
     hw.regrade(autograder="current")
     assert course.grade_all(8) == {own}
+
+
+@pytest.mark.parametrize(("counts", "score"), [("latest", None), ("best", 4)])
+def test_work_that_the_final_autograder_fails_is_in_error_until_regraded(
+    course, hw, good, counts, score
+):
+    course.policy(counts=counts)
+    final = course.put_final()
+    course.call("POST", "schedules", {})
+    hw.graded(good, "ada", score=5)
+    last = hw.graded(good, "ada", score=10)
+    run = course.at(day(13))[0]["run"]
+    while job := good.claim():
+        fails = job["regrade_of"] == last["id"]
+        good.report(job, "grader_error") if fails else good.report(job, score=4)
+
+    line = hw.lines()["ada"]
+    assert (line["state"], line["score"]) == ("error", score)
+    assert "the final autograder gave" in line["detail"]
+    assert all(it["changed"] for it in course.call("GET", f"/api/v2/runs/{run}/changes")["items"])
+
+    hw.regrade(statuses=["grader_error"])
+    assert course.grade_all(6) == {final}
+    assert (hw.lines()["ada"]["state"], hw.scores()["ada"]) == ("graded", 6)
+
+
+def test_a_regrade_asked_for_while_the_final_one_waits_does_not_undo_it(course, hw, good):
+    final = course.put_final()
+    course.call("POST", "schedules", {})
+    hw.graded(good, "ada", score=10)
+    course.at(day(13))
+
+    hw.regrade(autograder="current")
+    while job := good.claim():
+        good.report(job, score=4 if job["autograder"]["file"]["id"] == final else 10)
+
+    assert hw.scores()["ada"] == 4
+
+
+def test_a_later_uploads_sandbox_is_not_given_the_final_autograders_results(course, hw, good):
+    course.put_final()
+    course.call("POST", "schedules", {})
+    hw.graded(good, "ada", score=10)
+    course.at(day(13))
+    good.report(good.claim(), score=4, output="a secret test failed")
+    course.extend("ada", days=5)
+
+    hw.upload("ada")
+
+    (previous,) = course.store.jobs.find_one({"state": "queued"})["submission"]["previous"]
+    first = unpack(
+        course.store.jobs.find_one({"regrade": None, "state": "finished"})["result"]["grade"]
+    )
+    assert (previous["score"], previous["packed_results"]) == (10, gradescope.packed(first))
+
+
+def test_a_student_who_comes_back_as_another_drops_meets_the_final_autograder(course, hw, good):
+    course.put_final()
+    course.call("POST", "schedules", {})
+    hw.graded(good, "cy", score=10)
+    course.call("PUT", f"{COURSE}/roster", data="ada\nbob\n")
+    assert course.at(day(13)) == []
+
+    course.call("PUT", f"{COURSE}/roster", data="ada\ncy\n")
+
+    assert whose(course.at(day(14))) == ["cy"]
 
 
 def test_a_groups_work_is_graded_once(course, hw, good):

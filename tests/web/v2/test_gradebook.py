@@ -115,6 +115,15 @@ def test_a_score_that_a_newer_submission_may_replace_says_so(hw, good):
     assert line["detail"] == "more of their work is being graded"
 
 
+def test_a_score_that_stands_because_its_regrade_failed_says_so(hw, good):
+    hw.graded(good, score=4)
+    hw.regrade()
+    good.report(good.claim(), "grader_error")
+    line = hw.lines()["ada"]
+    assert (line["state"], line["score"]) == ("graded", 4)
+    assert line["detail"].startswith("its last regrade gave no score (grader error)")
+
+
 def held_back(hw, worker):
     test = {"name": "t", "passed": True, "score": 1, "max_score": 1, "output": ""}
     graded = hw.graded(worker, score=1, tests=[test | {"visibility": "after_due_date"}])
