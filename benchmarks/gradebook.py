@@ -105,7 +105,9 @@ def _fill(store: Store, course: str, students: int, submissions: list[int], now:
                 jobs.append(job | {"_id": job_id, "assignment": name, "submission": submission})
                 own = {"student": student, "key": student, "group": [student], "assignment": name}
                 times = {"received_at": at, "submitted_at": at}
-                records.append(record | own | times | {"_id": f"{job_id}/000", "job": job_id})
+                records.append(
+                    record | own | times | {"_id": f"{job_id}/{own['student']}", "job": job_id}
+                )
         store.jobs.insert_many(jobs)
         store.submissions.insert_many(records)
         grant, why = extensions.Grant(days=1), {"reason": "ill", "by": "staff", "now": now}

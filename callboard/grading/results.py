@@ -74,9 +74,9 @@ def late_students(store: Store, found: Sequence[Job]) -> defaultdict[str, set[st
     """For each of these jobs of one assignment, those of its students for whom it is late."""
     late: defaultdict[str, set[str]] = defaultdict(set)
     members = [
-        (submission_records.record_id(regrade_history.first_job(job), member), job["_id"], student)
+        (submission_records.record_id(regrade_history.first_job(job), student), job["_id"], student)
         for job in found
-        for member, student in enumerate(jobs.student_ids(job))
+        for student in jobs.student_ids(job)
     ]
     if not members:
         return late

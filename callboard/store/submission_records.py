@@ -11,8 +11,9 @@ from callboard.formats.submissions.records import Submission
 from callboard.store.records.gradebook import Origin, Receipt, SubmissionRecord
 
 
-def record_id(job_id: str, member: int) -> str:
-    return f"{job_id}/{member:03}"
+def record_id(job_id: str, student: str) -> str:
+    """Not by their place in the group, which changes when a member's data is deleted."""
+    return f"{job_id}/{student}"
 
 
 def receipt(submission: Submission, autograders_due: str | None) -> Receipt:
@@ -35,7 +36,7 @@ def records(
     group = [student["id"] for student in submission["students"]]
     return [
         {
-            "_id": record_id(job, member),
+            "_id": record_id(job, student["id"]),
             "course": course,
             "assignment": assignment,
             "student": student["id"],
@@ -55,7 +56,7 @@ def records(
             "marked_late": receipt["marked_late"],
             "due_then": _time(receipt["due"]),
         }
-        for member, student in enumerate(submission["students"])
+        for student in submission["students"]
     ]
 
 

@@ -139,6 +139,19 @@ def test_a_person_leaves_no_trace_and_the_others_lose_nothing(term, store):
     assert all(files.get(store, it) for it in store.jobs.distinct("submission.file.id"))
 
 
+def test_a_teammate_keeps_one_late_submission_when_a_half_queued_run_is_mended(hw, store, clock):
+    hw.staff.put(f"{COURSE}/roster", data=ROSTER)
+    hw.staff.patch(f"{hw.route}/policy", json={"groups": True, "due": "2025-12-01"})
+    job = hw.upload("zelda")
+    store.jobs.delete_many({})  # as if the server had died between the records and the job
+
+    hw.staff.delete(f"{COURSE}/roster?person=zelda&confirm=zelda")
+    phases.advance(store, job["run"], now=clock())
+
+    assert [it["student"] for it in store.submissions.find()] == ["bob"]
+    assert hw.staff.get(f"/api/v2/jobs/{job['id']}").json["submission"]["late"]
+
+
 def test_with_no_roster_only_that_very_id_goes(hw, good):
     for student in ("cy", "CY", "cyd"):
         hw.graded(good, student, score=1)
