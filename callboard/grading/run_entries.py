@@ -1,5 +1,6 @@
 """What a run's roster keeps of a submission, from which its records and its job are made."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import chain, repeat
@@ -33,7 +34,8 @@ def of_upload(
         "marked_late": False,
     }
     late = due is not None and now > due + rules.grace
-    return _entry(submission | {"late": late}, members, facts, receipt, now)
+    authors = _authors(submission, members)
+    return _entry(submission | {"late": late, "students": authors}, facts, receipt, now)
 
 
 def of_download(
@@ -42,23 +44,43 @@ def of_download(
     facts: Sequence[Facts],
     column: Column,
     now: datetime,
-) -> RosterEntry:
-    """The same file from the same download is the same submission, so this job regrades it."""
+) -> list[RosterEntry]:
+    """The same file from the same download is the same submission, so its job is a regrade.
+
+    Members who have joined its group since get a job of their own. It keeps the first time of
+    receipt, so that it replaces nothing that they handed in later.
+    """
     assert column.autograder is not None
     receipt = submission_records.receipt(submission, column.autograder["spec"]["due"])
-    entry = _entry(submission, members, facts, receipt, now)
-    if earlier := _on_record(submission, facts):
-        del entry["receipt"]
-        received_at = earlier.submission["received_at"]
-        entry["submission"]["received_at"] = received_at.isoformat(timespec="milliseconds")
-        rounds = map(regrade_history.round_of, earlier.gradings)
-        entry["regrade"] = {
-            "first_job": earlier.submission["job"],
-            "round": max(rounds, default=0) + 1,
-        }
-        if any(map(regrade_history.is_final, earlier.gradings)):
-            entry["regrade"]["final"] = True
-    return entry
+    authors = _authors(submission, members)
+    on_record = [_on_record(submission, theirs) for theirs in facts]
+    places_by_job = defaultdict(list)
+    for place, earlier in enumerate(on_record):
+        places_by_job[earlier and earlier.submission["job"]].append(place)
+    entries = []
+    for places in places_by_job.values():
+        part = submission | {"students": [authors[at] for at in places]}
+        entry = _entry(part, [facts[at] for at in places], receipt, now)
+        if earlier := on_record[places[0]]:
+            _as_regrade(entry, earlier)
+        elif teammates := next(filter(None, on_record), None):
+            _received_with(entry, teammates.submission)
+            entry["receipt"]["due"] = _text(teammates.submission["due_then"])
+        entries.append(entry)
+    return entries
+
+
+def _as_regrade(entry: RosterEntry, earlier: Graded) -> None:
+    del entry["receipt"]
+    _received_with(entry, earlier.submission)
+    rounds = map(regrade_history.round_of, earlier.gradings)
+    entry["regrade"] = {"first_job": earlier.submission["job"], "round": max(rounds, default=0) + 1}
+    if any(map(regrade_history.is_final, earlier.gradings)):
+        entry["regrade"]["final"] = True
+
+
+def _received_with(entry: RosterEntry, record: SubmissionRecord) -> None:
+    entry["submission"]["received_at"] = record["received_at"].isoformat(timespec="milliseconds")
 
 
 def renew_dates(store: Store, course: str, assignment: str, entries: list[RosterEntry]) -> None:
@@ -84,21 +106,19 @@ def with_dates(submission: Submission, facts: Facts) -> Submission:
 
 
 def _entry(
-    submission: Submission,
-    members: Sequence[Student],
-    facts: Sequence[Facts],
-    receipt: Receipt,
-    now: datetime,
+    submission: Submission, facts: Sequence[Facts], receipt: Receipt, now: datetime
 ) -> RosterEntry:
     received = with_dates(submission, facts[0])
-    # A group's other members follow those whom the submission names.
-    given = chain(submission["students"], repeat(_NOBODY))
-    received["students"] = list(map(_author, members, given))
     received["received_at"] = now.isoformat(timespec="milliseconds")
     received.pop("original", None)
     earlier = (it.submission["sequence"] for theirs in facts for it in theirs.submissions)
     receipt = receipt | {"due": _text(facts[0].policy.due), "sequence": max(earlier, default=0) + 1}
     return {"env": {}, "submission": received, "receipt": receipt}
+
+
+def _authors(submission: Submission, members: Sequence[Student]) -> list[Author]:
+    """A group's other members follow those whom the submission names."""
+    return list(map(_author, members, chain(submission["students"], repeat(_NOBODY))))
 
 
 def _author(member: Student, given: Author) -> Author:
@@ -108,27 +128,22 @@ def _author(member: Student, given: Author) -> Author:
     return {"id": member.id, "name": name, "email": email}
 
 
-def _on_record(submission: Submission, facts: Sequence[Facts]) -> Graded | None:
-    """The newest of the first member's that is the same, and that all the others share."""
-    others = [{it.submission["job"] for it in theirs.submissions} for theirs in facts[1:]]
-    for graded in reversed(derivation.in_order(facts[0].submissions)):
-        record = graded.submission
-        is_theirs = len(record["group"]) == len(facts) and all(record["job"] in it for it in others)
-        if is_theirs and graded.has_work and _is_same(submission, record):
-            return graded
-    return None
+def _on_record(submission: Submission, facts: Facts) -> Graded | None:
+    newest_first = reversed(derivation.in_order(facts.submissions))
+    return next((it for it in newest_first if is_same(submission, it.submission)), None)
 
 
-def _is_same(submission: Submission, record: SubmissionRecord) -> bool:
+def is_same(submission: Submission, record: SubmissionRecord) -> bool:
     source, file = submission.get("source"), submission["file"]
-    if not source or (record["origin"], record["source"]) != (Origin.DOWNLOAD, source):
+    # Deleting a member takes the name from their group's work, since it may be theirs.
+    if not source or record["origin"] != Origin.DOWNLOAD or record["source"] not in (source, ""):
         return False
     # A mended autograder may want other names, and so have the same files tidied into another zip.
     if record["original"] and record["original"] == submission.get("original"):
         return True
     if file and record["file"]:
         return file["sha256"] == record["file"]["sha256"]
-    return not (file or record["file"]) and bool(submission["problem"])
+    return not (file or record["file"]) and bool(submission["problem"] and record["problem"])
 
 
 def _text(moment: datetime | None) -> str | None:

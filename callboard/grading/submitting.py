@@ -1,7 +1,7 @@
 """Taking in work: one student's upload, or a class's download."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime, tzinfo
 from typing import IO
@@ -24,6 +24,7 @@ from callboard.store.records.courses import Assignment
 from callboard.store.records.runs import RosterEntry, Run
 
 _STUDENTS_AT_ONCE = 200
+_Work = tuple[Submission, list[students.Student]]  # with all whom it counts for
 
 
 def submit_one(
@@ -119,20 +120,21 @@ def submit_class(
     assignment = assignments.get(store, course, name)
     autograders.of(assignment)
     course_settings.require_open(store, course)
-    whose = _with_students(store, course, submissions, skip_unknown)
+    stored = [
+        it | {"file": it["file"] and course_files.get(store, course, it["file"]["id"])}
+        for it in submissions
+    ]
+    whose = _with_students(store, course, stored, skip_unknown)
     column, entries = Column.of(assignment), []
     if column.policy.groups:
-        whose = _shared_with_groups(store, course, whose)
+        whose = _shared_with_groups(store, course, name, whose)
     for start in range(0, len(whose), _STUDENTS_AT_ONCE):
         some = whose[start : start + _STUDENTS_AT_ONCE]
         everyone = [member for _, members in some for member in members]
         facts = iter(terms.facts(store, course, [column], everyone))
         for submission, members in some:
-            file = submission["file"] and course_files.get(store, course, submission["file"]["id"])
             theirs = [next(facts)[0] for _ in members]
-            entries.append(
-                run_entries.of_download(submission | {"file": file}, members, theirs, column, now)
-            )
+            entries += run_entries.of_download(submission, members, theirs, column, now)
     sent = [entry["submission"] for entry in entries]
     run_id, messages = runs.start(
         store, _new_run(assignment, sent, entries, idempotency_key, now), now=now
@@ -143,7 +145,7 @@ def submit_class(
 
 def _with_students(
     store: Store, course: str, submissions: list[Submission], skip_unknown: bool
-) -> list[tuple[Submission, list[students.Student]]]:
+) -> list[_Work]:
     """With a roster, work from anyone who is not on it is refused, or else left out."""
     ids = [author["id"] for it in submissions for author in it["students"]]
     named, has_roster = students.find_all(store, course, ids), roster.exists(store, course)
@@ -168,12 +170,17 @@ def _with_students(
     return kept
 
 
-def _shared_with_groups(
-    store: Store, course: str, whose: list[tuple[Submission, list[students.Student]]]
-) -> list[tuple[Submission, list[students.Student]]]:
-    """Whoever has no work of their own in a download shares the first that their group has."""
+def _shared_with_groups(store: Store, course: str, name: str, whose: list[_Work]) -> list[_Work]:
+    """Whoever has no work of their own in a download shares the first that their group has.
+
+    Work that is on record stays with those who shared it then, whatever their groups are now.
+    """
     with_work = [(it, members) for it, members in whose if it["file"] or it["problem"]]
     placed = {member.id for _, members in with_work for member in members}
+    for members, teammate in _earlier_teammates(store, course, name, with_work):
+        if teammate.id not in placed:
+            members.append(teammate)
+            placed.add(teammate.id)
     idle = defaultdict(list)
     for person in roster.everyone(store, course):
         if person["group"] and person["id"] not in placed:
@@ -183,6 +190,25 @@ def _shared_with_groups(
             members += idle.pop(sender["group"], [])
             placed.update(member.id for member in members)
     return with_work + [(it, members) for it, members in whose if members[0].id not in placed]
+
+
+def _earlier_teammates(
+    store: Store, course: str, name: str, works: list[_Work]
+) -> Iterator[tuple[list[students.Student], students.Student]]:
+    """Each work's members, with each student still enrolled who is on record as sharing it."""
+    senders = [members[0] for _, members in works]
+    records = students.Cohort(store, course, senders).read(store.submissions, [name])
+    shared = [
+        (members, teammate)
+        for submission, members in works
+        for record in records[members[0].id, name]
+        if run_entries.is_same(submission, record)
+        for teammate in record["group"]
+    ]
+    named = students.find_all(store, course, {teammate for _, teammate in shared})
+    for members, teammate in shared:
+        if (person := named[teammate].enrolment) and not person["dropped_at"]:
+            yield members, named[teammate]
 
 
 def _new_run(

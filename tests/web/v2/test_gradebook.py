@@ -29,7 +29,7 @@ CANVAS = """Student,ID,SIS User ID,SIS Login ID,Section,hw (7)
 
 def ok(reply):
     assert reply.status_code < 300, reply.text
-    return reply.json
+    return reply.json if reply.data else None
 
 
 def refusal(reply):
@@ -342,6 +342,53 @@ def test_one_members_work_in_a_download_counts_for_their_group(hw, good, clock):
 
     assert hw.scores() == {"ada": 7, "bo": 7, "cy": 1}
     assert [it["students"] for it in standing(hw)["submissions"]] == [["bo", "ada"]]
+
+
+@pytest.mark.parametrize("counts", ["latest", "best"])
+@pytest.mark.parametrize(
+    ("change", "scores"),
+    [
+        (("POST", "roster/drop", {"ids": ["ada"]}), {"bo": 8, "cy": 1, "di": 1}),
+        (("DELETE", "roster?person=ada&confirm=ada", None), {"bo": 8, "cy": 1, "di": 1}),
+        (("POST", "roster", {"id": "ada", "group": "Blue"}), {"ada": 8, "bo": 8, "cy": 1, "di": 1}),
+        (("POST", "roster", {"id": "di", "group": "Red"}), {"ada": 8, "bo": 8, "cy": 1, "di": 1}),
+        (
+            ("POST", "roster", {"id": "ed", "group": "Red"}),
+            {"ada": 8, "bo": 8, "cy": 1, "di": 1, "ed": 6},
+        ),
+    ],
+)
+def test_a_download_graded_again_after_the_groups_changed_is_still_a_regrade(
+    hw, good, clock, counts, change, scores
+):
+    enrol(hw, "id,group\nada,Red\nbo,Red\ncy,Blue\ndi,Blue\n")
+    edit(hw, groups=True, counts=counts)
+    files = {"bo/answer.sh": "red", "cy/answer.sh": "blue"}
+    ok(download(hw, clock, files))
+    grade_all(good, bo=10, cy=10)
+    hw.graded(good, "bo", score=8)
+
+    method, route, body = change
+    ok(hw.staff.open(f"{COURSE}/{route}", method=method, json=body))
+    ok(download(hw, clock, files))
+    grade_all(good, bo=6, ed=6, cy=1)
+
+    assert hw.scores() == scores
+    assert len(standing(hw, "bo")["submissions"]) == 2
+
+
+def test_a_teammates_old_file_does_not_replace_what_a_new_member_handed_in_since(hw, good, clock):
+    enrol(hw)
+    files = {"bo/answer.sh": "", "cy/answer.sh": ""}
+    ok(download(hw, clock, files))
+    grade_all(good, bo=6, cy=1)
+    hw.graded(good, "ada", score=9)
+
+    edit(hw, groups=True)
+    ok(download(hw, clock, files))
+    grade_all(good, ada=6, bo=6, cy=1)
+
+    assert [it["score"] for it in standing(hw)["submissions"]] == [9, 6]
 
 
 def test_the_autograder_is_told_the_students_own_dates(hw, good, clock):
