@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-fast test-slow clients otter mlflow lint benchmarks bytecode
+.PHONY: demo test test-fast test-slow test-hosts clients otter mlflow lint benchmarks bytecode
 
 demo: .venv/has-callboard
 	$(BIN)/callboard demo
@@ -20,6 +20,16 @@ test-fast: .venv/has-test bytecode
 # What `test` leaves out to stay short. CI runs both.
 test-slow: .venv/has-test bytecode
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
+
+# Workers in an emulated Debian machine, with systemd, cgroup v2 and Docker Engine. It takes root on
+# Debian for x86-64, and mmdebstrap, qemu-system-x86, busybox-static, e2fsprogs and openssh-client.
+test-hosts: .venv/has-test .venv/guest/has-root bytecode
+	tests/hosts/build-disk.sh .venv/guest $(BIN)/pip
+	$(BIN)/pytest tests/hosts --durations=0 --durations-min=5 $(ARGS)
+
+.venv/guest/has-root: tests/hosts/build-root.sh
+	$< .venv/guest/root
+	@touch $@
 
 # The model protocols' real clients, about 500 MB. Without them, their tests are skipped.
 clients: .venv/clients/installed

@@ -3,7 +3,7 @@
 name: callboard
 
 x-server: &server
-  image: callboard
+  # No `image`: Compose can fail when several services build one tag at once.
   build: {context: .., dockerfile: deploy/Dockerfile}
   restart: unless-stopped
   read_only: true
@@ -51,7 +51,24 @@ services:
     stop_grace_period: 330s  # CALLBOARD_DRAIN_DEADLINE, and time to sign off
     # bubblewrap makes namespaces and mounts /proc, which Docker's defaults forbid.
     security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
+    mem_limit: ${WORKER_MEMORY:-8g}  # for its jobs, its models and itself together
+    # Each stage needs a cgroup, and Docker mounts them read-only. So root hands the container's own
+    # to the worker's user, and then gives up every capability.
+    cgroup: private
+    user: "0"
     cap_drop: [ALL]
+    cap_add: [CHOWN, SETGID, SETPCAP, SETUID, SYS_ADMIN]
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        top=/sys/fs/cgroup
+        if [ -e $$top/cgroup.type ] && mount -o remount,bind,rw $$top; then
+          chown 1470 $$top $$top/cgroup.procs $$top/cgroup.subtree_control $$top/cgroup.threads
+        fi
+        HOME=/var/lib/callboard exec setpriv --reuid=1470 --regid=1470 --clear-groups \
+          --inh-caps=-all --bounding-set=-all --no-new-privs tini -- callboard "$$@"
+      - worker
     networks: [fleet]
     volumes: ["worker:/var/lib/callboard", "./tls/ca.pem:/etc/callboard/tls/ca.pem:ro"]
     depends_on:

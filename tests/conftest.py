@@ -23,6 +23,7 @@ pytest_plugins = [
     "tests.support.podman",
     "tests.support.runtimes",
 ]
+collect_ignore = ["hosts"]  # unless it is named, as by `make test-hosts`
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
