@@ -30,10 +30,10 @@ chords='(+evalsha +script|load +get +set +del +expire +exists +sismember +sadd'
 chords="$chords +zadd +zcount +zrange ~celery-taskset-meta-*)"
 chords="$chords (+lpush +llen +exists ~finalize) (+sadd +smembers ~_kombu.binding*.finalize)"
 # Take predictions, note which, and answer them. The keys: callboard/protocol/prediction_wire.py.
-predictions='(+blmpop ~predict.*.any ~predict.*.v* ~predict.*.wake.*)'
-predictions="$predictions (+hset +hget +hdel +expire ~predict.*.held)"
+predictions='(+blmpop +lmpop ~predict.*.any ~predict.*.v* ~predict.*.wake.*)'
+predictions="$predictions (+hset +hget +hexists +hdel +expire ~predict.*.held)"
 predictions="$predictions (+set +rpush +expire +del ~predict.*.alive.* ~predict.*.wake.*)"
-predictions="$predictions (+rpush +expire ~answers.*)"
+predictions="$predictions (+mget ~predict.*.gone.*) (+rpush +expire ~answers.*)"
 user worker "$REDIS_WORKER_PASSWORD" "$connect" "$tasks" "$chords" "$predictions"
 
 # Celery clients: write to `submit` without reading it, and await a result whose id they know.

@@ -23,11 +23,26 @@ from callboard.common import limits
 from callboard.processes.supervisor import python_module
 from callboard.settings import broker
 from tasks.app import connect_redis, make_app
-from tests.support import deploying
+from tests.support import deploying, onnx_models
 from tests.support.hardened import DEPLOY, Hardened
 from tests.support.waiting import wait_until
+from workers.serving.launch import State
+from workers.serving.process import ReplicaProcess
 
 ECHO = {"student_pipeline": [{"image": "host", "entrypoint": ["echo", "hello"]}]}
+HANGS_IN_A_CHECK = """
+import time
+
+class Model:
+    is_checked = False
+
+    def predict(self, payload):
+        return payload
+
+    def check_health(self):
+        time.sleep(3600 if self.is_checked else 0)
+        self.is_checked = True
+"""
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +102,32 @@ def test_a_run_a_deploy_and_a_prediction_pass_with_no_denial(fleet, tmp_path):
 
     assert [(e["username"], e["reason"], e["object"]) for e in admin.acl_log(100)] == []
     assert "Traceback" not in fleet.logs()
+
+
+def test_a_request_that_runs_in_slices_is_answered(fleet, tmp_path):
+    models = fleet.client.models
+    models.add("sliced", onnx_models.embedding(tmp_path))
+    models.deploy("sliced")
+    models.wait("sliced", timeout=90)
+
+    assert len(models.predict("sliced", ["today is sunny " * 100] * 5)["output"]) == 5
+    models.delete("sliced", force=True)
+
+
+def test_a_hung_health_check_is_told_from_a_slow_request(fleet, tmp_path):
+    replica = ReplicaProcess.start(
+        replica_id="r",
+        model_id="m",
+        version=1,
+        worker="w",
+        spec={"runtime": "python", "root": "", "max_batch": 1, "threads": 1},
+        folder=onnx_models.python(tmp_path, HANGS_IN_A_CHECK),
+        broker_url=broker.verified(fleet.redis_url("worker"), fleet.ca_file),
+        hung_after=5,
+    )
+
+    assert replica.wait(90)
+    assert replica.status.state is State.UNHEALTHY
 
 
 REFUSED = {
