@@ -21,6 +21,8 @@ from callboard.common.messages import Message
 from callboard.fleet import workers
 from callboard.jobs import demand, leases, waits
 from callboard.jobs.demand import Demand
+from callboard.models import catalog
+from callboard.models.records import Model
 from callboard.protocol.worker_states import WorkerStatus
 from callboard.settings import Settings
 from callboard.store import Store
@@ -130,22 +132,38 @@ def _peaks(settings: Settings, last: list[Peak], pools: list[Demand], now: datet
 
 
 def _spare(store: Store, own: list[str], peaks: list[Peak]) -> list[str]:
-    """Those of the script's workers that hold no job and no replica, and that no pool needs."""
+    """Those of the script's workers that hold no job, and that no pool and no model needs."""
     kept = {peak["pool"]: peak["slots"] for peak in peaks}
     surplus = {
         pool.name: pool.slots - kept.get(pool.name, pool.slots) for pool in waits.count_pools(store)
     }
-    busy = leases.holders(store) | {*store.models.distinct("replicas.worker")}
-    idle = {"_id": {"$in": sorted({*own} - busy)}, **workers.AVAILABLE}
+    idle = {"_id": {"$in": sorted({*own} - leases.holders(store))}, **workers.AVAILABLE}
     newest_first: list[Worker] = list(
         store.workers.find(idle, workers.BRIEF, sort=[("registered_at", -1)])
     )
+    models = catalog.matching(store, {"replicas.worker": {"$in": own}})
+    staying = {*store.workers.distinct("_id", workers.AVAILABLE)}
     spare = []
     for worker in newest_first:
-        if 0 < (slots := waits.slots_of(worker)) <= surplus.get(worker["pool"], 0):
+        worker_id, slots = worker["_id"], waits.slots_of(worker)
+        if 0 < slots <= surplus.get(worker["pool"], 0) and not any(
+            _needs(model, worker_id, staying) for model in models
+        ):
             surplus[worker["pool"]] -= slots
-            spare.append(worker["_id"])
+            staying.discard(worker_id)
+            spare.append(worker_id)
     return spare
+
+
+def _needs(model: Model, worker_id: str, staying: set[str]) -> bool:
+    """A model on every worker follows the fleet, so it needs only the last that serves it."""
+    if all(replica.worker != worker_id for replica in model.replicas):
+        return False
+    wanted = model.wanted
+    if not wanted or wanted.placement.replicas is not None or wanted.placement.workers:
+        return True
+    serving = {r.worker for r in model.ready_replicas if r.version == wanted.main_version}
+    return not (serving & staying) - {worker_id}
 
 
 def _drain(store: Store, worker_id: str, now: datetime) -> list[Message]:

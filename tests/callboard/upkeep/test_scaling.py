@@ -143,6 +143,17 @@ def test_the_least_slots_and_workers_with_replicas_stay(board, turn):
     assert draining(board) == ["b"]
 
 
+def test_a_model_on_every_worker_keeps_only_its_last(board, turn):
+    for name in "abc":
+        board.clock.advance(1)
+        board.join(name, slots=2)
+    add_model(board.store, "m", ["a", "b", "c"], board.clock())
+    board.store.models.update_one({}, {"$set": {"wanted.placement.replicas": None}})
+    for _ in range(2):
+        turn(*"abc", scale_min_slots=0, scale_down_after=0)
+        assert sorted(draining(board)) == ["b", "c"]
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_a_burst_grows_the_fleet_by_the_example_script_and_it_shrinks_again(mongodb_server):
