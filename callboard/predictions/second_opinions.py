@@ -61,7 +61,8 @@ def seek(call: Call, failed: Source, outcome: str, budget: Budget) -> Opinion:
         except Abandoned:
             raise
         except CallboardError:
-            budget.saved -= 1
+            # Waiting in vain for a slow load says nothing of the input, and was no work.
+            budget.saved -= bool(call.route.ready_count(target.version))
             break
         if answer.outcome == wire.OK:
             verdict = Verdict.VERSIONS_FAULT if is_other_version else Verdict.REPLICAS_FAULT
