@@ -108,6 +108,7 @@ class Watch:
     ends_at: datetime | None = None  # set when the rollout ends
     answered: int = 0
     failed: int = 0
+    crashed: int = 0  # requests that its replicas died on, and never answered
     # By replica, the failed requests that `fallback` answered.
     faults: dict[str, int] = field(default_factory=dict)
     error: str | None = None  # the latest

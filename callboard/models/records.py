@@ -47,7 +47,7 @@ class Version:
     expires_at: datetime | None = None  # set while its file is awaited
     error: str | None = None  # why its file never came
     answered: int = 0  # requests, over its life
-    failed: int = 0  # those on which it raised an error, unless another version did too
+    failed: int = 0  # those on which it crashed, or raised an error unless another version did too
     rejected: str | None = None  # why its last rollout was halted or rolled back
     packed_env: str = field(default="{}", repr=False)  # read it as `env`
     gpus: int = 0  # what one replica needs

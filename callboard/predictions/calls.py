@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from queue import Empty
 
 from pymongo.errors import PyMongoError
@@ -58,6 +58,8 @@ class Call:
     first_version: int = 0  # the one that it first went to, once that is known
     awaits_fallback: bool = False  # for a replica of the last good version to start
     was_rescued: bool = False  # it failed, and a second opinion answered it
+    # The versions whose replicas died while they ran it, and that have not answered it since.
+    crashed_versions: set[int] = field(default_factory=set)
 
     def ask(self, target: Target) -> tuple[Source, Answer]:
         route = self.route
@@ -91,8 +93,12 @@ class Call:
             if answer.outcome == FULL:
                 self._shed(pending)
             elif answer.outcome in (wire.LOST, wire.RETURNED):
-                self._resend(pending, was_running=answer.outcome == wire.LOST)
+                was_running = answer.outcome == wire.LOST
+                if source and was_running:  # with no source, it was a host or Redis that died
+                    self.crashed_versions.add(source.version)
+                self._resend(pending, was_running=was_running)
             elif source is not None:
+                self.crashed_versions.discard(source.version)
                 self.runs += 1
                 return source, answer
         self.exchange.give_up(pending)

@@ -186,6 +186,8 @@ class Predictor:
         with self._lock:
             self._waiting_bytes -= len(call.body)
             self._calls.remove(call)
+        for version in call.crashed_versions:
+            self._reporter.record(call.route.model, Run("", version, Verdict.CRASHED))
 
     def _answer(self, call: Call) -> tuple[Source, Answer]:
         source, answer = self._first_answer(call)

@@ -24,9 +24,11 @@ class Verdict(Enum):
     FAILED = auto()  # no other replica answered it, and no other version was there to try
     REPLICAS_FAULT = auto()  # another replica of its version answered it
     VERSIONS_FAULT = auto()  # another version answered it
+    CRASHED = auto()  # a replica died while it ran it, and no other of its version answered it
 
 
 FAULTS = (Verdict.REPLICAS_FAULT, Verdict.VERSIONS_FAULT)
+_AGAINST_A_VERSION = (Verdict.FAILED, Verdict.VERSIONS_FAULT, Verdict.CRASHED)
 
 
 class Run(NamedTuple):
@@ -81,7 +83,7 @@ def _count_for_version(model: Model, run: Run, count: int) -> None:
     for version in model.versions:
         if version.number == run.version:
             version.answered += count * (run.verdict is Verdict.ANSWERED)
-            version.failed += count * (run.verdict in (Verdict.FAILED, Verdict.VERSIONS_FAULT))
+            version.failed += count * (run.verdict in _AGAINST_A_VERSION)
 
 
 def _count_for_replica(replica: Replica, verdict: Verdict, count: int) -> None:
@@ -95,6 +97,8 @@ def _count_for_replica(replica: Replica, verdict: Verdict, count: int) -> None:
 def _count_for_watch(watched: Watch, run: Run, count: int, now: datetime) -> None:
     if run.verdict is Verdict.ANSWERED:
         watched.answered += count
+    elif run.verdict is Verdict.CRASHED:
+        watched.crashed += count
     elif run.verdict in (Verdict.FAILED, Verdict.VERSIONS_FAULT):
         watched.failed += count
         watched.doubted_at = now

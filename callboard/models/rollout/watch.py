@@ -10,6 +10,7 @@ _FAULTS_TO_FAIL = 5
 _FAULT_SHARE_TO_FAIL = 0.05
 _FAILURES_WITH_NO_OPINION = 20
 _OVERRUNS_TO_FAIL = 2
+_CRASHES_TO_FAIL = 2  # requests: one alone may be the input's fault
 _ANSWERS_TO_GO_ON = 5
 _WAIT_FOR_ANSWERS = timedelta(seconds=3)
 _IN_USE_FOR = timedelta(seconds=15)  # longer than a web process waits between reports
@@ -24,6 +25,9 @@ def verdict(model: Model, wanted: DesiredState) -> str | None:
         return f"it failed {faults} requests that another version answered: {watch.error}"
     if watch.answered:
         return None
+    if watch.crashed >= _CRASHES_TO_FAIL:
+        ends = [f.describe() for f in model.failures if f.version == wanted.version]
+        return ": ".join([f"it crashed on {watch.crashed} requests and answered none", *ends[-1:]])
     has_opinions = model.second_opinions and model.fallback is not None
     if watch.failed >= _FAILURES_WITH_NO_OPINION and not has_opinions:
         return f"it failed {watch.failed} requests and answered none: {watch.error}"

@@ -10,7 +10,7 @@ from callboard.models.rollout.replica_sync import apply_report
 from callboard.predictions.routes import Route, Target
 from tests.support.rollouts import Rollout, deployed
 
-ANSWERED, EXCUSED, FAILED, REPLICAS_FAULT, VERSIONS_FAULT = Verdict
+ANSWERED, EXCUSED, FAILED, REPLICAS_FAULT, VERSIONS_FAULT, CRASHED = Verdict
 
 
 def updated(replicas=3):
@@ -143,10 +143,22 @@ def test_with_no_room_for_a_second_opinion_a_version_that_answers_nothing_is_rol
     assert rollout.counts() == {"v1 READY": 1}
 
 
-def test_a_version_that_mostly_failed_is_never_rolled_back_to():
+@pytest.mark.parametrize(("crashed", "answered", "left"), [(1, 0, 2), (4, 1, 2), (2, 0, 1)])
+def test_a_version_that_only_crashes_on_requests_is_rolled_back(crashed, answered, left):
+    rollout = updated()
+    replica = rollout.ready(2)[0]
+
+    rollout.report((replica, CRASHED, crashed), (replica, ANSWERED, answered))
+
+    rollout.settle()
+    assert rollout.counts() == {f"v{left} READY": 3}
+
+
+@pytest.mark.parametrize("failure", [FAILED, CRASHED])
+def test_a_version_that_mostly_failed_is_never_rolled_back_to(failure):
     rollout = updated()
     rollout.wait(DEFAULT_WATCH_SECONDS)
-    rollout.report((rollout.ready(2)[0], FAILED, 60), (rollout.ready(2)[0], ANSWERED, 40))
+    rollout.report((rollout.ready(2)[0], failure, 60), (rollout.ready(2)[0], ANSWERED, 40))
     rollout.broken_versions = {3}
 
     rollout.deploy(3, 3).settle()

@@ -34,6 +34,13 @@ class Model:
         time.sleep(payload.get("seconds", 0))
         return {"echo": payload.get("echo"), "pid": os.getpid()}
 """
+CRASHING = """
+import os
+
+class Model:
+    def predict(self, payload):
+        os._exit(3)
+"""
 
 
 @pytest.fixture
@@ -88,6 +95,18 @@ def test_a_version_that_always_raises_is_rolled_back_and_no_caller_sees_it(
     if replicas == 1:
         with pytest.raises(DeployFailed, match="rolled back to version 1"):
             deploy(BROKEN)
+
+
+def test_a_version_that_loads_and_then_crashes_on_every_request_is_rolled_back(models, deploy):
+    deploy(ECHO, replicas=1)
+    deploy(CRASHING)
+
+    def answer():
+        with suppress(CallboardError):
+            return models.predict("m", {})
+
+    assert wait_until(answer, "the good version to be back")["version"] == 1
+    assert "exited with status 3" in models.get("m")["versions"][1]["rejected"]
 
 
 def test_a_replica_that_starts_raising_is_replaced_and_no_caller_sees_it(
