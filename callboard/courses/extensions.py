@@ -7,7 +7,15 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from callboard.common.errors import Conflict, Invalid, NotFound
 from callboard.common.text import quoted
 from callboard.common.times import spell_time
-from callboard.courses import assignments, course_settings, policy, policy_edits, roster, students
+from callboard.courses import (
+    assignments,
+    course_settings,
+    policy,
+    policy_edits,
+    roster,
+    roster_edits,
+    students,
+)
 from callboard.courses.policy import Dates, Policy
 from callboard.courses.students import Student
 from callboard.formats.autograders.grades import Visibility
@@ -43,6 +51,7 @@ def grant(
     zone = course_settings.require_open(store, course).time_zone
     rules = policy.of(assignments.get(store, course, assignment))
     dates = _dates(asked, rules, zone)
+    group = group and roster_edits.group_spelling(store, course, group)
     granted: list[Extension] = []
     for whose in _named(store, course, student, group):
         before = None if asked.withdraw else of(store, course, assignment, whose)

@@ -36,6 +36,10 @@ class Groups:
         return self._spellings.setdefault(folded(name), name)
 
 
+def group_spelling(store: Store, course: str, typed: str) -> str:
+    return Groups(store.enrolments.distinct("group", {"course": course})).spelling(typed)
+
+
 def add(store: Store, course: str, typed_id: str, details: Details, *, now: datetime) -> Enrolment:
     """Add someone, or change what is given of someone who is listed. One who dropped is back."""
     course_settings.require_open(store, course)
@@ -109,6 +113,5 @@ def _tidied(store: Store, course: str, details: Details) -> Details:
         {name: one_line(it) if isinstance(it, str) else it for name, it in details.items()},
     )
     if tidy.get("group"):
-        groups = Groups(store.enrolments.distinct("group", {"course": course}))
-        tidy["group"] = groups.spelling(tidy["group"])
+        tidy["group"] = group_spelling(store, course, tidy["group"])
     return tidy

@@ -328,7 +328,7 @@ def test_a_groups_upload_counts_for_each_member_under_their_own_dates(hw, good, 
 
     assert hw.scores() == {"ada": 7, "bo": 8, "cy": 4}
     assert "from 'bo' now: all 2" in hw.upload()["error"]["message"]
-    granted = ok(extend(hw, clock, None, group="Red", extra_submissions=1))["items"]
+    granted = ok(extend(hw, clock, None, group="red", extra_submissions=1))["items"]
     assert [(it["student"], bool(it["due"])) for it in granted] == [("ada", False), ("bo", True)]
     assert "id" in hw.upload()
 
