@@ -74,8 +74,10 @@ def solution(client: Client, course: str, name: str, solution: Path | None, remo
         raise WrongCall("give either SOLUTION or --remove")
     if solution:
         client.submissions.put_solution(course, name, solution)
+        click.echo(f"Each worker must now pass this solution before it grades {course}/{name}.")
     else:
         client.submissions.remove_solution(course, name)
+        click.echo(f"{course}/{name} has no solution now, so workers check each other's zeros.")
 
 
 @assignment.command()

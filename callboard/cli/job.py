@@ -83,6 +83,8 @@ def show(client: Client, job_id: str, as_json: bool) -> None:
         else ["position", "expected_wait", "waiting_for"]
     )
     print_fields(_flat(found), names)
+    if found["unconfirmed"]:
+        click.echo("Unconfirmed: its worker had yet to prove itself on this autograder.")
     for each in found["superseded"]:
         click.echo(cell(_superseded(each)))
     if found["attempts"]:
