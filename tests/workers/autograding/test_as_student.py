@@ -124,6 +124,8 @@ class Calls(unittest.TestCase):
     def test_failures(self):
         self.assertRaises(SyntaxError, load, "broken")
         self.assertRaisesRegex(StudentError, "not a result", load("their").garble)
+        their = load("their")
+        self.assertRaisesRegex(StudentError, "segmentation", their.os.kill, their.os.getpid(), 11)
         with self.assertRaisesRegex(StudentError, "time limit"):
             load("their", timeout=0.5).spin()
 

@@ -24,7 +24,12 @@ __all__ = ["StudentError", "load"]
 _REPLY_BYTES = 16 * 2**20
 _FOLDER = Path(__file__).parent.parent
 _START = f"import sys; sys.path.append({str(_FOLDER)!r}); import as_student.child as c; c.main()"
-_ENDINGS = {124: "passed its time limit", 137: "passed its memory or disk limit"}
+_ENDINGS = {
+    124: "passed its time limit",
+    134: "aborted",
+    137: "passed its memory or disk limit",
+    139: "crashed with a segmentation fault",
+}
 
 
 class StudentError(Exception):
