@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from callboard.blame import standings
 from callboard.common import limits
+from callboard.common.errors import CallboardError, TooLarge
 from callboard.common.ids import digest
 from callboard.common.messages import Message
 from callboard.fleet import workers
@@ -24,10 +25,7 @@ from callboard.store.records.jobs import Job
 log = logging.getLogger(__name__)
 
 UNCONFIRMED = {"unconfirmed": {"$exists": True}, "autograder.version": {"$gt": ""}}
-_FIELDS = [
-    *("course", "assignment", "regrade", "trial"),
-    *("unconfirmed", "submission.students", "finished_at"),
-]
+_FIELDS = ["regrade", "trial", "unconfirmed", "finished_at"]
 _BATCH = 5000
 _EVER = datetime.min.replace(tzinfo=UTC)
 
@@ -38,19 +36,36 @@ class _Review(NamedTuple):
 
 
 def sweep(store: Store, *, now: datetime) -> list[Message]:
+    recent = now - timedelta(seconds=limits.CONFIRM_SECONDS)
     messages: list[Message] = []
     for version in _reviewable(store, UNCONFIRMED):
-        settled, works = _review(store, version, now - timedelta(seconds=limits.CONFIRM_SECONDS))
-        if works:
-            first = works[0].matched
-            key = "review " + digest(" ".join(sorted(work.matched["_id"] for work in works)))
-            selected = Selected(first["course"], first["assignment"], works)
-            run_id, started = regrades.start_selected(store, selected, key, now=now)
-            log.info("run.reviewing", extra={"run": run_id, "jobs": len(works)})
-            messages += started
-        if done := [*settled, *(work.matched["_id"] for work in works)]:
-            store.jobs.update_many({"_id": {"$in": done}}, {"$unset": {"unconfirmed": True}})
+        messages += _carry_out(store, _review(store, version, recent), now)
     return messages
+
+
+def _carry_out(store: Store, review: _Review, now: datetime) -> list[Message]:
+    _unmark(store, review.settled)
+    if not (works := review.to_regrade):
+        return []
+    first, ids = works[0].matched, sorted(work.matched["_id"] for work in works)
+    selected = Selected(first["course"], first["assignment"], works)
+    key = "review " + digest(" ".join(ids))
+    try:
+        run_id, messages = regrades.start_selected(store, selected, key, now=now)
+    except CallboardError as error:
+        if isinstance(error, TooLarge) and len(works) > 1:  # the next pass takes the rest
+            return _carry_out(store, _Review([], works[: len(works) // 2]), now)
+        # Such as an assignment that is being deleted. It must hold up no other's review.
+        log.warning("review.refused", extra={"course": selected.course, "error": error})
+        return []
+    log.info("run.reviewing", extra={"run": run_id, "jobs": len(works)})
+    _unmark(store, ids)
+    return messages
+
+
+def _unmark(store: Store, ids: list[str]) -> None:
+    if ids:
+        store.jobs.update_many({"_id": {"$in": ids}}, {"$unset": {"unconfirmed": True}})
 
 
 def sweep_old(store: Store, *, now: datetime) -> list[Message]:
@@ -102,11 +117,10 @@ def _review(store: Store, version: str, recent: datetime) -> _Review:
 def _still_standing(store: Store, doubted: list[Job]) -> _Review:
     """Work that is being regraded is left for later, and no regrade of staff's is undone."""
     ids = {job["_id"] for job in doubted}
-    students = sorted({student for job in doubted for student in jobs.student_ids(job)})
-    theirs = {"course": doubted[0]["course"], "assignment": doubted[0]["assignment"]}
-    found = store.jobs.find(
-        {**theirs, "submission.students.id": {"$in": students}}, jobs.WITHOUT_BULK
-    )
+    firsts = sorted(set(map(regrade_history.first_job, doubted)))
+    # Not by student: a roster may have given them another id since. `$exists` admits the index.
+    again = {"regrade.first_job": {"$exists": True, "$in": firsts}}
+    found = store.jobs.find({"$or": [{"_id": {"$in": firsts}}, again]}, jobs.WITHOUT_BULK)
     review = _Review([], [])
     for gradings in regrade_history.by_work(found):
         if all(job["state"] == JobState.FINISHED for job in gradings):

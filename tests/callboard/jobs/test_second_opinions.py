@@ -1,9 +1,14 @@
+import io
+
 import pytest
 
 from callboard.access.viewers import OPERATOR, Viewer
 from callboard.blame import standings
 from callboard.common import limits
-from callboard.grading import grades, regrades
+from callboard.courses import course_files, roster_loading
+from callboard.formats.gradebooks.rosters import Student
+from callboard.formats.submissions.classes import blank_submission
+from callboard.grading import grades, regrades, reviews, student_work, submitting
 from callboard.grading.regrade_selection import Selection
 from callboard.grading.regrades import RegradeRequest
 from callboard.jobs import cancelling, jobs, queue
@@ -258,3 +263,73 @@ def test_zeros_from_before_a_worker_was_mended_are_regraded(lab):
     lab.settle()
 
     assert lab.scores() == [10, 0, 6, 8]
+
+
+def zeros_to_review(lab, students):
+    lab.staff(a=without_compiler)
+    lab.hand_in(*[10] * students)
+    lab.grade()
+    lab.wait(limits.CONFIRM_SECONDS + 1, beating="a")
+    lab.hosts["a"] = healthy
+    lab.hand_in(10)
+    lab.grade()
+
+
+def test_a_review_too_large_for_one_run_is_made_in_several(lab, monkeypatch):
+    zeros_to_review(lab, 6)
+    first = lab.store.runs.find_one({"sizes.student": 6})
+    monkeypatch.setattr(limits, "RUN_SUBMISSIONS_BYTES", len(first["roster"]) // 2)
+    lab.settle()
+    lab.settle()
+    assert lab.scores() == [10] * 7
+
+
+def test_a_review_that_is_refused_does_not_end_the_sweep_and_is_made_later(lab):
+    zeros_to_review(lab, 1)
+    lab.store.assignments.update_many({}, {"$set": {"deleting": True}})
+    assert reviews.sweep(lab.store, now=lab.clock()) == []
+
+    lab.store.assignments.update_many({}, {"$unset": {"deleting": True}})
+    lab.settle()
+    assert lab.scores() == [10, 10]
+
+
+def test_a_zero_that_is_regraded_uses_one_submission_and_a_held_one_none(lab):
+    def used():
+        standing = student_work.standing(lab.store, "cs1", "hw", "ada", now=lab.clock())
+        return standing["allowance"].used
+
+    lab.put_autograder(NEEDS_SETUP)
+    lab.staff(a=without_compiler)
+    lab.earned["ada"] = 10
+    uploads = {"answer.sh": io.BytesIO(b"echo 10")}
+    submitting.submit_one(lab.store, "cs1", "hw", Student("ada"), uploads, None, now=lab.clock())
+    lab.settle()
+    assert (lab.scores(), used()) == ([None], 0)
+
+    lab.staff(b=healthy)
+    lab.hand_in(10)
+    lab.settle()
+    assert (lab.scores(), used()) == ([10, 10], 1)
+
+
+def test_a_review_does_not_undo_a_regrade_made_under_the_id_that_a_roster_gave(lab):
+    def grade_download():
+        work = blank_submission([Student("ADA")]) | {"file": file, "source": "ADA.zip"}
+        submitting.submit_class(lab.store, "cs1", "hw", [work], None, now=lab.clock.advance(1))
+        lab.grade()
+
+    file = course_files.put(lab.store, "cs1", [b"zip"], 3, now=lab.clock())
+    lab.staff(a=healthy)
+    lab.earned |= {"ADA": 0, "ada": 9}
+    grade_download()
+    lab.wait(limits.CONFIRM_SECONDS + 1, beating="a")
+    lab.hand_in(10)
+    lab.grade()
+    roster_loading.load(lab.store, "cs1", b"ada\n", keep=False, now=lab.clock())
+    lab.put_autograder(timeout=5)
+    grade_download()
+
+    lab.clock.advance(1)
+    lab.settle()
+    assert lab.scores()[0] == 9
