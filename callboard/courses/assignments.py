@@ -10,14 +10,16 @@ from callboard.access import courses
 from callboard.common import limits
 from callboard.common.documents import pack, unpack
 from callboard.common.errors import Conflict, NotFound
+from callboard.common.ids import digest
 from callboard.common.text import checked_name, quoted
 from callboard.courses import course_settings
+from callboard.formats.autograders.spec import for_workers
 from callboard.protocol.abilities import labels_field
 from callboard.protocol.job_states import Phase
 from callboard.protocol.stages import StageConfig, StageSchema
 from callboard.store import Store
 from callboard.store.paging import Cursor, Page, page
-from callboard.store.records.courses import Assignment, Config
+from callboard.store.records.courses import Assignment, Config, ConfiguredAutograder
 from callboard.store.records.runs import Run
 
 PIPELINES: dict[
@@ -65,6 +67,23 @@ def final_of(config: Config) -> Config:
     if "solution" in own:
         final["solution"] = own["solution"]
     return {**own["final"], "autograder": final}
+
+
+def version_of(course: str, name: str, autograder: ConfiguredAutograder) -> str:
+    """What a worker proves itself on. It changes with the files, the settings and the solution."""
+    spec, solution = pack(for_workers(autograder["spec"])), autograder.get("solution")
+    hashes = [autograder["file"]["sha256"], solution and solution["sha256"]]
+    return digest(pack([course, name, spec, *hashes]))[:16]
+
+
+def versions(assignment: Assignment) -> set[str]:
+    """Those of its present autograder and its final one."""
+    config = config_of(assignment)
+    return {
+        version_of(assignment["course"], assignment["name"], each["autograder"])
+        for each in (config, final_of(config))
+        if "autograder" in each
+    }
 
 
 def file_ids(config: Config) -> list[str]:

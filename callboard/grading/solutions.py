@@ -13,7 +13,7 @@ from callboard.jobs import attempts, phases, queue
 from callboard.protocol import abilities
 from callboard.protocol.job_reports import Report
 from callboard.protocol.job_states import JobState, Status
-from callboard.store import Store
+from callboard.store import Query, Store
 from callboard.store.records.courses import Assignment
 from callboard.store.records.workers import Bar
 
@@ -57,8 +57,13 @@ def sweep(store: Store, *, now: datetime) -> list[Message]:
     ]
 
 
+def waiting_on(bar: Bar) -> Query:
+    """Matches the waiting jobs that the bar keeps from its worker."""
+    return {**queue.QUEUED, "needs": bar["needs"], "autograder.version": bar["version"]}
+
+
 def _end_waiting(store: Store, bar: Bar, now: datetime) -> list[Message]:
-    waiting = {**queue.QUEUED, "needs": bar["needs"], "autograder.version": bar["version"]}
+    waiting = waiting_on(bar)
     if not (run_ids := store.jobs.distinct("run", waiting)):
         return []
     ending = attempts.without_attempt(Report(Status.GRADER_ERROR, detail=AT_FAULT), now)

@@ -7,7 +7,7 @@ from datetime import datetime
 from callboard.common.documents import pack, unpack
 from callboard.common.ids import digest
 from callboard.common.messages import Message
-from callboard.courses.assignments import final_of, pipeline_of
+from callboard.courses.assignments import final_of, pipeline_of, version_of
 from callboard.formats.autograders import spec as autograder_spec
 from callboard.formats.submissions.records import Submission, ungraded
 from callboard.jobs import queue
@@ -160,16 +160,13 @@ def _new_job(
 
 
 def _autograder(run: Run, configured: ConfiguredAutograder) -> JobAutograder:
-    file, solution = configured["file"], configured.get("solution")
-    spec = pack(autograder_spec.for_workers(configured["spec"]))
-    hashes = [file["sha256"], solution and solution["sha256"]]
     autograder: JobAutograder = {
-        "file": file,
-        "spec": spec,
+        "file": configured["file"],
+        "spec": pack(autograder_spec.for_workers(configured["spec"])),
         "max_score": configured["spec"]["max_score"],
-        "version": digest(pack([run["course"], run["assignment"], spec, *hashes]))[:16],
+        "version": version_of(run["course"], run["assignment"], configured),
     }
-    if solution:
+    if solution := configured.get("solution"):
         autograder["solution"] = solution
     return autograder
 

@@ -33,7 +33,7 @@ def on_worker(store: Store, worker: Worker, viewer: Viewer) -> list[ShownBar]:
     return [
         _shown(store, worker, bar)
         for bar in standings.of(worker)["bars"]
-        if bar["why"] and viewer.is_staff_of(bar["course"])
+        if bar["why"] and viewer.is_staff_of(bar["course"]) and _matters(store, bar)
     ]
 
 
@@ -52,6 +52,14 @@ def soundness(store: Store, course: str, assignment: str) -> Soundness:
         "bars": [bar for bar in in_fleet(store, staff) if bar["assignment"] == assignment],
         "review_due": reviews.is_due(store, course, assignment),
     }
+
+
+def _matters(store: Store, bar: Bar) -> bool:
+    """Not once staff have replaced that version, unless a job still waits to be graded with it."""
+    found = store.assignments.find_one({"_id": assignments.key(bar["course"], bar["assignment"])})
+    if found and bar["version"] in assignments.versions(found):
+        return True
+    return store.jobs.find_one(solutions.waiting_on(bar), ["_id"]) is not None
 
 
 def _shown(store: Store, worker: Worker, bar: Bar) -> ShownBar:

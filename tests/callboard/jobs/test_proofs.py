@@ -146,3 +146,13 @@ def test_of_slots_that_claim_at_once_one_gets_the_proof_and_none_a_job(real_stor
     ids = lab.hand_in(*[10] * 8)
     (proof,) = filter(None, race(lambda _: lab.claim("a"), 8))
     assert (proof["run"], list(map(lab.tried_on, ids))) == ("", [[]] * 8)
+
+
+def test_a_bar_on_a_replaced_version_is_shown_while_a_job_waits_for_that_version(lab):
+    lab.staff(a=without_compiler, b=healthy)
+    lab.hand_in(10)
+    lab.grade("a")
+    lab.put_autograder(timeout=5)
+    assert len(bars.in_fleet(lab.store, STAFF)) == 1
+    lab.grade("b")
+    assert bars.in_fleet(lab.store, STAFF) == []
