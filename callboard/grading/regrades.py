@@ -75,9 +75,11 @@ def start(
     return _start(store, selected, request, fingerprint, now)
 
 
-def start_selected(store: Store, selected: Selected, key: str, *, now: datetime) -> Outcome[str]:
-    """A regrade that Callboard itself asks for, with the same autograder and on any worker."""
-    return _start(store, selected, RegradeRequest(Selection(), idempotency_key=key), key, now)
+def start_selected(
+    store: Store, selected: Selected, autograder: Version, key: str, *, now: datetime
+) -> Outcome[str]:
+    """A regrade that Callboard itself asks for, on any worker."""
+    return _start(store, selected, RegradeRequest(Selection(), autograder, key), key, now)
 
 
 def _start(

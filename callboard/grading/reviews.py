@@ -2,6 +2,8 @@
 
 One is confirmed if a worker that gave it proved itself soon after, and was never barred. The others
 are regraded. That takes in all that a worker gave before it was found out, or was mended.
+
+Work that was held with no score is also graded again when staff have mended the assignment.
 """
 
 import logging
@@ -14,17 +16,22 @@ from callboard.common import limits
 from callboard.common.errors import CallboardError, TooLarge
 from callboard.common.ids import digest
 from callboard.common.messages import Message
+from callboard.courses import assignments, course_settings
 from callboard.fleet import workers
 from callboard.grading import regrade_history, regrades
 from callboard.grading.regrade_selection import Selected, Work
 from callboard.jobs import jobs, second_opinions
-from callboard.protocol.job_states import JobState
+from callboard.protocol.job_states import JobState, Version
 from callboard.store import Query, Store
 from callboard.store.records.jobs import Job
 
 log = logging.getLogger(__name__)
 
 UNCONFIRMED = {"unconfirmed": {"$exists": True}, "autograder.version": {"$gt": ""}}
+# Matches work with no score: the solution fell short everywhere, or `setup.sh` was not run.
+_HELD = {**UNCONFIRMED, "unconfirmed.vouchers": {"$size": 0}, "trial": {"$exists": False}}
+# Staff may be replacing more, or be about to grade the class again themselves.
+_MENDING = timedelta(minutes=1)
 _FIELDS = ["regrade", "trial", "unconfirmed", "finished_at"]
 _BATCH = 5000
 _EVER = datetime.min.replace(tzinfo=UTC)
@@ -39,11 +46,13 @@ def sweep(store: Store, *, now: datetime) -> list[Message]:
     recent = now - timedelta(seconds=limits.CONFIRM_SECONDS)
     messages: list[Message] = []
     for version in _reviewable(store, UNCONFIRMED):
-        messages += _carry_out(store, _review(store, version, recent), now)
+        messages += _carry_out(store, _review(store, version, recent), Version.SAME, now)
+    for version in store.jobs.distinct("autograder.version", _HELD):
+        messages += _carry_out(store, _left_behind(store, version, now), Version.CURRENT, now)
     return messages
 
 
-def _carry_out(store: Store, review: _Review, now: datetime) -> list[Message]:
+def _carry_out(store: Store, review: _Review, autograder: Version, now: datetime) -> list[Message]:
     _unmark(store, review.settled)
     if not (works := review.to_regrade):
         return []
@@ -51,10 +60,10 @@ def _carry_out(store: Store, review: _Review, now: datetime) -> list[Message]:
     selected = Selected(first["course"], first["assignment"], works)
     key = "review " + digest(" ".join(ids))
     try:
-        run_id, messages = regrades.start_selected(store, selected, key, now=now)
+        run_id, messages = regrades.start_selected(store, selected, autograder, key, now=now)
     except CallboardError as error:
         if isinstance(error, TooLarge) and len(works) > 1:  # the next pass takes the rest
-            return _carry_out(store, _Review([], works[: len(works) // 2]), now)
+            return _carry_out(store, _Review([], works[: len(works) // 2]), autograder, now)
         # Such as an assignment that is being deleted. It must hold up no other's review.
         log.warning("review.refused", extra={"course": selected.course, "error": error})
         return []
@@ -112,6 +121,31 @@ def _review(store: Store, version: str, recent: datetime) -> _Review:
             doubted.append(job)
     replaced, works = _still_standing(store, doubted) if doubted else ([], [])
     return _Review(confirmed + replaced, works)
+
+
+def _left_behind(store: Store, version: str, now: datetime) -> _Review:
+    """The held work of a version that staff have replaced, so that no worker will prove it."""
+    held = {**_HELD, "autograder.version": version}
+    one = store.jobs.find_one(held, ["course", "assignment"])
+    if one is None or not _is_replaced(store, one, version, now):
+        return _Review([], [])
+    doubted = list(store.jobs.find(held, _FIELDS, limit=_BATCH))
+    settled, works = _still_standing(store, doubted) if doubted else ([], [])
+    review = _Review(settled, [])
+    for work in works:
+        if regrade_history.ran_well(regrade_history.counted(work.gradings)):
+            review.settled.append(work.matched["_id"])  # only staff have a score regraded anew
+        else:
+            review.to_regrade.append(work)
+    return review
+
+
+def _is_replaced(store: Store, job: Job, version: str, now: datetime) -> bool:
+    found = store.assignments.find_one({"_id": assignments.key(job["course"], job["assignment"])})
+    if found is None or course_settings.get(store, job["course"]).archived_at:
+        return False
+    present = assignments.versions(found)
+    return bool(present) and version not in present and abs(now - found["updated_at"]) >= _MENDING
 
 
 def _still_standing(store: Store, doubted: list[Job]) -> _Review:

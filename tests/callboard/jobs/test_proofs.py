@@ -7,10 +7,12 @@ from callboard.access.viewers import Viewer
 from callboard.common.clock import Step
 from callboard.common.errors import NotFound
 from callboard.courses import course_files
-from callboard.grading import results, solutions
+from callboard.grading import regrades, results, solutions
+from callboard.grading.regrade_selection import Selection
+from callboard.grading.regrades import RegradeRequest
 from callboard.jobs import jobs
 from callboard.protocol.job_reports import Report
-from callboard.protocol.job_states import Status
+from callboard.protocol.job_states import Status, Version
 from callboard.status import bars
 from callboard.store import files
 from callboard.upkeep import timers
@@ -146,6 +148,37 @@ def test_of_slots_that_claim_at_once_one_gets_the_proof_and_none_a_job(real_stor
     ids = lab.hand_in(*[10] * 8)
     (proof,) = filter(None, race(lambda _: lab.claim("a"), 8))
     assert (proof["run"], list(map(lab.tried_on, ids))) == ("", [[]] * 8)
+
+
+def test_once_staff_mend_an_assignment_its_work_is_graded_and_nothing_blames_it(lab):
+    lab.earned["solution"] = 4
+    lab.staff(a=healthy, b=healthy)
+    lab.hand_in(10, 7)
+    lab.settle()
+    assert any("can't be graded" in text for text in lab.attention())
+
+    solutions.put(lab.store, "cs1", "hw", None, now=lab.clock())
+    assert not any("can't be graded" in text for text in lab.attention())
+    assert bars.soundness(lab.store, "cs1", "hw")["bars"] == []
+    lab.settle()
+    assert lab.scores() == [None, None]  # staff may be about to grade the class themselves
+    lab.settle(60)
+    assert (lab.scores(), lab.store.runs.count_documents({})) == ([10, 7], 2)
+
+
+def test_a_score_is_not_regraded_with_an_autograder_that_staff_did_not_ask_for(lab):
+    lab.staff(a=healthy)
+    lab.hand_in(7)
+    lab.settle()
+    lab.earned["solution"] = 4
+    lab.put_autograder(timeout=5)
+    request = RegradeRequest(Selection(course="cs1", assignment="hw"), Version.CURRENT)
+    regrades.start(lab.store, request, STAFF, now=lab.clock.advance(1))
+    lab.settle()
+
+    lab.put_autograder(timeout=6)
+    lab.settle(60)
+    assert (lab.scores(), lab.store.runs.count_documents({})) == ([7], 2)
 
 
 def test_a_bar_on_a_replaced_version_is_shown_while_a_job_waits_for_that_version(lab):

@@ -265,6 +265,19 @@ def test_zeros_from_before_a_worker_was_mended_are_regraded(lab):
     assert lab.scores() == [10, 0, 6, 8]
 
 
+def test_held_zeros_are_graded_again_once_staff_have_mended_the_autograder(lab):
+    lab.put_autograder(NEEDS_SETUP)
+    lab.staff(a=without_compiler)
+    lab.hand_in(10, 0)
+    lab.settle()
+    assert lab.scores() == [None, None]
+
+    lab.put_autograder()
+    lab.hosts["a"] = healthy
+    lab.settle(60)
+    assert lab.scores() == [10, 0]
+
+
 def zeros_to_review(lab, students):
     lab.staff(a=without_compiler)
     lab.hand_in(*[10] * students)
