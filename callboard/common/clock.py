@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 SMALLEST_STEP = timedelta(seconds=5)  # less is skew between machines, which every deadline bears
+IN_DOUBT = timedelta(minutes=10)  # for which a clock that went ahead may yet be corrected
 
 
 def utcnow() -> datetime:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from callboard.common.clock import SMALLEST_STEP, Step, utcnow
+from callboard.common.clock import IN_DOUBT, SMALLEST_STEP, Step, utcnow
 from callboard.store import Store
 from callboard.store.outages import despite_outage
 from callboard.upkeep import timers
@@ -21,7 +21,6 @@ _RECORD = {"_id": "clock"}
 _NOTE_EVERY = timedelta(seconds=1)
 _STRAGGLING = timedelta(minutes=1)  # for a request that read the old time to make its write
 _LEAP = timedelta(hours=12)
-_LEAP_IN_DOUBT = timedelta(minutes=10)
 
 
 def follow(store: Store, clock: Callable[[], datetime] = utcnow) -> None:
@@ -45,7 +44,7 @@ def follow(store: Store, clock: Callable[[], datetime] = utcnow) -> None:
 
 def has_just_leapt(store: Store, *, now: datetime) -> bool:
     """If so, the date may be wrong and soon corrected, and nothing should be deleted as old."""
-    return _is_within((store.meta.find_one(_RECORD) or {}).get("leapt_at"), _LEAP_IN_DOUBT, now)
+    return _is_within((store.meta.find_one(_RECORD) or {}).get("leapt_at"), IN_DOUBT, now)
 
 
 def _is_within(moment: datetime | None, span: timedelta, now: datetime) -> bool:

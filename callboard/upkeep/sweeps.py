@@ -27,17 +27,12 @@ from callboard.models.rollout import sweeps as models
 from callboard.settings.sweep_schedule import Pace
 from callboard.status import minutes, totals
 from callboard.store import Store, files
-from callboard.upkeep import clock_steps, deletions, webhook_events, worker_lifecycle
+from callboard.upkeep import deletions, webhook_events, worker_lifecycle
 from callboard.webhooks import deliveries
 
 
 class Sweep(Protocol):
     def __call__(self, store: Store, *, now: datetime) -> list[Message]: ...
-
-
-def start_scheduled(store: Store, *, now: datetime) -> list[Message]:
-    """A date that has just leapt ahead may be wrong, and a run that began early can't be undone."""
-    return [] if clock_steps.has_just_leapt(store, now=now) else scheduled.sweep(store, now=now)
 
 
 SWEEPS: dict[Pace, list[Sweep]] = {
@@ -62,7 +57,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
     Pace.INTERVAL: [
         leases.sweep_orphans,
         cancelling.sweep,
-        start_scheduled,
+        scheduled.sweep,
         deletions.sweep,
         minutes.sweep,
         totals.sweep,

@@ -9,7 +9,7 @@ from pymongo.collection import Collection
 
 from callboard.blame import standings
 from callboard.common import limits
-from callboard.common.clock import SMALLEST_STEP, Step
+from callboard.common.clock import IN_DOUBT, SMALLEST_STEP, Step
 from callboard.common.errors import NotFound
 from callboard.fleet import health_updates, liveness, workers
 from callboard.fleet.health import Health
@@ -33,6 +33,8 @@ def move(store: Store, step: Step) -> None:
         totals.pull_back(store, now=step.now)
     if step.gap < timedelta(0):
         _bring_forward_waits(store, step.now)
+    if step.gap > timedelta(0):
+        _hold_schedules(store, step)
 
 
 def _move_leases(store: Store, step: Step) -> None:
@@ -88,6 +90,11 @@ def _move_model(step: Step, model: Model) -> None:
             failure.at, failure.retry_at = failure.at + shift, failure.retry_at + shift
     if step.gap:
         model.check_at = None  # it is derived again
+
+
+def _hold_schedules(store: Store, step: Step) -> None:
+    """The new time may be wrong and soon corrected, and a run that began early can't be undone."""
+    store.schedules.update_many({}, {"$max": {"due_at": step.now + min(step.gap, IN_DOUBT)}})
 
 
 def _pull_back_stamps(store: Store, now: datetime) -> None:

@@ -8,7 +8,7 @@ from callboard.courses.policy_edits import edit
 from callboard.formats.autograders.results import gradescope
 from callboard.grading import scheduled, scheduled_work
 from callboard.jobs import jobs, phases, runs
-from callboard.upkeep import clock_steps, sweeps
+from callboard.upkeep import clock_steps
 from tests.support.classes import SHELL_AUTOGRADER, write_tree, zipped
 from tests.support.grading import STAGE, Board
 from tests.support.racing import race
@@ -49,7 +49,7 @@ class Course:
         self.clock.now = moment
         for _ in range(4):
             self.clock.advance(1)
-            sweeps.start_scheduled(self.store, now=self.clock())
+            scheduled.sweep(self.store, now=self.clock())
         new = {"run": {"$nin": before}, "phase": "student"}
         return list(self.store.jobs.find(new, sort=[("run", 1), ("index", 1)]))
 
@@ -348,6 +348,20 @@ def test_a_date_that_leaps_ahead_and_is_corrected_starts_nothing(pipeline, store
     clock_steps.follow(store, clock)
     assert pipeline.at(day(30, 0, 5)) == []
     clock.now = right + timedelta(minutes=5)
+    clock_steps.follow(store, clock)
+
+    assert len(pipeline.at(day(12, 12))) == 3
+
+
+def test_a_clock_that_is_an_hour_fast_for_a_moment_starts_nothing_early(pipeline, store, clock):
+    pipeline.call("POST", "schedules", {})
+    assert pipeline.at(day(12, 11, 30)) == []
+    clock_steps.follow(store, clock)
+
+    clock.advance(3600)
+    clock_steps.follow(store, clock)
+    assert pipeline.at(clock()) == []
+    clock.advance(-3600)
     clock_steps.follow(store, clock)
 
     assert len(pipeline.at(day(12, 12))) == 3
