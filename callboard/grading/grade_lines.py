@@ -2,6 +2,7 @@
 
 from callboard.common.text import one_line
 from callboard.courses.students import Student
+from callboard.formats.autograders.spec import Counts
 from callboard.formats.gradebooks.lines import Line, above_maximum
 from callboard.grading import explanations, regrade_history
 from callboard.grading.derivation import Grade
@@ -38,7 +39,7 @@ def line(term: Term, column: Column, student: Student, grade: Grade) -> GradeLin
         said = [flag, *(step["text"] for step in steps if step["kind"] in _CHANGING_THE_SCORE)]
         if grade.state is GradeState.PENDING and grade.score is not None:
             said.append("more of their work is being graded")
-        said.append(_failed_grading(grade))
+        said += [_failed_grading(grade), _unscored_rival(grade)]
         said += _notes(job) if job else []
     return {
         "student": student.id,
@@ -70,6 +71,17 @@ def _failed_grading(grade: Grade) -> str:
         return ""
     ending = jobs.result(last)["status"].replace("_", " ")
     return f"its last regrade gave no score ({ending}), so the earlier one stands"
+
+
+def _unscored_rival(grade: Grade) -> str:
+    """Where the best counts, a submission that a host or the autograder failed may be that."""
+    if grade.facts.policy.counts is not Counts.BEST or grade.state is not GradeState.GRADED:
+        return ""
+    for graded in (each.graded for each in reversed(grade.submissions)):
+        if graded.status in (Status.HOST_ERROR, Status.GRADER_ERROR):
+            ending = graded.status.replace("_", " ")
+            return f"another submission got no score ({ending}), and may be better"
+    return ""
 
 
 def _notes(job: Job) -> list[str]:

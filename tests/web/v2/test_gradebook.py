@@ -124,6 +124,20 @@ def test_a_score_that_stands_because_its_regrade_failed_says_so(hw, good):
     assert line["detail"].startswith("its last regrade gave no score (grader error)")
 
 
+def test_a_best_score_says_that_another_submission_got_none_until_that_is_regraded(hw, good):
+    edit(hw, counts="best")
+    hw.graded(good, score=3)
+    hw.graded(good, status="grader_error")
+    line = hw.lines()["ada"]
+    assert line["score"] == 3
+    assert line["detail"].startswith("another submission got no score (grader error)")
+
+    hw.regrade(statuses=["grader_error"])
+    good.report(good.claim(), score=10)
+    line = hw.lines()["ada"]
+    assert (line["score"], "another" in line["detail"]) == (10, False)
+
+
 def held_back(hw, worker):
     test = {"name": "t", "passed": True, "score": 1, "max_score": 1, "output": ""}
     graded = hw.graded(worker, score=1, tests=[test | {"visibility": "after_due_date"}])
