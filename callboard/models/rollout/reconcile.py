@@ -47,7 +47,7 @@ def _drop_lost(model: Model, hosts: Hosts, now: datetime) -> None:
 
 def _enforce_deadlines(model: Model, now: datetime) -> None:
     if model.wanted:
-        watch.keep_time(model.wanted, now)
+        watch.keep_time(model, model.wanted, now)
     for version in model.versions:
         if version.expires_at and version.expires_at <= now:
             model.give_up_on(version, "its upload was abandoned", now)
@@ -182,7 +182,7 @@ def _end_trial(model: Model, wanted: DesiredState, now: datetime) -> None:
         return
     if all(_serves(replica, wanted.version) for replica in main):
         wanted.phase = RolloutPhase.ACCEPTED
-        watch.keep_time(wanted, now)
+        watch.keep_time(model, wanted, now)
     if model.state is ModelState.DEPLOYED and model.last_deployed != wanted.version:
         earlier = model.deployed_versions[1 - _VERSIONS_REMEMBERED :]
         model.deployed_versions = [*earlier, wanted.version]

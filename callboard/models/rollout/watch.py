@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from callboard.models.desired_state import DesiredState, RolloutPhase, Watch
-from callboard.models.records import Model
+from callboard.models.records import Model, ReplicaState
 from callboard.protocol.replica_reports import Fault
 
 _FAULTS_TO_FAIL = 5
@@ -13,6 +13,7 @@ _OVERRUNS_TO_FAIL = 2
 _CRASHES_TO_FAIL = 2  # requests: one alone may be the input's fault
 _ANSWERS_TO_GO_ON = 5
 _WAIT_FOR_ANSWERS = timedelta(seconds=3)
+_WAIT_FOR_OPINIONS = timedelta(seconds=15)  # once a recalled version has loaded
 _IN_USE_FOR = timedelta(seconds=15)  # longer than a web process waits between reports
 
 
@@ -59,13 +60,21 @@ def holds_until(model: Model, now: datetime) -> datetime | None:
     return until if until > now else None
 
 
-def keep_time(wanted: DesiredState, now: datetime) -> None:
-    """The watch's time runs from the end of the rollout."""
-    if watch := wanted.watch:
-        if watch.ends_at is None and wanted.phase is RolloutPhase.ACCEPTED:
-            watch.ends_at = now + timedelta(seconds=watch.seconds)
-        if watch.ends_at and watch.ends_at <= now:
-            wanted.watch = None
+def keep_time(model: Model, wanted: DesiredState, now: datetime) -> None:
+    """The watch's time runs from the end of the rollout, and until a recalled version is heard."""
+    if (watch := wanted.watch) is None:
+        return
+    if watch.ends_at is None:
+        if wanted.phase is not RolloutPhase.ACCEPTED:
+            return
+        watch.ends_at = now + timedelta(seconds=watch.seconds)
+    for replica in model.live_replicas if watch.recalled else ():
+        if replica.version == watch.fallback:
+            if replica.state is ReplicaState.STARTING:
+                return
+            watch.ends_at = max(watch.ends_at, replica.since + _WAIT_FOR_OPINIONS)
+    if watch.ends_at <= now:
+        wanted.watch = None
 
 
 def _is_faulty(watch: Watch) -> bool:

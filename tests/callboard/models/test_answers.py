@@ -120,6 +120,19 @@ def test_the_watch_outlasts_the_rollout_and_starts_the_good_version_to_ask_it():
     assert deploys.rollback_version(rollout.model) is None
 
 
+def test_the_watch_waits_for_a_good_version_that_is_slow_to_load():
+    rollout = updated()
+    rollout.report(awaits_fallback=True)
+    rollout.wait(DEFAULT_WATCH_SECONDS + 60)
+    rollout.settle()
+    rollout.wait(5)
+
+    rollout.report(*((replica, VERSIONS_FAULT, 2) for replica in rollout.ready(2)))
+
+    rollout.settle()
+    assert rollout.counts() == {"v1 READY": 3}
+
+
 def test_the_good_versions_replica_goes_when_the_watch_ends():
     rollout = updated()
     rollout.report(awaits_fallback=True)
