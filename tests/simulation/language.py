@@ -60,6 +60,8 @@ def _having(docs, path, name, argument):
         return [doc for doc in docs if not _having([doc], path, "$in", excluded)]
     if name == "$exists":
         return [doc for doc in docs if bool(values_at(doc, path)) == argument]
+    if name == "$size":
+        return [doc for doc in docs if argument in map(len, values_at(doc, path))]
     test = _TESTS[name]
     if "." in path:
         return [
