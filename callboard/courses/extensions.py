@@ -66,6 +66,7 @@ def grant(
             if extra is None
             else extra,
             "group": group or "",
+            "time_zone": zone.key,
         }
         if not asked.withdraw or of(store, course, assignment, whose):
             granted.append(extension)

@@ -4,8 +4,9 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Literal, Self
+from zoneinfo import ZoneInfo
 
 from callboard.common import limits
 from callboard.common.documents import from_document
@@ -105,7 +106,12 @@ class Policy:
         due = self.due and max(self.due, extension["due"] or self.due)
         if self.closes is None:
             return Dates(opens, due, None)
-        moved = self.closes + (due - self.due if due and self.due else timedelta(0))
+        moved = self.closes
+        if due and self.due:
+            # Within one zone, these sums go by the clock and so keep the close's time of day.
+            zone = ZoneInfo(extension.get("time_zone", "UTC"))
+            shift = due.astimezone(zone) - self.due.astimezone(zone)
+            moved = (self.closes.astimezone(zone) + shift).astimezone(UTC)
         closes = max(self.closes, extension["closes"] or moved, extension["due"] or self.closes)
         return Dates(opens, due, closes)
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from callboard.protocol.file_refs import FileRef
 
@@ -71,6 +71,7 @@ class Extension(Decision):
     opens: datetime | None
     due: datetime | None
     closes: datetime | None  # None moves the close as far as `due` was moved
+    time_zone: NotRequired[str]  # by whose clocks it is moved; without one, UTC's
     extra_submissions: int
     group: str  # the one that it was granted to, if any
 

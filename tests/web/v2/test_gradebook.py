@@ -554,3 +554,21 @@ def test_no_order_of_grading_changes_a_grade(app, hw, good, store, clock, counts
 
     assert outcomes == outcomes[:1] * 5
     assert [it["score"] for it in outcomes[0]] == {"latest": [2, None], "best": [9, 6]}[counts]
+
+
+@pytest.mark.parametrize(
+    ("due", "closes", "extended", "ends_at"),
+    [
+        ("2026-03-05", "2026-03-06", "2026-03-09", "2026-03-11T03:59:00+00:00"),
+        ("2026-03-07", "2026-03-09", "2026-03-10", "2026-03-13T03:59:00+00:00"),
+        ("2026-03-05", "2026-03-07", "2026-03-06", "2026-03-09T03:59:00+00:00"),
+        ("2026-10-29", "2026-10-31", "2026-10-30", "2026-11-02T04:59:00+00:00"),
+    ],
+)
+def test_a_later_due_date_keeps_the_closes_time_of_day(hw, clock, due, closes, extended, ends_at):
+    ok(hw.staff.patch(COURSE, json={"time_zone": "America/New_York"}))
+    edit(hw, due=due, closes=closes)
+
+    ok(extend(hw, clock, due=extended))
+
+    assert edit(hw)["ends_at"] == ends_at
