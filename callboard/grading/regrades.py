@@ -79,6 +79,7 @@ def start_selected(
     store: Store, selected: Selected, autograder: Version, key: str, *, now: datetime
 ) -> Outcome[str]:
     """A regrade that Callboard itself asks for, on any worker."""
+    course_settings.require_open(store, selected.course)
     return _start(store, selected, RegradeRequest(Selection(), autograder, key), key, now)
 
 

@@ -95,7 +95,15 @@ def _reviewable(store: Store, which: Query) -> list[str]:
         version
         for version in store.jobs.distinct("autograder.version", which)
         if store.workers.find_one({**standings.proven_on(version), **workers.AVAILABLE}, ["_id"])
+        and not _is_archived(store, version)
     ]
+
+
+def _is_archived(store: Store, version: str) -> bool:
+    """Such a course's results stay marked, and are reviewed if it is opened again in time."""
+    one = store.jobs.find_one({**UNCONFIRMED, "autograder.version": version}, ["course"])
+    course = one and store.courses.find_one({"_id": one["course"]}, ["archived_at"])
+    return bool(course and course.get("archived_at"))
 
 
 def _review(store: Store, version: str, recent: datetime) -> _Review:

@@ -5,7 +5,7 @@ import pytest
 from callboard.access.viewers import OPERATOR, Viewer
 from callboard.blame import standings
 from callboard.common import limits
-from callboard.courses import course_files, roster_loading
+from callboard.courses import course_files, course_settings, roster_loading
 from callboard.formats.gradebooks.rosters import Student
 from callboard.formats.submissions.classes import blank_submission
 from callboard.grading import grades, regrades, reviews, student_work, submitting
@@ -346,3 +346,20 @@ def test_a_review_does_not_undo_a_regrade_made_under_the_id_that_a_roster_gave(l
     lab.clock.advance(1)
     lab.settle()
     assert lab.scores()[0] == 9
+
+
+def test_an_archived_course_is_not_regraded_until_it_is_opened_again(lab):
+    lab.staff(a=without_compiler)
+    lab.hand_in(10)
+    lab.settle()
+    lab.staff(b=healthy)
+    lab.hand_in(10)
+    lab.grade("b")
+    course_settings.archive(lab.store, "cs1", now=lab.clock())
+    lab.settle()
+    assert lab.scores() == [0, 10]
+    assert not reviews.is_due(lab.store, "cs1", "hw")
+
+    course_settings.unarchive(lab.store, "cs1")
+    lab.settle()
+    assert lab.scores() == [10, 10]
