@@ -79,7 +79,7 @@ def contents(store: Store, order: Deletion) -> dict[str, int]:
     return {
         "enrolments": store.enrolments.count_documents(person.enrolment),
         "jobs": sum(map(person.is_in, entries)),
-        **{it: store.db[it].count_documents(person.records) for it in deleting_work.OF_A_STUDENT},
+        **{it: deleting_work.count(store, it, person.records) for it in deleting_work.OF_A_STUDENT},
     }
 
 

@@ -30,7 +30,13 @@ def contents(store: Store, order: Deletion) -> dict[str, int]:
     kinds = ["runs", *OF_AN_ASSIGNMENT]
     if order["assignment"] is None:
         kinds = ["assignments", "enrolments", *kinds, "webhooks", "tokens"]
-    return {kind: store.db[kind].count_documents(_theirs(order)) for kind in kinds}
+    return {kind: count(store, kind, _theirs(order)) for kind in kinds}
+
+
+def count(store: Store, kind: str, which: Query) -> int:
+    """A record that says only that a student handed nothing in is no submission."""
+    has_work = {"$or": [{"file": {"$ne": None}}, {"problem": {"$ne": ""}}]}
+    return store.db[kind].count_documents(which | has_work if kind == "submissions" else which)
 
 
 def close(store: Store, order: Deletion) -> None:

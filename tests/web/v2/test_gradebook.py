@@ -9,6 +9,7 @@ import pytest
 from callboard.access import tokens
 from callboard.grading import grades
 from callboard.protocol.scopes import Scope
+from callboard.upkeep import deletions
 from tests.support.api import client_with
 from tests.support.classes import SHELL_AUTOGRADER, zipped
 
@@ -572,3 +573,14 @@ def test_a_later_due_date_keeps_the_closes_time_of_day(hw, clock, due, closes, e
     ok(extend(hw, clock, due=extended))
 
     assert edit(hw)["ends_at"] == ends_at
+
+
+def test_a_deletion_counts_no_submission_for_who_handed_nothing_in(hw, store, clock):
+    enrol(hw)
+    ok(download(hw, clock, {"ada/answer.sh": "echo 1", "bo/answer.sh": "echo 2"}))
+    assert store.submissions.count_documents({}) == 3
+
+    targets = [("cs1",), ("cs1", "hw"), ("cs1", None, "ada"), ("cs1", None, "cy")]
+    found = [deletions.contents(store, deletions.Target(*it), now=clock()) for it in targets]
+
+    assert [each["submissions"] for each in found] == [2, 2, 1, 0]
