@@ -20,14 +20,19 @@ class Filter:
     """Which of a course's people are wanted. `None` is any."""
 
     role: Role | None = None
-    section: str | None = None
+    section: str | None = None  # this and the next in any case
     group: str | None = None
     dropped: bool | None = False
     search: str = ""  # parts of ids and names, in any order, with or without accents
 
-    def query(self, course: str) -> Query:
-        exact = {"course": course, "role": self.role, "section": self.section, "group": self.group}
-        query: Query = {field: value for field, value in exact.items() if value is not None}
+    def query(self, store: Store, course: str) -> Query:
+        query: Query = {"course": course}
+        if self.role is not None:
+            query["role"] = self.role
+        for field, typed in (("section", self.section), ("group", self.group)):
+            if typed is not None:
+                spellings = store.enrolments.distinct(field, {"course": course})
+                query[field] = {"$in": [it for it in spellings if folded(it) == folded(typed)]}
         if self.dropped is not None:
             query["dropped_at"] = {"$ne": None} if self.dropped else None
         if self.search.strip():
@@ -106,25 +111,26 @@ def by_ids(store: Store, course: str, ids: Iterable[str]) -> dict[str, Enrolment
 def listing(store: Store, course: str, cursor: Cursor, which: Filter = STUDENTS) -> Page[Enrolment]:
     """In the order of their ids."""
     courses.get(store, course)
-    return page(store.enrolments, which.query(course), cursor)
+    return page(store.enrolments, which.query(store, course), cursor)
 
 
 def everyone(store: Store, course: str, which: Filter = STUDENTS) -> Iterator[Enrolment]:
     """The whole of `listing`, read as it is used."""
-    return store.enrolments.find(which.query(course), sort=[("_id", 1)])
+    return store.enrolments.find(which.query(store, course), sort=[("_id", 1)])
 
 
 def count(store: Store, course: str, which: Filter = STUDENTS) -> int:
-    return store.enrolments.count_documents(which.query(course))
+    return store.enrolments.count_documents(which.query(store, course))
 
 
 def sections(store: Store, course: str) -> list[str]:
-    return sorted(filter(None, store.enrolments.distinct("section", STUDENTS.query(course))))
+    return sorted(filter(None, store.enrolments.distinct("section", STUDENTS.query(store, course))))
 
 
 def group_members(store: Store, course: str, group: str) -> list[Enrolment]:
-    """The students of a group who have not dropped."""
-    return list(everyone(store, course, Filter(Role.STUDENT, group=group))) if group else []
+    """The students who have not dropped, of a group as the roster spells it."""
+    members = STUDENTS.query(store, course) | {"group": group}
+    return list(store.enrolments.find(members, sort=[("_id", 1)])) if group else []
 
 
 def group_of(store: Store, person: Enrolment) -> list[Enrolment]:

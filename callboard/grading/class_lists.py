@@ -17,7 +17,7 @@ def batches(
     store: Store, course: str, assignment: str | None, which: roster.Filter, after: str, size: int
 ) -> Iterator[list[Student]]:
     """Those whose ids follow `after`, in order and at most `size` at a time, read as needed."""
-    listed = {**which.query(course), "_id": {"$gte": roster.key(course, after)}}
+    listed = {**which.query(store, course), "_id": {"$gte": roster.key(course, after)}}
     with (
         closing(store.enrolments.find(listed, sort=[("_id", 1)], batch_size=size + 1)) as enrolled,
         closing(_with_work(store, course, assignment, which, after)) as with_work,

@@ -584,3 +584,16 @@ def test_a_deletion_counts_no_submission_for_who_handed_nothing_in(hw, store, cl
     found = [deletions.contents(store, deletions.Target(*it), now=clock()) for it in targets]
 
     assert [each["submissions"] for each in found] == [2, 2, 1, 0]
+
+
+@pytest.mark.parametrize("route", [f"{COURSE}/roster", f"{COURSE}/assignments/hw/grades"])
+def test_a_section_or_group_is_found_in_any_case(hw, route):
+    enrol(hw, ROSTER + "di,Di,,b,Équipe\n")
+
+    def found(**which):
+        items = ok(hw.staff.get(route, query_string=which))["items"]
+        return [each.get("student") or each["id"] for each in items]
+
+    assert found(section="a") == found(group="RED") == ["ada", "bo"]
+    assert found(section="B") == ["cy", "di"]
+    assert (found(group="équipe"), found(group="Re")) == (["di"], [])
