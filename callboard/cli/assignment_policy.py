@@ -17,7 +17,7 @@ from callboard.common.times import spell_time
 
 _NONE = "none"
 _EXISTING = click.Path(exists=True, path_type=Path)
-_TIMES = ("opens", "due", "closes", "ends_at", "at")
+_TIMES = ("opens", "due", "closes", "ends_at", "at", "received_at")
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _EXTENSION = ["student", "opens", "due", "closes", "extra_submissions", "by", "at", "reason"]
 

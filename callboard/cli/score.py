@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from callboard.cli.assignment_policy import in_zone
 from callboard.cli.options import Command, json_option, with_client
 from callboard.cli.output import Row, cell, print_fields, print_json, print_record, print_table
 from callboard.client import Client
@@ -53,12 +54,14 @@ def show(client: Client, course: str, assignment: str, student: str, as_json: bo
         click.echo(cell(f"- {step['text']}"))
     if (left := standing["allowance"]["left_today"]) is not None:
         click.echo(f"Their quota allows {counted(left, 'more submission')} today.")
+    zone = client.courses.get(course)["time_zone"]
     if jobs:
         click.echo()
-        print_table(map(_row, jobs), ["id", "received_at", "late", "regrade_of", "status", "score"])
+        rows = [in_zone(_row(job), zone) for job in jobs]
+        print_table(rows, ["id", "received_at", "late", "regrade_of", "status", "score"])
     if overrides:
         click.echo()
-        print_table(overrides, _OVERRIDE)
+        print_table([in_zone(each, zone) for each in overrides], _OVERRIDE)
 
 
 @score.command(context_settings={"ignore_unknown_options": True})  # so that -2 is a score

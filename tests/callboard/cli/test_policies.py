@@ -45,3 +45,15 @@ def test_the_commands_agree_on_a_grade_and_explain_it(command, hw, good, tmp_pat
     assert (tmp_path / "term.csv").read_text().splitlines()[1:] == ["ada,,,,6.5,6.5,0"]
     pending = json.loads(command("export", "cs1", "hw", "--state", "pending", "--json").stdout)
     assert [line["student"] for line in pending] == ["bo"]
+
+
+def test_a_score_is_shown_with_times_in_the_courses_zone(command, hw, good):
+    command("course", "edit", "cs1", "--time-zone", "America/Chicago")
+    hw.graded(good, score=2)
+    hw.override(8, "ada")
+
+    shown = command("score", "show", "cs1", "hw", "ada").stdout
+
+    assert shown.count(" CST") == 2
+    assert "+00:00" not in shown
+    assert "+00:00" in command("score", "show", "cs1", "hw", "ada", "--json").stdout
