@@ -52,6 +52,7 @@ class Version:
     packed_env: str = field(default="{}", repr=False)  # read it as `env`
     gpus: int = 0  # what one replica needs
     files_of: str | None = None  # set if it came with no upload; read it as `uploaded_as`
+    faults: int = 0  # the requests that it failed and another version answered
 
     @property
     def env(self) -> dict[str, str]:
@@ -71,7 +72,9 @@ class Version:
 
     @property
     def mostly_failed(self) -> bool:
-        return self.failed >= _FAILURES_TO_JUDGE and self.failed > self.answered
+        """Once it has answered, a failure may be the input's unless another version answers it."""
+        own = self.faults if self.answered else self.failed
+        return own >= _FAILURES_TO_JUDGE and own > self.answered
 
     @property
     def spec(self) -> ModelSpec:

@@ -84,6 +84,7 @@ def _count_for_version(model: Model, run: Run, count: int) -> None:
         if version.number == run.version:
             version.answered += count * (run.verdict is Verdict.ANSWERED)
             version.failed += count * (run.verdict in _AGAINST_A_VERSION)
+            version.faults += count * (run.verdict is Verdict.VERSIONS_FAULT)
 
 
 def _count_for_replica(replica: Replica, verdict: Verdict, count: int) -> None:

@@ -167,11 +167,25 @@ def test_a_version_that_only_crashes_on_requests_is_rolled_back(crashed, answere
     assert rollout.counts() == {f"v{left} READY": 3}
 
 
-@pytest.mark.parametrize("failure", [FAILED, CRASHED])
-def test_a_version_that_mostly_failed_is_never_rolled_back_to(failure):
+@pytest.mark.parametrize("failure", [FAILED, CRASHED, EXCUSED])
+def test_bad_input_does_not_keep_a_rollback_from_a_version_that_answers(failure):
+    rollout = deployed(3)
+    replica = rollout.ready(1)[0]
+    for run in ((failure, 1000), (ANSWERED, 1), (failure, 1000)):
+        rollout.report((replica, *run))
+    rollout.broken_versions = {2}
+
+    rollout.deploy(2, 3).settle()
+
+    assert not rollout.model.version(1).mostly_failed
+    assert (rollout.model.wanted.version, rollout.counts()) == (1, {"v1 READY": 3})
+
+
+@pytest.mark.parametrize(("failure", "answered"), [(FAILED, 0), (CRASHED, 0), (VERSIONS_FAULT, 40)])
+def test_a_version_that_mostly_failed_is_never_rolled_back_to(failure, answered):
     rollout = updated()
     rollout.wait(DEFAULT_WATCH_SECONDS)
-    rollout.report((rollout.ready(2)[0], failure, 60), (rollout.ready(2)[0], ANSWERED, 40))
+    rollout.report((rollout.ready(2)[0], failure, 60), (rollout.ready(2)[1], ANSWERED, answered))
     rollout.broken_versions = {3}
 
     rollout.deploy(3, 3).settle()
