@@ -8,6 +8,8 @@ from callboard.common.messages import Message
 from callboard.common.text import quoted
 from callboard.fleet import registration, workers
 from callboard.jobs.leases import RUNNING
+from callboard.models import catalog
+from callboard.protocol.replica_reports import SentReplicaLog
 from callboard.protocol.worker_states import Departure
 from callboard.store import Store
 from callboard.store.records.jobs import Job
@@ -33,6 +35,21 @@ def check_file(store: Store, worker_id: str, file_id: str) -> None:
         raise WrongWorker(
             f"this is the credential of worker {quoted(worker_id)}, "
             "which has no job or model that needs this file"
+        )
+
+
+def check_replica_log(store: Store, worker_id: str, sent: SentReplicaLog) -> None:
+    """It may write for a replica that is placed on it, failed on it, or has written from it."""
+    model = catalog.by_id(store, sent["model"])
+    placed = {(each.id, each.worker, each.version) for each in model.replicas}
+    placed |= {(each.replica, each.worker, each.version) for each in model.failures}
+    if (sent["replica"], worker_id, sent["version"]) in placed:
+        return
+    source = {"replica": sent["replica"], "worker": worker_id, "version": sent["version"]}
+    if store.model_logs.find_one({"model": model.id, **source}, ["_id"]) is None:
+        raise WrongWorker(
+            f"this is the credential of worker {quoted(worker_id)}, "
+            "and that replica was not placed on it"
         )
 
 

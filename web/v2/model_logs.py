@@ -9,7 +9,8 @@ from callboard.protocol.replica_reports import SentReplicaLog
 from callboard.protocol.scopes import Scope
 from callboard.store.paging import Page
 from callboard.store.records.models import ModelLogPiece
-from web.auth import needs, needs_worker
+from callboard.upkeep import machine_access
+from web.auth import caller, needs, needs_worker
 from web.context import now, store
 from web.v2.base import Blueprint, PageQuery, page_of
 
@@ -66,4 +67,6 @@ def model_logs(query: Json, name: str) -> Page[ModelLogPiece]:
 @blueprint.response(204)
 def append_replica_log(piece: SentReplicaLog, worker_id: str) -> None:
     """For workers: the next piece of a replica's output. It may be sent again."""
+    if caller().machine:
+        machine_access.check_replica_log(store(), worker_id, piece)
     logs.append(store(), worker_id, piece, now=now())

@@ -116,6 +116,42 @@ def test_a_credential_fetches_only_the_models_that_are_placed_on_it(operator, ma
     assert (own.get(file).status_code, other.get(file).status_code) == (200, 403)
 
 
+@pytest.mark.parametrize("wrote_before_crash", [False, True])
+def test_a_credential_adds_only_to_its_own_replicas_logs_even_after_a_crash(
+    operator, machine, wrote_before_crash
+):
+    clients = {name: machine(name) for name in "ab"}
+    offer = {"hostname": "h", "slots": 1, "memory_bytes": 2**33}
+    welcome = clients["a"].post("/api/v2/workers/a/register", json=offer).json
+    operator.post("/api/v2/models/m/versions", data=deploying.zipped())
+    operator.post("/api/v2/models/m/deploy")
+
+    def beat(*replicas):
+        body = {**welcome, "replicas": replicas}
+        return clients["a"].post("/api/v2/workers/a/heartbeat", json=body).json["replicas"]
+
+    (order,) = beat()
+
+    def write(worker, text, number=0, **other):
+        piece = {"model": order["model"], "replica": order["id"], "version": 1, "number": number}
+        route = f"/api/v2/workers/{worker}/replica-log"
+        return clients[worker].post(route, json={**piece, "text": text, **other})
+
+    if wrote_before_crash:
+        write("a", "loading\n")
+    beat({"id": order["id"], "state": "failed", "fault": "version", "reason": "it crashed"})
+    if wrote_before_crash:  # the model's record then forgets the replica altogether
+        operator.post("/api/v2/models/m/undeploy")
+        operator.post("/api/v2/models/m/deploy")
+        assert operator.get("/api/v2/models/m").json["failures"] == []
+    write("a", "Traceback\n", 1)
+
+    for reply in (write("b", "x"), write("a", "x", replica="r"), write("a", "x", 2, version=2)):
+        assert refusal(reply)[0] == "wrong_worker"
+    logged = [piece["text"] for piece in operator.get("/api/v2/models/m/logs").json["items"]]
+    assert logged == ["loading\n"] * wrote_before_crash + ["Traceback\n"]
+
+
 def test_removal_cuts_a_machine_off_and_frees_its_jobs_and_id(hw, operator, machine, invite, enrol):
     own = machine("a")
     job = hw.upload()
