@@ -8,6 +8,7 @@ from callboard.access import invites
 from callboard.common.errors import Conflict, DuplicateWorker, WorkerRemoved
 from callboard.common.ids import digest
 from callboard.common.text import checked_name, quoted
+from callboard.protocol.worker_states import Departure
 from callboard.store import Store
 from callboard.store.records.access import Invite, Machine
 
@@ -24,6 +25,11 @@ def enrol(store: Store, worker_id: str, invite: Invite, credential: str, *, now:
     checked_name("worker id", worker_id)
     if find(store, worker_id) or store.workers.find_one({"_id": worker_id, "alive": True}, ["_id"]):
         raise _taken(worker_id)
+    if _may_return(store, worker_id):
+        raise DuplicateWorker(
+            f"worker {quoted(worker_id)} uses the cluster token and never signed off, so it may "
+            "return; pass another --id, or start it with that token, stop it, and join again"
+        )
     machine: Machine = {
         "_id": worker_id,
         "hash": digest(credential),
@@ -77,6 +83,15 @@ def revoke(
 def redis_password(credential: str) -> str:
     """Derived, so that the database holds only its hash."""
     return digest(f"redis/{credential}")
+
+
+def _may_return(store: Store, worker_id: str) -> bool:
+    """Whether the id's last holder was lost, and neither signed off nor was removed."""
+    lost = {"_id": worker_id, "departure.cause": {"$ne": Departure.SIGNED_OFF}}
+    if (worker := store.workers.find_one(lost, ["registered_at"])) is None:
+        return False
+    removed_since = {"_id": worker_id, "removed_at": {"$gte": worker["registered_at"]}}
+    return store.machines.find_one(removed_since, ["_id"]) is None
 
 
 def _taken(worker_id: str) -> DuplicateWorker:

@@ -5,6 +5,8 @@ import trustme
 
 from callboard.access import invites
 from callboard.common.ids import digest
+from callboard.protocol.worker_states import Departure
+from callboard.upkeep import worker_lifecycle
 from tests.support import deploying
 from tests.support.api import OPERATOR_TOKEN, client_with
 from tests.support.classes import Worker
@@ -77,6 +79,34 @@ def test_a_taken_id_is_refused_and_spends_nothing(machine, good, invite, enrol):
     for taken in ("a", "good"):
         assert refusal(enrol(taken, code, "x" * 32))[0] == "duplicate_worker"
     assert enrol("b", code).status_code == 204
+
+
+def lose(store, worker_id, clock):
+    worker = store.workers.find_one({"_id": worker_id})
+    worker_lifecycle.leave(store, worker, Departure.EXPIRED, now=clock())
+
+
+def test_a_worker_with_the_cluster_token_gives_up_its_id_by_signing_off_not_by_dying(
+    cluster, store, clock, invite, enrol
+):
+    offer, code = {"hostname": "h", "slots": 1}, invite()
+    cluster.post("/api/v2/workers/a/register", json=offer)
+    lose(store, "a", clock)
+    kind, message = refusal(enrol("a", code))
+    assert (kind, "never signed off" in message) == ("duplicate_worker", True)
+
+    welcome = cluster.post("/api/v2/workers/a/register", json=offer).json
+    cluster.post("/api/v2/workers/a/sign-off", json=welcome)
+    assert enrol("a", code).status_code == 204
+
+
+def test_removal_frees_the_id_of_a_machine_that_died(
+    operator, machine, store, clock, invite, enrol
+):
+    machine("a").post("/api/v2/workers/a/register", json={"hostname": "h", "slots": 1})
+    lose(store, "a", clock)
+    operator.post("/api/v2/workers/a/remove")
+    assert enrol("a", invite(), "x" * 32).status_code == 204
 
 
 def test_an_invitations_labels_go_before_the_machines_own(operator, machine):
