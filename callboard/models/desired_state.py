@@ -46,6 +46,8 @@ class Placement:
         if rule := self.autoscaling:
             count = f"{rule.min_replicas} to {rule.max_replicas} spread over"
         where = ", ".join(self.workers) or "all workers"
+        if self.replicas is None and not self.autoscaling and not self.workers:
+            count, where = "one on", "every worker"
         labels = f" with {', '.join(self.labels)}" if self.labels else ""
         but = f" but {', '.join(self.excluded)}" if self.excluded else ""
         return f"{count} {where}{labels}{but}"

@@ -99,7 +99,7 @@ def apply_report(model: Model, replica: Replica, report: Held | None, now: datet
         else:
             return False
     elif report and state == HeldState.FAILED:
-        reason = report.get("reason", "it failed")
+        reason = report.get("reason", "no reason was given")
         fault = Fault.REQUEST if reason == _HUNG else Fault(report.get("fault", Fault.HOST))
         failures.record(model, replica, fault, reason, now)
         model.replicas.remove(replica)

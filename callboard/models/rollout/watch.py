@@ -23,7 +23,7 @@ def verdict(model: Model, wanted: DesiredState) -> str | None:
         return None
     faults = sum(watch.faults.values())
     if faults >= _FAULTS_TO_FAIL and _is_faulty(watch) and not _is_one_replica(model, watch):
-        return f"it failed {faults} requests that another version answered: {watch.error}"
+        return f"it gave errors for {faults} requests that another version answered: {watch.error}"
     if watch.answered:
         return None
     if watch.crashed >= _CRASHES_TO_FAIL:
@@ -31,7 +31,7 @@ def verdict(model: Model, wanted: DesiredState) -> str | None:
         return ": ".join([f"it crashed on {watch.crashed} requests and answered none", *ends[-1:]])
     has_opinions = model.second_opinions and model.fallback is not None
     if watch.failed >= _FAILURES_WITH_NO_OPINION and not has_opinions:
-        return f"it failed {watch.failed} requests and answered none: {watch.error}"
+        return f"it gave errors for {watch.failed} requests and answered none: {watch.error}"
     overruns = [
         f for f in model.failures if (f.version, f.fault) == (wanted.version, Fault.REQUEST)
     ]

@@ -82,7 +82,9 @@ def test_a_version_that_fails_what_the_last_answers_is_rolled_back_and_marked():
 
     assert rollout.settle() == 2
     assert (rollout.model.state, rollout.counts()) == ("DEPLOYED", {"v1 READY": 3})
-    assert "failed 5 requests that another version answered" in rollout.model.version(2).rejected
+    why = "it gave errors for 5 requests that another version answered"
+    assert rollout.model.version(2).rejected.startswith(why)
+    assert rollout.model.wanted.error.startswith(f"version 2 failed: {why}")
 
 
 def test_without_rollback_the_rollout_halts_and_requests_go_to_the_good_replicas():

@@ -9,6 +9,7 @@ from bson import CodecOptions
 from callboard.common import limits
 from callboard.common.documents import pack
 from callboard.models import catalog, operations
+from callboard.models.desired_state import Placement
 from callboard.models.records import Model, ReplicaState
 from callboard.models.registry import transfers
 from callboard.models.registry.transfers import Origin
@@ -133,3 +134,16 @@ def test_unknown_keys_are_ignored_in_an_arrival_its_options_and_an_operation(sto
     spec = catalog.named(store, "m").versions[0].spec
     assert (spec["threads"], "added_later" in spec) == (2, False)
     assert operations.get(store, operation["_id"], now=clock())["ending"] == Ending.DONE
+
+
+@pytest.mark.parametrize(
+    ("placement", "words"),
+    [
+        (Placement(), "one on every worker"),
+        (Placement(labels=["gpu=yes"], excluded=["a"]), "one on every worker with gpu=yes but a"),
+        (Placement(workers=["a", "b"]), "one on each of a, b"),
+        (Placement(2), "2 spread over all workers"),
+    ],
+)
+def test_a_placement_is_described_in_plain_words(placement, words):
+    assert placement.describe() == words
