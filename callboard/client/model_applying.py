@@ -27,7 +27,9 @@ def apply(http: Transport, add: Callable[..., object], file: Path, dry_run: bool
         planned = []
         for entry in models_file.read(file):
             try:
-                packed = zips.enter_context(package.pack(entry.source, entry.options))
+                trust = entry.trust_remote_code
+                packing = package.pack(entry.source, entry.options, trust_remote_code=trust)
+                packed = zips.enter_context(packing)
                 with packed.open("rb") as stream:
                     sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
                 parts = {"options": entry.options, "env": entry.env, "deploy": entry.deploy}

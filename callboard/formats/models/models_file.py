@@ -30,6 +30,7 @@ class Entry:
     options: ModelOptions
     env: dict[str, str] = field(repr=False)
     deploy: Json | None  # as the API takes it, which checks its values
+    trust_remote_code: bool = False
 
 
 class _FileSchema(Schema):
@@ -42,6 +43,7 @@ class _EntrySchema(Schema):
 
     source = fields.String(required=True)
     deployed = schemas.Flag(load_default=True)
+    trust_remote_code = schemas.Flag(load_default=False)
     memory = fields.String()
     env = fields.Dict(load_default=dict)
     env_from = fields.List(fields.String(), load_default=list)
@@ -85,6 +87,7 @@ def _entry(name: str, table: Json, folder: Path) -> Entry:
         package.checked_options(_only(_OPTIONS, given)),
         variables.checked(env),
         _deploy(given) if given["deployed"] else None,
+        given["trust_remote_code"],
     )
 
 

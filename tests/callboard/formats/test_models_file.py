@@ -1,7 +1,8 @@
 import pytest
 
+from callboard.client import model_applying
 from callboard.common.errors import Invalid
-from callboard.formats.models import models_file
+from callboard.formats.models import models_file, package
 
 FILE = """
 [models.spam]
@@ -48,3 +49,15 @@ def test_a_mistake_is_named(tmp_path, line, cause):
 
     with pytest.raises(Invalid, match=cause):
         models_file.read(path)
+
+
+@pytest.mark.parametrize(("line", "trusted"), [("", False), ("trust_remote_code = true", True)])
+def test_a_models_own_code_may_run_only_if_its_table_says_so(tmp_path, monkeypatch, line, trusted):
+    def pack(source, options, *, trust_remote_code):
+        raise Invalid(f"trusted: {trust_remote_code}")
+
+    monkeypatch.setattr(package, "pack", pack)
+    (path := tmp_path / "models.toml").write_text(f"[models.m]\nsource = 'hf:a/b'\n{line}")
+
+    with pytest.raises(Invalid, match=f"trusted: {trusted}"):
+        model_applying.apply(None, None, path, dry_run=True)
