@@ -199,9 +199,11 @@ def _print_extensions(client: Client, course: str, found: list[Extension], as_js
 
 
 def in_zone(record: Row, zone: str) -> Row:
-    """With its dates as the course's clocks show them."""
+    """With its dates as the course's clocks show them. A receipt can be late by a second."""
     return {
-        name: spell_time(datetime.fromisoformat(value), ZoneInfo(zone))
+        name: spell_time(
+            datetime.fromisoformat(value), ZoneInfo(zone), seconds=name == "received_at"
+        )
         if name in _TIMES and isinstance(value, str)
         else value
         for name, value in record.items()

@@ -31,6 +31,6 @@ def _from_iso(text: str, time_of_day: time) -> datetime:
         return datetime.fromisoformat(text)
 
 
-def spell_time(moment: datetime, zone: tzinfo) -> str:
+def spell_time(moment: datetime, zone: tzinfo, *, seconds: bool = False) -> str:
     """`2026-03-01 23:59 CST`."""
-    return f"{moment.astimezone(zone):%Y-%m-%d %H:%M %Z}"
+    return moment.astimezone(zone).strftime(f"%Y-%m-%d %H:%M{':%S' * seconds} %Z")

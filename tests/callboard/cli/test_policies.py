@@ -1,4 +1,5 @@
 import json
+import re
 
 from tests.support.classes import SHELL_AUTOGRADER, write_tree
 
@@ -55,5 +56,6 @@ def test_a_score_is_shown_with_times_in_the_courses_zone(command, hw, good):
     shown = command("score", "show", "cs1", "hw", "ada").stdout
 
     assert shown.count(" CST") == 2
+    assert re.search(r" \d\d:\d\d:\d\d CST", shown)
     assert "+00:00" not in shown
     assert "+00:00" in command("score", "show", "cs1", "hw", "ada", "--json").stdout
