@@ -85,8 +85,16 @@ def _unscored_rival(grade: Grade) -> str:
 
 
 def _notes(job: Job) -> list[str]:
-    result = job.get("result")
-    return [result["detail"] if result else "", *job["submission"]["notes"]]
+    return [detail_of(job), *job["submission"]["notes"]]
+
+
+def detail_of(job: Job) -> str:
+    """Its result's, and whether a review may yet change its score."""
+    if (result := job.get("result")) is None:
+        return ""
+    is_unconfirmed = "unconfirmed" in job and result["score"] is not None
+    said = [result["detail"], "unconfirmed: no proven worker has given this score" * is_unconfirmed]
+    return "; ".join(filter(None, said))
 
 
 def name_of(student: Student, grades: list[Grade]) -> str:

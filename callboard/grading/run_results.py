@@ -13,7 +13,7 @@ from callboard.courses import assignments, policy
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.spec import Counts
 from callboard.grading import maxima, regrade_history, results
-from callboard.grading.grade_lines import GradeLine
+from callboard.grading.grade_lines import GradeLine, detail_of
 from callboard.jobs import jobs, runs
 from callboard.protocol.grade_states import GradeState
 from callboard.protocol.job_states import Phase, Status
@@ -126,6 +126,6 @@ def _scored(job: Job, maximum: float | None) -> feedback.Scored:
         "notes": submission["notes"],
         "status": result["status"] if result else cast(Status, job["state"]),
         "score": result["score"] if result else None,
-        "detail": result["detail"] if result else "",
+        "detail": detail_of(job),
         "max_score": maximum,
     }

@@ -20,7 +20,7 @@ from callboard.store.records.jobs import Job
 _JOB_FIELDS = [
     *("run", "state", "regrade.first_job", "regrade.round", "regrade.final", "submission.notes"),
     *("result.status", "result.success", "result.score", "result.detail"),
-    *("autograder.file.id", "autograder.max_score"),
+    *("autograder.file.id", "autograder.max_score", "unconfirmed"),
 ]
 
 

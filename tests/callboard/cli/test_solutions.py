@@ -15,3 +15,13 @@ def test_setting_and_removing_a_solution_say_what_follows(command, hw, tmp_path)
 
     assert "must now pass" in command(*solution, "answer.sh").stdout
     assert "has no solution now" in command(*solution, "--remove").stdout
+
+
+def test_a_grades_detail_says_that_its_zero_is_unconfirmed(command, hw, cluster):
+    only = Worker(cluster, "only")
+    zero, _ = hw.graded(only, score=0), hw.graded(only, "bob", score=4)
+
+    for route in ("grades.csv", f"grades.csv?run={zero['run']}"):
+        assert "unconfirmed" in hw.staff.get(f"{hw.route}/{route}").text.splitlines()[1]
+    assert "unconfirmed" in command("score", "show", "cs1", "hw", "ada").stdout
+    assert "unconfirmed" not in command("score", "show", "cs1", "hw", "bob").stdout
