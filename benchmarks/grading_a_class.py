@@ -55,7 +55,7 @@ def _speed(folder: Path) -> Iterator[Figure]:
     bare = times.pop("bare") / 1000
     for where, milliseconds in times.items():
         name = f"{_STUDENTS:,} submissions with {where}"
-        yield Figure(name, milliseconds / 1000, "s", bare, "a bare loop", at_most=1.25)
+        yield Figure(name, milliseconds / 1000, "s", bare, "a bare loop", at_most=1.15)
 
 
 def _memory(folder: Path) -> Figure:
