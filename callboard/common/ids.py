@@ -15,6 +15,11 @@ def time_ordered_id(now: datetime) -> str:
     return f"{int(now.timestamp()):08x}{now.microsecond // 1000:03x}{secrets.token_hex(7)[:13]}"
 
 
+def id_after(last: str, now: datetime) -> str:
+    """Ordered after `last`, even in the same millisecond or after the clock was set back."""
+    return max(time_ordered_id(now), f"{int(last or '0', 16) + 1 + secrets.randbits(32):024x}")
+
+
 def new_token() -> str:
     return "cb_" + secrets.token_urlsafe(24)
 

@@ -57,7 +57,9 @@ def grant(
         before = None if asked.withdraw else of(store, course, assignment, whose)
         extra = asked.extra_submissions
         extension: Extension = {
-            **students.decision(course, assignment, whose, reason, by, now),
+            **students.decision(
+                store, store.extensions, course, assignment, whose, reason=reason, by=by, now=now
+            ),
             "opens": dates.opens or (before["opens"] if before else None),
             "due": dates.due or (before["due"] if before else None),
             # A new due date moves the close anew.

@@ -12,7 +12,7 @@ from typing import Self, TypeVar
 
 from pymongo.collection import Collection as Records
 
-from callboard.common.ids import time_ordered_id
+from callboard.common.ids import id_after
 from callboard.common.text import folded
 from callboard.courses import assignments, roster
 from callboard.store import Query, Store
@@ -115,10 +115,20 @@ def decisions(
 
 
 def decision(
-    course: str, assignment: str, student: Student, reason: str, by: str, now: datetime
+    store: Store,
+    records: Records[Record],
+    course: str,
+    assignment: str,
+    student: Student,
+    *,
+    reason: str,
+    by: str,
+    now: datetime,
 ) -> Decision:
+    """The start of a new one of `records`, which outranks the student's earlier ones."""
+    earlier = records_of(store, records, course, assignment, student)
     return {
-        "_id": time_ordered_id(now),
+        "_id": id_after(earlier[-1]["_id"] if earlier else "", now),
         "course": course,
         "assignment": assignment,
         "student": student.id,

@@ -28,7 +28,9 @@ def decide(
         earlier = students.records_of(store, store.overrides, course, assignment, whose)
         if not earlier or earlier[-1]["score"] is None:
             raise Conflict(f"the score of {quoted(student)} is not overridden")
-    decision = students.decision(course, assignment, whose, reason, by, now)
+    decision = students.decision(
+        store, store.overrides, course, assignment, whose, reason=reason, by=by, now=now
+    )
     override: Override = {**decision, "score": score}
     store.overrides.insert_one(override)
     return override
@@ -49,7 +51,9 @@ def adjust(
     if not points:
         raise Invalid("an adjustment of 0 points would change nothing")
     whose = _known(store, course, assignment, student)
-    decision = students.decision(course, assignment, whose, reason, by, now)
+    decision = students.decision(
+        store, store.adjustments, course, assignment, whose, reason=reason, by=by, now=now
+    )
     adjustment: Adjustment = {**decision, "points": points}
     store.adjustments.insert_one(adjustment)
     return adjustment

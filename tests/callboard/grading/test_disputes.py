@@ -83,6 +83,17 @@ def test_an_override_stands_over_later_results_until_it_is_withdrawn(hw, good):
     ]
 
 
+@pytest.mark.parametrize("step", [0, -3600], ids=["at once", "with the clock set back"])
+def test_the_last_override_counts_whatever_the_clock_says(hw, good, clock, step):
+    hw.graded(good, score=4)
+    for score in range(10):
+        hw.staff.post(
+            f"{hw.route}/overrides", json={"student": "ada", "score": score, "reason": "x"}
+        )
+        assert hw.scores() == {"ada": score}
+        clock.advance(step)
+
+
 def test_an_override_of_zero_gives_a_score_to_work_that_has_none(hw, good):
     hw.graded(good, status="grader_error")
     hw.override(0)
