@@ -141,6 +141,20 @@ def test_an_image_for_another_architecture_is_no_zero(jobs, guest):
     assert "is for arm64" in attempt["detail"]
 
 
+def test_a_container_that_is_killed_within_its_own_memory_is_run_again(jobs, guest, gate):
+    # As when the machine runs out, except that the kernel can pick no other process.
+    guest.run("systemctl set-property --runtime containers.slice MemoryMax=64M")
+    script = f"{gate.command} && exec {TAKE_100_MIB}"
+    run = jobs.start(stage(IMAGE, script, memory="200m", networking=True))
+    with gate.holding():
+        pass
+    with gate.holding():
+        guest.run("systemctl set-property --runtime containers.slice MemoryMax=infinity")
+
+    job = jobs.finish(run, gate)
+    assert (job["attempts"][0]["status"], job["success"]) == ("host_error", True)
+
+
 def test_doctor_in_a_users_own_service_sees_its_cgroup_and_what_the_user_lacks(guest):
     guest.run("useradd --create-home --uid 2000 ta && systemctl start user@2000")
     as_user = "runuser -u ta -- env XDG_RUNTIME_DIR=/run/user/2000"

@@ -53,6 +53,9 @@ class Inquest:
         may_be_starved = is_told or self._kernel_may_have_killed()
         if may_be_starved and view.machine_ran_short:
             self._watch.shortages.note(Void.MEMORY)
+        elif is_told and not view.was_seen and self._watch.account.doubts_kills:
+            # Docker says the same whichever limit was met: the container's or the machine's.
+            raise Voided(Void.KILLED, "the container was killed for memory, perhaps the machine's")
         elif is_told or (may_be_starved and code == _KILLED and view.reached_its_limit):
             return Ending.OUT_OF_MEMORY
         elif code in (_KILLED, _TERMINATED) and self._watch.account.doubts_kills:

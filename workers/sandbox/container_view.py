@@ -25,11 +25,12 @@ class ContainerView:
         self._container = container
         self._stage = stage
         self._state = in_background(lambda: daemon.api.inspect_container(container)["State"])
+        self.was_seen = False
         self.reached_its_limit = False
         self._lost_a_process = False  # for want of memory
         self._alive_at = time.monotonic()  # a busy daemon tells of its end much later
         # A container that meets the shortage at once is gone before the first sample.
-        is_tight = daemon.is_local and _is_tight({}, stage.memory_bytes)
+        is_tight = daemon.is_local and _is_tight(daemon.cgroups_above, stage.memory_bytes)
         self._tight_at = self._alive_at if is_tight else -math.inf
 
     def sample_cpu(self) -> cpu_use.CpuUse | None:
@@ -74,7 +75,8 @@ class ContainerView:
             self._lost_a_process |= group.memory_kills() > 0
             self.reached_its_limit |= group.reached(self._stage.memory_bytes)
             unused -= capacity.held_memory_bytes(own)
-            above = {"memory": own.parent}
+            self._daemon.cgroups_above = above = {"memory": own.parent}
+            self.was_seen = True
         if _is_tight(above, unused):
             self._tight_at = time.monotonic()
 

@@ -58,6 +58,7 @@ class Daemon:
     def __init__(self) -> None:
         self._pulls: dict[str, Future[None]] = {}
         self._pulls_lock = threading.Lock()
+        self.cgroups_above: dict[str, Path] = {}  # its containers, once one has been seen
 
     @functools.cached_property
     def api(self) -> Any:

@@ -4,6 +4,7 @@ import json
 import os
 import threading
 import time
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -18,7 +19,7 @@ from workers.sandbox.daemon import Daemon
 from workers.sandbox.endings import Ending, HostFault, Voided
 from workers.sandbox.watch import Watch
 
-PLENTY = SimpleNamespace(machine_ran_short=False)
+PLENTY = SimpleNamespace(machine_ran_short=False, reached_its_limit=False, was_seen=True)
 
 
 def docker(*actions, kernel=None):
@@ -34,7 +35,7 @@ def docker(*actions, kernel=None):
 
 
 def inquest(daemon, *, killed_before=False):
-    watch = Watch(Stage("busybox"), Mock(), threading.Event(), 0)
+    watch = Watch(Stage("busybox"), Mock(path=Path()), threading.Event(), 0)
     watch.account = SimpleNamespace(doubts_kills=not killed_before)
     return Inquest(daemon, "c0ffee", watch)
 
@@ -74,3 +75,29 @@ def test_a_shortage_at_a_containers_end_counts_however_late_the_daemon_tells_of_
     view.sample_cpu()
 
     assert view.machine_ran_short == ended
+
+
+def test_a_kill_for_memory_in_a_container_that_was_never_seen_counts_the_second_time():
+    daemon = docker("die")
+    daemon.api.inspect_container.return_value["State"]["OOMKilled"] = True
+    unseen = SimpleNamespace(**vars(PLENTY) | {"was_seen": False})
+
+    with pytest.raises(Voided, match="perhaps the machine's"):
+        inquest(daemon).ending(137, unseen)
+    assert inquest(daemon, killed_before=True).ending(137, unseen) is Ending.OUT_OF_MEMORY
+    assert inquest(daemon).ending(137, PLENTY) is Ending.OUT_OF_MEMORY
+
+
+def test_a_full_slice_is_seen_though_its_container_ends_before_the_first_sample(
+    tmp_path, monkeypatch
+):
+    (own := tmp_path / "c0ffee").mkdir()
+    monkeypatch.setattr(cgroups, "own_folders", lambda of: {"": own})
+    daemon, stage = docker(), Stage("busybox", memory="32m")
+    earlier = ContainerView(daemon, "c0ffee", stage)
+    wait_until(lambda: earlier.sample_cpu() and earlier.was_seen, "a container to be seen")
+    assert not ContainerView(daemon, "decade", stage).machine_ran_short
+
+    (tmp_path / "memory.max").write_text("1000\n")
+
+    assert ContainerView(daemon, "decade", stage).machine_ran_short
