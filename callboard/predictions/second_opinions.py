@@ -43,6 +43,8 @@ def seek(call: Call, failed: Source, outcome: str, budget: Budget) -> Opinion:
     if not (raised or outcome == Invalid.code):
         return unexplained
     call.reread_route()
+    if failed.version not in call.route.ready:  # a recent read can predate its deploy
+        call.reread_route(max_age=0)
     # Every replica of a version refuses the same input as invalid.
     may_ask_sibling = raised
     if not call.route.model.second_opinions or not _next_target(call, failed, may_ask_sibling):
