@@ -76,6 +76,11 @@ def leased_job(job_id: str, lease_id: str) -> Job:
     return job
 
 
+def own_viewer() -> Viewer:
+    """For a student's routes and pages: finds nothing but the caller's own work."""
+    return caller().own_viewer()
+
+
 def viewer(scope: Scope, only: str | None = None) -> Viewer:
     """Finds the courses in which the caller has `scope`, or `only` one. Refused if it has none."""
     if only is not None:

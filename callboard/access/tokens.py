@@ -11,14 +11,16 @@ from callboard.access.viewers import OPERATOR, Viewer
 from callboard.common.errors import Forbidden, Unauthorized, WrongWorker
 from callboard.common.ids import digest
 from callboard.common.text import quoted
+from callboard.protocol.roles import Role
 from callboard.protocol.scopes import COURSE_SCOPES, Scope
 from callboard.store import Store
 from callboard.store.records.access import Machine, Token
+from callboard.store.records.people import Enrolment
 
 
 @dataclass(frozen=True)
 class Caller:
-    """Whoever showed a token. Courses may share one, so it can hold several grants."""
+    """Whoever showed a token or signed in. Either can hold several courses' grants."""
 
     name: str
     grants: frozenset[tuple[Scope, str | None]]
@@ -26,6 +28,7 @@ class Caller:
     machine: Machine | None = None  # if the token is a machine's own credential
     models: frozenset[str] = frozenset()  # the only ones that it may call; none named: any
     rate: str | None = None  # of its predictions
+    people: tuple[Enrolment, ...] = ()  # who it is, on the roster of each of its courses
 
     def may(self, scope: Scope, course: str | None = None) -> bool:
         if (scope, course) in self.grants:
@@ -64,6 +67,20 @@ class Caller:
         named = {course for _, course in self.grants if course} if only is None else {only}
         courses = frozenset(course for course in named if self.may(scope, course))
         return Viewer(courses, frozenset(each for each in courses if self.may(Scope.ADMIN, each)))
+
+    def own_viewer(self) -> Viewer:
+        """It finds nothing but the caller's own work."""
+        return Viewer(own=frozenset((each["course"], each["id"]) for each in self.people))
+
+
+def of_people(store: Store, enrolment_ids: Collection[str]) -> Caller:
+    """One person, by their places on rosters. These are read anew, so a drop counts at once."""
+    present = {"_id": {"$in": list(enrolment_ids)}, "dropped_at": None}
+    people = tuple(store.enrolments.find(present, sort=[("_id", 1)]))
+    if not people:
+        raise Unauthorized("you are no longer on the course's roster")
+    staff = (each["course"] for each in people if each["role"] != Role.STUDENT)
+    return Caller(people[0]["id"], frozenset((Scope.ADMIN, it) for it in staff), people=people)
 
 
 def identify(store: Store, secret: str) -> Caller:

@@ -24,7 +24,8 @@ class Session(TypedDict):
     """A browser that has signed in."""
 
     _id: str  # the hash of its cookie
-    token_hash: str  # of the token that it stands for
+    token_hash: NotRequired[str]  # of the token that it stands for
+    people: NotRequired[list[str]]  # or else the `_id`s of its person's enrolments
     expires_at: datetime
 
 
