@@ -13,6 +13,7 @@ from web import (
     metrics,
     mlcommons,
     openai,
+    student,
     tei,
     v1,
     v2,
@@ -38,6 +39,7 @@ def create_app(services: Services) -> Flask:
     app.register_blueprint(health.blueprint)
     app.register_blueprint(metrics.blueprint)
     dashboard.register(app)
+    student.register(app)
     v1.register(app)
     v2.register(app)
     mlcommons.register(app)
