@@ -99,6 +99,12 @@ class NotAccepted(Conflict):
     code = "not_accepted"
 
 
+class FilesMissing(Conflict):
+    """An upload lacks files that the assignment asks for. It can be sent again, `anyway`."""
+
+    code = "files_missing"
+
+
 class DeployFailed(Conflict):
     """A deploy that was waited for did not end as `DEPLOYED`."""
 

@@ -131,10 +131,14 @@ def get(store: Store, course: str, name: str, *, even_deleting: bool = False) ->
     assignment = store.assignments.find_one({"_id": key(course, name)})
     if assignment is None:
         courses.get(store, course)
-        raise NotFound(f"course {quoted(course)} has no assignment {quoted(name)}")
+        raise unknown(course, name)
     if assignment.get("deleting") and not even_deleting:
         raise NotFound(f"assignment {quoted(name)} is being deleted")
     return assignment
+
+
+def unknown(course: str, name: str) -> NotFound:
+    return NotFound(f"course {quoted(course)} has no assignment {quoted(name)}")
 
 
 def updated_at(store: Store, course: str, name: str) -> datetime | None:

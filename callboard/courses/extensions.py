@@ -153,8 +153,15 @@ def in_force(store: Store, course: str, assignment: str) -> list[Extension]:
 
 
 def shown(store: Store, course: str, assignment: str, now: datetime) -> set[Visibility]:
-    """What students may see by now. Extensions are read only if they could hold something back."""
+    """What students may see by now."""
     rules = policy.of(assignments.get(store, course, assignment))
+    return shown_under(store, course, assignment, rules, now)
+
+
+def shown_under(
+    store: Store, course: str, assignment: str, rules: Policy, now: datetime
+) -> set[Visibility]:
+    """Extensions are read only if they could hold something back."""
     at_most = rules.shown([], now)
     if rules.published or Visibility.AFTER_DUE_DATE not in at_most:
         return at_most

@@ -33,7 +33,10 @@ class Admission:
         key: str | None,
         force: bool,
         now: datetime,
+        *,
+        own: bool = False,
     ) -> None:
+        self._own = own  # the student sent it, and reads the refusal
         self._store, self._course, self._key, self._now = store, assignment["course"], key, now
         self._column = Column.of(assignment)
         self._zone = course_settings.require_open(store, self._course).time_zone
@@ -52,14 +55,18 @@ class Admission:
         found = [
             one for (one,) in terms.facts(self._store, self._course, [self._column], self.members)
         ]
-        for member, facts in zip(self.members, found, strict=True):
-            why = quotas.allowance(facts, self._zone, self._now).refusal
-            if why and self.origin is Origin.UPLOAD and not self._is_repeat():
-                raise NotAccepted(
-                    f"assignment {quoted(facts.assignment)} takes no work from "
-                    f"{quoted(member.id)} now: {why}"
-                )
+        if self.origin is Origin.UPLOAD and (why := self._refusal(found)) and not self._is_repeat():
+            raise NotAccepted(f"assignment {quoted(self._column.name)} takes no work from {why}")
         return found
+
+    def _refusal(self, found: list[Facts]) -> str | None:
+        if self._own:
+            why = quotas.own_refusal(found, self._zone, self._now)
+            return why and f"you now: {why}"
+        for member, facts in zip(self.members, found, strict=True):
+            if why := quotas.allowance(facts, self._zone, self._now).refusal:
+                return f"{quoted(member.id)} now: {why}"
+        return None
 
     def _is_repeat(self) -> bool:
         """One that was taken, and is sent again because the reply was lost, gets that reply."""

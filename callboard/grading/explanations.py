@@ -38,6 +38,20 @@ def steps(grade: Grade, zone: tzinfo) -> list[Step]:
     return found
 
 
+def for_student(grade: Grade, zone: tzinfo) -> list[Step]:
+    """What staff decided, but neither who nor why: they write their reasons for each other."""
+    found = []
+    for step in steps(grade, zone):
+        points, sign = spell_points(step["points"]), "+" * ((step["points"] or 0) > 0)
+        text = {
+            StepKind.EXTENSION: _extended(grade, zone),
+            StepKind.ADJUSTMENT: f"staff adjusted it by {sign}{points}",
+            StepKind.OVERRIDE: f"staff set the grade to {points}",
+        }.get(step["kind"], step["text"])
+        found.append(_step(step["kind"], text, step["points"]))
+    return found
+
+
 def _raw_score(grade: Grade) -> Step:
     worth = grade.counted
     if worth is None or not worth.graded.has_work:

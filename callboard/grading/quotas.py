@@ -2,9 +2,11 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
 
+from callboard.common import limits
 from callboard.common.times import spell_time
 from callboard.common.wording import counted
 from callboard.grading import derivation
@@ -40,6 +42,19 @@ def allowance(facts: Facts, zone: tzinfo, now: datetime) -> Allowance:
     elif not (refusal or today + extra):
         refusal = f"it allows {counted(int(daily), 'submission')} a day, from midnight in {zone}"
     return Allowance(len(using), _finite(left + extra), _finite(today + extra), refusal)
+
+
+def own_refusal(group: Sequence[Facts], zone: tzinfo, now: datetime) -> str | None:
+    """As the group's first member is told it. The others' dates and quotas are their own affair."""
+    own, *others = (allowance(facts, zone, now).refusal for facts in group)
+    if own:
+        return own
+    if any(others):
+        return "it would count for your whole group, and not all of them can hand in; ask the staff"
+    ungraded = sum(not each.is_finished for each in group[0].submissions)
+    if ungraded >= limits.OWN_UNGRADED:
+        return f"{ungraded} of your submissions have yet to be graded; wait for one of them"
+    return None
 
 
 def _outside_dates(facts: Facts, zone: tzinfo, now: datetime) -> str | None:

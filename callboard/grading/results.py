@@ -31,8 +31,8 @@ class Superseded(TypedDict):
     score: float | None  # the grade
 
 
-def result_of(store: Store, job: Job) -> StaffView:
-    """All that staff may see of a finished job's result."""
+def result_of(store: Store, job: Job, *, late: bool | None = None) -> StaffView:
+    """All that staff may see of a finished job's result. `late` is for one member of its group."""
     if "submission" not in job:
         raise Conflict(f"job {job['_id']} graded no submission, so it has only a log")
     log, result = jobs.log_of(store, job), jobs.result(job)
@@ -44,8 +44,10 @@ def result_of(store: Store, job: Job) -> StaffView:
         "stdout": log["stdout"],
         "stderr": log["stderr"],
     }
-    (job,) = with_lateness(store, [job])
-    return feedback.staff_view(job["submission"], report, maxima.of_job(store, job))
+    if late is None:
+        late = bool(late_students(store, [job])[job["_id"]])
+    submission = job["submission"] | {"late": late}
+    return feedback.staff_view(submission, report, maxima.of_job(store, job))
 
 
 def feedback_of(

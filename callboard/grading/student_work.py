@@ -115,7 +115,7 @@ def history(store: Store, course: str, assignment: str, student: str) -> list[Jo
     return results.with_lateness(store, found[::-1])
 
 
-def _before_the_final(graded: Graded) -> Graded:
+def before_the_final(graded: Graded) -> Graded:
     """The final autograder's tests must not reach a sandbox that gives its student feedback."""
     gradings = [job for job in graded.gradings if not regrade_history.is_final(job)]
     return terms.graded(graded.submission, gradings)
@@ -124,7 +124,7 @@ def _before_the_final(graded: Graded) -> Graded:
 def earlier_submissions(store: Store, facts: Facts) -> list[EarlierSubmission]:
     """As Gradescope's autograders expect them, which use them to limit attempts."""
     in_order = derivation.in_order(facts.submissions)
-    handed_in = [_before_the_final(it) for it in in_order if it.has_work]
+    handed_in = [before_the_final(it) for it in in_order if it.has_work]
     newest_scored = next((it for it in reversed(handed_in) if it.raw_score is not None), None)
     earlier: list[EarlierSubmission] = []
     for graded in handed_in[-limits.EARLIER_SUBMISSIONS :]:

@@ -4,13 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime, tzinfo
+from functools import partial
 from typing import IO
 
-from callboard.common.errors import Invalid, NotFound
+from callboard.common import limits
+from callboard.common.errors import FilesMissing, Invalid, NotFound
 from callboard.common.messages import Message, Outcome
 from callboard.common.text import listed, quoted
 from callboard.courses import assignments, course_files, course_settings, roster, students
 from callboard.formats.gradebooks import rosters
+from callboard.formats.submissions import contents
 from callboard.formats.submissions.classes import Class, Preview, one_submission, open_class
 from callboard.formats.submissions.records import Submission
 from callboard.grading import autograders, run_entries, student_work, terms
@@ -18,8 +21,9 @@ from callboard.grading.admission import Admission
 from callboard.grading.terms import Column
 from callboard.jobs import phases, priorities, runs
 from callboard.jobs.runs import RunRequest
+from callboard.protocol.file_refs import FileRef
 from callboard.protocol.job_states import Phase
-from callboard.store import Store
+from callboard.store import Store, files
 from callboard.store.records.courses import Assignment
 from callboard.store.records.runs import RosterEntry, Run
 
@@ -36,17 +40,21 @@ def submit_one(
     idempotency_key: str | None,
     *,
     force: bool = False,
+    own: bool = False,
+    complete: bool = False,
     now: datetime,
 ) -> Outcome[str]:
     """Grade what one student uploaded, by file name. Gives the run's id.
 
     The dates and the quota bind everyone but the roster's staff, and those whom staff `force` in.
+    With `own`, a refusal is for the student to read. With `complete`, work that lacks a file which
+    the autograder expects is refused.
     """
     assignment = assignments.get(store, course, name)
     autograder = autograders.of(assignment)
-    upload = Admission(store, assignment, student.id, idempotency_key, force, now)
+    upload = Admission(store, assignment, student.id, idempotency_key, force, now, own=own)
     facts = upload.admitted()  # before its files are stored
-    keep = autograders.keeper(store, course, now)
+    keep = partial(_keep, store, course, autograder.files if complete else [], now)
     submission = one_submission(uploads, student, autograder, keep, now)
     if submission["file"] is None:
         raise Invalid(submission["problem"])
@@ -66,6 +74,17 @@ def submit_one(
             facts = upload.admitted()
         else:
             return Outcome(run_id, messages + started)
+
+
+def _keep(
+    store: Store, course: str, required: list[str], now: datetime, zipped: IO[bytes]
+) -> FileRef:
+    inside, missing = contents.of(zipped, required)
+    if missing:
+        verb = "is" if len(missing) == 1 else "are"
+        raise FilesMissing(f"{listed(missing)} {verb} missing, so nothing was handed in")
+    owner, chunks, most = files.course_owner(course), files.chunks_of(zipped), limits.DOWNLOAD_BYTES
+    return files.put(store, owner, chunks, max_bytes=most, contents=inside, now=now)
 
 
 def read_download(

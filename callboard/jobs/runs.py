@@ -83,6 +83,10 @@ class EnvWithoutPipeline(Invalid):
         self.phase = phase
 
 
+class KeyReused(Conflict):
+    """An idempotency key came again, with a different request."""
+
+
 class TurnTaken(Conflict):
     """Another run was stored first with one of the same `turns`."""
 
@@ -190,7 +194,7 @@ def _submitted_before(store: Store, repeat: Run) -> str:
     if first is None:  # never acknowledged, and rolled back by a failover since the insert
         raise Unavailable("MongoDB changed its primary; send the run again")
     if first["request_hash"] != repeat["request_hash"]:
-        raise Conflict(
+        raise KeyReused(
             f"idempotency key {quoted(repeat['idempotency_key'])} was used for run "
             f"{first['_id']}, with a different request"
         )

@@ -15,8 +15,9 @@ from callboard.common.errors import Conflict, Invalid, NotFound, Removed, TooLar
 from callboard.common.ids import random_id
 from callboard.common.messages import Message
 from callboard.common.text import quoted
+from callboard.formats.submissions.contents import Contents
 from callboard.protocol.file_refs import FileRef
-from callboard.store import Store
+from callboard.store import Query, Store
 
 CHUNK_BYTES = 1 * limits.MIB
 UNREFERENCED_GRACE = timedelta(hours=24)
@@ -48,6 +49,7 @@ def put(
     *,
     max_bytes: int,
     sha256: str | None = None,
+    contents: Contents | None = None,
     now: datetime,
 ) -> FileRef:
     """Store a stream. A refused one leaves nothing."""
@@ -59,7 +61,8 @@ def put(
         found, size = _write(store, file_id, chunks, max_bytes)
         if sha256 is not None and found != sha256.lower():
             raise Invalid(f"the file's SHA-256 is {found}, not {quoted(sha256)}")
-        whole = {"length": size, "chunkSize": CHUNK_BYTES, "sha256": found}
+        whole: Query = {"length": size, "chunkSize": CHUNK_BYTES, "sha256": found}
+        whole |= {"contents": contents} if contents else {}
         if not store.files.update_one({"_id": file_id}, {"$set": whole}).matched_count:
             raise Conflict("the file's owner was deleted during the upload")
     except BaseException:

@@ -64,6 +64,12 @@ def autograder(files, **overrides):
     return read_bundle(io.BytesIO(zipped(files)), "the bundle", overrides)
 
 
+def reported_test(name, visibility="visible", output=""):
+    """One that passed, as a worker reports it."""
+    points = {"passed": True, "score": 1, "max_score": 1}
+    return {"name": name, "visibility": visibility, "output": output, **points}
+
+
 class Worker:
     """Claims and reports over the API, and runs nothing."""
 

@@ -12,7 +12,7 @@ from callboard.formats.autograders.grades import Markup, Visibility
 from callboard.formats.autograders.markup import as_plain_text, without_controls
 from callboard.formats.gradebooks.lines import Line, above_maximum
 from callboard.formats.submissions.records import Author, Submission
-from callboard.protocol.job_reports import ReportedTest, ReportFields
+from callboard.protocol.job_reports import ReportedGrade, ReportedTest, ReportFields
 from callboard.protocol.job_states import RAN_WELL, Status
 
 
@@ -85,11 +85,16 @@ def released(due: str | None, now: datetime, *, published: bool) -> set[Visibili
     return {Visibility.VISIBLE, Visibility.AFTER_DUE_DATE} if is_past_due else {Visibility.VISIBLE}
 
 
-def student_view(result: StaffView, shown: set[Visibility]) -> StudentView:
+def shows_total(result: StaffView | ReportedGrade, shown: set[Visibility]) -> bool:
     """The total would give hidden tests away, so it is withheld with them until publication."""
+    parts = [test["visibility"] for test in result.get("tests", [])]
+    parts.append(result.get("visibility", Visibility.VISIBLE))
+    return Visibility.AFTER_PUBLISHED in shown or shown.issuperset(parts)
+
+
+def student_view(result: StaffView, shown: set[Visibility]) -> StudentView:
     tests = [test for test in result["tests"] if test["visibility"] in shown]
-    is_open = result["visibility"] in shown
-    has_total = Visibility.AFTER_PUBLISHED in shown or (is_open and tests == result["tests"])
+    is_open, has_total = result["visibility"] in shown, shows_total(result, shown)
     has_log = result["log_visibility"] in shown
     return {
         "students": result["students"],

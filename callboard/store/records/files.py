@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import NotRequired, TypedDict
 
+from callboard.formats.submissions.contents import Contents
+
 
 class StoredFile(TypedDict):
     """Written before its chunks. It is whole once it has a `length`."""
@@ -14,6 +16,7 @@ class StoredFile(TypedDict):
     length: NotRequired[int]  # in bytes
     chunkSize: NotRequired[int]
     sha256: NotRequired[str]
+    contents: NotRequired[Contents]  # of one student's upload, for its receipt
     removed_at: NotRequired[datetime]  # when retention removed its content
     spared_at: NotRequired[datetime]  # when retention last looked at it and kept it
 

@@ -1,0 +1,148 @@
+"""One of a student's own submissions: handing it in, its receipt, its feedback and its files."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import IO, NamedTuple
+
+from callboard.access.viewers import Viewer
+from callboard.common.documents import pack
+from callboard.common.errors import Conflict, Forbidden, NotFound
+from callboard.common.ids import digest
+from callboard.common.messages import Outcome
+from callboard.common.text import quoted
+from callboard.formats.autograders import feedback
+from callboard.formats.autograders.feedback import StudentView
+from callboard.formats.gradebooks import rosters
+from callboard.formats.submissions.contents import Contents
+from callboard.grading import own_grades, own_work, results, student_work, submitting
+from callboard.grading.derivation import Graded, Worth
+from callboard.grading.own_grades import Veil
+from callboard.grading.own_work import OwnSubmission, Work
+from callboard.jobs import phases, positions, progress, runs
+from callboard.protocol.job_states import JobState, Phase
+from callboard.store import Store, files
+from callboard.store.records.gradebook import Origin
+
+
+class Receipt(Contents):
+    """What the server has, as it is graded. One from a class's download lists no files."""
+
+    sha256: str  # of the zip that `download` gives
+    size: int
+    notes: list[str]  # on how its files were renamed or unpacked
+    removed: bool  # by retention, so it can't be downloaded
+
+
+class SubmissionInFull(OwnSubmission):
+    time_zone: str  # the course's
+    receipt: Receipt | None  # None if what was handed in could not be read
+    position: int | None  # while it is queued, how many of the course's jobs go before it
+    feedback: StudentView | None  # once it is `finished`
+    earlier_feedback: StudentView | None  # what it had before the final autograder's
+
+
+class Download(NamedTuple):
+    name: str  # for the saved file
+    size: int
+    content: IO[bytes]  # a zip
+
+
+def hand_in(
+    store: Store,
+    viewer: Viewer,
+    course: str,
+    assignment: str,
+    uploads: Mapping[str, IO[bytes]],
+    *,
+    key: str | None = None,
+    anyway: bool = False,
+    now: datetime,
+) -> Outcome[str]:
+    """Files by name, or one archive. Gives the submission's id. `now` is when the last byte came.
+
+    Raises `NotAccepted` outside their dates or quota and, unless `anyway`, `FilesMissing`. Neither
+    spends anything. The same `key` and files give the same submission, even after the close.
+    """
+    person = own_work.require_shown(store, viewer, course, assignment, now)
+    # Keys are unique in a course, and a student's must not meet a classmate's.
+    own_key = f"own-{digest(pack([person['_id'], assignment, key]))}" if key else None
+    sent = course, assignment, rosters.Student(person["id"]), uploads, own_key
+    try:
+        run_id, messages = submitting.submit_one(
+            store, *sent, own=True, complete=not anyway, now=now
+        )
+    except runs.KeyReused:
+        raise Conflict(f"you have handed in other files with the key {quoted(key or '')}") from None
+    return Outcome(phases.job_id(run_id, Phase.STUDENT, 0), messages)
+
+
+def get(store: Store, viewer: Viewer, submission_id: str, *, now: datetime) -> SubmissionInFull:
+    work, worth = _find(store, viewer, submission_id, now)
+    veil = Veil.over(work.term, work.column, [worth, *own_grades.deciding(work.grade)], now)
+    graded, earlier = worth.graded, student_work.before_the_final(worth.graded)
+    is_replaced = earlier.job != graded.job
+    return {
+        **own_work.submission_in(work, worth, veil),
+        "time_zone": work.term.settings.time_zone.key,
+        "receipt": _receipt(store, graded),
+        "position": _position(store, graded),
+        "feedback": _feedback(store, graded, worth, veil),
+        "earlier_feedback": _feedback(store, earlier, worth, veil) if is_replaced else None,
+    }
+
+
+def download(store: Store, viewer: Viewer, submission_id: str, *, now: datetime) -> Download:
+    """Serve it as an attachment, and never as a page: a teammate may have written it."""
+    record = _find(store, viewer, submission_id, now)[1].graded.submission
+    if (file := record["file"]) is None:
+        raise NotFound("what was handed in could not be read, so no files were kept")
+    name = f"{record['assignment']}-{record['received_at']:%Y%m%d-%H%M%S}.zip"
+    return Download(name, file["size"], files.open_file(store, file["id"]))
+
+
+def _find(store: Store, viewer: Viewer, submission_id: str, now: datetime) -> tuple[Work, Worth]:
+    """A classmate's is as unknown as one that never was."""
+    unknown = NotFound(f"you have no submission {quoted(submission_id)}")
+    if (job := store.jobs.find_one({"_id": submission_id}, ["course", "assignment"])) is None:
+        raise unknown
+    try:
+        work = Work.read(store, viewer, job["course"], job["assignment"], now)
+    except (Forbidden, NotFound):
+        raise unknown from None
+    for worth in work.handed_in:
+        if worth.graded.submission["job"] == submission_id:
+            return work, worth
+    raise unknown
+
+
+def _receipt(store: Store, graded: Graded) -> Receipt | None:
+    if (file := graded.submission["file"]) is None:
+        return None
+    stored = store.files.find_one({"_id": file["id"]}, ["contents", "removed_at"])
+    contents = stored and stored.get("contents")
+    # A download's notes are for staff, and may name a classmate.
+    is_upload = graded.submission["origin"] != Origin.DOWNLOAD and graded.gradings
+    return {
+        **(contents or Contents(files=[], more_files=0)),
+        "sha256": file["sha256"],
+        "size": file["size"],
+        "notes": graded.gradings[0]["submission"]["notes"] if is_upload else [],
+        "removed": stored is None or "removed_at" in stored,
+    }
+
+
+def _position(store: Store, graded: Graded) -> int | None:
+    found = progress.read(store, [graded.job]) if graded.status == JobState.QUEUED else []
+    return positions.position(store, found[0]) if found else None
+
+
+def _feedback(store: Store, graded: Graded, worth: Worth, veil: Veil) -> StudentView | None:
+    """Late by their own dates: whether it is for a teammate would tell of an extension."""
+    job = store.jobs.find_one({"_id": graded.job}) if graded.is_finished else None
+    if job is None:
+        return None
+    view = feedback.student_view(
+        results.result_of(store, job, late=worth.lateness.is_late), veil.shown
+    )
+    view["students"] = [each | {"email": ""} for each in view["students"]]
+    return view
