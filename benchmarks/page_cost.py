@@ -21,7 +21,7 @@ from callboard.store import Store
 from tasks.dispatch import Dispatcher
 from web.app import create_app
 from web.context import Services
-from web.dashboard.signin import COOKIE
+from web.sign_in.cookies import COOKIE
 
 _LARGE_RUN = 10_000
 _ASSIGNMENT = "/api/v2/courses/cs1/assignments/{assignment}"

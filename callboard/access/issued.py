@@ -27,11 +27,13 @@ def create(
     rate: str | None = None,
     now: datetime,
 ) -> tuple[Token, str]:
-    """A new token's record, and its secret. A course's admin makes that course's tokens."""
+    """A new token's record, and its secret. A course's instructor makes that course's tokens."""
     if course is None:
         by.require(Scope.OPERATOR)
     else:
-        by.require(Scope.ADMIN, course)
+        by.require_instructor(course)
+    if scope is Scope.STUDENT:
+        raise Invalid("a token with the scope 'student' needs a course and a student")
     if (scope in COURSE_SCOPES) != (course is not None):
         belongs = "needs a course" if course is None else "belongs to no course"
         raise Invalid(f"a token with the scope '{scope}' {belongs}")

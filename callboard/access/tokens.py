@@ -29,6 +29,8 @@ class Caller:
     models: frozenset[str] = frozenset()  # the only ones that it may call; none named: any
     rate: str | None = None  # of its predictions
     people: tuple[Enrolment, ...] = ()  # who it is, on the roster of each of its courses
+    way_in: str | None = None  # the link or sign-on by which it showed that
+    viewed_by: str | None = None  # the staff who only look at this student's pages
 
     def may(self, scope: Scope, course: str | None = None) -> bool:
         if (scope, course) in self.grants:
@@ -53,12 +55,27 @@ class Caller:
                 f"not of {quoted(str(worker_id))}"
             )
 
+    def is_instructor_of(self, course: str) -> bool:
+        """Or holds an admin token. A TA runs a course too, but does not decide who gets in."""
+        assists = any(it["course"] == course and it["role"] == Role.TA for it in self.people)
+        return self.may(Scope.ADMIN, course) and not assists
+
+    def require_instructor(self, course: str) -> None:
+        self.require(Scope.ADMIN, course)
+        if not self.is_instructor_of(course):
+            raise Forbidden(f"this is for an instructor of course {quoted(course)}, not for a TA")
+
     def may_call(self, model: str) -> bool:
         return not self.models or model in self.models
 
     @property
     def is_operator(self) -> bool:
         return (Scope.OPERATOR, None) in self.grants
+
+    @property
+    def is_staff(self) -> bool:
+        """Of any course."""
+        return not self.viewer(Scope.ADMIN).finds_nothing
 
     def viewer(self, scope: Scope, only: str | None = None) -> Viewer:
         """It finds the records of the courses in which the caller has `scope`, or of `only` one."""
@@ -70,17 +87,33 @@ class Caller:
 
     def own_viewer(self) -> Viewer:
         """It finds nothing but the caller's own work."""
-        return Viewer(own=frozenset((each["course"], each["id"]) for each in self.people))
+        own = frozenset((each["course"], each["id"]) for each in self.people)
+        return Viewer(own=own, is_read_only=self.viewed_by is not None)
 
 
-def of_people(store: Store, enrolment_ids: Collection[str]) -> Caller:
+def of_people(store: Store, enrolment_ids: Collection[str], way_in: str | None = None) -> Caller:
     """One person, by their places on rosters. These are read anew, so a drop counts at once."""
-    present = {"_id": {"$in": list(enrolment_ids)}, "dropped_at": None}
+    people = _present(store, enrolment_ids, way_in)
+    staff = [each for each in people if each["role"] != Role.STUDENT]
+    grants = frozenset((Scope.ADMIN, each["course"]) for each in staff)
+    # Each course chooses its ids, so the first alone could pass for someone else in the next.
+    name = ", ".join(dict.fromkeys(each["id"] for each in staff or people))
+    return Caller(name, grants, people=people, way_in=way_in)
+
+
+def _present(store: Store, ids: Collection[str], way_in: str | None) -> tuple[Enrolment, ...]:
+    present = {"_id": {"$in": list(ids)}, "dropped_at": None}
     people = tuple(store.enrolments.find(present, sort=[("_id", 1)]))
     if not people:
         raise Unauthorized("you are no longer on the course's roster")
-    staff = (each["course"] for each in people if each["role"] != Role.STUDENT)
-    return Caller(people[0]["id"], frozenset((Scope.ADMIN, it) for it in staff), people=people)
+    people = tuple(each for each in people if way_in in (None, *_ways_in(each)))
+    if not people:
+        raise Unauthorized("the link or account with which you signed in has been replaced")
+    return people
+
+
+def _ways_in(person: Enrolment) -> tuple[str | None, str | None]:
+    return person["link"]["hash"] if "link" in person else None, person.get("sign_on")
 
 
 def identify(store: Store, secret: str) -> Caller:
@@ -97,8 +130,11 @@ def identify_by_hash(store: Store, hashed: str) -> Caller:
         if machine := machines.by_hash(store, hashed):
             return Caller(f"worker {machine['_id']}", frozenset(), machine=machine)
         raise Unauthorized("the token is not known")
-    grants = frozenset((Scope(token["scope"]), token["course"]) for token in tokens)
     first = tokens[0]
+    if "person" in first:  # their own work, and no more even if they are staff
+        people = _present(store, [first["person"]], way_in := first.get("way_in"))
+        return Caller(people[0]["id"], frozenset(), first["_id"], people=people, way_in=way_in)
+    grants = frozenset((Scope(token["scope"]), token["course"]) for token in tokens)
     models = frozenset(first.get("models", ()))
     return Caller(first["name"], grants, first["_id"], models=models, rate=first.get("rate"))
 

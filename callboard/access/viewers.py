@@ -19,6 +19,7 @@ class Viewer:
     staff_of: frozenset[str] = frozenset()  # those of them in which nothing is hidden from it
     is_operator: bool = False  # finds and sees everything
     own: frozenset[tuple[str, str]] = frozenset()  # whose work is its own: a course, and their id
+    is_read_only: bool = False  # staff, who look at that work as its student would
 
     @property
     def finds_nothing(self) -> bool:

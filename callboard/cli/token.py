@@ -21,7 +21,8 @@ def token() -> None:
 
 @token.command()
 @click.argument("scope", type=click.Choice([scope.value for scope in Scope]))
-@click.option("--course", metavar="NAME", help="For admin, query and submit.")
+@click.option("--course", metavar="NAME", help="For admin, query, submit and student.")
+@click.option("--student", metavar="ID", help="For student: whose own work it reaches.")
 @click.option("--name", help="Whose it is, as the audit record will say.")
 @click.option("--model", "models", multiple=True, help="For predict: only this one; repeatable.")
 @click.option("--rate", metavar="N/s|N/min|N/h", help="For predict: the most requests.")
@@ -31,6 +32,7 @@ def create(
     client: Client,
     scope: str,
     course: str | None,
+    student: str | None,
     name: str | None,
     models: tuple[str, ...],
     rate: str | None,
@@ -41,10 +43,11 @@ def create(
     \b
     Example:
       callboard token create admin --course cs101 --name ada
+      callboard token create student --course cs101 --student bob
       callboard token create predict --model minilm --rate 600/min
     """
     created = client.tokens.create(
-        scope, course=course, name=name, models=models or None, rate=rate
+        scope, course=course, student=student, name=name, models=models or None, rate=rate
     )
     fields = ["id", "name", "scope", "course", *_limits_of([created]), "token"]
     print_record(created, fields, as_json=as_json)
@@ -67,7 +70,7 @@ def list_tokens(client: Client, course: str | None, as_json: bool) -> None:
 
 
 def _limits_of(tokens: Sequence[Row]) -> list[str]:
-    return [limit for limit in ("models", "rate") if any(each.get(limit) for each in tokens)]
+    return [limit for limit in ("student", "models", "rate") if any(it.get(limit) for it in tokens)]
 
 
 @token.command()

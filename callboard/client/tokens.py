@@ -9,6 +9,7 @@ class Token(TypedDict):
     name: str
     scope: str
     course: str | None
+    student: str | None  # whose work a student token reaches, in lower case
     created_at: str
     models: list[str] | None  # the only ones that a predict token may call
     rate: str | None
@@ -35,12 +36,13 @@ class Tokens:
         scope: str,
         *,
         course: str | None = None,
+        student: str | None = None,
         name: str | None = None,
         models: Sequence[str] | None = None,
         rate: str | None = None,
     ) -> CreatedToken:
         """The secret is shown only in this reply. `models` and `rate` limit a predict token."""
-        limits = {"models": models, "rate": rate}
+        limits = {"student": student, "models": models, "rate": rate}
         body: dict[str, object] = {"scope": scope, "course": course, "name": name}
         body |= {key: value for key, value in limits.items() if value is not None}
         return cast(CreatedToken, self._http.call("POST", "/tokens", body))

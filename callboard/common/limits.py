@@ -186,8 +186,13 @@ MODEL_HISTORY = 1000  # the latest changes
 # Control
 BACKGROUND_WAITING = 1000  # of each kind of work; a sweep asks again for what is dropped
 
-# The dashboard and the overview
+# Signing in
 SESSION_SECONDS = 7 * 24 * 3600
+OWN_TOKENS = 20  # of one person in one course
+LINK_DEFAULT_SECONDS = 180 * 24 * 3600
+LINK_SECONDS = 730 * 24 * 3600
+
+# The dashboard and the overview
 COUNTED_LIVE = 1000  # workers and unfinished jobs; from there on, viewers share a sweep's count
 CONCERNS_OF_A_KIND = 5
 SUMMARISED_RESULTS = 2000  # of one run, for its histogram and pass rates

@@ -76,6 +76,11 @@ def get(store: Store, course: str, typed: str) -> Enrolment:
     return found
 
 
+def enrolled(store: Store, course: str, typed: str) -> Enrolment:
+    """As `get`, but someone who has dropped is refused."""
+    return resolve(store, course, typed, active=True) or get(store, course, typed)
+
+
 def resolve(store: Store, course: str, typed: str, *, active: bool = False) -> Enrolment | None:
     """Who is meant, or `None` in a course with no roster, where any id stands as it was typed.
 

@@ -9,6 +9,7 @@ class Scope(StrEnum):
     ADMIN = "admin"  # all of one course
     QUERY = "query"  # the progress of one course's runs and jobs
     SUBMIT = "submit"  # starting one course's runs
+    STUDENT = "student"  # one person's own work in one course
     PREDICT = "predict"  # calling models
     METRICS = "metrics"  # reading /metrics
 

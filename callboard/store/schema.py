@@ -25,12 +25,15 @@ _SUBMITTED = {"submission.students.id": {"$exists": True}}
 _AUTOGRADED = {"autograder.file.id": {"$exists": True}}
 
 INDEXES: dict[str, list[IndexModel]] = {
-    "tokens": [_index("hash"), _index("course", "_id")],
+    "tokens": [_index("hash"), _index("course", "_id"), _index("person")],
     "enrolments": [
         _index("course", "_id"),
         _index("course", "role", "dropped_at", "_id"),
         _index("course", "keys"),
         _index("course", "group", "_id"),
+        _index("keys"),
+        _index("link.hash"),
+        _index("sign_on"),
     ],
     "audit": [_index("target", "_id")],
     "sessions": [_index("expires_at")],

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from callboard.access import audit
+from callboard.access import audit, sessions
 from callboard.common.documents import pack, unpack
 from callboard.common.text import folded
 from callboard.courses import roster
@@ -94,6 +94,7 @@ def steps(store: Store, order: Deletion) -> Iterator[None]:
         store.db[kind].delete_many(person.records)
     audit.forget_students(store, f"{re.escape(person.course)}/[^/]+", person.pattern)
     deleting_work.expire_uploads(store, order)
+    sessions.forget(store, person.enrolment)
     store.enrolments.delete_many(person.enrolment)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pymongo.collection import Collection
 
-from callboard.access import audit
+from callboard.access import audit, sessions
 from callboard.courses import assignments, course_files
 from callboard.jobs import purging
 from callboard.protocol.job_states import RunState
@@ -84,6 +84,7 @@ def _contents(store: Store, order: Deletion) -> Iterator[None]:
 
 def _rest_of_course(store: Store, course: str) -> Iterator[None]:
     theirs, owned = {"course": course}, {"owner": files.course_owner(course)}
+    sessions.forget(store, theirs)
     for kind in OF_A_COURSE:
         yield from _in_batches(store.db[kind], theirs)
     while ids := [file["_id"] for file in store.files.find(owned, ["_id"], limit=BATCH)]:

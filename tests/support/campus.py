@@ -14,8 +14,10 @@ import mongomock
 from wsproto import ConnectionType, WSConnection, events
 
 import web.dashboard
+from callboard.access import links
 from callboard.common import limits
 from callboard.common.ids import digest
+from callboard.courses import roster
 from callboard.grading import confirming, grades
 from callboard.models import catalog
 from callboard.protocol.scopes import COURSE_SCOPES, Scope
@@ -25,13 +27,22 @@ from tests.support import classes, deploying
 from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN, client_with
 from tests.support.doubles import FakeClock, RecordingDispatcher
 from tests.support.grading import STAGE
-from tests.support.routes import GRADEBOOK
+from tests.support.routes import ANYONE, GRADEBOOK, SESSIONS
 from web.app import create_app
 from web.context import Services
-from web.dashboard import signin
+from web.sign_in import cookies, forms
 
 STUDENT = "ada-of-cs1"
 _POLICY_VIOLATION = 1008
+# The course, id and role of each; the caller that holds their token, and the one that signed in.
+_PEOPLE = [
+    ("cs1", STUDENT, "student", "student", "student_session"),
+    ("cs1", "bob", "student", "classmate", "classmate_session"),
+    ("cs1", "dee", "student", "dropped", "dropped_session"),
+    ("cs1", "the-ta", "ta", "ta_token", "ta"),
+    ("cs1", "the-instructor", "instructor", None, "instructor"),
+    ("cs2", "the-other_ta", "ta", "other_ta_token", "other_ta"),
+]
 # Only stored: nothing here runs control, which would call it.
 _SITE = "https://lms.example.edu"
 _PLAIN_IDS = {
@@ -108,9 +119,15 @@ class Campus:
                 for record in start:
                     self.store.db[name].insert_one(copy.deepcopy(record))
 
+    def is_page(self, key):
+        return self.rules[key].endpoint.startswith(("dashboard.", "student."))
+
+    def callers(self, key):
+        return ANYONE if self.is_page(key) else ANYONE - SESSIONS
+
     def call(self, caller, key, row, **other_ids):
         """As the caller's own client would: with a token, or on the dashboard with a cookie."""
-        token = self.tokens[caller]
+        token = self.tokens.get(caller)
         ids = self.ids | {name: self.ids[to] for name, to in (row.ids or {}).items()} | other_ids
         ids["own_token"] = token or ""
         method, route = key.split()
@@ -121,9 +138,9 @@ class Campus:
         client = client_with(self.app, token)
         if self.rules[key].websocket:
             return _handshake(client, url)
-        if self.rules[key].endpoint.startswith("dashboard."):
-            client.set_cookie(signin.COOKIE, caller)
-            body = {**json.loads(body or "{}"), "csrf": signin._csrf_for(caller)}
+        client.set_cookie(cookies.COOKIE, caller)
+        if self.is_page(key):
+            body = {**json.loads(body or "{}"), "csrf": forms.csrf_for(caller)}
             for field, (name, content) in (row.files or {}).items():
                 body[field] = io.BytesIO(content), name
         with client.open(url, method=method, data=body) as reply:
@@ -150,7 +167,7 @@ class Campus:
             autograder = classes.zipped(classes.SHELL_AUTOGRADER)
             self._operator.put(f"{assignments}/hw/autograder", data=autograder)
             self._operator.put(f"{assignments}/pipeline", json={"student_pipeline": [STAGE]})
-        for scope in Scope:
+        for scope in sorted(set(Scope) - {Scope.STUDENT}):
             course = "cs1" if scope in COURSE_SCOPES else None
             made = self._post("/api/v2/tokens", {"scope": scope, "course": course})
             self.tokens[scope.value] = made["token"]
@@ -160,10 +177,24 @@ class Campus:
         spare = self._post("/api/v2/tokens", {"scope": "query", "course": "cs1"})
         self.ids["token_id"] = spare["id"]
         self._post("/api/v2/courses/cs1/roster", {"id": "grace", "role": "ta"})
+        self._people()
         schedules = "/api/v2/courses/cs1/assignments/hw/schedules"
         self.ids["schedule_id"] = self._post(schedules, {"at": "2030-01-01"})["id"]
         hook = {"url": self.ids["hook_url"]}
         self.ids["webhook_id"] = self._post("/api/v2/courses/cs1/webhooks", hook)["id"]
+
+    def _people(self):
+        for other in ("cy", "x"):
+            self._post("/api/v2/courses/cs1/roster", {"id": other})
+        for course, person, role, holder, _ in _PEOPLE:
+            self._post(f"/api/v2/courses/{course}/roster", {"id": person, "role": role})
+            if holder:
+                theirs = {"scope": "student", "course": course, "student": person}
+                made = self._post("/api/v2/tokens", theirs)
+                self.tokens[holder], self.ids[f"{holder}_token_id"] = made["token"], made["id"]
+        self._post("/api/v2/courses/cs1/roster/drop", {"ids": ["dee"]})
+        cy = roster.get(self.store, "cs1", "cy")
+        self.ids["link"] = links.make(self.store, [cy], _SITE, now=self._clock())[0].url
 
     def _worker(self):
         offer = {"hostname": "h", "slots": 4, "abilities": ["bubblewrap", "files"]}
@@ -241,11 +272,12 @@ class Campus:
 
     def _sessions(self):
         """Even for tokens that can't sign in, so that each page's own check is tried."""
-        for caller, token in self.tokens.items():
-            if token:
-                until = self._clock() + timedelta(days=1)
-                session = {"_id": digest(caller), "token_hash": digest(token), "expires_at": until}
-                self.store.sessions.insert_one(session)
+        held = {caller: {"token_hash": digest(it)} for caller, it in self.tokens.items() if it}
+        held |= {caller: {"people": [f"{course}/{it}"]} for course, it, *_, caller in _PEOPLE}
+        held["viewing"] = held["admin"] | {"viewing": f"cs1/{STUDENT}"}
+        until = self._clock() + timedelta(days=1)
+        for caller, session in held.items():
+            self.store.sessions.insert_one({"_id": digest(caller), "expires_at": until, **session})
 
 
 def _handshake(client, url):

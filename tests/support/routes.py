@@ -10,17 +10,30 @@ from tests.support import classes, deploying
 from tests.support.grading import STAGE
 
 # `admin`, `query` and `submit` are tokens of `cs1`. The `outsider` is the admin of `cs2`.
+# On the roster of `cs1` are `{student}`, the classmate `bob`, someone who dropped, a TA and an
+# instructor; `other_ta` assists in `cs2`. Each of these has a student token, for their own work:
+OWN_TOKENS = {"student", "classmate", "ta_token", "other_ta_token"}
+# And these have signed in as people. They have no token, so only pages are tried with them.
+# `viewing` is the admin of `cs1`, viewing as `{student}`.
+STUDENT_SESSIONS = {"student_session", "classmate_session"}
+SESSIONS = STUDENT_SESSIONS | {"dropped_session", "ta", "other_ta", "instructor", "viewing"}
+THE_STUDENT = {"student", "student_session"}
+ENROLLED = THE_STUDENT | STUDENT_SESSIONS | {"classmate", "ta_token", "ta", "instructor"}  # in cs1
+ANY_PERSON = ENROLLED | {"other_ta_token", "other_ta"}
+OF_CS2 = {"outsider", "other_ta", "other_ta_token"}
 OPERATOR = {"operator"}
 CLUSTER = {"cluster"}
-ADMIN = {"operator", "admin"}
+INSTRUCTOR = {"operator", "admin", "viewing", "instructor"}
+ADMIN = INSTRUCTOR | {"ta"}
 QUERY = ADMIN | {"query"}
 SUBMIT = ADMIN | {"submit"}
-ANY_ADMIN = ADMIN | {"outsider"}
+ANY_ADMIN = ADMIN | {"outsider", "other_ta"}
+SIGNED_IN = ANY_ADMIN | ANY_PERSON
 PREDICT = {"operator", "predict"}
 METRICS = {"operator", "metrics"}
 MACHINE = {"machine"}  # the credential of a worker that holds nothing
-ANY_TOKEN = MACHINE | CLUSTER | QUERY | SUBMIT | ANY_ADMIN | PREDICT | METRICS
-ANYONE = ANY_TOKEN | {"nobody", "revoked"}
+ANY_TOKEN = MACHINE | CLUSTER | QUERY | SUBMIT | SIGNED_IN | PREDICT | METRICS
+ANYONE = ANY_TOKEN | SESSIONS | {"nobody", "revoked", "dropped"}
 
 
 class Row(NamedTuple):
@@ -295,9 +308,13 @@ _ML_COMMONS = {
 _DASHBOARD = {
     "GET /static/<filename>": Row(ANYONE),
     "GET /sign-in": Row(ANYONE),
-    "POST /sign-in": Row(ANY_ADMIN, body={"token": "{own_token}"}),
-    "POST /sign-out": Row(ANY_ADMIN),
-    "GET /": Row(ANY_ADMIN),
+    "POST /sign-in": Row(SIGNED_IN - SESSIONS, body={"token": "{own_token}"}),
+    "GET /sign-in/link": Row(ANYONE),
+    "POST /sign-in/link": Row(ANYONE, body={"link": "{link}"}),
+    "POST /sign-out": Row(SIGNED_IN),
+    "POST /courses/<course>/view-as": Row(ADMIN, "student.view", {"student": "{student}"}),
+    "POST /stop-viewing": Row(ANY_ADMIN),
+    "GET /": Row(SIGNED_IN),
     "GET /workers": Row(ANY_ADMIN),
     "POST /workers": Row(OPERATOR, "invite.create"),
     "POST /workers/<worker_id>/remove": Row(OPERATOR, "worker.remove", ids=_MACHINE),
@@ -347,7 +364,7 @@ _COURSE_PAGES = {
     f"GET {_CS1}/files/<file_id>.zip": Row(ADMIN),
     f"GET {_CS1}/settings": Row(ADMIN),
     f"POST {_CS1}/settings": Row(ADMIN, "course.edit", {"slip_days": "3"}),
-    f"POST {_CS1}/tokens": Row(ADMIN, "token.create", {"name": "grace"}),
+    f"POST {_CS1}/tokens": Row(INSTRUCTOR, "token.create", {"name": "grace"}),
     f"POST {_CS1}/tokens/<token_id>/revoke": Row(ADMIN, "token.revoke"),
     f"GET {_CS1}/submissions.zip": Row(ADMIN),
     f"POST {_CS1}/archive": Row(ADMIN, "course.archive"),

@@ -7,7 +7,7 @@ import pytest
 
 from callboard.models.rollout import undeploys
 from tests.support.campus import STUDENT, Campus
-from tests.support.routes import ANYONE, CLUSTER, ROUTES
+from tests.support.routes import ANYONE, CLUSTER, OF_CS2, ROUTES, SESSIONS
 
 REFUSALS = (401, 403, 404)  # another course's job is as unknown as one that never was
 OF_CS1 = ("run_id", "job_id", "running_job", "queued_job", "file_id", "webhook_id", "token_id")
@@ -38,27 +38,30 @@ def leaks(campus, reply):
 
 def test_every_route_and_every_kind_of_token_is_in_the_table(campus):
     assert set(campus.rules) == set(ROUTES)
-    assert set(campus.tokens) == ANYONE
+    assert set(campus.tokens) == ANYONE - SESSIONS
 
 
 @pytest.mark.parametrize("key", ROUTES)
 def test_a_route_serves_and_records_those_who_may_call_it_and_refuses_the_rest(campus, key):
     row = ROUTES[key]
-    for caller in sorted(ANYONE - row.who):
+    for caller in sorted(campus.callers(key) - row.who):
         reply = campus.call(caller, key, row)
         assert reply.status in REFUSALS, (caller, reply)
         assert STUDENT not in reply.text, caller
     assert not campus.changed()
 
-    for caller in sorted(row.who):
+    for caller in sorted(campus.callers(key) & row.who):
         earlier = campus.store.audit.count_documents({})
         reply = campus.call(caller, key, row)
         assert reply.status == row.status if row.status else reply.status < 400, (caller, reply)
-        if caller == "outsider" and row.who != ANYONE:
+        if caller in OF_CS2 and row.who != ANYONE:
             assert leaks(campus, reply) == []
+        if caller in ("classmate", "classmate_session"):
+            assert STUDENT not in reply.text
         entries = list(campus.store.audit.find())[earlier:]
         assert [entry["action"] for entry in entries] == ([row.recorded] if row.recorded else [])
-        assert all(caller in entry["who"] and entry["target"] for entry in entries)
+        name = "admin" if caller == "viewing" else caller
+        assert all(name in entry["who"] and entry["target"] for entry in entries)
         campus.reset()
 
 

@@ -1,6 +1,6 @@
 """The dashboard at `/`: pages rendered here, and kept live by one small script."""
 
-from flask import Blueprint, Flask, Response, g, make_response, redirect, request, url_for
+from flask import Blueprint, Flask, Response, g, make_response, request
 from werkzeug.wrappers import Response as Reply
 
 from callboard.common.errors import Unauthorized, Unavailable
@@ -14,10 +14,12 @@ from web.dashboard import (
     regrades,
     runs,
     signin,
+    viewing,
     workers,
 )
 from web.dashboard.pages import came_from, render
 from web.errors import Refusal, explain, with_retry_advice
+from web.sign_in import admission, entering
 
 _RETRY_SECONDS = 5
 _POLICY = (
@@ -29,7 +31,7 @@ _blueprint = Blueprint("dashboard", __name__, static_folder="static")
 for _part in (signin, overview, workers, runs, regrades, jobs, machines, models, model_options):
     _blueprint.register_blueprint(_part.blueprint)
 _blueprint.register_blueprint(courses.blueprint)
-_blueprint.before_request(signin.admit)
+_blueprint.register_blueprint(viewing.blueprint)
 
 
 def register(app: Flask) -> None:
@@ -48,6 +50,16 @@ def envelope(refusal: Refusal) -> Response:
     return _guard(response)
 
 
+@_blueprint.before_request
+def _admit() -> None:
+    if request.endpoint in ("dashboard.signin.sign_out", "dashboard.overview.show"):
+        admission.admit_as_themselves()
+    elif request.blueprint == "dashboard.signin":
+        admission.admit_strangers()
+    elif request.endpoint != "dashboard.static":
+        admission.admit_staff()
+
+
 @_blueprint.after_request
 def _guard(response: Response) -> Response:
     response.headers["Content-Security-Policy"] = _POLICY
@@ -60,8 +72,7 @@ def _guard(response: Response) -> Response:
 @_blueprint.errorhandler(Exception)
 def _explain(error: Exception) -> Reply:
     if isinstance(error, Unauthorized) and "caller" not in g:
-        wanted = _wanted()
-        return redirect(url_for("dashboard.signin.form", to=None if wanted == "/" else wanted), 303)
+        return entering.ask_to_sign_in(_wanted())
     return with_retry_advice(envelope(explain(error)))
 
 

@@ -1,6 +1,8 @@
 from flask import Blueprint
+from werkzeug.wrappers import Response
 
 from callboard.status.overview import overview
+from web.auth import caller
 from web.context import now, store
 from web.dashboard import pages
 from web.health import redis_answers
@@ -9,7 +11,9 @@ blueprint = Blueprint("overview", __name__)
 
 
 @blueprint.get("/")
-def show() -> str:
+def show() -> Response | str:
+    if not caller().is_staff:
+        return pages.see("student.home")
     status = overview(store(), pages.staff(), redis_answers=redis_answers(), now=now())
     return pages.render("overview.html", status=status)
 

@@ -22,10 +22,10 @@ from web.auth import viewer
 from web.context import now, store
 from web.dashboard import display
 from web.health import redis_answers
+from web.sign_in.entering import OWN_PATH
 
 ROWS = 25
 CSV = "text/csv; charset=utf-8"
-OWN_PATH = re.compile(r"/(?![/\\])[^\x00-\x20\x7f]*")
 _ADDRESS = re.compile(rf"https?://(?P<host>[^/]+)(?P<path>{OWN_PATH.pattern})")
 T = TypeVar("T")
 W = TypeVar("W", bound=StrEnum)

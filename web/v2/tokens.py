@@ -4,7 +4,9 @@ from marshmallow.validate import Length
 from callboard.access import audit, issued
 from callboard.common import limits
 from callboard.common.documents import Json
-from callboard.common.schemas import Text
+from callboard.common.errors import Invalid
+from callboard.common.schemas import Text, about
+from callboard.courses import student_tokens
 from callboard.protocol.scopes import Scope
 from callboard.store.paging import Page
 from callboard.store.records.access import AuditEntry, Token
@@ -22,7 +24,8 @@ class CreatedToken(Token):
 
 class NewTokenSchema(Schema):
     scope = Word(Scope, required=True)
-    course = Text(load_default=None, metadata={"description": "For admin, query and submit."})
+    course = Text(load_default=None, metadata=about("For admin, query, submit and student."))
+    student = Text(max_length=limits.NAME_LENGTH, metadata=about("For student: whose work."))
     name = Text(
         load_default=None,
         max_length=limits.NAME_LENGTH,
@@ -41,9 +44,13 @@ class TokenSchema(Schema):
     name = fields.String(required=True)
     scope = Word(Scope, required=True)
     course = fields.String(required=True, allow_none=True)
+    student = fields.Method("_student", required=True, allow_none=True, metadata={"type": "string"})
     created_at = fields.DateTime(required=True)
     models = fields.List(fields.String(), dump_default=None, allow_none=True, required=True)
     rate = fields.String(dump_default=None, allow_none=True, required=True)
+
+    def _student(self, token: Token) -> str | None:
+        return token["person"].partition("/")[2] if "person" in token else None
 
 
 class CreatedTokenSchema(TokenSchema):
@@ -78,8 +85,18 @@ def _identify() -> None:
 def create_token(body: Json) -> CreatedToken:
     """Create a token. A course's admin may create that course's."""
     with recording("token.create", "/".join(filter(None, [body["course"], body["scope"]]))):
-        token, secret = issued.create(store(), caller(), **body, now=now())
+        token, secret = _create(body)
     return {**token, "token": secret}
+
+
+def _create(body: Json) -> tuple[Token, str]:
+    if "student" not in body:
+        return issued.create(store(), caller(), **body, now=now())
+    if body.pop("scope") is not Scope.STUDENT or not body["course"]:
+        raise Invalid("a token for a student needs the scope 'student' and a course")
+    if body.keys() & {"models", "rate"}:
+        raise Invalid("only a token with the scope 'predict' is limited to models or to a rate")
+    return student_tokens.create(store(), caller(), **body, now=now())
 
 
 @blueprint.route("/tokens")

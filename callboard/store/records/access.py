@@ -18,6 +18,8 @@ class Token(TypedDict):
     from_file: NotRequired[bool]  # the courses file listed it, and revokes it by leaving it out
     models: NotRequired[list[str]]  # the only ones that a predict token may call
     rate: NotRequired[str]  # the most predictions that it may ask for, such as `600/min`
+    person: NotRequired[str]  # the `_id` of the enrolment whose work a student token reaches
+    way_in: NotRequired[str]  # that of the session in which they made it, with which it ends
 
 
 class Session(TypedDict):
@@ -26,13 +28,15 @@ class Session(TypedDict):
     _id: str  # the hash of its cookie
     token_hash: NotRequired[str]  # of the token that it stands for
     people: NotRequired[list[str]]  # or else the `_id`s of its person's enrolments
+    way_in: NotRequired[str]  # their link's hash or their `sign_on`; it ends when that changes
+    viewing: NotRequired[str]  # the `_id` of the enrolment whose pages it shows to staff
     expires_at: datetime
 
 
 class AuditEntry(TypedDict):
     _id: str  # sorts by time
     at: datetime
-    who: str  # the token's name
+    who: str  # the token's name, or the person's id
     token: str | None  # its id; the two tokens that are settings have none
     action: str  # such as `job.cancel`
     target: str  # what it was done to

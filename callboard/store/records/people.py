@@ -1,7 +1,7 @@
 """`enrolments`."""
 
 from datetime import datetime
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from callboard.protocol.roles import Role
 
@@ -20,6 +20,13 @@ class Person(TypedDict):
     github: str  # their login there
 
 
+class Link(TypedDict):
+    """A personal sign-in link."""
+
+    hash: str  # of its secret, which is not stored
+    expires_at: datetime
+
+
 class Enrolment(Person):
     """A person in a course."""
 
@@ -32,3 +39,5 @@ class Enrolment(Person):
     dropped_at: datetime | None  # their work is kept
     keys: list[str]  # all that they are known by, in lower case, to look them up
     search: str  # the same and their name, without accents or punctuation
+    link: NotRequired[Link]
+    sign_on: NotRequired[str | None]  # `ISSUER SUBJECT`: who they are at the campus's sign-on

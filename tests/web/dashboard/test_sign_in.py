@@ -10,7 +10,7 @@ from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN
 from tests.support.dashboard import Visitor
 from web.app import create_app
 from web.context import Services
-from web.dashboard.signin import COOKIE
+from web.sign_in.cookies import COOKIE
 
 
 def is_signed_in(visitor):
@@ -24,11 +24,11 @@ def with_cookie_of(visitor, app):
 
 
 def test_every_route_but_signing_in_sends_a_stranger_to_sign_in(app):
-    open_to_all = ("dashboard.static", "dashboard.signin.form", "dashboard.signin.sign_in")
+    open_to_all = ("dashboard.static", "dashboard.signin.")
     rules = [r for r in app.url_map.iter_rules() if r.endpoint.startswith("dashboard.")]
     assert len(rules) > 15
 
-    for rule in (rule for rule in rules if rule.endpoint not in open_to_all):
+    for rule in (rule for rule in rules if not rule.endpoint.startswith(open_to_all)):
         path = rule.build(dict.fromkeys(rule.arguments, "stdout"))[1]
         reply = app.test_client().open(path, method="POST" if "POST" in rule.methods else "GET")
         assert (reply.status_code, reply.location.partition("?")[0]) == (303, "/sign-in"), path

@@ -10,8 +10,8 @@ from web.audit import recorded
 from web.context import now, offload, sent, store
 from web.dashboard import pages
 from web.dashboard.courses.common import ASSIGNMENT, see
-from web.dashboard.signin import takes_upload
 from web.offloaded import put_autograder_form
+from web.sign_in.forms import takes_upload
 from web.uploads import Upload
 
 blueprint = Blueprint("autograder", __name__, url_prefix=ASSIGNMENT)

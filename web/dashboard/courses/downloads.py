@@ -15,8 +15,8 @@ from callboard.grading import confirming, submitting
 from web.context import now, offload, sent, store
 from web.dashboard import pages
 from web.dashboard.courses.common import ASSIGNMENT, render, see
-from web.dashboard.signin import takes_upload
 from web.offloaded import keep_download
+from web.sign_in.forms import takes_upload
 from web.uploads import Upload
 
 blueprint = Blueprint("downloads", __name__, url_prefix=f"{ASSIGNMENT}/downloads")

@@ -8,8 +8,8 @@ from callboard.grading import class_reports
 from web.context import offload
 from web.dashboard import pages
 from web.dashboard.courses.common import ASSIGNMENT, render, see
-from web.dashboard.signin import takes_upload
 from web.offloaded import keep_table
+from web.sign_in.forms import takes_upload
 from web.uploads import Upload
 
 blueprint = Blueprint("lms", __name__, url_prefix=f"{ASSIGNMENT}/lms")

@@ -12,8 +12,8 @@ from web.audit import recorded
 from web.context import now, offload, store
 from web.dashboard import pages
 from web.dashboard.courses.common import COURSE, render, see
-from web.dashboard.signin import takes_upload
 from web.offloaded import keep_table
+from web.sign_in.forms import takes_upload
 from web.uploads import Upload
 
 blueprint = Blueprint("roster", __name__, url_prefix=f"{COURSE}/roster")

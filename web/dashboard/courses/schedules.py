@@ -14,8 +14,8 @@ from web.context import now, offload, store
 from web.dashboard import pages
 from web.dashboard.courses.autograder import OPTIONS
 from web.dashboard.courses.common import ASSIGNMENT, see
-from web.dashboard.signin import takes_upload
 from web.offloaded import put_final_form
+from web.sign_in.forms import takes_upload
 from web.uploads import Upload
 
 blueprint = Blueprint("schedules", __name__, url_prefix=ASSIGNMENT)

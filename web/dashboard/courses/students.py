@@ -17,8 +17,8 @@ from web.auth import caller
 from web.context import now, offload, sent, store
 from web.dashboard import pages
 from web.dashboard.courses.common import ASSIGNMENT, COURSE, render, see
-from web.dashboard.signin import takes_upload
 from web.offloaded import submit_upload
+from web.sign_in.forms import takes_upload
 from web.uploads import Upload
 
 blueprint = Blueprint("students", __name__)
