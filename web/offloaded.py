@@ -3,6 +3,7 @@
 Apart from the routes, so that an offload process need not load them.
 """
 
+from callboard.access.viewers import Viewer
 from callboard.common import limits
 from callboard.common.errors import Invalid
 from callboard.common.messages import Outcome
@@ -12,7 +13,7 @@ from callboard.formats.gradebooks.exports import Gradebook
 from callboard.formats.gradebooks.rosters import Student, read_roster
 from callboard.formats.gradebooks.tables import write_table
 from callboard.formats.submissions.downloads import as_one_archive
-from callboard.grading import autograders, checks, grades, solutions, submitting
+from callboard.grading import autograders, checks, grades, own_submissions, solutions, submitting
 from callboard.protocol.file_refs import FileRef
 from callboard.store import Store, files
 from callboard.store.records.courses import Assignment
@@ -39,6 +40,22 @@ def submit_upload(
             idempotency_key,
             force=force,
             now=upload.received_at,
+        )
+
+
+def hand_in_upload(
+    store: Store,
+    viewer: Viewer,
+    course: str,
+    assignment: str,
+    upload: Upload,
+    filename: str,
+    key: str | None,
+    anyway: bool,
+) -> Outcome[str]:
+    with upload.opened(filename) as sent:
+        return own_submissions.hand_in(
+            store, viewer, course, assignment, sent, key=key, anyway=anyway, now=upload.received_at
         )
 
 

@@ -15,6 +15,8 @@ _COMMANDS = {
     "status": ("status", "status", "Show the fleet at a glance."),
     "model": ("model", "model", "Add, deploy and call models."),
     "grade": ("grade", "grade", "Grade a class, here or on the fleet."),
+    "submit": ("submit", "submit", "Hand in your own work, and read the feedback."),
+    "me": ("me", "me", "Show your own assignments, submissions and grades."),
     "check": ("check", "check", "Try an autograder with its solution and with nothing."),
     "export": ("export", "export", "List or write the grades that the fleet holds."),
     "gradebook": ("gradebook", "gradebook", "List a course's grades across its assignments."),

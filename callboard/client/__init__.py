@@ -12,6 +12,7 @@ from callboard.client.assignments import Assignments
 from callboard.client.courses import Courses
 from callboard.client.grades import Grades
 from callboard.client.jobs import Jobs
+from callboard.client.me import Me
 from callboard.client.models import Models
 from callboard.client.regrades import Regrades
 from callboard.client.roster import Roster
@@ -27,6 +28,7 @@ from callboard.common.errors import (
     CallboardError,
     Conflict,
     DeployFailed,
+    FilesMissing,
     Forbidden,
     Invalid,
     NotAccepted,
@@ -45,6 +47,7 @@ __all__ = [
     "Client",
     "Conflict",
     "DeployFailed",
+    "FilesMissing",
     "Forbidden",
     "Invalid",
     "NotAccepted",
@@ -83,6 +86,7 @@ class Client:
         self.runs = Runs(self._http)
         self.jobs = Jobs(self._http)
         self.submissions = Submissions(self._http)
+        self.me = Me(self._http)
         self.grades = Grades(self._http)
         self.regrades = Regrades(self._http)
         self.schedules = Schedules(self._http)

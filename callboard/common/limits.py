@@ -117,6 +117,7 @@ EXPECTED_FILES = 1000
 AUTOLAB_LISTED_BYTES = 64 * MIB  # of an `autograde.tar` whose names help to guess the hand-in's
 SUBMISSION_NOTES = 20
 RECEIPT_FILES = 200  # that a receipt lists; the hash of the zip covers the rest
+OWN_STREAMS = 30  # that one student follows at once, in one web process
 OWN_UNGRADED = 20  # one student's submissions to one assignment that wait or run
 POINTS = 10**12
 EARLIER_SUBMISSIONS = 100

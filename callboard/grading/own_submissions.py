@@ -6,7 +6,7 @@ from typing import IO, NamedTuple
 
 from callboard.access.viewers import Viewer
 from callboard.common.documents import pack
-from callboard.common.errors import Conflict, Forbidden, NotFound
+from callboard.common.errors import Conflict, Forbidden, Invalid, NotFound
 from callboard.common.ids import digest
 from callboard.common.messages import Outcome
 from callboard.common.text import quoted
@@ -22,6 +22,7 @@ from callboard.jobs import phases, positions, progress, runs
 from callboard.protocol.job_states import JobState, Phase
 from callboard.store import Store, files
 from callboard.store.records.gradebook import Origin
+from callboard.store.records.jobs import Job
 
 
 class Receipt(Contents):
@@ -64,6 +65,8 @@ def hand_in(
     spends anything. The same `key` and files give the same submission, even after the close.
     """
     person = own_work.require_shown(store, viewer, course, assignment, now)
+    if not uploads:
+        raise Invalid("no file was sent")
     # Keys are unique in a course, and a student's must not meet a classmate's.
     own_key = f"own-{digest(pack([person['_id'], assignment, key]))}" if key else None
     sent = course, assignment, rosters.Student(person["id"]), uploads, own_key
@@ -98,6 +101,12 @@ def download(store: Store, viewer: Viewer, submission_id: str, *, now: datetime)
         raise NotFound("what was handed in could not be read, so no files were kept")
     name = f"{record['assignment']}-{record['received_at']:%Y%m%d-%H%M%S}.zip"
     return Download(name, file["size"], files.open_file(store, file["id"]))
+
+
+def job_to_follow(store: Store, viewer: Viewer, submission_id: str, *, now: datetime) -> Job:
+    """Enough of the job that speaks for it to know its `Progress`. It is not for showing."""
+    (job,) = progress.read(store, [_find(store, viewer, submission_id, now)[1].graded.job])
+    return job
 
 
 def _find(store: Store, viewer: Viewer, submission_id: str, now: datetime) -> tuple[Work, Worth]:

@@ -17,26 +17,26 @@ from web.v2.submission_shapes import FileSchema
 _FILTERS = ("section", "group", "search", "dropped")
 
 
-def _points(said: str = "") -> fields.Float:
+def points_field(said: str = "") -> fields.Float:
     return fields.Float(required=True, allow_none=True, metadata=about(said) if said else {})
 
 
-def _status() -> fields.String:
+def status_field() -> fields.String:
     words = [*Status, JobState.QUEUED, JobState.RUNNING]
     return fields.String(required=True, metadata={"enum": [word.value for word in words]})
 
 
 class MarkSchema(Schema):
     name = fields.String(required=True)
-    score = _points()
-    max_score = _points()
+    score = points_field()
+    max_score = points_field()
     passed = fields.Boolean(required=True, allow_none=True)
 
 
 class StepSchema(Schema):
     kind = Word(StepKind, required=True)
     text = fields.String(required=True)
-    points = _points("What it gives or takes. Of an override, the new score.")
+    points = points_field("What it gives or takes. Of an override, the new score.")
     by = fields.String(required=True, allow_none=True)
     reason = fields.String(required=True, allow_none=True)
     at = fields.DateTime(required=True, allow_none=True)
@@ -44,15 +44,15 @@ class StepSchema(Schema):
 
 class GradeSchema(Schema):
     student = fields.String(required=True)
-    status = _status()
-    score = _points()
-    max_score = _points()
+    status = status_field()
+    score = points_field()
+    max_score = points_field()
     name = fields.String(required=True)
     late = fields.Boolean(required=True)
     detail = fields.String(required=True)
     job = fields.String(required=True, allow_none=True)
     state = Word(GradeState, required=True)
-    raw_score = _points("As the autograder gave it.")
+    raw_score = points_field("As the autograder gave it.")
     steps = fields.List(
         fields.Nested(StepSchema), required=True, metadata=about("From that to `score`.")
     )
@@ -91,11 +91,11 @@ class HandedInSchema(Schema):
     submitted_at = fields.DateTime(required=True, allow_none=True)
     jobs = fields.List(fields.String(), required=True)
     job = fields.String(required=True, metadata=about("The one whose result it has."))
-    status = _status()
-    raw_score = _points()
+    status = status_field()
+    raw_score = points_field()
     late = fields.Boolean(required=True)
     days_late = fields.Integer(required=True)
-    score = _points("After penalties.")
+    score = points_field("After penalties.")
     counts = fields.Boolean(required=True)
     uses_quota = fields.Boolean(required=True)
 
@@ -111,13 +111,13 @@ class SupersededSchema(Schema):
     student = fields.String(required=True)
     by = Word(SupersededBy, required=True)
     job = fields.String(required=True, metadata=about("The one behind the grade."))
-    score = _points("The grade.")
+    score = points_field("The grade.")
 
 
 class HeadingSchema(Schema):
     assignment = fields.String(required=True)
     due = fields.DateTime(required=True, allow_none=True)
-    max_score = _points()
+    max_score = points_field()
     published = fields.Boolean(required=True)
 
 

@@ -15,7 +15,7 @@ from web.v2.base import Blueprint
 
 blueprint = Blueprint("live-logs", "A job's output, as it is printed.")
 
-_EVENT = {
+EVENT = {
     "type": "object",
     "properties": {name: {"type": "string"} for name in ("id", "event", "data")},
 }
@@ -39,7 +39,7 @@ def append_output(piece: Json, job_id: str) -> None:
 
 
 @blueprint.route("/jobs/<job_id>/log/stream")
-@blueprint.response(200, _EVENT, content_type=event_streams.MEDIA_TYPE)
+@blueprint.response(200, EVENT, content_type=event_streams.MEDIA_TYPE)
 def stream_log(job_id: str) -> Response:
     """Follow a job's output to its end. The header `Last-Event-ID` resumes after that event."""
     jobs.get(store(), job_id, viewer(Scope.ADMIN))

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -75,16 +75,16 @@ def as_one_file(source: Path) -> Iterator[tuple[str, IO[bytes]]]:
     """A file as it is, or a folder as a zip, with its name."""
     with tempfile.TemporaryFile() if source.is_dir() else source.open("rb") as content:
         if source.is_dir():
-            archives.zip_files(_own_files(source), content)
+            archives.zip_files(own_files(source), content)
             content.seek(0)
         yield "submission.zip" if source.is_dir() else archives.name_of(source.name), content
 
 
-def _own_files(folder: Path) -> dict[str, Path]:
+def own_files(folder: Path, skip: Iterable[str] = ()) -> dict[str, Path]:
     """A student's files. Their links may not fetch a classmate's work, or the grader's files."""
     return {
         name: path
-        for name, path in archives.files_in(folder, _NEVER_GRADED).items()
+        for name, path in archives.files_in(folder, (*_NEVER_GRADED, *skip)).items()
         if not path.is_symlink() or path.resolve().is_relative_to(path.parent.resolve())
     }
 
@@ -95,7 +95,7 @@ def _entries(top: Path) -> Iterator[Entry]:
         yield _file_entry(name, top)
     elif top.is_dir() and name != "__MACOSX":
         yield Entry(name, 0, is_folder=True, executable=False, open=lambda: None)
-        for inner, path in _own_files(top).items():
+        for inner, path in own_files(top).items():
             yield _file_entry(f"{name}/{inner}", path)
 
 

@@ -35,14 +35,14 @@ def write_zip(
     usual: Collection[str] = (),
 ) -> Written:
     """A refusal concerns this hand-in alone."""
-    _check_size([download.files[stored].size for stored in handin.files.values()])
+    check_size([download.files[stored].size for stored in handin.files.values()])
     with tempfile.TemporaryDirectory(prefix="callboard-") as scratch:
         files = _copied(download, handin, Path(scratch))
         original = _digest(files)
         tidier = Tidier(expected, usual, Path(scratch))
         if not handin.is_tidy:
             files = tidier.tidy(files)
-        _check_size([path.stat().st_size for path in files.values()])
+        check_size([path.stat().st_size for path in files.values()])
         archives.zip_files(files, out)
     with archives.open_archive(out, BOUNDS, "the submission"):  # as a worker will open it
         out.seek(0)
@@ -67,7 +67,7 @@ def _copied(download: Archive, handin: Handin, scratch: Path) -> Files:
     return files
 
 
-def _check_size(sizes: list[int]) -> None:
+def check_size(sizes: list[int]) -> None:
     if len(sizes) > BOUNDS.max_entries:
         raise TooLarge(f"the submission has more than the limit of {BOUNDS.max_entries} files")
     if sum(sizes) > BOUNDS.max_bytes:
