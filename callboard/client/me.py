@@ -131,7 +131,7 @@ class Me:
         self._http = transport
 
     def courses(self) -> Iterator[OwnCourse]:
-        return iter(self._http.call("GET", "/me/courses")["items"])
+        return self._http.pages("/me/courses")
 
     def course(self, course: str) -> OwnCourse:
         return cast(OwnCourse, self._http.call("GET", path("me", "courses", course)))

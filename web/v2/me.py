@@ -12,7 +12,7 @@ from callboard.grading import own_submissions, own_work
 from callboard.grading.own_submissions import SubmissionInFull
 from callboard.grading.own_work import AssignmentInFull, OwnCourse
 from callboard.protocol.job_states import JobState
-from callboard.store.paging import Page
+from callboard.store.paging import Page, page_of_list
 from web import event_streams
 from web.auth import own_viewer
 from web.bodies import received
@@ -21,7 +21,7 @@ from web.offloaded import hand_in_upload
 from web.own_downloads import own_download
 from web.own_streams import Watch, own_stream
 from web.v2 import me_shapes as shapes
-from web.v2.base import BINARY, Blueprint, page_of
+from web.v2.base import BINARY, Blueprint, PageQuery, page_of
 from web.v2.live_logs import EVENT
 from web.v2.submissions import UPLOAD
 
@@ -45,10 +45,11 @@ def _admit() -> None:
 
 
 @blueprint.route("/me/courses")
+@blueprint.arguments(PageQuery, location="query")
 @blueprint.response(200, page_of(shapes.OwnCourseSchema))
-def list_own_courses() -> Page[OwnCourse]:
-    """List your courses on one page, each with the assignments that have opened."""
-    return Page(own_work.courses(store(), _student(), now=now()), None)
+def list_own_courses(query: Json) -> Page[OwnCourse]:
+    """List your courses, each with the assignments that have opened."""
+    return page_of_list(own_work.courses(store(), _student(), now=now()), "name", query["cursor"])
 
 
 @blueprint.route("/me/courses/<course>")

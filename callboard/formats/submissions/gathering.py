@@ -34,7 +34,8 @@ def as_upload(named: Sequence[Path]) -> Iterator[tuple[str, IO[bytes]]]:
 
 
 def _gathered(paths: list[Path]) -> dict[str, Path]:
-    files, base = {}, _base(paths)
+    files: dict[str, Path] = {}
+    base = _base(paths)
     for path in paths:
         found = downloads.own_files(path, _NOT_THEIR_WORK).values() if path.is_dir() else [path]
         files |= {archives.name_of(file.relative_to(base).as_posix()): file for file in found}

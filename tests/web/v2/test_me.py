@@ -45,7 +45,9 @@ def person(app, hw, clock):
 
     def with_token(student):
         theirs = {"scope": "student", "course": "cs1", "student": student}
-        return Person(client_with(app, hw.staff.post("/api/v2/tokens", json=theirs).json["token"]), clock)
+        return Person(
+            client_with(app, hw.staff.post("/api/v2/tokens", json=theirs).json["token"]), clock
+        )
 
     return with_token
 
@@ -197,7 +199,9 @@ def test_feedback_has_no_held_test_log_or_worker(ada, edit, good, cluster, clock
     sent, job = ada.hand_in(), good.claim()
     tests = [reported_test("open"), reported_test("later", "after_due_date")]
     report = {"lease": job["lease"], "status": "graded", "stdout": "the answers"}
-    cluster.post(f"/api/v2/jobs/{job['id']}/report", json=report | {"grade": {"score": 2, "tests": tests}})
+    cluster.post(
+        f"/api/v2/jobs/{job['id']}/report", json=report | {"grade": {"score": 2, "tests": tests}}
+    )
 
     def seen():
         reply = ada.submission(sent)
@@ -216,9 +220,9 @@ def test_the_final_autograders_score_is_held_and_the_earlier_feedback_stays(
     sent = ada.hand_in()
     good.report(good.claim(), score=9, tests=[reported_test("open")])
     hw.staff.put(f"{hw.route}/final-autograder", data=zipped(SHELL_AUTOGRADER))
-    schedule = hw.staff.post(f"{hw.route}/schedules", json={}).json
+    hw.staff.post(f"{hw.route}/schedules", json={})
     clock.advance(2 * DAY)
-    scheduled.grade(store, schedule["id"], now=clock())
+    scheduled.sweep(store, now=clock())
     good.report(good.claim(), score=3, tests=[reported_test("secret", "after_published")])
 
     found = ada.submission(sent).json
