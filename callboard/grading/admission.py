@@ -39,7 +39,12 @@ class Admission:
         self._own = own  # the student sent it, and reads the refusal
         self._store, self._course, self._key, self._now = store, assignment["course"], key, now
         self._column = Column.of(assignment)
-        self._zone = course_settings.require_open(store, self._course).time_zone
+        settings = (course_settings.get if own else course_settings.require_open)(
+            store, self._course
+        )
+        if settings.archived_at:  # the usual refusal tells staff how to undo that
+            raise NotAccepted(f"course {quoted(self._course)} is archived, and takes no more work")
+        self._zone = settings.time_zone
         who = students.resolve(store, self._course, student, active=True)
         self.members = [who]
         if who.enrolment and self._column.policy.groups:

@@ -157,7 +157,9 @@ def person_in(store: Store, viewer: Viewer, course: str) -> Enrolment:
 
 
 def require_shown(store: Store, viewer: Viewer, course: str, name: str, now: datetime) -> Enrolment:
-    """For a rule that acts on an assignment, and needs no grade. It refuses what a read does."""
+    """For a rule that acts on an assignment. It refuses what a read does, and staff who look on."""
+    if viewer.is_read_only:
+        raise Forbidden("you are viewing as a student, so you can't hand in for them")
     person = person_in(store, viewer, course)
     column = Column.of(assignments.get(store, course, name))
     if not _is_shown(column, person, None, now):

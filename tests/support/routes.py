@@ -185,6 +185,20 @@ _COURSES = {
     "POST /api/v2/jobs/<job_id>/cancel": Row(ADMIN, "job.cancel", ids=_RUNNING),
 }
 
+_MY_HW = "/api/v2/me/courses/<course>/assignments/<assignment>"
+_MINE = {"submission_id": "job_id"}
+
+_OWN_WORK = {
+    "GET /api/v2/me/courses": Row(ANY_PERSON),
+    "GET /api/v2/me/courses/<course>": Row(ENROLLED),
+    f"GET {_MY_HW}": Row(ENROLLED),
+    f"POST {_MY_HW}/submissions": Row(ENROLLED, body=b"echo 1", query="filename=answer.sh"),
+    f"POST {_MY_HW}/submissions.txt": Row(ENROLLED, body=b"no zip", status=400),
+    "GET /api/v2/me/submissions/<submission_id>": Row(THE_STUDENT, ids=_MINE),
+    "GET /api/v2/me/submissions/<submission_id>/stream": Row(THE_STUDENT, ids=_MINE),
+    "GET /api/v2/me/submissions/<submission_id>/files.zip": Row(THE_STUDENT, ids=_MINE),
+}
+
 _WORKERS = {
     "GET /api/v2/workers": Row(ANY_ADMIN),
     "GET /api/v2/workers/<worker_id>": Row(ANY_ADMIN),
@@ -399,3 +413,4 @@ _COURSE_PAGES = {
 }
 
 ROUTES = _OPEN | _V1 | _COURSES | _WORKERS | _MODELS | _ML_COMMONS | _DASHBOARD | _COURSE_PAGES
+ROUTES |= _OWN_WORK

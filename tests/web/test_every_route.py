@@ -102,7 +102,7 @@ def test_an_archived_course_can_be_read_and_deleted_but_not_changed(campus, key)
     archived = {"$set": {"archived_at": datetime(2026, 1, 1, tzinfo=UTC)}}
     campus.store.courses.update_one({"_id": "cs1"}, archived)
 
-    reply = campus.call("operator", key, ROUTES[key])
+    reply = campus.call("student" if "/v2/me/" in key else "operator", key, ROUTES[key])
 
     if key.startswith("GET") or STILL_TAKEN_WHEN_ARCHIVED.search(key):
         assert reply.status < 400, reply

@@ -19,8 +19,8 @@ from callboard.client.transport import Transport
 from callboard.common.clock import utcnow
 from callboard.common.ids import random_id
 from tests.support.classes import write_tree
-from tests.support.lacking import cannot_run
 from tests.support.paths import ROOT
+from tests.support.programs import needed
 from tests.support.racing import race
 
 AUTOGRADER = {
@@ -150,8 +150,7 @@ def test_a_closed_assignment_says_when_it_closed(ada, staff, course):
 
 @pytest.mark.usefixtures("ada")
 def test_the_curl_line_of_the_docs_prints_the_feedback(fleet, course, token):
-    if not shutil.which("curl"):
-        cannot_run("curl is not installed")
+    needed("curl")
     line = re.search(r"^curl .*?[^\\]$", (ROOT / "docs/students.md").read_text(), re.M | re.S)[0]
     line = line.replace("cs101", course).replace("hw1", "hw").replace("main.py", "answer.sh")
     env = os.environ | {"CALLBOARD_URL": fleet.url, "CALLBOARD_TOKEN": token, "no_proxy": "*"}

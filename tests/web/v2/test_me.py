@@ -7,8 +7,10 @@ from datetime import timedelta
 
 import pytest
 
+from callboard.access.viewers import Viewer
 from callboard.common import limits
-from callboard.grading import scheduled
+from callboard.common.errors import Forbidden
+from callboard.grading import own_submissions, scheduled
 from tests.support.api import client_with
 from tests.support.classes import SHELL_AUTOGRADER, reported_test, unzipped, zipped
 from web import following, own_streams
@@ -266,6 +268,13 @@ def test_an_archived_course_can_be_read_and_takes_nothing(ada, hw):
     assert "archived" in ada.refused()["message"]
     assert "archived" in ada.get(HW).json["refusal"]
     assert ada.submission(sent).status_code == 200
+
+
+def test_staff_who_view_as_a_student_cannot_hand_in_for_them(ada, store, clock):
+    viewer = Viewer(own=frozenset({("cs1", "ada")}), is_read_only=True)
+    files = {"answer.sh": io.BytesIO(b"echo 1")}
+    with pytest.raises(Forbidden):
+        own_submissions.hand_in(store, viewer, "cs1", "hw", files, now=clock())
 
 
 @pytest.fixture
