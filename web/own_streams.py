@@ -14,7 +14,7 @@ from callboard.common.errors import CallboardError, Overloaded
 from callboard.grading import own_submissions
 from callboard.protocol.job_states import JobState
 from web import event_streams
-from web.context import now, services, store
+from web.context import services, store
 
 # Gives the request's viewer, or raises. It is called again, with a fresh `g`, while a stream lasts.
 Admit = Callable[[], Viewer]
@@ -53,7 +53,7 @@ class Watch:
 
     def __init__(self, submission_id: str, admit: Admit) -> None:
         viewer = admit()
-        job = own_submissions.job_to_follow(store(), viewer, submission_id, now=now())
+        job = own_submissions.job_to_follow(store(), viewer, submission_id)
         self._whose = job["course"], viewer.student_in(job["course"])
         if _open_streams[self._whose] >= limits.OWN_STREAMS:
             raise Overloaded(f"you are already following {limits.OWN_STREAMS} submissions")

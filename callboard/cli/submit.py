@@ -7,7 +7,7 @@ import click
 from callboard.cli.options import WrongCall, json_option, with_client
 from callboard.cli.output import cell, print_json
 from callboard.client import CallboardError, Client, FilesMissing, Unavailable
-from callboard.client.me import Place, SubmissionInFull
+from callboard.client.me import Accepted, Place, SubmissionInFull
 from callboard.common.text import listed
 from callboard.formats.submissions import receipts
 from callboard.protocol.job_states import RAN_WELL
@@ -64,7 +64,7 @@ def _expected(client: Client, course: str, assignment: str) -> list[Path]:
 
 def _hand_in(
     client: Client, course: str, assignment: str, work: list[Path], anyway: bool, key: str
-) -> SubmissionInFull:
+) -> Accepted:
     try:
         return client.me.submit(course, assignment, *work, anyway=anyway, idempotency_key=key)
     except FilesMissing as error:
@@ -82,28 +82,27 @@ def _is_asked() -> bool:
     return sys.stdin.isatty()
 
 
-def follow(client: Client, submission: SubmissionInFull, *, wait: bool, as_json: bool) -> None:
+def follow(client: Client, submission: Accepted, *, wait: bool, as_json: bool) -> None:
     """Print its receipt, and its feedback when that comes. As JSON, they are one object."""
     if not as_json:
         click.echo(receipts.as_text(submission), nl=False)
-    if wait and not submission["finished"]:
-        submission = _waited_for(client, submission)
+    graded = _waited_for(client, submission) if wait else None
     if as_json:
-        print_json(submission)
-    elif submission["finished"]:
-        click.echo(f"\n{receipts.result(submission)}", nl=False)
-    if wait and submission["status"] not in RAN_WELL:
+        print_json(graded or submission)
+    elif graded:
+        click.echo(f"\n{receipts.result(graded)}", nl=False)
+    if wait and not (graded and graded["status"] in RAN_WELL):
         sys.exit(NO_SCORE)
 
 
-def _waited_for(client: Client, submission: SubmissionInFull) -> SubmissionInFull:
+def _waited_for(client: Client, submission: Accepted) -> SubmissionInFull | None:
     try:
         return client.me.wait(submission["id"], _show)
     except (CallboardError, KeyboardInterrupt) as error:
         named = " ".join((submission["course"], submission["assignment"], submission["id"]))
         click.echo(cell(f"Stopped waiting: {str(error) or 'interrupted'}."), err=True)
         click.echo(cell(f"The work is handed in. For its feedback: callboard me {named}"), err=True)
-        return submission
+        return None
 
 
 def _show(place: Place) -> None:

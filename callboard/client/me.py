@@ -67,6 +67,19 @@ class Receipt(TypedDict):
     removed: bool
 
 
+class Accepted(TypedDict):
+    """The reply to a hand-in. `SubmissionInFull` has all of it too."""
+
+    id: str
+    course: str
+    assignment: str
+    students: list[str]
+    received_at: str
+    late: bool
+    time_zone: str
+    receipt: Receipt | None
+
+
 class SubmissionInFull(OwnSubmission):
     time_zone: str
     receipt: Receipt | None
@@ -147,7 +160,7 @@ class Me:
         *work: Source,
         anyway: bool = False,
         idempotency_key: str | None = None,
-    ) -> SubmissionInFull:
+    ) -> Accepted:
         """Hand in files, folders or a zip.
 
         Raises `NotAccepted` outside your dates or quota and, unless `anyway`, `FilesMissing`.
@@ -157,7 +170,7 @@ class Me:
         query = {"idempotency_key": idempotency_key or uuid.uuid4().hex, "anyway": anyway}
         with as_upload(list(map(Path, work))) as (query["filename"], body):
             route = own_assignment_path(course, assignment, "submissions")
-            return cast(SubmissionInFull, self._http.send_file("POST", route, body, query))
+            return cast(Accepted, self._http.send_file("POST", route, body, query))
 
     def submission(self, submission_id: str) -> SubmissionInFull:
         route = path("me", "submissions", submission_id)

@@ -1,8 +1,9 @@
 """One of a student's own submissions: handing it in, its receipt, its feedback and its files."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TypedDict
 
 from callboard.access.viewers import Viewer
 from callboard.common.documents import pack
@@ -10,6 +11,7 @@ from callboard.common.errors import Conflict, Forbidden, Invalid, NotFound
 from callboard.common.ids import digest
 from callboard.common.messages import Outcome
 from callboard.common.text import quoted
+from callboard.courses import course_settings, students
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.feedback import StudentView
 from callboard.formats.gradebooks import rosters
@@ -18,11 +20,17 @@ from callboard.grading import own_grades, own_work, results, student_work, submi
 from callboard.grading.derivation import Graded, Worth
 from callboard.grading.own_grades import Veil
 from callboard.grading.own_work import OwnSubmission, Work
-from callboard.jobs import phases, positions, progress, runs
+from callboard.jobs import jobs, phases, positions, progress, runs
+from callboard.protocol.file_refs import FileRef
 from callboard.protocol.job_states import JobState, Phase
 from callboard.store import Store, files
 from callboard.store.records.gradebook import Origin
 from callboard.store.records.jobs import Job
+
+_JOB_FIELDS = [
+    *(*progress.FIELDS, "assignment", "submission.students.id"),
+    *(f"submission.{name}" for name in ("received_at", "late", "file", "notes")),
+]
 
 
 class Receipt(Contents):
@@ -32,6 +40,19 @@ class Receipt(Contents):
     size: int
     notes: list[str]  # on how its files were renamed or unpacked
     removed: bool  # by retention, so it can't be downloaded
+
+
+class Accepted(TypedDict):
+    """The reply to a hand-in: those fields of `SubmissionInFull` that need no grade."""
+
+    id: str
+    course: str
+    assignment: str
+    students: list[str]
+    received_at: datetime
+    late: bool  # by the sender's dates of that time
+    time_zone: str
+    receipt: Receipt | None
 
 
 class SubmissionInFull(OwnSubmission):
@@ -79,6 +100,23 @@ def hand_in(
     return Outcome(phases.job_id(run_id, Phase.STUDENT, 0), messages)
 
 
+def accepted(store: Store, viewer: Viewer, submission_id: str) -> Accepted:
+    """For the viewer who has just handed it in. It takes a quarter of the reads of `get`."""
+    job = _first_job(store, viewer, submission_id)
+    sent = job["submission"]
+    assert sent["file"] is not None
+    return {
+        "id": submission_id,
+        "course": job["course"],
+        "assignment": job["assignment"],
+        "students": jobs.student_ids(job),
+        "received_at": datetime.fromisoformat(sent["received_at"]),
+        "late": sent["late"],
+        "time_zone": course_settings.get(store, job["course"]).time_zone.key,
+        "receipt": _receipt(store, sent["file"], sent["notes"]),
+    }
+
+
 def get(store: Store, viewer: Viewer, submission_id: str, *, now: datetime) -> SubmissionInFull:
     work, worth = _find(store, viewer, submission_id, now)
     veil = Veil.over(work.term, work.column, [worth, *own_grades.deciding(work.grade)], now)
@@ -87,7 +125,7 @@ def get(store: Store, viewer: Viewer, submission_id: str, *, now: datetime) -> S
     return {
         **own_work.submission_in(work, worth, veil),
         "time_zone": work.term.settings.time_zone.key,
-        "receipt": _receipt(store, graded),
+        "receipt": _receipt_of(store, graded),
         "position": _position(store, graded),
         "feedback": _feedback(store, graded, worth, veil),
         "earlier_feedback": _feedback(store, earlier, worth, veil) if is_replaced else None,
@@ -103,39 +141,51 @@ def download(store: Store, viewer: Viewer, submission_id: str, *, now: datetime)
     return Download(name, file["size"], files.open_file(store, file["id"]))
 
 
-def job_to_follow(store: Store, viewer: Viewer, submission_id: str, *, now: datetime) -> Job:
-    """Enough of the job that speaks for it to know its `Progress`. It is not for showing."""
-    (job,) = progress.read(store, [_find(store, viewer, submission_id, now)[1].graded.job])
-    return job
+def job_to_follow(store: Store, viewer: Viewer, submission_id: str) -> Job:
+    """Enough of its first job to know its `Progress`. It is not for showing."""
+    return _first_job(store, viewer, submission_id)
+
+
+def _first_job(store: Store, viewer: Viewer, submission_id: str) -> Job:
+    """A classmate's is as unknown as one that never was. It derives no grade, so it is cheap."""
+    first = {"_id": submission_id, "regrade": None, "trial": None}
+    if job := store.jobs.find_one(first, _JOB_FIELDS):
+        for each in students.find_all(store, job["course"], jobs.student_ids(job)).values():
+            is_present = each.enrolment and not each.enrolment["dropped_at"]
+            if is_present and (job["course"], each.id) in viewer.own:
+                return job
+    raise _unknown(submission_id)
 
 
 def _find(store: Store, viewer: Viewer, submission_id: str, now: datetime) -> tuple[Work, Worth]:
-    """A classmate's is as unknown as one that never was."""
-    unknown = NotFound(f"you have no submission {quoted(submission_id)}")
-    if (job := store.jobs.find_one({"_id": submission_id}, ["course", "assignment"])) is None:
-        raise unknown
-    try:
-        work = Work.read(store, viewer, job["course"], job["assignment"], now)
-    except (Forbidden, NotFound):
-        raise unknown from None
-    for worth in work.handed_in:
-        if worth.graded.submission["job"] == submission_id:
-            return work, worth
-    raise unknown
+    if job := store.jobs.find_one({"_id": submission_id}, ["course", "assignment"]):
+        with suppress(Forbidden, NotFound):
+            work = Work.read(store, viewer, job["course"], job["assignment"], now)
+            for worth in work.handed_in:
+                if worth.graded.submission["job"] == submission_id:
+                    return work, worth
+    raise _unknown(submission_id)
 
 
-def _receipt(store: Store, graded: Graded) -> Receipt | None:
-    if (file := graded.submission["file"]) is None:
-        return None
-    stored = store.files.find_one({"_id": file["id"]}, ["contents", "removed_at"])
-    contents = stored and stored.get("contents")
+def _unknown(submission_id: str) -> NotFound:
+    return NotFound(f"you have no submission {quoted(submission_id)}")
+
+
+def _receipt_of(store: Store, graded: Graded) -> Receipt | None:
     # A download's notes are for staff, and may name a classmate.
     is_upload = graded.submission["origin"] != Origin.DOWNLOAD and graded.gradings
+    notes = graded.gradings[0]["submission"]["notes"] if is_upload else []
+    return _receipt(store, file, notes) if (file := graded.submission["file"]) else None
+
+
+def _receipt(store: Store, file: FileRef, notes: list[str]) -> Receipt:
+    stored = store.files.find_one({"_id": file["id"]}, ["contents", "removed_at"])
+    contents = stored and stored.get("contents")
     return {
         **(contents or Contents(files=[], more_files=0)),
         "sha256": file["sha256"],
         "size": file["size"],
-        "notes": graded.gradings[0]["submission"]["notes"] if is_upload else [],
+        "notes": notes,
         "removed": stored is None or "removed_at" in stored,
     }
 

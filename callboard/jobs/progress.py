@@ -8,7 +8,7 @@ from callboard.protocol.job_states import JobState
 from callboard.store import Store
 from callboard.store.records.jobs import Job
 
-_FIELDS = ["course", "state", "attempts.worker", "result.success", *ORDER_FIELDS]
+FIELDS = ["course", "state", "attempts.worker", "result.success", *ORDER_FIELDS]
 
 
 class Progress(NamedTuple):
@@ -25,4 +25,4 @@ class Progress(NamedTuple):
 
 def read(store: Store, job_ids: Iterable[str]) -> list[Job]:
     """Enough of these jobs for their `Progress` and their positions."""
-    return list(store.jobs.find({"_id": {"$in": list(job_ids)}}, _FIELDS))
+    return list(store.jobs.find({"_id": {"$in": list(job_ids)}}, FIELDS))

@@ -9,7 +9,7 @@ from callboard.common.documents import Json
 from callboard.common.errors import CallboardError, FilesMissing, Forbidden, Overloaded
 from callboard.formats.submissions import receipts
 from callboard.grading import own_submissions, own_work
-from callboard.grading.own_submissions import SubmissionInFull
+from callboard.grading.own_submissions import Accepted, SubmissionInFull
 from callboard.grading.own_work import AssignmentInFull, OwnCourse
 from callboard.protocol.job_states import JobState
 from callboard.store.paging import Page, page_of_list
@@ -69,10 +69,10 @@ def get_own_assignment(course: str, assignment: str) -> AssignmentInFull:
 @blueprint.route(f"{ASSIGNMENT}/submissions", methods=["POST"])
 @blueprint.doc(requestBody=UPLOAD)
 @blueprint.arguments(shapes.HandInQuery, location="query")
-@blueprint.response(201, shapes.SubmissionInFullSchema)
-def hand_in(query: Json, course: str, assignment: str) -> SubmissionInFull:
+@blueprint.response(201, shapes.AcceptedSchema)
+def hand_in(query: Json, course: str, assignment: str) -> Accepted:
     """Hand in a zip, one file, or a form with any number of files."""
-    return _read(_hand_in(query, course, assignment))
+    return own_submissions.accepted(store(), _student(), _hand_in(query, course, assignment))
 
 
 @blueprint.route(f"{ASSIGNMENT}/submissions.txt", methods=["POST"])

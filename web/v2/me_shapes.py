@@ -5,6 +5,7 @@ from marshmallow.validate import Length
 
 from callboard.common.schemas import Text, about
 from callboard.formats.autograders.spec import Counts
+from callboard.grading.own_submissions import Accepted
 from callboard.protocol.grade_states import GradeState
 from callboard.protocol.roles import Role
 from callboard.store.records.gradebook import Origin
@@ -100,6 +101,11 @@ class SubmissionInFullSchema(OwnSubmissionSchema):
         allow_none=True,
         metadata=about("What it had before the final autograder's."),
     )
+
+
+class AcceptedSchema(SubmissionInFullSchema):
+    class Meta:
+        fields = tuple(Accepted.__annotations__)
 
 
 class OwnAssignmentSchema(Schema):

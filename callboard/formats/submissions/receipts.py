@@ -22,7 +22,7 @@ def _rows(submission: Reply) -> Iterator[tuple[str, str]]:
     whose = ", ".join(submission["students"])
     yield "Handed in", f"{submission['course']} {submission['assignment']}, for {whose}"
     when = local_time(submission["received_at"], submission["time_zone"], seconds=True)
-    yield "Received", f"{when}, {lateness(submission)}"
+    yield "Received", f"{when}, {'late' if submission['late'] else 'on time'}"
     yield "Submission", submission["id"]
     if receipt := submission["receipt"]:
         lines = [f"{it['sha256']}  {it['name']}" for it in receipt["files"]]
@@ -36,12 +36,6 @@ def _rows(submission: Reply) -> Iterator[tuple[str, str]]:
 
 def local_time(moment: str, zone: str, *, seconds: bool = False) -> str:
     return spell_time(datetime.fromisoformat(moment), ZoneInfo(zone), seconds=seconds)
-
-
-def lateness(submission: Reply) -> str:
-    if not submission["late"]:
-        return "on time"
-    return f"{counted(submission['days_late'], 'day')} late" if submission["days_late"] else "late"
 
 
 def progress(state: str, position: int | None) -> str:

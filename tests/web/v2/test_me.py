@@ -81,7 +81,8 @@ def test_a_receipt_has_the_time_and_the_hashes_of_what_can_be_downloaded(ada, cl
     sent = ada.hand_in({"hw1.zip": zipped({f"hw1/{name}": it for name, it in files.items()})})
     saved = ada.submission(sent, "/files.zip")
 
-    assert (sent["received_at"], sent["status"]) == (clock().isoformat(), "queued")
+    assert sent["received_at"] == clock().isoformat()
+    assert sent.items() <= ada.submission(sent).json.items()
     assert {it["name"]: it["sha256"] for it in sent["receipt"]["files"]} == {
         name: hashlib.sha256(content).hexdigest() for name, content in files.items()
     }
