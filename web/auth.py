@@ -57,6 +57,17 @@ def needs(scope: Scope) -> Callable[[View], View]:
     return decorate
 
 
+def needs_instructor(view: View) -> View:
+    """For what decides who gets into the path's course: its staff, but not a TA."""
+
+    @functools.wraps(view)
+    def checked(*args: Any, **path: Any) -> Any:
+        caller().require_instructor(path["course"])
+        return view(*args, **path)
+
+    return checked
+
+
 def needs_worker(view: View) -> View:
     """The cluster token, or a machine's credential, which must be that of the path's worker."""
 

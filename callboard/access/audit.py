@@ -31,6 +31,9 @@ def recording(
         "action": action,
         "target": cut_middle(target, limits.TEXT_LENGTH),
     }
+    if by.people and not by.token_id:
+        in_course = (each for each in by.people if target.partition("/")[0] == each["course"])
+        entry["person"] = next(in_course, by.people[0])["_id"]
     store.audit.insert_one(entry)
     try:
         yield

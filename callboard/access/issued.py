@@ -52,6 +52,10 @@ def listing(store: Store, viewer: Viewer, cursor: Cursor) -> Page[Token]:
     return page(store.tokens, viewer.filter(), cursor, projection={"hash": False})
 
 
-def revoke(store: Store, token_id: str, viewer: Viewer) -> None:
-    if not store.tokens.delete_one({"_id": token_id, **viewer.filter()}).deleted_count:
+def revoke(store: Store, by: Caller, token_id: str, viewer: Viewer) -> None:
+    token = store.tokens.find_one({"_id": token_id, **viewer.filter()})
+    if token is None:
         raise NotFound(f"there is no token {quoted(token_id)}")
+    if token["course"]:
+        by.require_instructor(token["course"])
+    store.tokens.delete_one({"_id": token_id})

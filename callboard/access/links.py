@@ -17,7 +17,9 @@ PATH = "/sign-in/link"
 
 
 class Issued(NamedTuple):
-    person: Enrolment
+    id: str
+    name: str
+    email: str
     url: str  # which can't be read again
     expires_at: datetime
 
@@ -41,7 +43,8 @@ def make(
         secret = sessions.new_secret()
         link: Link = {"hash": digest(secret), "expires_at": expires_at}
         writes.append(UpdateMany({"_id": person["_id"]}, {"$set": {"link": link}}))
-        made.append(Issued(person, f"{site.rstrip('/')}{PATH}#{secret}", expires_at))
+        url = f"{site.rstrip('/')}{PATH}#{secret}"
+        made.append(Issued(person["id"], person["name"], person["email"], url, expires_at))
     if writes:
         store.enrolments.bulk_write(writes)
     old = [person["link"]["hash"] for person in people if "link" in person]

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from callboard.access import tokens
+from callboard.access import sign_in_rates, tokens
 from callboard.access.tokens import Caller
 from callboard.common import limits
 from callboard.common.errors import Forbidden, Unauthorized
@@ -35,6 +35,7 @@ def begin_as(
     """The same for someone who has shown that they are these people, of one course each."""
     secret, session = _new(now)
     session["people"] = [each["_id"] for each in people]
+    sign_in_rates.count_success(store, session["people"], now=now)
     if way_in:
         session["way_in"] = way_in
     store.sessions.insert_one(session)
@@ -89,6 +90,7 @@ def forget(store: Store, enrolments: Query) -> None:
 
 def sweep(store: Store, *, now: datetime) -> list[Message]:
     store.sessions.delete_many({"expires_at": {"$lte": now}})
+    store.sign_in_counts.delete_many({"expires_at": {"$lte": now}})
     return []
 
 

@@ -5,6 +5,7 @@ import functools
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,8 @@ Command = Callable[..., Any]
 
 LOG_SETTINGS = ("log_level", "log_format")
 SERVER_SETTINGS = tuple(each.name for each in dataclasses.fields(Settings) if each.name != "url")
+
+_SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask for confirmation.")
@@ -33,6 +36,27 @@ def limit_option(default: int | None = None) -> Callable[[Command], Command]:
         callback=lambda _context, _option, limit: limit and min(limit, sys.maxsize),
         metavar="N",
         help="Only the newest N.",
+    )
+
+
+def expires_option(default: str, most_seconds: int) -> Callable[[Command], Command]:
+    """Its value is in seconds."""
+
+    def parse(_: click.Context, __: click.Parameter, text: str) -> float:
+        found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhd]?)", text)
+        seconds = float(found[1]) * _SECONDS_IN[found[2]] if found else 0
+        if not 1 <= seconds <= most_seconds:
+            most = most_seconds // _SECONDS_IN["d"]
+            raise click.BadParameter(f"give a time from 1s to {most}d, such as 30m, 12h or 90d")
+        return seconds
+
+    return click.option(
+        "--expires",
+        default=default,
+        show_default=True,
+        metavar="TIME",
+        callback=parse,
+        help="How long it works, such as 30m or 90d.",
     )
 
 

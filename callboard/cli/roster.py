@@ -6,6 +6,7 @@ import click
 from callboard.cli.deleting import confirm_deletion
 from callboard.cli.options import confirm, json_option, with_client, yes_option
 from callboard.cli.output import Row, cell, print_json, print_record, print_rows, table_lines
+from callboard.cli.roster_link import link
 from callboard.client import Client
 from callboard.client.roster import PersonChange, RosterChanges
 from callboard.protocol.roles import Role
@@ -22,6 +23,9 @@ def roster() -> None:
     Example:
       callboard roster load cs101 canvas.csv
     """
+
+
+roster.add_command(link)
 
 
 @roster.command()

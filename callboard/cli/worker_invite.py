@@ -1,25 +1,11 @@
 """`worker invite` and `worker remove`: the operator's side of a machine's joining."""
 
-import re
-from datetime import timedelta
-
 import click
 
-from callboard.cli.options import json_option, parse_pairs, with_client
+from callboard.cli.options import expires_option, json_option, parse_pairs, with_client
 from callboard.cli.output import print_json, print_rows
 from callboard.client import Client
 from callboard.common import limits
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "": "seconds"}
-
-
-def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
-    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhd]?)", text)
-    seconds = timedelta(**{_UNITS[found[2]]: float(found[1])}).total_seconds() if found else 0
-    if not 1 <= seconds <= limits.INVITE_SECONDS:
-        most = timedelta(seconds=limits.INVITE_SECONDS).days
-        raise click.BadParameter(f"give a time from 1s to {most}d, such as 30m, 12h or 90d")
-    return seconds
 
 
 @click.command()
@@ -38,14 +24,7 @@ def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
     show_default=True,
     help="How many machines may join with it.",
 )
-@click.option(
-    "--expires",
-    default=f"{limits.INVITE_DEFAULT_SECONDS // 3600}h",
-    show_default=True,
-    metavar="TIME",
-    callback=_seconds,
-    help="How long it works, such as 30m or 90d.",
-)
+@expires_option(f"{limits.INVITE_DEFAULT_SECONDS // 3600}h", limits.INVITE_SECONDS)
 @click.option("--list", "listing", is_flag=True, help="List the invitations that still work.")
 @click.option("--revoke", metavar="ID", help="End one of those. Machines that have joined stay.")
 @json_option

@@ -45,6 +45,19 @@ class Details(TypedDict, total=False):
     group: str
 
 
+class Link(TypedDict):
+    id: str
+    name: str
+    email: str
+    url: str
+    expires_at: str
+
+
+class Links(TypedDict):
+    items: list[Link]
+    kept: int  # how many students were passed over, since they have a link that works
+
+
 RosterFile = str | os.PathLike[str] | bytes  # its path, or its content
 
 
@@ -90,6 +103,18 @@ class Roster:
         route = path("courses", course, "roster", "drop")
         dropped = self._http.call("POST", route, {"ids": people}, repeatable=True)
         return cast(builtins.list[Person], dropped["items"])
+
+    def link(
+        self, course: str, *people: str, replace: bool = False, expires_in: float | None = None
+    ) -> Links:
+        """Sign-in links, shown only in this reply. A new link ends its person's old one.
+
+        With no `people`, they are for each student who has none, or with `replace` for all.
+        """
+        given = {"people": people or None, "replace": replace, "expires_in": expires_in}
+        body = {key: value for key, value in given.items() if value is not None}
+        route = path("courses", course, "roster", "links")
+        return cast(Links, self._http.call("POST", route, body, timeout=UPLOAD_SECONDS))
 
     def delete(self, course: str, person: str, *, confirm: str) -> None:
         """Delete for good all that the course holds of someone. `confirm` repeats their id."""

@@ -23,6 +23,7 @@ class AuditEntry(TypedDict):
     at: str
     who: str
     token: str | None
+    person: str | None  # `COURSE/ID`, if they had signed in as themselves
     action: str
     target: str
 

@@ -192,6 +192,11 @@ SESSION_SECONDS = 7 * 24 * 3600
 OWN_TOKENS = 20  # of one person in one course
 LINK_DEFAULT_SECONDS = 180 * 24 * 3600
 LINK_SECONDS = 730 * 24 * 3600
+SIGN_IN_PERIOD_SECONDS = 300  # in which the next three are counted
+BROWSER_FAILURES = 10
+ADDRESS_FAILURES = 100
+PERSON_SIGN_INS = 100
+UNGUESSABLE_LENGTH = 32  # of a token
 
 # The dashboard and the overview
 COUNTED_LIVE = 1000  # workers and unfinished jobs; from there on, viewers share a sweep's count

@@ -12,7 +12,7 @@ from pymongo.errors import BulkWriteError, ConfigurationError, PyMongoError
 
 from callboard.common.errors import Invalid, Unavailable
 from callboard.settings import Settings
-from callboard.store.records.access import AuditEntry, Invite, Machine, Session, Token
+from callboard.store.records.access import AuditEntry, Invite, Machine, Session, SignInCount, Token
 from callboard.store.records.courses import Assignment, Course, Override
 from callboard.store.records.deletions import Deletion
 from callboard.store.records.files import FileChunk, StoredFile
@@ -75,6 +75,7 @@ class Store:
         self.tokens: Collection[Token] = db["tokens"]
         self.audit: Collection[AuditEntry] = db["audit"]
         self.sessions: Collection[Session] = db["sessions"]
+        self.sign_in_counts: Collection[SignInCount] = db["sign_in_counts"]
         self.minutes: Collection[Minute] = db["minutes"]
 
         self.files: Collection[StoredFile] = db["fs.files"]

@@ -37,6 +37,7 @@ INDEXES: dict[str, list[IndexModel]] = {
     ],
     "audit": [_index("target", "_id")],
     "sessions": [_index("expires_at")],
+    "sign_in_counts": [_index("expires_at")],
     "invites": [_index("expires_at")],
     "machines": [_index("hash", unique=True)],
     "minutes": [_index("course", "minute"), _index("minute")],

@@ -113,6 +113,7 @@ class Campus:
 
     def reset(self):
         records = self._records()
+        self.store.sign_in_counts.delete_many({})
         for name in {*records, *self._start}:
             if records.get(name) != (start := self._start.get(name, [])):
                 self.store.db[name].delete_many({})
@@ -149,8 +150,11 @@ class Campus:
             return Reply(401 if turned_away else reply.status_code, reply.data.decode("latin-1"))
 
     def _records(self):
-        """Without `meta`, where pages keep their counts for a moment."""
-        names = set(self.store.db.list_collection_names()) - {self.store.meta.name}
+        """Without `meta`, where pages keep their counts for a moment, and those of sign-ins."""
+        names = set(self.store.db.list_collection_names()) - {
+            self.store.meta.name,
+            "sign_in_counts",
+        }
         return {name: found for name in names if (found := list(self.store.db[name].find()))}
 
     def _post(self, path, body=None, *, client=None, **options):

@@ -4,12 +4,15 @@ from flask import Blueprint, g, make_response, redirect, request, url_for
 from werkzeug.wrappers import Response
 
 from callboard.access import links, sessions
-from callboard.common.errors import Forbidden, Unauthorized
+from callboard.common import limits
+from callboard.common.errors import Forbidden, RateLimited, Unauthorized
 from web.context import now, store
 from web.dashboard.pages import render
 from web.sign_in import cookies, entering, forms
 
 blueprint = Blueprint("signin", __name__)
+
+_REFUSALS = (Unauthorized, Forbidden, RateLimited)
 
 
 @blueprint.get("/sign-in")
@@ -19,9 +22,11 @@ def form() -> Response:
 
 @blueprint.post("/sign-in")
 def sign_in() -> Response:
+    token = request.form.get("token", "").strip()
     try:
-        secret = sessions.begin(store(), request.form.get("token", "").strip(), now=now())
-    except (Unauthorized, Forbidden) as error:
+        with entering.attempt(guessable=len(token) < limits.UNGUESSABLE_LENGTH):
+            secret = sessions.begin(store(), token, now=now())
+    except _REFUSALS as error:
         return _page("sign_in.html", error)
     return entering.enter(secret, request.args.get("to"))
 
@@ -35,8 +40,9 @@ def link_form() -> Response:
 @blueprint.post(links.PATH)
 def follow_link() -> Response:
     try:
-        person = links.holder(store(), request.form.get("link", ""), now=now())
-    except Unauthorized as error:
+        with entering.attempt():
+            person = links.holder(store(), request.form.get("link", ""), now=now())
+    except _REFUSALS as error:
         return _page("sign_in_link.html", error)
     return entering.enter_as([person], request.args.get("to"), way_in=person["link"]["hash"])
 
@@ -51,4 +57,7 @@ def _page(template: str, problem: Exception | None = None) -> Response:
     secret = cookies.secret() or sessions.new_secret()
     g.csrf = forms.csrf_for(secret)
     page = render(template, problem=problem and str(problem))
-    return cookies.with_cookie(make_response(page, Forbidden.status if problem else 200), secret)
+    response = make_response(page, Forbidden.status if problem else 200)
+    if isinstance(problem, RateLimited):
+        response.status_code, response.headers["Retry-After"] = problem.status, problem.retry_after
+    return cookies.with_cookie(response, secret)

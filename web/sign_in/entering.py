@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from flask import redirect, request, url_for
 from werkzeug.wrappers import Response
 
-from callboard.access import sessions
+from callboard.access import sessions, sign_in_rates
 from callboard.store.records.people import Enrolment
+from web import joining
 from web.context import now, store
 from web.sign_in import cookies
 
@@ -17,6 +19,17 @@ OWN_PATH = re.compile(r"/(?![/\\])[^\x00-\x20\x7f]*")
 def ask_to_sign_in(wanted: str) -> Response:
     """`wanted` is the path and query to which signing in then leads."""
     return redirect(url_for("dashboard.signin.form", to=None if wanted == "/" else wanted), 303)
+
+
+def attempt(*, guessable: bool = False) -> AbstractContextManager[None]:
+    """Goes around the check of who this is. It counts refusals, and may raise `RateLimited`."""
+    address, browser = request.remote_addr or "", cookies.secret()
+    return sign_in_rates.attempt(store(), address, browser, guessable=guessable, now=now())
+
+
+def site() -> str:
+    """The address at which people reach our pages."""
+    return (joining.public_url() or request.url_root).rstrip("/")
 
 
 def enter_as(

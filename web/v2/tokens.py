@@ -63,8 +63,13 @@ class TokenQuery(PageQuery):
 
 class AuditEntrySchema(Schema):
     at = fields.DateTime(required=True)
-    who = fields.String(required=True, metadata={"description": "The token's name."})
+    who = fields.String(
+        required=True, metadata={"description": "A token's name, or a person's id."}
+    )
     token = fields.String(required=True, allow_none=True, metadata={"description": "Its id."})
+    person = fields.String(
+        dump_default=None, required=True, allow_none=True, metadata=about("Or else `COURSE/ID`.")
+    )
     action = fields.String(required=True)
     target = fields.String(required=True)
 
@@ -112,7 +117,7 @@ def list_tokens(query: Json) -> Page[Token]:
 @recorded("token.revoke")
 def revoke_token(token_id: str) -> None:
     """Revoke a token."""
-    issued.revoke(store(), token_id, viewer(Scope.ADMIN))
+    issued.revoke(store(), caller(), token_id, viewer(Scope.ADMIN))
 
 
 @blueprint.route("/audit")

@@ -1,4 +1,4 @@
-"""`tokens`, `sessions`, `audit`, `invites` and `machines`."""
+"""`tokens`, `sessions`, `sign_in_counts`, `audit`, `invites` and `machines`."""
 
 from datetime import datetime
 from typing import NotRequired, TypedDict
@@ -33,11 +33,18 @@ class Session(TypedDict):
     expires_at: datetime
 
 
+class SignInCount(TypedDict):
+    _id: str  # a hash of the period, and of the browser, address or person
+    count: int
+    expires_at: datetime
+
+
 class AuditEntry(TypedDict):
     _id: str  # sorts by time
     at: datetime
     who: str  # the token's name, or the person's id
     token: str | None  # its id; the two tokens that are settings have none
+    person: NotRequired[str]  # or else the `_id` of an enrolment of whoever had signed in
     action: str  # such as `job.cancel`
     target: str  # what it was done to
 

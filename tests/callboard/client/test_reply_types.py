@@ -93,6 +93,7 @@ ROUTES = {
     "regrades.start": "post /regrades",
     "roster.add": "post /courses/{course}/roster",
     "roster.drop": "post /courses/{course}/roster/drop",
+    "roster.link": "post /courses/{course}/roster/links",
     "roster.list": "get /courses/{course}/roster",
     "roster.load": "put /courses/{course}/roster",
     "roster.preview": "post /courses/{course}/roster/preview",

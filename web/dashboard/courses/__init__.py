@@ -12,6 +12,7 @@ from web.dashboard.courses import (
     end_of_term,
     grades,
     home,
+    links,
     lms,
     policy,
     roster,
@@ -23,7 +24,7 @@ from web.dashboard.courses import (
 
 blueprint = Blueprint("courses", __name__, url_prefix="/courses")
 for _part in (
-    *(home, roster, students, settings, end_of_term),
+    *(home, roster, links, students, settings, end_of_term),
     *(grades, downloads, lms, setup, autograder, policy, schedules),
 ):
     blueprint.register_blueprint(_part.blueprint)

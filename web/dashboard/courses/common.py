@@ -7,6 +7,7 @@ from werkzeug.wrappers import Response
 
 from callboard.courses import roster
 from callboard.protocol.roles import Role
+from web.auth import caller
 from web.dashboard import pages
 
 COURSE = "/<course>"
@@ -16,6 +17,7 @@ ASSIGNMENT = "/<course>/assignments/<assignment>"
 def render(template: str, **values: Any) -> str:
     """With the names in the page's path, and the course's settings."""
     shared = {"settings": g.settings, "is_open": g.settings.archived_at is None}
+    shared["is_instructor"] = caller().is_instructor_of((request.view_args or {})["course"])
     return pages.render(f"courses/{template}", **(request.view_args or {}) | shared | values)
 
 

@@ -70,4 +70,6 @@ def _target(course: str) -> Target:
     target = Target(course, pages.text("assignment"), pages.text("person"))
     if target == Target(course):
         caller().require(Scope.OPERATOR)
+    elif target.person:
+        caller().require_instructor(course)
     return target

@@ -9,6 +9,7 @@ from callboard.common.schemas import Text
 from callboard.courses import course_files, roster, roster_edits, roster_loading
 from callboard.protocol.roles import Role
 from web.audit import recorded
+from web.auth import needs_instructor
 from web.context import now, offload, store
 from web.dashboard import pages
 from web.dashboard.courses.common import COURSE, render, see
@@ -56,6 +57,7 @@ def listing(course: str) -> str:
 
 @blueprint.post("/files")
 @takes_upload(limits.JSON_BODY_BYTES)
+@needs_instructor
 def upload(sent: Upload, _: dict[str, str], course: str) -> Response:
     return see("roster.preview", table=offload(keep_table, course, sent)["id"])
 
@@ -68,6 +70,7 @@ def preview(course: str, table: str) -> str:
 
 
 @blueprint.post("/files/<table>")
+@needs_instructor
 @recorded("roster.load")
 def load(course: str, table: str) -> Response:
     data = course_files.read_table(store(), course, table)
@@ -76,6 +79,7 @@ def load(course: str, table: str) -> Response:
 
 
 @blueprint.post("")
+@needs_instructor
 @recorded("roster.add")
 def add(course: str) -> Response:
     """An empty field says nothing, unless it was shown filled: then it clears what was there."""
@@ -87,6 +91,7 @@ def add(course: str) -> Response:
 
 
 @blueprint.post("/drop")
+@needs_instructor
 @recorded("roster.drop")
 def drop(course: str) -> Response:
     (person,) = roster_edits.drop(store(), course, [pages.form(_Someone)["id"]], now=now())

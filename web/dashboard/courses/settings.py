@@ -52,5 +52,5 @@ def add_token(course: str) -> str:
 @blueprint.post("/tokens/<token_id>/revoke")
 @recorded("token.revoke")
 def revoke_token(course: str, token_id: str) -> Response:
-    issued.revoke(store(), token_id, viewer(Scope.ADMIN, course))
+    issued.revoke(store(), caller(), token_id, viewer(Scope.ADMIN, course))
     return see("settings.show", _anchor="tokens")
