@@ -28,6 +28,11 @@ RUN apt-get update \
 USER 1470
 
 FROM base AS server
+# Control fetches students' repositories with it.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends git \
+    && rm -rf /var/lib/apt/lists/*
 USER 1470
 EXPOSE 1470
 CMD ["web", "--host", "0.0.0.0"]

@@ -13,6 +13,7 @@ from callboard.common import limits
 from callboard.common.clock import utcnow
 from callboard.common.errors import CallboardError
 from callboard.fleet import discovery, discovery_script
+from callboard.grading.git import fetching
 from callboard.models.registry import transfers
 from callboard.models.rollout.finalize import finalize
 from callboard.settings import Settings, logs
@@ -82,6 +83,16 @@ def register_tasks(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
     def receive_model(version_id: str) -> None:
         dispatcher.send(transfers.receive(store, version_id, clock))
 
+    def look_up_commits(fetch_id: str) -> None:
+        for messages in fetching.look_up(store, fetch_id, clock):
+            dispatcher.send(messages)
+
+    def fetch_commits(fetch_id: str) -> None:
+        for messages in fetching.fetch_files(store, fetch_id, clock):
+            dispatcher.send(messages)
+
+    in_background(names.LOOK_UP_COMMIT, look_up_commits, limits.GIT_LOOKUPS)
+    in_background(names.FETCH_COMMIT, fetch_commits, limits.GIT_FETCHES)
     in_background(names.RECEIVE_MODEL, receive_model, _TRANSFER_THREADS)
     # In effect a thread for each webhook, so that a slow receiver holds up no other.
     in_background(

@@ -12,7 +12,9 @@ from redis import Redis, RedisError
 
 from callboard.common.messages import (
     DeliveriesDue,
+    FilesDue,
     JobChanged,
+    LookupDue,
     Message,
     ModelArrival,
     ModelStep,
@@ -23,6 +25,8 @@ from tasks import model_steps
 from tasks.app import connect_redis, make_app
 from tasks.names import (
     CONTROL_QUEUE,
+    FETCH_COMMIT,
+    LOOK_UP_COMMIT,
     NUDGE,
     RECEIVE_MODEL,
     SEND_DELIVERIES,
@@ -102,3 +106,13 @@ def _send_deliveries_due(message: DeliveriesDue, via: Dispatcher) -> None:
 @_send.register
 def _send_model_arrival(message: ModelArrival, via: Dispatcher) -> None:
     via.app.send_task(RECEIVE_MODEL, [message.version], queue=CONTROL_QUEUE, ignore_result=True)
+
+
+@_send.register
+def _send_lookup_due(message: LookupDue, via: Dispatcher) -> None:
+    via.app.send_task(LOOK_UP_COMMIT, [message.fetch], queue=CONTROL_QUEUE, ignore_result=True)
+
+
+@_send.register
+def _send_files_due(message: FilesDue, via: Dispatcher) -> None:
+    via.app.send_task(FETCH_COMMIT, [message.fetch], queue=CONTROL_QUEUE, ignore_result=True)

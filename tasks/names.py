@@ -13,6 +13,8 @@ TICKET = "callboard.ticket"
 NUDGE = "callboard.nudge"
 SETTLE_REPLICAS = "callboard.settle_replicas"
 RECEIVE_MODEL = "callboard.receive_model"
+LOOK_UP_COMMIT = "callboard.look_up_commit"
+FETCH_COMMIT = "callboard.fetch_commit"
 FINALIZE = "callboard.finalize"
 
 

@@ -24,6 +24,7 @@ _COMMANDS = {
     "roster": ("roster", "roster", "Keep the list of a course's students and staff."),
     "assignment": ("assignment", "assignment", "Set up assignments, extend and publish them."),
     "schedule": ("schedule", "schedule", "Have an assignment graded at its close, or later."),
+    "fetch": ("fetch", "fetch", "See and retry hand-ins from git."),
     "run": ("run", "run", "Start runs and follow them."),
     "job": ("job", "job", "Look at jobs, their attempts and their logs."),
     "score": ("score", "score", "See how a student's score came about, or set it by hand."),

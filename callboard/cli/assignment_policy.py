@@ -17,7 +17,7 @@ from callboard.common.times import spell_time
 
 _NONE = "none"
 _EXISTING = click.Path(exists=True, path_type=Path)
-_TIMES = ("opens", "due", "closes", "ends_at", "at", "received_at")
+_TIMES = ("opens", "due", "closes", "ends_at", "at", "received_at", "asked_at")
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _EXTENSION = ["student", "opens", "due", "closes", "extra_submissions", "by", "at", "reason"]
 
@@ -48,6 +48,9 @@ _FIELDS: dict[str, tuple[Callable[[str], object], str, str]] = {
     "free_submissions": (_count, "N", "Each further one costs --extra-penalty."),
     "extra_penalty": (str, "RATE", "Such as 5%, or 5 in points."),
     "counts": (str, "latest|best", "Which submission gives the grade, after penalties."),
+    "repository": (str, "PATTERN", "Each student's, with {student}, {github} or {group} in it."),
+    "branch": (str, "NAME", "That is handed in.  [default: each repository's own]"),
+    "folder": (str, "PATH", "The part of a repository that is handed in."),
 }
 
 

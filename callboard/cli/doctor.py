@@ -17,7 +17,9 @@ from callboard.settings import Settings
     "[default: the installed worker's folder, or your home]",
 )
 @json_option
-@with_settings("url", "token", "cluster_token", "mongodb_url", "broker_url", "ca_file")
+@with_settings(
+    "url", "token", "cluster_token", "mongodb_url", "broker_url", "ca_file", "git_sources"
+)
 def doctor(settings: Settings, directory: Path | None, as_json: bool) -> None:
     """Check this host's set-up, and say how to mend each finding. Exits 1 on a problem.
 

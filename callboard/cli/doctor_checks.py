@@ -13,7 +13,7 @@ from callboard.cli.doctor_findings import Finding, Verdict
 from callboard.client import CallboardError, Client, Conflict, Forbidden
 from callboard.client.transport import connections
 from callboard.common import limits
-from callboard.processes import programs
+from callboard.processes import git, programs
 from callboard.settings import Settings
 from callboard.store import Store, migrations
 from tasks.app import connect_redis
@@ -35,6 +35,8 @@ def examine(settings: Settings, directory: Path | None) -> Iterator[Finding]:
         yield from _api(settings)
         yield from _mongodb(settings) if settings.mongodb_url else [_program("mongod")]
         yield from _redis(settings.broker) if settings.broker_url else [_program("redis-server")]
+    if settings.git_sources:
+        yield _git()
     yield from worker_findings or doctor_worker.started_here()
     yield _disk(directory)
 
@@ -79,6 +81,15 @@ def _program(name: str) -> Finding:
     if found := programs.present(name):
         return Finding(name, Verdict.OK, str(found))
     return Finding(name, Verdict.OK, "not here yet; `callboard up` installs it")
+
+
+def _git() -> Finding:
+    version = git.version()
+    found = "version " + ".".join(map(str, version)) if version else "not installed"
+    if version and version >= git.LEAST_VERSION:
+        return Finding("git", Verdict.OK, found)
+    mend = "install git {}.{} or newer where control runs".format(*git.LEAST_VERSION)
+    return Finding("git", Verdict.PROBLEM, found, mend)
 
 
 def _mongodb(settings: Settings) -> Iterator[Finding]:

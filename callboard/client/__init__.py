@@ -10,6 +10,7 @@ from typing import Self, cast
 
 from callboard.client.assignments import Assignments
 from callboard.client.courses import Courses
+from callboard.client.fetches import Fetches
 from callboard.client.grades import Grades
 from callboard.client.jobs import Jobs
 from callboard.client.me import Me
@@ -90,6 +91,7 @@ class Client:
         self.grades = Grades(self._http)
         self.regrades = Regrades(self._http)
         self.schedules = Schedules(self._http)
+        self.fetches = Fetches(self._http)
         self.webhooks = Webhooks(self._http)
         self.workers = Workers(self._http)
         self.models = Models(self._http)

@@ -30,6 +30,9 @@ class Policy(Dates):
     counts: str
     groups: bool
     published: bool
+    repository: str | None
+    branch: str | None
+    folder: str | None
     time_zone: str  # the course's
     ends_at: str | None  # when the last extension has run out too
     released: list[str]  # the visibilities that students see now
@@ -50,6 +53,9 @@ class PolicyChanges(TypedDict, total=False):
     extra_penalty: str | None
     counts: str
     groups: bool
+    repository: str | None  # such as `https://git.example.edu/cs101/{student}.git`
+    branch: str | None
+    folder: str | None
 
 
 class Grant(TypedDict, total=False):

@@ -49,6 +49,7 @@ class HandedIn(TypedDict):
     students: list[str]
     origin: str
     source: str
+    commit: str | None  # its hash, if it came from git
     file: FileRef | None
     received_at: str
     submitted_at: str | None

@@ -81,6 +81,19 @@ LIVE_LOG_CHARACTERS = 500_000  # of each stream; even at 4 bytes each, a cut log
 LIVE_LOG_PIECES = 10_000
 LOG_STREAMS = 1000  # of one web process
 
+# Git
+GIT_FETCH_BYTES = 256 * MIB  # of one commit, as it is sent
+GIT_FETCH_SECONDS = 120
+GIT_LOOKUP_SECONDS = 20
+GIT_REFS_BYTES = 4 * MIB  # the list of a repository's branches and tags
+GIT_MEMORY_BYTES = 2 * GIB  # address space of each git process
+GIT_LOOKUPS = 32  # that one control makes at once, like the next
+GIT_FETCHES = 4
+GIT_PROMPT_SECONDS = 60  # a tip that is looked up later than this is shown to staff
+GIT_RETRY_DAYS = 3
+GIT_PENDING = 10  # requests of one student or group for one assignment, like the next
+GIT_HOURLY = 60
+
 # Webhooks
 COURSE_WEBHOOKS = 10
 WEBHOOK_URL_LENGTH = 2000

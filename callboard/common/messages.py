@@ -60,6 +60,20 @@ class ModelArrival(Message):
     version: str
 
 
+@dataclass(frozen=True)
+class LookupDue(Message):
+    """Have control look up which commit the fetch with this id is for."""
+
+    fetch: str
+
+
+@dataclass(frozen=True)
+class FilesDue(Message):
+    """Have control get the files of the fetch with this id."""
+
+    fetch: str
+
+
 class Outcome(NamedTuple, Generic[T]):
     """A rule's answer, and the messages that follow from what it stored."""
 

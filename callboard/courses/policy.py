@@ -85,6 +85,9 @@ class Policy:
     counts: Counts = Counts.LATEST
     groups: bool = False  # an upload counts for its student's whole group
     published: bool = False
+    repository: str | None = None  # a pattern for the address of each student's
+    branch: str | None = None  # None is each repository's default one
+    folder: str | None = None  # the part of a repository that is handed in
 
     @property
     def grace(self) -> timedelta:
@@ -114,6 +117,11 @@ class Policy:
             moved = (self.closes.astimezone(zone) + shift).astimezone(UTC)
         closes = max(self.closes, extension["closes"] or moved, extension["due"] or self.closes)
         return Dates(opens, due, closes)
+
+    def on_time_until(self, extension: Extension | None = None) -> datetime | None:
+        """The last moment at which a student's work is not late."""
+        due = self.dates(extension).due
+        return due + self.grace if due else self.end_for(extension)
 
     def end_for(self, extension: Extension | None = None) -> datetime | None:
         """The last moment of a student's time: the close or, with none, the due date."""

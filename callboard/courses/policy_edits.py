@@ -12,9 +12,10 @@ from callboard.common.documents import Json, to_document
 from callboard.common.errors import Invalid
 from callboard.common.schemas import Flag, Text, about
 from callboard.common.times import END_OF_DAY, parse_time, spell_time
-from callboard.courses import assignments, course_settings, policy
+from callboard.courses import assignments, course_settings, policy, repositories
 from callboard.courses.policy import Dates, Penalty, Unit
 from callboard.formats.autograders.spec import Counts
+from callboard.formats.submissions import git_refs
 from callboard.store import Store, insert_missing
 from callboard.store.records.courses import Assignment
 
@@ -50,12 +51,20 @@ class PolicyChangesSchema(Schema):
     counts = Text(validate=OneOf([each.value for each in Counts]))
     groups = Flag(metadata=about("An upload counts for its student's whole group."))
     published = Flag(metadata=about("Students see all but the hidden tests."))
+    repository = Text(
+        allow_none=True, metadata=about("Such as `https://git.example.edu/cs101/{student}.git`.")
+    )
+    branch = Text(allow_none=True, metadata=about("Null is each repository's default one."))
+    folder = Text(allow_none=True, metadata=about("The part of a repository that is handed in."))
 
 
 def edit(store: Store, course: str, name: str, changes: Json, *, now: datetime) -> Assignment:
     """Change only what is named, as `PolicyChangesSchema` loads it. Creates the assignment."""
     zone = course_settings.require_open(store, course).time_zone
     stored = {field: _as_stored(field, value, zone) for field, value in changes.items()}
+    if stored.get("repository") is not None:
+        typed = stored["repository"]
+        stored["repository"] = repositories.checked_pattern(store.settings, course, typed)
     blank = assignments.record(course, name, {"student_pipeline": []}, now=now)
     while True:
         before = store.assignments.find_one({"_id": blank["_id"]})
@@ -99,4 +108,8 @@ def _as_stored(field: str, value: Any, zone: tzinfo) -> Any:
         return read_time(field, value, zone)
     if value is not None and field in _PENALTIES:
         return to_document(Penalty.parse(value, _PENALTIES[field]))
+    if value is not None and field == "branch":
+        return git_refs.checked_branch(value)
+    if value is not None and field == "folder":
+        return repositories.checked_folder(value)
     return value

@@ -44,6 +44,17 @@ class Timetable:
             return [own] if own else []
         return [self.at, own] if own and own > self.at and not self.is_trial else [self.at]
 
+    def tip_moments(self, extension: Extension | None = None) -> list[datetime]:
+        """When it looks at a student's repository: as work turns late, and as their time ends."""
+        end = self.at if self.is_trial else self.policy.end_for(extension)
+        if end is None or not self.policy.repository:
+            return []
+        return sorted({min(self.policy.on_time_until(extension) or end, end), end})
+
+    def next_tip_at(self, in_force: list[Extension], now: datetime) -> datetime | None:
+        coming = (it for each in [None, *in_force] for it in self.tip_moments(each) if it >= now)
+        return min(coming, default=None)
+
     def reached(self, extension: Extension | None, now: datetime) -> datetime | None:
         """The last of those moments that has passed."""
         return max((each for each in self.moments(extension) if each < now), default=None)
@@ -103,6 +114,8 @@ def problem(store: Store, assignment: Assignment, at: datetime | None) -> str:
     if at is None and policy.of(assignment).end_for() is None:
         return "the assignment has no deadline; give it one, or schedule a set time"
     if "autograder" in config:
+        if policy.of(assignment).repository and not roster.exists(store, assignment["course"]):
+            return "a tip is taken for each student of the roster, and the course has none"
         return ""
     if not config["student_pipeline"]:
         return "the assignment has neither an autograder nor a pipeline"
@@ -114,10 +127,11 @@ def problem(store: Store, assignment: Assignment, at: datetime | None) -> str:
 def _outlook(store: Store, schedule: Schedule, assignment: Assignment, now: datetime) -> Outlook:
     timetable = Timetable(schedule["at"], policy.of(assignment))
     in_force = extensions.in_force(store, schedule["course"], schedule["assignment"])
+    coming = timetable.next_at(in_force, now), timetable.next_tip_at(in_force, now)
     runs = store.runs.find({"schedule.id": schedule["_id"]}, ["_id"], sort=[("schedule.number", 1)])
     return {
         **schedule,
-        "next_at": timetable.next_at(in_force, now),
+        "next_at": min(filter(None, coming), default=None),
         "problem": problem(store, assignment, schedule["at"]),
         "runs": [run["_id"] for run in runs],
     }

@@ -15,7 +15,7 @@ from callboard.grading import regrade_history
 from callboard.protocol.grade_states import GradeState
 from callboard.protocol.job_states import RAN_WELL, Status
 from callboard.store.records.courses import Override
-from callboard.store.records.gradebook import Adjustment, Extension, Origin, SubmissionRecord
+from callboard.store.records.gradebook import USING_QUOTA, Adjustment, Extension, SubmissionRecord
 from callboard.store.records.jobs import Job
 
 _MOMENT = timedelta(milliseconds=1)
@@ -45,8 +45,7 @@ class Graded:
 
     @property
     def uses_quota(self) -> bool:
-        is_exempt = self.submission["origin"] in (Origin.STAFF, Origin.DOWNLOAD)
-        return not is_exempt and self.status not in _NOT_THEIR_FAULT
+        return self.submission["origin"] in USING_QUOTA and self.status not in _NOT_THEIR_FAULT
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,7 @@ class Facts:
     extension: Extension | None = None  # this and the override are those in force
     override: Override | None = None
     adjustments: Sequence[Adjustment] = ()
+    awaited: Sequence[datetime] = ()  # when they asked for commits that are still being fetched
 
 
 @dataclass(frozen=True)

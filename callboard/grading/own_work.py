@@ -32,6 +32,7 @@ class OwnSubmission(TypedDict):
     assignment: str
     students: list[str]  # the ids of all whom it counts for
     origin: Origin
+    commit: str | None  # its hash, if it came from git
     received_at: datetime
     submitted_at: datetime | None  # differs only for one that came with a download from an LMS
     status: str  # `queued`, `running`, or how its grading ended
@@ -187,6 +188,7 @@ def submission_in(work: Work, worth: Worth, veil: Veil) -> OwnSubmission:
         "assignment": record["assignment"],
         "students": record["group"],
         "origin": Origin(record["origin"]),
+        "commit": record.get("commit"),
         "received_at": record["received_at"],
         "submitted_at": record["submitted_at"],
         "status": graded.status,

@@ -9,7 +9,6 @@ from datetime import date, datetime, tzinfo
 from callboard.common import limits
 from callboard.common.times import spell_time
 from callboard.common.wording import counted
-from callboard.grading import derivation
 from callboard.grading.derivation import Facts
 
 
@@ -26,10 +25,11 @@ def allowance(facts: Facts, zone: tzinfo, now: datetime) -> Allowance:
     policy = facts.policy
     total, daily = policy.max_submissions or math.inf, policy.per_day or math.inf
     extra = facts.extension["extra_submissions"] if facts.extension else 0
-    using = [it for it in derivation.in_order(facts.submissions) if it.uses_quota]
+    received = (it.submission["received_at"] for it in facts.submissions if it.uses_quota)
+    using = sorted([*received, *facts.awaited])
     by_day: Counter[date] = Counter()
-    for graded in using:
-        day = graded.submission["received_at"].astimezone(zone).date()
+    for moment in using:
+        day = moment.astimezone(zone).date()
         if extra and (by_day.total() >= total or by_day[day] >= daily):
             extra -= 1
         else:
@@ -44,13 +44,19 @@ def allowance(facts: Facts, zone: tzinfo, now: datetime) -> Allowance:
     return Allowance(len(using), _finite(left + extra), _finite(today + extra), refusal)
 
 
-def own_refusal(group: Sequence[Facts], zone: tzinfo, now: datetime) -> str | None:
+def group_refusal(group: Sequence[Facts], zone: tzinfo, now: datetime) -> str | None:
     """As the group's first member is told it. The others' dates and quotas are their own affair."""
     own, *others = (allowance(facts, zone, now).refusal for facts in group)
     if own:
         return own
     if any(others):
         return "it would count for your whole group, and not all of them can hand in; ask the staff"
+    return None
+
+
+def own_refusal(group: Sequence[Facts], zone: tzinfo, now: datetime) -> str | None:
+    if why := group_refusal(group, zone, now):
+        return why
     ungraded = sum(not each.is_finished for each in group[0].submissions)
     if ungraded >= limits.OWN_UNGRADED:
         return f"{ungraded} of your submissions have yet to be graded; wait for one of them"

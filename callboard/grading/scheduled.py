@@ -7,6 +7,7 @@ key, so of two looks at once only one starts anything.
 """
 
 import logging
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from callboard.common.ids import digest
@@ -14,6 +15,7 @@ from callboard.common.messages import Message
 from callboard.courses import assignments, course_settings, extensions, roster, schedules
 from callboard.courses.schedules import Timetable
 from callboard.grading import scheduled_work
+from callboard.grading.git import deadlines
 from callboard.grading.scheduled_work import Due, Look
 from callboard.grading.terms import Column
 from callboard.jobs import phases, runs
@@ -52,6 +54,9 @@ def _look(store: Store, schedule: Schedule, now: datetime) -> list[Message]:
     mine, column = {"_id": schedule["_id"]}, Column.of(assignment)
     timetable = Timetable(schedule["at"], column.policy)
     in_force = extensions.in_force(store, course, name)
+    look = Look(course, column, timetable, in_force, [], settings.time_zone, now)
+    if column.autograder and column.policy.repository:
+        _take_tips(store, schedule, assignment, look)
     next_at = timetable.next_at(in_force, now)
     if next_at:
         store.schedules.update_one(mine, {"$min": {"due_at": next_at}})
@@ -61,15 +66,26 @@ def _look(store: Store, schedule: Schedule, now: datetime) -> list[Message]:
     if facts == schedule["settled"]:
         return []
     number, earlier = _so_far(store, schedule)
-    look = Look(course, column, timetable, in_force, earlier, settings.time_zone, now)
     find_due = scheduled_work.submissions if column.autograder else scheduled_work.pipelines
-    due = find_due(store, look)
+    due = find_due(store, replace(look, earlier=earlier))
     if due.students or due.is_waiting:
         # Another control's run may take this number, so only a later look can tell what is left.
         store.schedules.update_one(mine, {"$min": {"due_at": now}})
         return _start(store, schedule, assignment, due, number + 1, now) if due.students else []
     store.schedules.update_one(mine, {"$set": {"settled": facts}})
     return []
+
+
+def _take_tips(store: Store, schedule: Schedule, assignment: Assignment, look: Look) -> None:
+    mine = {"_id": schedule["_id"]}
+    if next_at := look.timetable.next_tip_at(look.in_force, look.now):
+        store.schedules.update_one(mine, {"$min": {"due_at": next_at}})
+    if not any(moment < look.now for moment in look.timetable.tip_moments()):
+        return
+    facts = _facts(store, assignment, look.in_force, next_at)
+    # Another control may have stored a group differently, so only a later look can tell it is done.
+    if facts != schedule.get("tips_settled") and not deadlines.store_due(store, look):
+        store.schedules.update_one(mine, {"$set": {"tips_settled": facts}})
 
 
 def _facts(

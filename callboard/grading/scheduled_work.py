@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, tzinfo
 
 from callboard.common import limits
 from callboard.common.documents import Json, pack
+from callboard.common.text import folded
 from callboard.courses import roster, students
 from callboard.courses.schedules import Timetable
 from callboard.formats.autograders.spec import Counts
@@ -41,7 +42,7 @@ class Due:
 
     students: list[RosterEntry] = field(default_factory=list)
     around: Json = field(default_factory=dict)  # the variables of its pre and post jobs
-    is_waiting: bool = False  # for a submission's first result
+    is_waiting: bool = False  # for a submission's first result, or for its files from git
     size: int = 0
 
     def add(self, entry: RosterEntry) -> bool:
@@ -55,14 +56,17 @@ def submissions(store: Store, look: Look) -> Due:
     """Each submission that can count is graded once, when its student's time has ended."""
     done = {entry["regrade"]["first_job"] for entry in look.earlier if "regrade" in entry}
     due, is_final = Due(), "final" in (look.column.autograder or {})
+    under_way = {"course": look.course, "assignment": look.column.name, "due_at": {"$ne": None}}
+    fetching = set(store.fetches.distinct("keys", under_way))  # before their submissions are read
     batches = class_lists.batches(
         store, look.course, look.column.name, roster.STUDENTS, "", _STUDENTS_AT_ONCE
     )
     for some in batches:
         wanted: dict[str, tuple[Graded, Facts]] = {}  # by first job, so a group's is there once
-        for (facts,) in terms.facts(store, look.course, [look.column], some):
+        found = terms.facts(store, look.course, [look.column], some)
+        for student, (facts,) in zip(some, found, strict=True):
             handed_in = _in_time(facts, look, is_final)
-            if all(each.is_finished for each in handed_in):
+            if folded(student.id) not in fetching and all(each.is_finished for each in handed_in):
                 for graded in _can_count(replace(facts, submissions=handed_in)):
                     wanted.setdefault(graded.submission["job"], (graded, facts))
             else:

@@ -32,6 +32,7 @@ class HandedIn(TypedDict):
     students: list[str]
     origin: Origin
     source: str
+    commit: str | None  # its hash, if it came from git
     file: FileRef | None
     received_at: datetime
     submitted_at: datetime | None
@@ -89,6 +90,7 @@ def _handed_in(worth: Worth, counts: bool) -> HandedIn:
         "students": record["group"],
         "origin": record["origin"],
         "source": record["source"],
+        "commit": record.get("commit"),
         "file": record["file"],
         "received_at": record["received_at"],
         "submitted_at": record["submitted_at"],

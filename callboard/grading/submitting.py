@@ -18,6 +18,7 @@ from callboard.formats.submissions.classes import Class, Preview, one_submission
 from callboard.formats.submissions.records import Submission
 from callboard.grading import autograders, run_entries, student_work, terms
 from callboard.grading.admission import Admission
+from callboard.grading.derivation import Facts
 from callboard.grading.terms import Column
 from callboard.jobs import phases, priorities, runs
 from callboard.jobs.runs import RunRequest
@@ -54,15 +55,29 @@ def submit_one(
     autograder = autograders.of(assignment)
     upload = Admission(store, assignment, student.id, idempotency_key, force, now, own=own)
     facts = upload.admitted()  # before its files are stored
-    keep = partial(_keep, store, course, autograder.files if complete else [], now)
+    keep = partial(keep_zip, store, course, autograder.files if complete else [], now)
     submission = one_submission(uploads, student, autograder, keep, now)
     if submission["file"] is None:
         raise Invalid(submission["problem"])
+    return start(store, assignment, upload, facts, submission, now=now)
+
+
+def start(
+    store: Store,
+    assignment: Assignment,
+    upload: Admission,
+    facts: list[Facts],
+    submission: Submission,
+    *,
+    now: datetime,
+) -> Outcome[str]:
+    """Store the run of a submission that was admitted with these `facts`. Gives its id."""
     messages: list[Message] = []
     while True:
-        entry = run_entries.of_upload(submission, upload.members, facts, upload.origin, now)
+        entry = run_entries.of_upload(submission, upload.members, facts, upload.origin, upload.at)
+        entry["receipt"].update(upload.from_git)
         entry["submission"]["previous"] = student_work.earlier_submissions(store, facts[0])
-        run = _new_run(assignment, [submission], [entry], idempotency_key, now)
+        run = _new_run(assignment, [submission], [entry], upload.key, now)
         if turns := upload.turns(facts):
             run["turns"] = turns
         try:
@@ -76,7 +91,7 @@ def submit_one(
             return Outcome(run_id, messages + started)
 
 
-def _keep(
+def keep_zip(
     store: Store, course: str, required: list[str], now: datetime, zipped: IO[bytes]
 ) -> FileRef:
     inside, missing = contents.of(zipped, required)

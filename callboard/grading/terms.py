@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache, partial
 from typing import Self
 
+from callboard.common.text import folded
 from callboard.courses import assignments, course_settings, extensions, policy
 from callboard.courses.policy import Policy
 from callboard.courses.students import Cohort, Student
@@ -14,7 +16,7 @@ from callboard.grading.derivation import Facts, Grade, Graded
 from callboard.protocol.job_states import JobState
 from callboard.store import Store
 from callboard.store.records.courses import Assignment, ConfiguredAutograder
-from callboard.store.records.gradebook import SubmissionRecord
+from callboard.store.records.gradebook import Origin, SubmissionRecord
 from callboard.store.records.jobs import Job
 
 _JOB_FIELDS = [
@@ -98,6 +100,7 @@ def facts(
     Of the `earlier` assignments, a student has only those on which they may have been late.
     """
     cohort, names = Cohort(store, course, students), [column.name for column in columns]
+    awaited = _awaited(store, course, columns, students)  # first: each becomes a submission
     submissions = cohort.read(store.submissions, names)
     if earlier:
         submissions |= _of_late_students(store, cohort, earlier)
@@ -109,6 +112,7 @@ def facts(
     def of(student: Student, column: Column) -> Facts:
         whose = student.id, column.name
         last = overridden[whose][-1] if overridden[whose] else None
+        fetched = {it.get("fetch") for it in submissions[whose]}
         return Facts(
             column.name,
             column.policy,
@@ -116,6 +120,7 @@ def facts(
             extensions.newest(extended[whose]),
             last if last and last["score"] is not None else None,
             adjusted[whose],
+            [at for fetch, at in awaited[whose].items() if fetch not in fetched],
         )
 
     def term(student: Student) -> list[Facts]:
@@ -123,6 +128,20 @@ def facts(
         return [of(student, column) for column in (*late_on, *columns)]
 
     return list(map(term, students))
+
+
+def _awaited(
+    store: Store, course: str, columns: Sequence[Column], students: Sequence[Student]
+) -> defaultdict[tuple[str, str], dict[str, datetime]]:
+    """By student and assignment, the id and time of each request for a commit that is under way."""
+    found: defaultdict[tuple[str, str], dict[str, datetime]] = defaultdict(dict)
+    if names := [column.name for column in columns if column.policy.repository]:
+        ids = {folded(each.id): each.id for each in students}
+        theirs = {"course": course, "keys": {"$in": list(ids)}, "assignment": {"$in": names}}
+        for fetch in store.fetches.find({**theirs, "origin": Origin.GIT, "due_at": {"$ne": None}}):
+            for key in ids.keys() & fetch["keys"]:
+                found[ids[key], fetch["assignment"]][fetch["_id"]] = fetch["asked_at"]
+    return found
 
 
 def _of_late_students(

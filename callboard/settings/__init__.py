@@ -16,6 +16,7 @@ from marshmallow.validate import OneOf, Range, Regexp
 from callboard.common import limits
 from callboard.common.errors import Invalid
 from callboard.settings import broker
+from callboard.settings.git_sources import parse_credentials, parse_sources
 from callboard.settings.webhook_addresses import parse_allow_list
 
 DEFAULT_PORT = 1470
@@ -224,6 +225,20 @@ class Settings:
         "The hosts that webhooks may go to, such as `lms.example.edu,10.1.0.0/16`. "
         "Any course's staff can make control post to them.",
         check=parse_allow_list,
+    )
+
+    git_sources: str | None = _setting(
+        None,
+        "URL prefixes of the repositories that students may hand in from, such as "
+        "`https://git.example.edu/{course}/` or `cs101=https://github.com/our-cs101/`. "
+        "With none, git is off.",
+        check=parse_sources,
+    )
+    git_credentials: str | None = _setting(
+        None,
+        "What control reads them with, such as `https://USER:TOKEN@git.example.edu/`.",
+        check=parse_credentials,
+        secret=True,
     )
 
     log_retention_days: int | None = _setting(

@@ -1,8 +1,9 @@
 """What needs someone's attention, in plain words. Each look is bounded, whatever is wrong."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from itertools import islice
 from typing import Any
@@ -25,6 +26,7 @@ from callboard.store.records.workers import Worker
 
 LONG_WAIT_SECONDS = 600
 _JOBS_COUNTED = 200
+_FETCHES_SHOWN_FOR = timedelta(days=14)  # after that, only on their assignment's page
 _TROUBLED_MODELS = {
     ModelState.DEPLOY_FAILED: "failed to deploy",
     ModelState.PARTIALLY_DEPLOYED: "is only partly deployed",
@@ -45,6 +47,7 @@ class Subject(StrEnum):
     WORKER = "worker"
     RUN = "run"
     MODEL = "model"
+    FETCHES = "fetches"  # an assignment's, from git
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Concern:
     severity: Severity
     text: str
     subject: Subject = Subject.FLEET
-    id: str | None = None  # of the worker or run, or the model's name
+    id: str | None = None  # of the worker or run, the model's name, or `COURSE/ASSIGNMENT`
 
 
 def concerns(
@@ -71,6 +74,7 @@ def concerns(
         *islice(_bars(store, viewer), limits.CONCERNS_OF_A_KIND),
         *_long_wait(reading),
         *_jobs_without_score(store, viewer, now),
+        *_fetches(store, viewer, now),
         *_workers(store, viewer, now),
     ]
     return sorted(found, key=lambda concern: concern.severity is not Severity.PROBLEM)
@@ -129,6 +133,17 @@ def _jobs_without_score(store: Store, viewer: Viewer, now: datetime) -> Iterator
             )
             text = f"{at_least}{jobs} got no score in the last hour: {cause}."
             yield Concern(Severity.WARNING, text, Subject.RUN, group["run"])
+
+
+def _fetches(store: Store, viewer: Viewer, now: datetime) -> Iterator[Concern]:
+    recent = {"attend_at": {"$lte": now, "$gt": now - _FETCHES_SHOWN_FOR}, **viewer.filter()}
+    found = list(store.fetches.find(recent, ["course", "assignment"], limit=_JOBS_COUNTED))
+    at_least = "At least " if len(found) == _JOBS_COUNTED else ""
+    by_name = Counter(f"{each['course']}/{each['assignment']}" for each in found)
+    for name, count in by_name.most_common(limits.CONCERNS_OF_A_KIND):
+        commits = at_least + counted(count, "commit")
+        text = f"{commits} of {name} could not be taken from git at the time that counts."
+        yield Concern(Severity.WARNING, text, Subject.FETCHES, name)
 
 
 def _workers(store: Store, viewer: Viewer, now: datetime) -> Iterator[Concern]:

@@ -15,6 +15,7 @@ from callboard.settings import Settings
 from callboard.store.records.access import AuditEntry, Invite, Machine, Session, SignInCount, Token
 from callboard.store.records.courses import Assignment, Course, Override
 from callboard.store.records.deletions import Deletion
+from callboard.store.records.fetches import Fetch
 from callboard.store.records.files import FileChunk, StoredFile
 from callboard.store.records.gradebook import Adjustment, Extension, SubmissionRecord
 from callboard.store.records.jobs import Job, LiveLogPiece, Log
@@ -95,6 +96,7 @@ class Store:
         self.extensions: Collection[Extension] = db["extensions"]
         self.adjustments: Collection[Adjustment] = db["adjustments"]
         self.schedules: Collection[Schedule] = db["schedules"]
+        self.fetches: Collection[Fetch] = db["fetches"]
         self.deletions: Collection[Deletion] = db["deletions"]
 
         self.webhooks: Collection[Webhook] = db["webhooks"]

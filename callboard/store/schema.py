@@ -85,6 +85,14 @@ INDEXES: dict[str, list[IndexModel]] = {
         for decisions in ("overrides", "extensions", "adjustments")
     },
     "schedules": [_index("course", "assignment", "at", unique=True), _index("due_at")],
+    "fetches": [
+        _index("turns", unique=True),
+        _index("course", "assignment", "_id"),
+        _index("course", "keys", "assignment"),
+        _index("state", "failures", "due_at"),
+        _index("due_at"),
+        _index("attend_at"),
+    ],
     "deletions": [_index("due_at")],
     "webhooks": [_index("course", "_id")],
     "deliveries": [

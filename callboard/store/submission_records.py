@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from callboard.common.text import folded
 from callboard.formats.submissions.records import Submission
-from callboard.store.records.gradebook import Origin, Receipt, SubmissionRecord
+from callboard.store.records.gradebook import FromGit, Origin, Receipt, SubmissionRecord
 
 
 def record_id(job_id: str, student: str) -> str:
@@ -34,8 +34,12 @@ def records(
 ) -> list[SubmissionRecord]:
     """One for each of its students."""
     group = [student["id"] for student in submission["students"]]
+    from_git: FromGit = {}
+    if "commit" in receipt:
+        from_git = {"commit": receipt["commit"], "fetch": receipt["fetch"]}
     return [
         {
+            **from_git,
             "_id": record_id(job, student["id"]),
             "course": course,
             "assignment": assignment,

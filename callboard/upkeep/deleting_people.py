@@ -88,6 +88,7 @@ def steps(store: Store, order: Deletion) -> Iterator[None]:
     # Dropped, they can hand in nothing more meanwhile.
     store.enrolments.update_many(person.enrolment, {"$set": {"dropped_at": order["asked_at"]}})
     yield from deleting_work.clear_noted(store, order)
+    _leave_fetches(store, person)
     for run in person.runs(store):
         yield from _leave(store, order, person, run)
     for kind in deleting_work.OF_A_STUDENT:
@@ -143,6 +144,19 @@ def _without(
     store.submissions.update_many({"course": run["course"], "job": job_id}, {"$set": group})
     _leave_deliveries(store, person, job_id)
     return entry | {"submission": kept}
+
+
+def _leave_fetches(store: Store, person: _Person) -> None:
+    """A group's stay its other members', or their tip would be taken anew."""
+    theirs = {"course": person.course, "keys": {"$in": list(map(folded, person.ids))}}
+    for fetch in list(store.fetches.find(theirs)):
+        if not (others := [each for each in fetch["group"] if not person.has_id(each)]):
+            store.fetches.delete_one({"_id": fetch["_id"]})
+        elif others != fetch["group"]:
+            keys = list(map(folded, others))
+            kept = {"student": others[0], "key": keys[0], "group": others, "keys": keys}
+            blank = {"url": "", "problem": "", "notes": []}
+            store.fetches.update_one({"_id": fetch["_id"]}, {"$set": kept | blank})
 
 
 def _leave_deliveries(store: Store, person: _Person, job_id: str) -> None:

@@ -22,7 +22,7 @@ BATCH = 500
 
 # By collection. Each of these has `course`, the first two lists `assignment`, and the first `key`.
 OF_A_STUDENT = ("submissions", "extensions", "overrides", "adjustments")
-OF_AN_ASSIGNMENT = ("schedules", *OF_A_STUDENT)
+OF_AN_ASSIGNMENT = ("schedules", "fetches", *OF_A_STUDENT)
 OF_A_COURSE = ("assignments", "enrolments", "minutes")
 
 

@@ -11,6 +11,7 @@ from callboard.blame import outliers
 from callboard.common.messages import Message
 from callboard.courses import course_files
 from callboard.grading import retention, reviews, scheduled, solutions
+from callboard.grading.git import fetching
 from callboard.jobs import (
     cancelling,
     leases,
@@ -53,6 +54,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         models.follow_recent_changes,
         models.enforce_deadlines,
         transfers.sweep,
+        fetching.sweep,
     ],
     Pace.INTERVAL: [
         leases.sweep_orphans,

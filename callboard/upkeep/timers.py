@@ -118,6 +118,7 @@ def _bring_forward_waits(store: Store, now: datetime) -> None:
     _cap(store.deliveries, "due_at", now)
     _cap(store.arrivals, "due_at", now)
     _cap(store.schedules, "due_at", now)
+    _cap(store.fetches, "due_at", now)
     _cap(store.deletions, "due_at", now + IN_FLIGHT)
     _cap(store.files, "spared_at", now)
     store.meta.update_one({"_id": "scaling"}, {"$min": {"due_at": now}, "$unset": {"peaks": True}})

@@ -118,6 +118,9 @@ _COURSES = {
     ),
     f"POST {_HW}/schedules": Row(ADMIN, "schedule.add", {"at": "2030-01-02"}),
     f"GET {_HW}/schedules": Row(ADMIN),
+    f"GET {_HW}/fetches": Row(ADMIN),
+    f"POST {_HW}/fetches/retry": Row(ADMIN, "fetch.retry", {}),
+    f"POST {_HW}/fetches/dismiss": Row(ADMIN, "fetch.dismiss", {}),
     f"DELETE {_HW}/schedules/<schedule_id>": Row(ADMIN, "schedule.remove"),
     f"PUT {_HW}/final-autograder": Row(
         ADMIN, "final_autograder.put", classes.zipped(classes.SHELL_AUTOGRADER)
@@ -409,6 +412,9 @@ _COURSE_PAGES = {
     f"POST {_PAGE}/overrides": Row(ADMIN, "score.override", _DECISION),
     f"POST {_PAGE}/adjustments": Row(ADMIN, "score.adjust", _DECISION),
     f"POST {_PAGE}/submissions": Row(ADMIN, body={"student": "x", "key": "k"}, files=_WORK),
+    f"GET {_PAGE}/git": Row(ADMIN),
+    f"POST {_PAGE}/git/retry": Row(ADMIN, "fetch.retry", {}),
+    f"POST {_PAGE}/git/dismiss": Row(ADMIN, "fetch.dismiss", {}),
     f"POST {_PAGE}/schedules": Row(ADMIN, "schedule.add", {"at": "2030-01-02T09:00"}),
     f"POST {_PAGE}/schedules/<schedule_id>/remove": Row(ADMIN, "schedule.remove"),
     f"POST {_PAGE}/final-autograder": Row(ADMIN, "final_autograder.put", files={"file": _BUNDLE}),

@@ -86,6 +86,7 @@ class HandedInSchema(Schema):
     students = fields.List(fields.String(), required=True)
     origin = Word(Origin, required=True)
     source = fields.String(required=True)
+    commit = fields.String(required=True, allow_none=True, metadata=about("If it came from git."))
     file = fields.Nested(FileSchema, required=True, allow_none=True)
     received_at = fields.DateTime(required=True)
     submitted_at = fields.DateTime(required=True, allow_none=True)

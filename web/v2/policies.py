@@ -36,6 +36,9 @@ class PolicySchema(DatesSchema):
     counts = Word(Counts, required=True)
     groups = fields.Boolean(required=True)
     published = fields.Boolean(required=True)
+    repository = fields.String(required=True, allow_none=True)
+    branch = fields.String(required=True, allow_none=True)
+    folder = fields.String(required=True, allow_none=True)
     time_zone = fields.String(required=True, metadata=about("The course's."))
     ends_at = fields.DateTime(
         required=True, allow_none=True, metadata=about("When the last extension has run out too.")

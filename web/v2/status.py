@@ -33,7 +33,9 @@ class ConcernSchema(Schema):
     text = fields.String(required=True)
     subject = Word(Subject, required=True)
     id = fields.String(
-        required=True, allow_none=True, metadata={"description": "A model's is its name."}
+        required=True,
+        allow_none=True,
+        metadata={"description": "A model's name, or `COURSE/ASSIGNMENT`."},
     )
 
 

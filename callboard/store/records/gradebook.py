@@ -8,14 +8,24 @@ from callboard.protocol.file_refs import FileRef
 
 
 class Origin(StrEnum):
-    """How a submission came. All but `STAFF` and `DOWNLOAD` use their student's quota."""
+    """How a submission came. Only those in `USING_QUOTA` use their student's quota."""
 
     UPLOAD = "upload"
     STAFF = "staff"  # an upload that staff let past the dates and the quota
     DOWNLOAD = "download"  # with a class's
+    GIT = "git"  # a commit that its student asked for
+    DEADLINE = "deadline"  # the tip of their branch, which a schedule took
 
 
-class Receipt(TypedDict):
+USING_QUOTA = (Origin.UPLOAD, Origin.GIT)
+
+
+class FromGit(TypedDict, total=False):
+    commit: str  # its hash
+    fetch: str  # the id of the fetch that got it
+
+
+class Receipt(FromGit):
     """What a run's roster keeps of a new submission for its records, beside what its job gets."""
 
     origin: Origin
@@ -35,7 +45,7 @@ class StudentsRecord(TypedDict):
     key: str  # the same in lower case, by which a roster finds it
 
 
-class SubmissionRecord(StudentsRecord):
+class SubmissionRecord(StudentsRecord, FromGit):
     """What a student handed in. It never changes, and each member of a group has a copy.
 
     One with neither a file nor a problem says that a class was graded without this student.
@@ -46,7 +56,7 @@ class SubmissionRecord(StudentsRecord):
     name: str  # the student's, where it was known
     group: list[str]  # the ids of all who handed it in
     origin: Origin
-    source: str  # what the download calls it
+    source: str  # what the download calls it, or its repository's address
     file: FileRef | None  # its zip
     problem: str  # why there is no file, if one was handed in
     original: str  # a hash of its files before they were tidied, where that is known

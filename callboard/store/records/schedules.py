@@ -1,7 +1,7 @@
 """`schedules`."""
 
 from datetime import datetime
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 
 class Schedule(TypedDict):
@@ -15,6 +15,7 @@ class Schedule(TypedDict):
     created_at: datetime
     due_at: datetime  # when a sweep next looks at it
     settled: str  # a hash of the facts under which it last had nothing to do
+    tips_settled: NotRequired[str]  # the same, for the tips that it takes from git
 
 
 class Scheduled(TypedDict):

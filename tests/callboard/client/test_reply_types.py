@@ -102,6 +102,7 @@ ROUTES = {
     "runs.list": "get /runs",
     "runs.submit": f"post {ASSIGNMENT}/runs",
     "runs.wait": "get /runs/{run_id}",
+    "fetches.list": f"get {ASSIGNMENT}/fetches",
     "schedules.add": f"post {ASSIGNMENT}/schedules",
     "schedules.list": f"get {ASSIGNMENT}/schedules",
     "schedules.put_final_autograder": f"put {ASSIGNMENT}/final-autograder",

@@ -10,6 +10,7 @@ from web.dashboard.courses import (
     autograder,
     downloads,
     end_of_term,
+    fetches,
     grades,
     home,
     links,
@@ -25,7 +26,7 @@ from web.dashboard.courses import (
 blueprint = Blueprint("courses", __name__, url_prefix="/courses")
 for _part in (
     *(home, roster, links, students, settings, end_of_term),
-    *(grades, downloads, lms, setup, autograder, policy, schedules),
+    *(grades, downloads, lms, setup, autograder, policy, schedules, fetches),
 ):
     blueprint.register_blueprint(_part.blueprint)
 

@@ -9,6 +9,7 @@ from callboard.common import schemas
 from callboard.common.errors import Invalid
 from callboard.courses import policy_edits, roster
 from callboard.grading import breakdowns, class_reports, grades, regrades
+from callboard.grading.git import review
 from callboard.grading.regrade_selection import Selection
 from callboard.grading.regrades import RegradeRequest
 from callboard.grading.terms import Column
@@ -44,6 +45,7 @@ def show(course: str, assignment: str) -> str:
         overview=offload(class_reports.overview, course, assignment),
         lines=offload(grades.listing, course, assignment, pages.cursor(), which=which, state=state),
         states=list(GradeState),
+        fetches_to_see=review.count_needing_attention(store(), course, assignment, now=now()),
         sections=roster.sections(store(), course),
     )
 

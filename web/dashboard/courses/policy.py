@@ -39,6 +39,9 @@ class _Policy(Schema):
     extra_penalty = Text()
     counts = Text()
     groups = fields.Boolean()
+    repository = Text()
+    branch = Text()
+    folder = Text()
 
 
 class _Extension(Schema):

@@ -25,6 +25,7 @@ def show(course: str, assignment: str) -> str:
         bars=bars.soundness(*named)["bars"],
         overview=offload(class_reports.overview, course, assignment),
         policy=rules,
+        git_is_on=bool(store().settings.git_sources),
         typed=policy.as_typed(rules),
         extensions=extensions.in_force(*named),
         schedules=schedules.listing(*named, now=now()),

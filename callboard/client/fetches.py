@@ -1,0 +1,57 @@
+from collections.abc import Iterator
+from typing import TypedDict
+
+from callboard.client.submissions import assignment_path
+from callboard.client.transport import Transport
+
+
+class OwnFetch(TypedDict):
+    id: str
+    students: list[str]
+    origin: str
+    url: str
+    ref: str
+    asked_at: str  # when it counts as handed in
+    commit: str | None
+    fixed_at: str | None  # from when its files could no longer change
+    state: str  # `asked`, `fixed`, and then `taken`, `skipped`, `refused` or `failed`
+    problem: str  # why it was not taken, or why the last try failed
+    notes: list[str]  # on what was left out
+    submission: str | None  # its id, once it is taken
+
+
+class Fetch(OwnFetch):
+    fixed_late: bool  # its commit may have been pushed after the deadline
+    needs_attention: bool
+
+
+class Fetches:
+    """Hand-ins from git, as staff see them."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._http = transport
+
+    def list(
+        self, course: str, assignment: str, *, student: str | None = None, attention: bool = False
+    ) -> Iterator[Fetch]:
+        """Newest first. With `attention`, only those that need it."""
+        query = {"student": student, "attention": attention or None}
+        return self._http.pages(assignment_path(course, assignment, "fetches"), query)
+
+    def retry(
+        self,
+        course: str,
+        assignment: str,
+        fetch_id: str | None = None,
+        *,
+        current_tip: bool = False,
+    ) -> int:
+        """One, or all that need attention and went wrong. Each keeps its time. Gives how many."""
+        route = assignment_path(course, assignment, "fetches", "retry")
+        body = {"id": fetch_id, "current_tip": current_tip}
+        return int(self._http.call("POST", route, body)["count"])
+
+    def dismiss(self, course: str, assignment: str, fetch_id: str | None = None) -> int:
+        """One, or all that have ended, no longer need attention. Gives how many."""
+        route = assignment_path(course, assignment, "fetches", "dismiss")
+        return int(self._http.call("POST", route, {"id": fetch_id}, repeatable=True)["count"])
