@@ -13,7 +13,7 @@ from callboard.grading import derivation, regrade_history
 from callboard.grading.derivation import Facts, Graded
 from callboard.grading.terms import Column
 from callboard.store import Store, submission_records
-from callboard.store.records.gradebook import Origin, Receipt, SubmissionRecord
+from callboard.store.records.gradebook import FromGit, Origin, Receipt, SubmissionRecord
 from callboard.store.records.runs import RosterEntry
 
 _NOBODY = Author(id="", name="", email="")
@@ -24,12 +24,15 @@ def of_upload(
     members: Sequence[Student],
     facts: Sequence[Facts],
     origin: Origin,
+    from_git: FromGit,
     now: datetime,
 ) -> RosterEntry:
     """`facts` are the members', and the first member sent it."""
     rules = facts[0].policy
     due = rules.dates(facts[0].extension).due
-    receipt = submission_records.receipt(submission, None) | {
+    receipt: Receipt = {
+        **submission_records.receipt(submission, None),
+        **from_git,
         "origin": origin,
         "marked_late": False,
     }

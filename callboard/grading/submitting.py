@@ -74,8 +74,9 @@ def start(
     """Store the run of a submission that was admitted with these `facts`. Gives its id."""
     messages: list[Message] = []
     while True:
-        entry = run_entries.of_upload(submission, upload.members, facts, upload.origin, upload.at)
-        entry["receipt"].update(upload.from_git)
+        entry = run_entries.of_upload(
+            submission, upload.members, facts, upload.origin, upload.from_git, upload.at
+        )
         entry["submission"]["previous"] = student_work.earlier_submissions(store, facts[0])
         run = _new_run(assignment, [submission], [entry], upload.key, now)
         if turns := upload.turns(facts):
