@@ -79,7 +79,7 @@ def retry(
     Example:
       callboard fetch retry cs101 hw1
     """
-    count = client.fetches.retry(course, assignment, fetch_id, current_tip=current_tip)
+    count = client.fetches.retry(course, assignment, fetch_id, current_tip=current_tip)["count"]
     click.echo(f"Trying {counted(count, 'hand-in')} again.")
 
 
@@ -95,5 +95,5 @@ def dismiss(client: Client, course: str, assignment: str, fetch_id: str | None) 
     Example:
       callboard fetch dismiss cs101 hw1
     """
-    count = client.fetches.dismiss(course, assignment, fetch_id)
+    count = client.fetches.dismiss(course, assignment, fetch_id)["count"]
     click.echo(f"Dismissed {counted(count, 'hand-in')}.")

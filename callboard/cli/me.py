@@ -1,3 +1,5 @@
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -6,11 +8,13 @@ from callboard.cli.options import WrongCall, json_option, with_client
 from callboard.cli.output import Row, cell, print_fields, print_json, print_rows, print_table
 from callboard.cli.submit import follow
 from callboard.client import Client
+from callboard.client.fetches import OwnFetch
 from callboard.client.me import AssignmentInFull, OwnAssignment, OwnGrade, OwnSubmission
 from callboard.common.wording import spell_points
 from callboard.formats.submissions import receipts
 
 _OVERVIEW = ["course", "assignment", "due", "closes", "submissions_left", "grade"]
+_FETCHES_SHOWN = 10
 
 
 @click.command()
@@ -43,7 +47,10 @@ def me(
     elif submission:
         follow(client, client.me.submission(submission), wait=True, as_json=as_json)
     elif course and assignment:
-        (print_json if as_json else _print_assignment)(client.me.assignment(course, assignment))
+        own = client.me.assignment(course, assignment)
+        (print_json if as_json else _print_assignment)(own)
+        if own["repository"] and not as_json:
+            _print_untaken(client.me.fetches(course, assignment), own["time_zone"])
     else:
         courses = [client.me.course(course)] if course else client.me.courses()
         found = [each for it in courses for each in it["assignments"]]
@@ -53,7 +60,7 @@ def me(
 
 def _print_assignment(found: AssignmentInFull) -> None:
     row = _assignment_row(found)
-    further = ["late_penalty", "slip_days_left", "files", "group", "refusal"]
+    further = ["late_penalty", "slip_days_left", "files", "repository", "group", "refusal"]
     print_fields(row, _OVERVIEW + [name for name in further if row[name] not in (None, [])])
     for line in (found["grade"]["why"], *found["grade"]["steps"][not found["submissions"] :]):
         click.echo(cell(line))
@@ -61,6 +68,17 @@ def _print_assignment(found: AssignmentInFull) -> None:
         click.echo()
         rows = [_submission_row(each, found["time_zone"]) for each in found["submissions"]]
         print_table(rows, ["id", "received", "late", "status", "score", "counts"])
+
+
+def _print_untaken(fetches: Iterable[OwnFetch], zone: str) -> None:
+    rows = [
+        {**each, "asked": receipts.local_time(each["asked_at"], zone, seconds=True)}
+        for each in islice(fetches, _FETCHES_SHOWN)
+        if each["submission"] is None
+    ]
+    if rows:
+        click.echo("\nNot taken from git:")
+        print_table(rows, ["asked", "ref", "state", "problem"])
 
 
 def _assignment_row(found: OwnAssignment) -> Row:

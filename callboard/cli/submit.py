@@ -4,12 +4,15 @@ from pathlib import Path
 
 import click
 
+from callboard.cli import submit_git
 from callboard.cli.options import WrongCall, json_option, with_client
 from callboard.cli.output import cell, print_json
 from callboard.client import CallboardError, Client, FilesMissing, Unavailable
+from callboard.client.fetches import OwnFetch
 from callboard.client.me import Accepted, Place, SubmissionInFull
 from callboard.common.text import listed
 from callboard.formats.submissions import receipts
+from callboard.protocol.fetch_states import PENDING
 from callboard.protocol.job_states import RAN_WELL
 
 NO_SCORE = 3  # the exit status when the work is in, but has no score to show
@@ -21,6 +24,7 @@ NO_SCORE = 3  # the exit status when the work is in, but has no score to show
 @click.argument(
     "files", metavar="[FILE]...", nargs=-1, type=click.Path(exists=True, path_type=Path)
 )
+@click.option("--git", "ref", metavar="REF", help="A branch, tag or commit that you have pushed.")
 @click.option("--anyway", is_flag=True, help="Even without files that the assignment expects.")
 @click.option("--no-wait", is_flag=True, help="Stop at the receipt.")
 @click.option("--key", help="The same key and files are handed in only once.")
@@ -31,6 +35,7 @@ def submit(
     course: str,
     assignment: str,
     files: tuple[Path, ...],
+    ref: str | None,
     anyway: bool,
     no_wait: bool,
     key: str | None,
@@ -46,9 +51,28 @@ def submit(
     Example:
       callboard submit cs101 hw1 main.py util.py
     """
-    work = list(files) or _expected(client, course, assignment)
-    submission = _hand_in(client, course, assignment, work, anyway, key or uuid.uuid4().hex[:12])
+    key = key or uuid.uuid4().hex[:12]
+    if ref is None:
+        work = list(files) or _expected(client, course, assignment)
+        submission = _hand_in(client, course, assignment, work, anyway, key)
+    elif files:
+        raise WrongCall("give either files or --git")
+    else:
+        fetch = submit_git.hand_in(client, course, assignment, ref, key, wait=not no_wait)
+        if fetch["submission"] is None:
+            _end_unfetched(fetch, wait=not no_wait, as_json=as_json)
+            return
+        submission = client.me.submission(fetch["submission"])
     follow(client, submission, wait=not no_wait, as_json=as_json)
+
+
+def _end_unfetched(fetch: OwnFetch, *, wait: bool, as_json: bool) -> None:
+    if fetch["state"] not in PENDING:
+        raise click.ClickException(cell(f"nothing was handed in: {fetch['problem']}"))
+    if as_json:
+        print_json(fetch)
+    if wait:
+        sys.exit(NO_SCORE)
 
 
 def _expected(client: Client, course: str, assignment: str) -> list[Path]:

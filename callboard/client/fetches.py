@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from callboard.client.submissions import assignment_path
 from callboard.client.transport import Transport
@@ -25,6 +25,10 @@ class Fetch(OwnFetch):
     needs_attention: bool
 
 
+class Count(TypedDict):
+    count: int
+
+
 class Fetches:
     """Hand-ins from git, as staff see them."""
 
@@ -45,13 +49,13 @@ class Fetches:
         fetch_id: str | None = None,
         *,
         current_tip: bool = False,
-    ) -> int:
-        """One, or all that need attention and went wrong. Each keeps its time. Gives how many."""
+    ) -> Count:
+        """One, or all that need attention and went wrong. Each keeps its time."""
         route = assignment_path(course, assignment, "fetches", "retry")
         body = {"id": fetch_id, "current_tip": current_tip}
-        return int(self._http.call("POST", route, body)["count"])
+        return cast(Count, self._http.call("POST", route, body))
 
-    def dismiss(self, course: str, assignment: str, fetch_id: str | None = None) -> int:
-        """One, or all that have ended, no longer need attention. Gives how many."""
+    def dismiss(self, course: str, assignment: str, fetch_id: str | None = None) -> Count:
+        """One, or all that have ended, no longer need attention."""
         route = assignment_path(course, assignment, "fetches", "dismiss")
-        return int(self._http.call("POST", route, {"id": fetch_id}, repeatable=True)["count"])
+        return cast(Count, self._http.call("POST", route, {"id": fetch_id}, repeatable=True))

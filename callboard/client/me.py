@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, TypedDict, cast
 
 from callboard.client.assignments import Dates
 from callboard.client.events import read_events
+from callboard.client.fetches import OwnFetch
 from callboard.client.submissions import Source
 from callboard.client.transport import Transport, path
 from callboard.client.waiting import poll
 from callboard.common.errors import Overloaded, Unavailable
+from callboard.protocol.fetch_states import PENDING
 
 if TYPE_CHECKING:  # it would slow the client's start
     from callboard.formats.autograders.feedback import StudentView
@@ -38,6 +40,7 @@ class OwnSubmission(TypedDict):
     assignment: str
     students: list[str]
     origin: str
+    commit: str | None  # its hash, if it came from git
     received_at: str
     submitted_at: str | None
     status: str
@@ -103,6 +106,9 @@ class OwnAssignment(TypedDict):
     trial: bool
     files: list[str]  # that the autograder expects
     max_bytes: int
+    repository: str | None  # yours, if you can hand in from git
+    branch: str | None
+    folder: str | None
     group: list[Member]
     submissions_used: int
     submissions_left: int | None
@@ -171,6 +177,38 @@ class Me:
         with as_upload(list(map(Path, work))) as (query["filename"], body):
             route = own_assignment_path(course, assignment, "submissions")
             return cast(Accepted, self._http.send_file("POST", route, body, query))
+
+    def ask_for_commit(
+        self,
+        course: str,
+        assignment: str,
+        ref: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+    ) -> OwnFetch:
+        """Hand in a branch, tag or commit of your repository. It is fetched afterwards."""
+        route = own_assignment_path(course, assignment, "fetches")
+        body = {"ref": ref, "idempotency_key": idempotency_key or uuid.uuid4().hex}
+        return cast(OwnFetch, self._http.call("POST", route, body, repeatable=True))
+
+    def fetches(self, course: str, assignment: str) -> Iterator[OwnFetch]:
+        """Your requests and the tips at your deadlines, newest first."""
+        return self._http.pages(own_assignment_path(course, assignment, "fetches"))
+
+    def wait_for_fetch(
+        self,
+        course: str,
+        assignment: str,
+        fetch_id: str,
+        on_progress: Callable[[OwnFetch], object] | None = None,
+    ) -> OwnFetch:
+        """Gives it once it has ended: with its `submission`, or else with a `problem`."""
+
+        def read() -> OwnFetch:
+            route = own_assignment_path(course, assignment, "fetches", fetch_id)
+            return cast(OwnFetch, self._http.call("GET", route))
+
+        return poll(read, lambda it: it["state"] not in PENDING, "the fetch", None, on_progress)
 
     def submission(self, submission_id: str) -> SubmissionInFull:
         route = path("me", "submissions", submission_id)

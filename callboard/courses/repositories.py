@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from callboard.common.errors import Conflict, Invalid
 from callboard.common.text import quoted
+from callboard.courses.policy import Policy
 from callboard.settings import Settings, git_sources
 from callboard.store.records.people import Enrolment
 
@@ -50,6 +51,14 @@ def address(pattern: str, student: str, person: Enrolment | None) -> str:
         return quote(value, safe="")
 
     return _NAME.sub(filled, pattern)
+
+
+def of(rules: Policy, person: Enrolment) -> str | None:
+    """`None` where `address` would say why there is none."""
+    try:
+        return rules.repository and address(rules.repository, person["id"], person)
+    except Conflict:
+        return None
 
 
 def _leaves_its_folder(url: str) -> bool:

@@ -12,7 +12,7 @@ from callboard.access.viewers import Viewer
 from callboard.common import limits
 from callboard.common.errors import Forbidden
 from callboard.common.text import one_line, quoted
-from callboard.courses import assignments, extensions, roster
+from callboard.courses import assignments, extensions, repositories, roster
 from callboard.courses.policy import Dates
 from callboard.courses.students import Student
 from callboard.formats.autograders.spec import Counts
@@ -67,6 +67,9 @@ class OwnAssignment(TypedDict):
     trial: bool  # they are staff: no date or quota binds them, and no gradebook has their work
     files: list[str]  # that the autograder expects
     max_bytes: int  # of one upload
+    repository: str | None  # theirs, if they can hand in from git
+    branch: str | None  # None is its default one
+    folder: str | None  # the part of it that is handed in
     group: list[Member]  # the others for whom their work counts
     submissions_used: int
     submissions_left: int | None  # None where there is no quota
@@ -161,6 +164,13 @@ def require_shown(store: Store, viewer: Viewer, course: str, name: str, now: dat
     """For a rule that acts on an assignment. It refuses what a read does, and staff who look on."""
     if viewer.is_read_only:
         raise Forbidden("you are viewing as a student, so you can't hand in for them")
+    return require_readable(store, viewer, course, name, now)
+
+
+def require_readable(
+    store: Store, viewer: Viewer, course: str, name: str, now: datetime
+) -> Enrolment:
+    """It refuses what `Work.read` does, and derives no grade."""
     person = person_in(store, viewer, course)
     column = Column.of(assignments.get(store, course, name))
     if not _is_shown(column, person, None, now):
@@ -227,6 +237,9 @@ def _summary(work: Work, veil: Veil, now: datetime) -> OwnAssignment:
         "trial": is_staff,
         "files": spec["files"],
         "max_bytes": spec.get("upload_bytes") or limits.SUBMISSION_BYTES,
+        "repository": repositories.of(rules, work.person),
+        "branch": rules.branch,
+        "folder": rules.folder,
         "group": list(map(_member, others)),
         "submissions_used": allowance.used,
         "submissions_left": None if is_staff else allowance.left,

@@ -91,6 +91,7 @@ class Campus:
             broker_url="redis://broker",
             webhook_hosts="lms.example.edu",
             model_sources=_SITE,
+            git_sources=_SITE,
             public_url=_SITE,
         )
         self.store = Store(mongomock.MongoClient(tz_aware=True)["callboard"], settings)
@@ -242,6 +243,10 @@ class Campus:
         self.ids["download"] = self._post("/api/v2/courses/cs1/files", data=download)["id"]
         self.ids["table"] = self._post("/api/v2/courses/cs1/files", data=GRADEBOOK)["id"]
         self._post(f"{homework}/check")
+        self._operator.patch(f"{homework}/policy", json={"repository": f"{_SITE}/{{student}}.git"})
+        own = client_with(self.app, self.tokens["student"])
+        asked = self._post("/api/v2/me/courses/cs1/assignments/hw/fetches", {}, client=own)
+        self.ids["fetch_id"] = asked["id"]
         matches = self._post(f"{homework}/matches", {"download": self.ids["download"]})["items"]
         self.ids["seen_matches"] = confirming.of_matches(self.store, "cs1", matches)
         self.ids["seen_grade"] = confirming.of_grade(

@@ -24,6 +24,8 @@ def _rows(submission: Reply) -> Iterator[tuple[str, str]]:
     when = local_time(submission["received_at"], submission["time_zone"], seconds=True)
     yield "Received", f"{when}, {'late' if submission['late'] else 'on time'}"
     yield "Submission", submission["id"]
+    if submission.get("commit"):
+        yield "Commit", submission["commit"]
     if receipt := submission["receipt"]:
         lines = [f"{it['sha256']}  {it['name']}" for it in receipt["files"]]
         if receipt["more_files"]:

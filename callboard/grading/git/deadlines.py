@@ -1,11 +1,9 @@
 """Which tips a schedule takes, and when. `skipping` says which of them become submissions."""
 
 from collections import defaultdict
-from contextlib import suppress
 from datetime import datetime
 
 from callboard.common.documents import pack
-from callboard.common.errors import Conflict
 from callboard.common.ids import digest
 from callboard.common.text import folded
 from callboard.courses import repositories, roster, students
@@ -48,15 +46,9 @@ def _taken_until(store: Store, look: Look) -> dict[str, datetime]:
 
 def _sharing(rules: Policy, person: Enrolment) -> tuple[str, ...]:
     """Is the same for the members of a group who have one repository."""
-    if rules.groups and person["group"] and (url := _address(rules, person)):
+    if rules.groups and person["group"] and (url := repositories.of(rules, person)):
         return person["group"], url
     return (person["id"],)
-
-
-def _address(rules: Policy, person: Enrolment) -> str:
-    with suppress(Conflict):  # the fetch will say why there is none
-        return repositories.address(rules.repository or "", person["id"], person)
-    return ""
 
 
 def _fetch(look: Look, people: list[Enrolment], moment: datetime) -> Fetch:
@@ -66,5 +58,5 @@ def _fetch(look: Look, people: list[Enrolment], moment: datetime) -> Fetch:
         *named, members, Origin.DEADLINE, ref, asked_at=moment, due=moment, now=look.now
     )
     fetch["turns"] = [digest(pack([*named, key, moment.timestamp()])) for key in fetch["keys"]]
-    fetch["url"] = _address(rules, people[0])
+    fetch["url"] = repositories.of(rules, people[0]) or ""
     return fetch

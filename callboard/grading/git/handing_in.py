@@ -82,18 +82,19 @@ def submit(
     )
     if submission["file"] is None:
         raise Invalid(submission["problem"])
-    submission["source"] = fetch["url"]
-    submission["notes"] = [_about(fetch), *notes, *submission["notes"]][: limits.SUBMISSION_NOTES]
+    submission["source"] = f"{fetch['url']} at {fetch['commit']}"
+    notes = [*_delay(fetch), *notes, *submission["notes"]]
+    submission["notes"] = notes[: limits.SUBMISSION_NOTES]
     run_id, messages = submitting.start(store, assignment, admission, facts, submission, now=now)
     _taken(claim, run_id)
     return messages
 
 
-def _about(fetch: Fetch) -> str:
+def _delay(fetch: Fetch) -> list[str]:
     if not (fetch["fixed_at"] and records.was_fixed_late(fetch)):
-        return f"commit {fetch['commit']}"
+        return []
     delay = spell_seconds((fetch["fixed_at"] - fetch["asked_at"]).total_seconds())
-    return f"commit {fetch['commit']}, looked up {delay} late, so it may hold later pushes"
+    return [f"the commit was looked up {delay} late, so it may hold later pushes"]
 
 
 def _run_key(fetch: Fetch) -> str:

@@ -32,16 +32,17 @@ def ask(
     ref: str | None,
     idempotency_key: str | None = None,
     *,
-    own: bool = False,
     now: datetime,
 ) -> Outcome[Fetch]:
-    """With no `ref`, the assignment's branch. It holds a place in the quota until it ends."""
+    """With no `ref` or `HEAD`, the assignment's branch. It holds a place in the quota."""
     assignment = assignments.get(store, course, name)
     autograders.of(assignment)
     if not (rules := policy.of(assignment)).repository:
         raise Conflict(f"assignment {quoted(name)} has no repository; hand in files instead")
-    ref = checked_ref(ref or rules.branch or DEFAULT_BRANCH)
-    admission = Admission(store, assignment, student, None, False, now, own=own)
+    ref = checked_ref(ref or DEFAULT_BRANCH)
+    if ref == DEFAULT_BRANCH:
+        ref = rules.branch or ref
+    admission = Admission(store, assignment, student, None, False, now, own=True)
     members, sender = admission.members, admission.members[0]
     url = repositories.address(rules.repository, sender.id, sender.enrolment)
     git_sources.check(url, course, store.settings.git_sources)

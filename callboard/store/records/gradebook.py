@@ -56,7 +56,7 @@ class SubmissionRecord(StudentsRecord, FromGit):
     name: str  # the student's, where it was known
     group: list[str]  # the ids of all who handed it in
     origin: Origin
-    source: str  # what the download calls it, or its repository's address
+    source: str  # what the download calls it, or its repository and commit
     file: FileRef | None  # its zip
     problem: str  # why there is no file, if one was handed in
     original: str  # a hash of its files before they were tidied, where that is known
