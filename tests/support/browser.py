@@ -31,14 +31,20 @@ def browser():
 
 @contextlib.contextmanager
 def operators_page(browser, url):
-    """Signed in. A script's error or a breach of the policy fails the test."""
-    with browser.new_context(base_url=url) as context:
+    with watched_page(browser, url) as page:
+        sign_in(page, OPERATOR_TOKEN)
+        yield page
+
+
+@contextlib.contextmanager
+def watched_page(browser, url, **device):
+    """A script's error or a breach of the policy fails the test."""
+    with browser.new_context(base_url=url, **device) as context:
         page, complaints = context.new_page(), []
         page.set_default_timeout(WAIT_MS)
         page.on("pageerror", complaints.append)
         page.on("dialog", complaints.append)
         page.on("console", lambda line: "Security Policy" in line.text and complaints.append(line))
-        sign_in(page, OPERATOR_TOKEN)
         yield page
     assert complaints == []
 
@@ -61,6 +67,15 @@ def sign_in(page, token):
     page.get_by_label("Token").fill(token)
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("Overview")
+
+
+def follow_link(page, link):
+    """A personal sign-in link. Without scripts it has to be pasted."""
+    page.goto(link)
+    if page.get_by_label("Paste the link").is_visible():
+        page.get_by_label("Paste the link").fill(link)
+    with page.expect_navigation():
+        page.get_by_role("button", name="Sign in", exact=True).click()
 
 
 def comes_to_show(page, selector, text):

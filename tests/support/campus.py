@@ -64,6 +64,7 @@ _PLAIN_IDS = {
     "stream": "stdout",
     "path": "swagger-ui.css",
     "filename": next((Path(web.dashboard.__file__).parent / "static").glob("*.css")).name,
+    "student_css": "student.css",
     "rest": "connectors",
     "part": "models",
     "ids": "served",

@@ -424,5 +424,25 @@ _COURSE_PAGES = {
     f"POST {_PAGE}/final-autograder/remove": Row(ADMIN, "final_autograder.remove"),
 }
 
+_MY_PAGE = "/me/<course>/<assignment>"
+_AS_STUDENT = THE_STUDENT | {"viewing"}
+_IN_PERSON = ENROLLED & SESSIONS  # a token makes and revokes no token
+
+_STUDENT_PAGES = {
+    "GET /static/student/<filename>": Row(ANYONE, ids={"filename": "student_css"}),
+    "GET /me": Row(ANY_PERSON | {"viewing"}),
+    f"GET {_MY_PAGE}": Row(ENROLLED | {"viewing"}),
+    f"POST {_MY_PAGE}": Row(ENROLLED, body={"key": "k"}, files=_WORK),
+    f"GET {_MY_PAGE}/<job_id>": Row(_AS_STUDENT),
+    f"GET {_MY_PAGE}/<job_id>/events": Row(_AS_STUDENT),
+    f"GET {_MY_PAGE}/<job_id>/files.zip": Row(_AS_STUDENT),
+    "GET /me/tokens": Row(ANY_PERSON | {"viewing"}),
+    "POST /me/tokens": Row(_IN_PERSON, "token.create", {"course": "cs1"}),
+    "POST /me/tokens/<token_id>/revoke": Row(
+        {"student_session"}, "token.revoke", ids={"token_id": "student_token_id"}
+    ),
+}
+
 ROUTES = _OPEN | _V1 | _COURSES | _WORKERS | _MODELS | _ML_COMMONS | _DASHBOARD | _COURSE_PAGES
 ROUTES |= _OWN_WORK
+ROUTES |= _STUDENT_PAGES

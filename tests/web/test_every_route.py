@@ -11,6 +11,7 @@ from tests.support.routes import ANYONE, CLUSTER, OF_CS2, ROUTES, SESSIONS
 
 REFUSALS = (401, 403, 404)  # another course's job is as unknown as one that never was
 OF_CS1 = ("run_id", "job_id", "running_job", "queued_job", "file_id", "webhook_id", "token_id")
+AUDITED_AS = {"viewing": "admin", "student_session": STUDENT, "classmate_session": "bob"}
 NAMES_AN_ID = re.compile(r"[<{](run_id|job_id|file_id|token_id|download|table)[>}]")
 MUST_BE_RECORDED = re.compile(
     r"^(DELETE|PUT) (?!.*(<rest>|/_cluster/))"
@@ -60,7 +61,7 @@ def test_a_route_serves_and_records_those_who_may_call_it_and_refuses_the_rest(c
             assert STUDENT not in reply.text
         entries = list(campus.store.audit.find())[earlier:]
         assert [entry["action"] for entry in entries] == ([row.recorded] if row.recorded else [])
-        name = "admin" if caller == "viewing" else caller
+        name = AUDITED_AS.get(caller, caller)
         assert all(name in entry["who"] and entry["target"] for entry in entries)
         campus.reset()
 
@@ -70,7 +71,8 @@ def test_a_route_serves_and_records_those_who_may_call_it_and_refuses_the_rest(c
     [key for key, row in ROUTES.items() if "<course>" in key and NAMES_AN_ID.search(f"{key}{row}")],
 )
 def test_another_courses_ids_are_unknown_under_ones_own_course(campus, key):
-    reply = campus.call("outsider", key, ROUTES[key], course="cs2")
+    caller = "other_ta" if " /me/" in key else "outsider"
+    reply = campus.call(caller, key, ROUTES[key], course="cs2")
     assert reply.status in (400, 404), reply
     assert STUDENT not in reply.text
     assert not campus.changed()

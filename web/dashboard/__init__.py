@@ -47,7 +47,7 @@ def envelope(refusal: Refusal) -> Response:
     response = make_response(page, refusal.status)
     if refusal.status == Unavailable.status and request.method == "GET":
         response.headers["Refresh"] = str(_RETRY_SECONDS)
-    return _guard(response)
+    return guard(response)
 
 
 @_blueprint.before_request
@@ -61,7 +61,7 @@ def _admit() -> None:
 
 
 @_blueprint.after_request
-def _guard(response: Response) -> Response:
+def guard(response: Response) -> Response:
     response.headers["Content-Security-Policy"] = _POLICY
     response.headers["X-Content-Type-Options"] = "nosniff"
     response.headers["Referrer-Policy"] = "same-origin"

@@ -31,7 +31,7 @@ T = TypeVar("T")
 W = TypeVar("W", bound=StrEnum)
 
 # Not the app's, which the API's docs use too.
-_templates = Environment(
+templates = Environment(
     loader=PackageLoader("web.dashboard"),
     autoescape=True,
     auto_reload=False,
@@ -39,15 +39,15 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(display.FILTERS)
-_templates.globals.update(display.GLOBALS, request=request, g=g)
+templates.filters.update(display.FILTERS)
+templates.globals.update(display.GLOBALS, request=request, g=g)
 
 
 def render(template: str, **values: Any) -> str:
     """Whoever has signed in is told what is down, on every page."""
     if "outages" not in values:
         values["outages"] = _outages() if "caller" in g else []
-    return _templates.get_template(template).render(viewer=g.get("caller"), now=now(), **values)
+    return templates.get_template(template).render(viewer=g.get("caller"), now=now(), **values)
 
 
 def _outages() -> list[str]:
