@@ -4,6 +4,7 @@ A thread would not do: it would hold the GIL, which the event loop needs after e
 """
 
 import contextlib
+import importlib
 import os
 import pickle
 import subprocess
@@ -36,11 +37,16 @@ class Call(Generic[T]):
 
 
 class Pool:
-    """Processes that start when they are needed, and end when they have been idle for a while."""
+    """Processes that start when they are needed, and end when they have been idle for a while.
+
+    A start takes a second, so a call that causes one takes whichever process is free first.
+    """
 
     def __init__(self) -> None:
         self._turns = threading.Semaphore(limits.OFFLOAD_PROCESSES)
+        self._freed = threading.Condition()
         self._idle: dict[_Process, threading.Timer] = {}
+        self._spare = 0  # the processes that are idle or starting, less the calls that await one
 
     def run(self, call: Call[T]) -> T:
         """Gives what `call` gives with that process's store, or raises what it raises."""
@@ -52,25 +58,52 @@ class Pool:
             except BaseException:
                 process.end()
                 raise
-            self._idle[process] = timer = threading.Timer(_IDLE_SECONDS, self._retire, [process])
-            timer.daemon = True
-            timer.start()
+            with self._freed:
+                self._spare += 1
+                self._free(process)
         if error:
             raise error
         return cast(T, value)
 
     def _take(self) -> "_Process":
-        while self._idle:
+        with self._freed:
+            if self._spare:
+                self._spare -= 1
+            else:
+                threading.Thread(target=self._warm_up, args=[_Process()], daemon=True).start()
+            self._freed.wait_for(lambda: self._idle)
             process, timer = self._idle.popitem()  # the last used, so that the others may retire
-            timer.cancel()
-            if process.is_alive:
-                return process
-            process.end()
+        timer.cancel()
+        if process.is_alive:
+            return process
+        process.end()
         return _Process()
 
+    def _warm_up(self, process: "_Process") -> None:
+        try:
+            process.exchange(pickle.dumps(Call(_load_rules, (), {})))
+        except Unavailable:
+            process.end()  # whoever takes it starts another, and hears if that dies too
+        finally:
+            self._free(process)
+
+    def _free(self, process: "_Process") -> None:
+        with self._freed:
+            self._idle[process] = timer = threading.Timer(_IDLE_SECONDS, self._retire, [process])
+            timer.daemon = True
+            timer.start()
+            self._freed.notify()
+
     def _retire(self, process: "_Process") -> None:
-        if self._idle.pop(process, None):
-            process.end()
+        with self._freed:
+            if not (self._spare and self._idle.pop(process, None)):
+                return
+            self._spare -= 1
+        process.end()
+
+
+def _load_rules(_: Store) -> None:
+    importlib.import_module("web.offloaded")
 
 
 class _Process:

@@ -16,6 +16,7 @@ from callboard.protocol.fetch_states import PENDING
 from callboard.protocol.job_states import RAN_WELL
 
 NO_SCORE = 3  # the exit status when the work is in, but has no score to show
+_LINE_WIDTH = 44  # of the longest line of progress
 
 
 @click.command()
@@ -124,10 +125,15 @@ def _waited_for(client: Client, submission: Accepted) -> SubmissionInFull | None
         return client.me.wait(submission["id"], _show)
     except (CallboardError, KeyboardInterrupt) as error:
         named = " ".join((submission["course"], submission["assignment"], submission["id"]))
-        click.echo(cell(f"Stopped waiting: {str(error) or 'interrupted'}."), err=True)
+        click.echo("\n" + cell(f"Stopped waiting: {str(error) or 'interrupted'}."), err=True)
         click.echo(cell(f"The work is handed in. For its feedback: callboard me {named}"), err=True)
         return None
 
 
 def _show(place: Place) -> None:
-    click.echo(receipts.progress(place["state"], place["position"]), err=True)
+    """On a terminal, each place in the queue replaces the last."""
+    line = receipts.progress(place["state"], place["position"])
+    if sys.stderr.isatty():
+        click.echo(f"{line:<{_LINE_WIDTH}}\r", err=True, nl=False)
+    else:
+        click.echo(line, err=True)
