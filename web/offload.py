@@ -96,8 +96,9 @@ class Pool:
 
     def _retire(self, process: "_Process") -> None:
         with self._freed:
-            if not (self._spare and self._idle.pop(process, None)):
+            if not self._spare or process not in self._idle:
                 return
+            del self._idle[process]
             self._spare -= 1
         process.end()
 

@@ -283,6 +283,7 @@ class Settings:
             raise Invalid(
                 f"set {variable(name)} or pass {flag(name)}; "
                 "`callboard up` writes it to the file `env` in its folder"
+                + (", and a student makes one on their page" if name == "token" else "")
             )
         return value
 
