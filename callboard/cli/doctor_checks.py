@@ -35,6 +35,8 @@ def examine(settings: Settings, directory: Path | None) -> Iterator[Finding]:
         yield from _api(settings)
         yield from _mongodb(settings) if settings.mongodb_url else [_program("mongod")]
         yield from _redis(settings.broker) if settings.broker_url else [_program("redis-server")]
+        if settings.oidc_issuer:
+            yield _sign_on(settings)
     if settings.git_sources:
         yield _git()
     yield from worker_findings or doctor_worker.started_here()
@@ -75,6 +77,17 @@ def _token(check: str, url: str, secret: str) -> Finding:
     except CallboardError as error:
         return Finding(check, Verdict.PROBLEM, str(error), "ask the operator for a token")
     return Finding(check, Verdict.OK, "known to the server")
+
+
+def _sign_on(settings: Settings) -> Finding:
+    from callboard.access.sign_on import provider
+
+    try:
+        provider.check(settings)
+    except CallboardError as error:
+        mend = "set CALLBOARD_OIDC_ISSUER to the issuer that the provider states"
+        return Finding("sign-on", Verdict.PROBLEM, str(error.__cause__), mend)
+    return Finding("sign-on", Verdict.OK, f"{settings.oidc_issuer} gives its addresses and keys")
 
 
 def _program(name: str) -> Finding:

@@ -210,6 +210,10 @@ BROWSER_FAILURES = 10
 ADDRESS_FAILURES = 100
 PERSON_SIGN_INS = 100
 UNGUESSABLE_LENGTH = 32  # of a token
+SIGN_ON_SECONDS = 15 * 60  # from leaving for the campus's sign-on to coming back
+SIGN_ON_CALL_SECONDS = 10  # of silence from its provider
+SIGN_ON_CACHE_SECONDS = 3600  # of its addresses and keys
+SIGN_ON_PATH_LENGTH = 500  # of the page that it then leads to; a longer one leads home
 
 # The dashboard and the overview
 COUNTED_LIVE = 1000  # workers and unfinished jobs; from there on, viewers share a sweep's count

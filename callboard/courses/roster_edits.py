@@ -89,6 +89,9 @@ def blank(course: str, person_id: str, now: datetime) -> Enrolment:
 def changed(before: Enrolment, details: Details) -> Enrolment:
     """Enrolled, with these details and with the fields by which they are found."""
     after = cast(Enrolment, {**before, **details, "dropped_at": None})
+    is_readdressed = before["email"] and folded(before["email"]) != folded(after["email"])
+    if before.get("sign_on") and (is_readdressed or before["dropped_at"]):
+        after["sign_on"] = None  # a wrong address may have linked the wrong account
     after["aliases"] = [each for each in after["aliases"] if each != after["id"]]
     known = [after["id"], *after["aliases"], after["email"], after["canvas_id"], after["github"]]
     after["keys"] = sorted(set(map(folded, known)) - {""})

@@ -56,6 +56,12 @@ def _api_url(url: str) -> None:
     _parts(_url("http", "https")(url))
 
 
+def _issuer_url(url: str) -> None:
+    parts = _parts(_url("https", "http")(url))
+    if parts.scheme == "http" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
+        raise environs.ValidationError("Must start with https://, unless it is on this machine.")
+
+
 def _broker_url(url: str) -> None:
     parts = _parts(_url("redis", "rediss", "redis+socket")(url))
     if parts.scheme != "redis+socket" and not re.fullmatch(r"/*[0-9]*", parts.path):
@@ -128,7 +134,7 @@ class Settings:
     )
     public_url: str | None = _setting(
         None,
-        "The API's address in join lines. Unset, the one by which the operator called it.",
+        "The address in join lines and sign-in links. Unset, the one by which it was called.",
         check=lambda url: _parts(_url("https")(url)),
     )
     ca_file: str | None = _setting(
@@ -241,6 +247,20 @@ class Settings:
         secret=True,
     )
 
+    oidc_issuer: str | None = _setting(
+        None, "The issuer of the campus's OpenID Connect sign-on.", check=_issuer_url
+    )
+    oidc_client_id: str | None = _setting(None, "Callboard's client id there.")
+    oidc_client_secret: str | None = _setting(None, "Its secret there.", secret=True)
+    oidc_claim: str | None = _setting(
+        None,
+        "A claim that holds a person's id or address on rosters, and that they can't choose. "
+        "Unset, their verified email address is used.",
+    )
+    oidc_scopes: str = _setting(
+        "email profile", "The scopes to ask for besides `openid`, separated by spaces."
+    )
+
     log_retention_days: int | None = _setting(
         None, "Days for which jobs' logs are kept. Unset, for ever.", "int", Range(1, 36_500)
     )
@@ -274,6 +294,8 @@ class Settings:
             except environs.EnvValidationError as error:
                 reasons = " ".join(map(str, error.error_messages or [str(error)]))
                 raise Invalid(f"{name} ({flag(setting.name)}) is wrong: {reasons}") from None
+        if ("oidc_issuer" in values) != ("oidc_client_id" in values):
+            raise Invalid(f"set both {variable('oidc_issuer')} and {variable('oidc_client_id')}")
         return cls(**values)
 
     def require(self, name: str) -> str:

@@ -332,6 +332,8 @@ _DASHBOARD = {
     "POST /sign-in": Row(SIGNED_IN - SESSIONS, body={"token": "{own_token}"}),
     "GET /sign-in/link": Row(ANYONE),
     "POST /sign-in/link": Row(ANYONE, body={"link": "{link}"}),
+    "GET /sign-in/oidc": Row(ANYONE, status=404),  # no provider is set up here
+    "GET /sign-in/oidc/callback": Row(ANYONE, status=404),
     "POST /sign-out": Row(SIGNED_IN),
     "POST /courses/<course>/view-as": Row(ADMIN, "student.view", {"student": "{student}"}),
     "POST /stop-viewing": Row(ANY_ADMIN),

@@ -1,0 +1,1 @@
+"""Signing in at a campus's sign-on, by OpenID Connect."""
