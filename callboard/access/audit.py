@@ -11,7 +11,8 @@ from callboard.common.documents import pack, unpack
 from callboard.common.errors import CallboardError, TimedOut, Unavailable
 from callboard.common.ids import time_ordered_id
 from callboard.common.text import cut_middle
-from callboard.store import Store
+from callboard.protocol.roles import Role
+from callboard.store import Query, Store
 from callboard.store.paging import Cursor, Page, page
 from callboard.store.records.access import AuditEntry
 
@@ -56,6 +57,13 @@ def forget_students(store: Store, assignments: str, students: str) -> None:
     for entry in list(store.audit.find({"target": {"$regex": f"^{assignments}/{students}$"}})):
         course, assignment, _ = entry["target"].split("/", 2)
         _retarget(store, entry, f"{course}/{assignment}/{_DELETED}")
+
+
+def forget_acting(store: Store, enrolments: Query) -> None:
+    """The same for what the students among these did themselves. Staff stay named."""
+    students = store.enrolments.distinct("_id", {**enrolments, "role": Role.STUDENT})
+    unnamed = {"$set": {"who": _DELETED}, "$unset": {"person": True}}
+    store.audit.update_many({"person": {"$in": students}}, unnamed)
 
 
 def forget_regraded(

@@ -95,6 +95,7 @@ def steps(store: Store, order: Deletion) -> Iterator[None]:
         store.db[kind].delete_many(person.records)
     audit.forget_students(store, f"{re.escape(person.course)}/[^/]+", person.pattern)
     deleting_work.expire_uploads(store, order)
+    audit.forget_acting(store, person.enrolment)
     sessions.forget(store, person.enrolment)
     store.enrolments.delete_many(person.enrolment)
 

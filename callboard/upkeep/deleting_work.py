@@ -84,6 +84,7 @@ def _contents(store: Store, order: Deletion) -> Iterator[None]:
 
 def _rest_of_course(store: Store, course: str) -> Iterator[None]:
     theirs, owned = {"course": course}, {"owner": files.course_owner(course)}
+    audit.forget_acting(store, theirs)
     sessions.forget(store, theirs)
     for kind in OF_A_COURSE:
         yield from _in_batches(store.db[kind], theirs)

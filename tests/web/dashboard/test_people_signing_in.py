@@ -230,13 +230,18 @@ def test_a_ta_who_becomes_a_student_views_nobody_any_more(link_of, opened, who, 
     assert who(tia).own_viewer().own == {("cs1", "tia")}
 
 
-def test_deleting_a_student_takes_their_id_from_the_record_of_views(staff, store, clock):
+def test_deleting_a_student_takes_their_id_from_the_audit_record(
+    staff, link_of, opened, store, clock
+):
+    bob = opened(link_of("bob"))
+    bob.http.post("/me/tokens", data={"course": "cs1", "csrf": bob.csrf("/me")})
+    assert store.audit.find_one({"action": "token.create"})["who"] == "bob"
     staff.post("/courses/cs1/view-as", student="bob")
 
     deletions.delete(store, deletions.Target("cs1", person="bob"), confirm="bob", now=clock())
 
-    assert [it["target"] for it in store.audit.find()] == ["cs1/roster/(deleted)"]
-    assert "bob" not in str(list(store.sessions.find()))
+    assert store.audit.find_one({"action": "student.view"})["target"] == "cs1/roster/(deleted)"
+    assert "bob" not in str([*store.audit.find(), *store.sessions.find()])
 
 
 def test_a_browser_that_keeps_failing_waits_and_its_neighbours_do_not(app, link_of, opened, clock):
