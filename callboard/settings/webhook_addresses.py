@@ -12,19 +12,12 @@ from urllib.parse import urlsplit
 from marshmallow import ValidationError
 
 from callboard.common.errors import Forbidden, Invalid
+from callboard.common.http_calls import Address
 from callboard.common.text import quoted
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _NAME = re.compile(r"(?:[-\w]{1,63}\.)*[a-z][-\w]{0,62}", re.ASCII)
 _WITH_PORT = re.compile(r"(?:\[(.+)\]|([^:]+))(?::([0-9]{1,5}))?")
-
-
-@dataclass(frozen=True)
-class Address:
-    secure: bool
-    host: str
-    port: int
-    target: str  # the path and the query
 
 
 @dataclass(frozen=True)
