@@ -14,6 +14,7 @@ from callboard.common.clock import utcnow
 from callboard.common.errors import CallboardError
 from callboard.fleet import discovery, discovery_script
 from callboard.grading.git import fetching
+from callboard.lti import turns as lms_turns
 from callboard.models.registry import transfers
 from callboard.models.rollout.finalize import finalize
 from callboard.settings import Settings, logs
@@ -94,6 +95,7 @@ def register_tasks(app: Celery, store: Store, dispatcher: Dispatcher) -> None:
     in_background(names.LOOK_UP_COMMIT, look_up_commits, limits.GIT_LOOKUPS)
     in_background(names.FETCH_COMMIT, fetch_commits, limits.GIT_FETCHES)
     in_background(names.RECEIVE_MODEL, receive_model, _TRANSFER_THREADS)
+    in_background(names.LMS_TURN, lambda id: lms_turns.take(store, id, clock), limits.LTI_SENDERS)
     # In effect a thread for each webhook, so that a slow receiver holds up no other.
     in_background(
         names.SEND_DELIVERIES,

@@ -14,6 +14,7 @@ from callboard.common.messages import (
     DeliveriesDue,
     FilesDue,
     JobChanged,
+    LmsTurn,
     LookupDue,
     Message,
     ModelArrival,
@@ -26,6 +27,7 @@ from tasks.app import connect_redis, make_app
 from tasks.names import (
     CONTROL_QUEUE,
     FETCH_COMMIT,
+    LMS_TURN,
     LOOK_UP_COMMIT,
     NUDGE,
     RECEIVE_MODEL,
@@ -101,6 +103,11 @@ def _send_job_changed(message: JobChanged, via: Dispatcher) -> None:
 @_send.register
 def _send_deliveries_due(message: DeliveriesDue, via: Dispatcher) -> None:
     via.app.send_task(SEND_DELIVERIES, [message.webhook], ignore_result=True)
+
+
+@_send.register
+def _send_lms_turn(message: LmsTurn, via: Dispatcher) -> None:
+    via.app.send_task(LMS_TURN, [message.tie], queue=CONTROL_QUEUE, ignore_result=True)
 
 
 @_send.register

@@ -10,6 +10,7 @@ from web import (
     errors,
     health,
     inference,
+    lti,
     metrics,
     mlcommons,
     openai,
@@ -40,6 +41,7 @@ def create_app(services: Services) -> Flask:
     app.register_blueprint(metrics.blueprint)
     dashboard.register(app)
     student.register(app)
+    lti.register(app)
     v1.register(app)
     v2.register(app)
     mlcommons.register(app)

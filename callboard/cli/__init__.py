@@ -28,6 +28,7 @@ _COMMANDS = {
     "run": ("run", "run", "Start runs and follow them."),
     "job": ("job", "job", "Look at jobs, their attempts and their logs."),
     "score": ("score", "score", "See how a student's score came about, or set it by hand."),
+    "lti": ("lti", "lti", "Connect an LMS, for sign-in, the roster and grades."),
     "webhook": ("webhook", "webhook", "Have your own server told when jobs and runs finish."),
     "worker": ("worker", "worker", "Start workers, and see how they are."),
     "doctor": ("doctor", "doctor", "Check this host's set-up."),

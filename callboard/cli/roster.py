@@ -55,7 +55,7 @@ def load(
     """
     content = file.read()
     changes = client.roster.preview(course, content, keep=keep)
-    _print_changes(changes, err=as_json)
+    print_changes(changes, err=as_json)
     if not dry_run:
         if changes["dropped"] and not yes:
             confirm(f"Load it, and drop {len(changes['dropped'])}?")
@@ -63,10 +63,10 @@ def load(
     if as_json:
         print_json(changes)
     else:
-        click.echo(_summary(changes) + (" Nothing was stored." if dry_run else ""))
+        click.echo(summary(changes) + (" Nothing was stored." if dry_run else ""))
 
 
-def _print_changes(changes: RosterChanges, *, err: bool) -> None:
+def print_changes(changes: RosterChanges, *, err: bool) -> None:
     for note in changes["notes"]:
         click.echo(f"Note: {cell(note)}", err=True)
     if rows := list(_rows(changes)):
@@ -85,7 +85,7 @@ def _changed(action: str, change: PersonChange) -> Row:
     return {"action": action, **change["after"], "was": was}
 
 
-def _summary(changes: RosterChanges) -> str:
+def summary(changes: RosterChanges) -> str:
     return (
         f"{len(changes['added']) + len(changes['returned'])} added, "
         f"{len(changes['changed'])} changed, {len(changes['dropped'])} dropped, "

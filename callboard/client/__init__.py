@@ -13,6 +13,7 @@ from callboard.client.courses import Courses
 from callboard.client.fetches import Fetches
 from callboard.client.grades import Grades
 from callboard.client.jobs import Jobs
+from callboard.client.lti import Lti
 from callboard.client.me import Me
 from callboard.client.models import Models
 from callboard.client.regrades import Regrades
@@ -93,6 +94,7 @@ class Client:
         self.schedules = Schedules(self._http)
         self.fetches = Fetches(self._http)
         self.webhooks = Webhooks(self._http)
+        self.lti = Lti(self._http)
         self.workers = Workers(self._http)
         self.models = Models(self._http)
 

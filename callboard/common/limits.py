@@ -197,6 +197,24 @@ MODEL_WAIT_SECONDS = 24 * 3600  # a rollout's watch, and the wait before scaling
 MODEL_REQUESTS_PER_REPLICA = 10_000
 MODEL_HISTORY = 1000  # the latest changes
 
+# LTI
+LTI_PLATFORMS = 100
+LTI_DEPLOYMENTS = 1000  # of one platform
+LTI_SERVICE_URLS = 20  # of one platform
+LTI_TIES = 100  # LMS courses for one course
+LTI_URL_LENGTH = 8000  # Canvas puts a whole token into a deep link's return URL
+LTI_FORM_BYTES = 256 * KIB  # anyone may send one
+LTI_LAUNCH_SECONDS = 600  # a token's age, whatever its own expiry
+LTI_SKEW_SECONDS = 60
+LTI_CHOOSING_SECONDS = 1800
+LTI_KEYS_SECONDS = 3600  # for which a platform's keys are kept
+LTI_CALL_SECONDS = 15
+LTI_ANSWER_BYTES = 8 * MIB
+LTI_PAGES = 1000  # of a roster, or of a list of columns
+LTI_COLUMNS = 5000  # of one LMS course
+LTI_RETRY_SECONDS = 3600  # the longest pause between tries
+LTI_SENDERS = 8  # LMS courses that one control sends to at once
+
 # Control
 BACKGROUND_WAITING = 1000  # of each kind of work; a sweep asks again for what is dropped
 

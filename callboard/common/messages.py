@@ -74,6 +74,13 @@ class FilesDue(Message):
     fetch: str
 
 
+@dataclass(frozen=True)
+class LmsTurn(Message):
+    """Have control bring up to date the gradebook of the LMS's course with this tie."""
+
+    tie: str
+
+
 class Outcome(NamedTuple, Generic[T]):
     """A rule's answer, and the messages that follow from what it stored."""
 

@@ -24,6 +24,9 @@ class Details(TypedDict, total=False):
     group: str
     aliases: list[str]
     canvas_id: str
+    lms_issuer: str
+    lms_user: str
+    lms_courses: list[str]
 
 
 class Groups:

@@ -1,7 +1,7 @@
 """Making a course's roster match a file: a plain list, or whatever an LMS exported."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeVar
@@ -24,7 +24,10 @@ from callboard.store.records.people import Enrolment
 
 T = TypeVar("T")
 
-_SHOWN_FIELDS = ("name", "email", "role", "section", "group", "github", "canvas_id", "aliases")
+_SHOWN_FIELDS = (
+    *("name", "email", "role", "section", "group"),
+    *("github", "canvas_id", "aliases", "lms_courses"),
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,23 @@ class Plan:
         kinds = self.added, returned, changed, self.dropped
         return digest(pack([[person["_id"] for person in kind] for kind in kinds]))
 
+    def note(self, before: Enrolment, after: Enrolment) -> None:
+        """Someone who is on the roster, and is listed again."""
+        change = Change(before, after)
+        if before["dropped_at"]:
+            self.returned.append(change)
+        elif change.differing:
+            self.changed.append(change)
+        else:
+            self.unchanged += 1
+
+    def drop_all_but(
+        self, stored: Iterable[Enrolment], listed: Container[str], now: datetime
+    ) -> None:
+        """Staff are never dropped."""
+        students = (it for it in stored if it["role"] == Role.STUDENT and not it["dropped_at"])
+        self.dropped += [{**it, "dropped_at": now} for it in students if it["_id"] not in listed]
+
 
 def preview(store: Store, course: str, data: bytes, *, keep: bool = False, now: datetime) -> Plan:
     """Students whom the file leaves out are dropped, unless `keep`. Staff never are."""
@@ -80,11 +100,9 @@ def preview(store: Store, course: str, data: bytes, *, keep: bool = False, now: 
             plan.added.append(roster_edits.changed(new, details))
         else:
             details["aliases"] = _aliases(before, details["aliases"], in_file)
-            _plan_change(plan, before, details)
-    listed = {person["_id"] for person in matched.values()}
-    for person in () if keep else stored:
-        if person["role"] == Role.STUDENT and not (person["dropped_at"] or person["_id"] in listed):
-            plan.dropped.append({**person, "dropped_at": now})
+            plan.note(before, roster_edits.changed(before, details))
+    if not keep:
+        plan.drop_all_but(stored, {person["_id"] for person in matched.values()}, now)
     roster_edits.check_size(len(stored) + len(plan.added))
     return plan
 
@@ -103,7 +121,10 @@ def load(
     `seen` is the fingerprint of the plan that was confirmed.
     """
     course_settings.require_open(store, course)
-    plan = preview(store, course, data, keep=keep, now=now)
+    return carry_out(store, preview(store, course, data, keep=keep, now=now), seen=seen, now=now)
+
+
+def carry_out(store: Store, plan: Plan, *, seen: str | None, now: datetime) -> Plan:
     if seen not in (None, plan.fingerprint) and not plan.is_empty:
         raise Conflict("the roster has changed since you saw the preview, so nothing was done")
     if plan.added:
@@ -131,16 +152,6 @@ def _aliases(before: Enrolment, given: list[str], in_file: set[str]) -> list[str
     ]
     new = [each for each in given if folded(each) not in before["keys"]]
     return [*kept, *new][-limits.PERSON_ALIASES :]
-
-
-def _plan_change(plan: Plan, before: Enrolment, details: Details) -> None:
-    change = Change(before, roster_edits.changed(before, details))
-    if before["dropped_at"]:
-        plan.returned.append(change)
-    elif change.differing:
-        plan.changed.append(change)
-    else:
-        plan.unchanged += 1
 
 
 def _details(member: Member, file: Roster, groups: Groups) -> Details | None:

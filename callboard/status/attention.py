@@ -48,6 +48,7 @@ class Subject(StrEnum):
     RUN = "run"
     MODEL = "model"
     FETCHES = "fetches"  # an assignment's, from git
+    LMS = "lms"
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Concern:
     severity: Severity
     text: str
     subject: Subject = Subject.FLEET
-    id: str | None = None  # of the worker or run, the model's name, or `COURSE/ASSIGNMENT`
+    id: str | None = None  # of the worker or run, the model's or course's, or `COURSE/ASSIGNMENT`
 
 
 def concerns(
@@ -75,6 +76,7 @@ def concerns(
         *_long_wait(reading),
         *_jobs_without_score(store, viewer, now),
         *_fetches(store, viewer, now),
+        *_lms_troubles(store, viewer),
         *_workers(store, viewer, now),
     ]
     return sorted(found, key=lambda concern: concern.severity is not Severity.PROBLEM)
@@ -144,6 +146,13 @@ def _fetches(store: Store, viewer: Viewer, now: datetime) -> Iterator[Concern]:
         commits = at_least + counted(count, "commit")
         text = f"{commits} of {name} could not be taken from git at the time that counts."
         yield Concern(Severity.WARNING, text, Subject.FETCHES, name)
+
+
+def _lms_troubles(store: Store, viewer: Viewer) -> Iterator[Concern]:
+    troubled = {"trouble": {"$gt": ""}, **viewer.filter()}
+    for tie in store.lti_ties.find(troubled, limit=limits.CONCERNS_OF_A_KIND):
+        text = f"The LMS of {tie['course']}: {tie['trouble']}".rstrip(".") + "."
+        yield Concern(Severity.WARNING, text, Subject.LMS, tie["course"])
 
 
 def _workers(store: Store, viewer: Viewer, now: datetime) -> Iterator[Concern]:

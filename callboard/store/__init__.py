@@ -19,6 +19,7 @@ from callboard.store.records.fetches import Fetch
 from callboard.store.records.files import FileChunk, StoredFile
 from callboard.store.records.gradebook import Adjustment, Extension, SubmissionRecord
 from callboard.store.records.jobs import Job, LiveLogPiece, Log
+from callboard.store.records.lti import GradeColumn, LaunchRecord, Platform, Score, Tie, ToolKey
 from callboard.store.records.models import (
     Arrival,
     ModelDocument,
@@ -101,6 +102,13 @@ class Store:
 
         self.webhooks: Collection[Webhook] = db["webhooks"]
         self.deliveries: Collection[Delivery] = db["deliveries"]
+
+        self.lti_keys: Collection[ToolKey] = db["lti_keys"]
+        self.lti_platforms: Collection[Platform] = db["lti_platforms"]
+        self.lti_launches: Collection[LaunchRecord] = db["lti_launches"]
+        self.lti_ties: Collection[Tie] = db["lti_ties"]
+        self.lti_columns: Collection[GradeColumn] = db["lti_columns"]
+        self.lti_scores: Collection[Score] = db["lti_scores"]
 
         self.models: Collection[ModelDocument] = db["models"]
         self.arrivals: Collection[Arrival] = db["arrivals"]

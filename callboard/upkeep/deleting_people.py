@@ -93,6 +93,7 @@ def steps(store: Store, order: Deletion) -> Iterator[None]:
         yield from _leave(store, order, person, run)
     for kind in deleting_work.OF_A_STUDENT:
         store.db[kind].delete_many(person.records)
+    store.lti_scores.delete_many(person.records)
     audit.forget_students(store, f"{re.escape(person.course)}/[^/]+", person.pattern)
     deleting_work.expire_uploads(store, order)
     audit.forget_acting(store, person.enrolment)

@@ -21,6 +21,7 @@ from callboard.jobs import (
     queue,
     second_opinions,
 )
+from callboard.lti import launches, turns
 from callboard.models import logs as model_logs
 from callboard.models import operations
 from callboard.models.registry import transfers
@@ -63,6 +64,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         deletions.sweep,
         minutes.sweep,
         totals.sweep,
+        turns.sweep,
     ],
     Pace.MINUTE: [
         deliveries.sweep_old,
@@ -70,6 +72,7 @@ SWEEPS: dict[Pace, list[Sweep]] = {
         models.follow_fleet,
         sessions.sweep,
         invites.sweep,
+        launches.sweep,
         models.remove_orphan_files,
         operations.sweep,
         model_logs.sweep,

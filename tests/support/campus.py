@@ -27,6 +27,7 @@ from tests.support import classes, deploying
 from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN, client_with
 from tests.support.doubles import FakeClock, RecordingDispatcher
 from tests.support.grading import STAGE
+from tests.support.launching import give_key, tie_without_services
 from tests.support.routes import ANYONE, GRADEBOOK, SESSIONS
 from web.app import create_app
 from web.context import Services
@@ -108,6 +109,7 @@ class Campus:
         self._cluster = client_with(self.app, CLUSTER_TOKEN)
         for step in (self._courses, self._worker, self._jobs, self._models, self._sessions):
             step()
+        self._lms()
         self._start = self._records()
 
     def changed(self):
@@ -123,7 +125,7 @@ class Campus:
                     self.store.db[name].insert_one(copy.deepcopy(record))
 
     def is_page(self, key):
-        return self.rules[key].endpoint.startswith(("dashboard.", "student."))
+        return self.rules[key].endpoint.startswith(("dashboard.", "student.", "lti."))
 
     def callers(self, key):
         return ANYONE if self.is_page(key) else ANYONE - SESSIONS
@@ -201,6 +203,14 @@ class Campus:
         self._post("/api/v2/courses/cs1/roster/drop", {"ids": ["dee"]})
         cy = roster.get(self.store, "cs1", "cy")
         self.ids["link"] = links.make(self.store, [cy], _SITE, now=self._clock())[0].url
+
+    def _lms(self):
+        give_key(self.store)
+        for name, client in (("campus", "c"), ("spare", "s")):
+            body = {"kind": "moodle", "site": _SITE, "client_id": client}
+            self._operator.put(f"/api/v2/lti/platforms/{name}", json=body)
+        self.ids |= {"platform": "spare", "lti_filename": "lti.css"}
+        self.ids["tie_id"] = tie_without_services(self.store, "campus", "cs1", self._clock())
 
     def _worker(self):
         offer = {"hostname": "h", "slots": 4, "abilities": ["bubblewrap", "files"]}

@@ -445,6 +445,39 @@ _STUDENT_PAGES = {
     ),
 }
 
+# The LMS of `cs1` shares no roster, so nothing calls it. No token stands in for a launch.
+_LTI_API = "/api/v2/courses/<course>/lti"
+_PLATFORM = {"kind": "moodle", "site": "https://lms.example.edu", "client_id": "other"}
+_LTI = {
+    "GET /lti/static/<filename>": Row(ANYONE, ids={"filename": "lti_filename"}),
+    "GET /lti/jwks": Row(ANYONE),
+    "GET /lti/canvas.json": Row(ANYONE),
+    "GET /lti/login": Row(ANYONE, query="iss=https://lms.example.edu&client_id=c&login_hint=1"),
+    "POST /lti/login": Row(ANYONE, query="iss=https://lms.example.edu&client_id=c&login_hint=1"),
+    "POST /lti/launch": Row(ANYONE, status=403),
+    "GET /lti/tie": Row(set()),
+    "POST /lti/tie": Row(set(), body={"course": "cs1", "token": "{own_token}"}),
+    "GET /lti/choose": Row(set()),
+    "POST /lti/choose": Row(set()),
+    "GET /api/v2/lti/tool": Row(OPERATOR),
+    "GET /api/v2/lti/platforms": Row(OPERATOR),
+    "PUT /api/v2/lti/platforms/<platform>": Row(OPERATOR, "lti.register", _PLATFORM),
+    "DELETE /api/v2/lti/platforms/<platform>": Row(OPERATOR, "lti.remove"),
+    f"GET {_LTI_API}": Row(ADMIN),
+    f"GET {_LTI_API}/scores": Row(ADMIN),
+    f"POST {_LTI_API}/resend": Row(ADMIN, "lti.resend"),
+    f"POST {_LTI_API}/unlink": Row(INSTRUCTOR, "lti.unlink", {"person": "{student}"}),
+    f"DELETE {_LTI_API}/ties/<tie_id>": Row(INSTRUCTOR, "lti.untie"),
+    f"POST {_LTI_API}/roster/preview": Row(ADMIN, status=409),
+    f"POST {_LTI_API}/roster": Row(INSTRUCTOR, status=409),
+    f"GET {_CS1}/lti": Row(ADMIN),
+    f"POST {_CS1}/lti/resend": Row(ADMIN, "lti.resend"),
+    f"POST {_CS1}/lti/ties/<tie_id>/untie": Row(INSTRUCTOR, "lti.untie"),
+    f"GET {_CS1}/lti/roster": Row(ADMIN, status=409),
+    f"POST {_CS1}/lti/roster": Row(INSTRUCTOR, status=409),
+}
+
 ROUTES = _OPEN | _V1 | _COURSES | _WORKERS | _MODELS | _ML_COMMONS | _DASHBOARD | _COURSE_PAGES
 ROUTES |= _OWN_WORK
 ROUTES |= _STUDENT_PAGES
+ROUTES |= _LTI

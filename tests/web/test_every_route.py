@@ -12,7 +12,7 @@ from tests.support.routes import ANYONE, CLUSTER, OF_CS2, ROUTES, SESSIONS
 REFUSALS = (401, 403, 404)  # another course's job is as unknown as one that never was
 OF_CS1 = ("run_id", "job_id", "running_job", "queued_job", "file_id", "webhook_id", "token_id")
 AUDITED_AS = {"viewing": "admin", "student_session": STUDENT, "classmate_session": "bob"}
-NAMES_AN_ID = re.compile(r"[<{](run_id|job_id|file_id|token_id|download|table)[>}]")
+NAMES_AN_ID = re.compile(r"[<{](run_id|job_id|file_id|token_id|tie_id|download|table)[>}]")
 MUST_BE_RECORDED = re.compile(
     r"^(DELETE|PUT) (?!.*(<rest>|/_cluster/))"
     r"|^POST .*[/_](drain|resume|cancel|regrades?|overrides|versions|(un)?deploy|rollback|scale)$"
@@ -93,7 +93,7 @@ def test_each_route_of_workers_takes_a_machines_credential_but_not_for_another(c
 
 STILL_TAKEN_WHEN_ARCHIVED = re.compile(
     r"/(un)?archive$|/(preview|matches|gradebook|webhooks)$"
-    r"|^DELETE .*/(<course>|<assignment>|roster)$"
+    r"|^DELETE .*/(<course>|<assignment>|roster|<tie_id>)$"
 )
 
 
@@ -107,6 +107,7 @@ def test_an_archived_course_can_be_read_and_deleted_but_not_changed(campus, key)
     reply = campus.call("student" if "/v2/me/" in key else "operator", key, ROUTES[key])
 
     if key.startswith("GET") or STILL_TAKEN_WHEN_ARCHIVED.search(key):
-        assert reply.status < 400, reply
+        assert reply.status < 400 or reply.status == ROUTES[key].status, reply
+        assert "is archived" not in reply.text
     else:
         assert "is archived" in reply.text

@@ -35,6 +35,9 @@ class Enrolment(Person):
     role: Role
     section: str
     group: str  # its members hand in together
+    lms_issuer: NotRequired[str]  # with the next, their account in an LMS, once it is linked
+    lms_user: NotRequired[str]
+    lms_courses: NotRequired[list[str]]  # the ties of the LMS's courses in which it was seen
     added_at: datetime
     dropped_at: datetime | None  # their work is kept
     keys: list[str]  # all that they are known by, in lower case, to look them up

@@ -15,6 +15,7 @@ from web.dashboard.courses import (
     home,
     links,
     lms,
+    lti,
     policy,
     roster,
     schedules,
@@ -26,7 +27,7 @@ from web.dashboard.courses import (
 blueprint = Blueprint("courses", __name__, url_prefix="/courses")
 for _part in (
     *(home, roster, links, students, settings, end_of_term),
-    *(grades, downloads, lms, setup, autograder, policy, schedules, fetches),
+    *(grades, downloads, lms, lti, setup, autograder, policy, schedules, fetches),
 ):
     blueprint.register_blueprint(_part.blueprint)
 

@@ -7,6 +7,7 @@ from werkzeug.wrappers import Response
 from callboard.common import limits
 from callboard.common.schemas import Text
 from callboard.courses import course_files, roster, roster_edits, roster_loading
+from callboard.lti import ties
 from callboard.protocol.roles import Role
 from web.audit import recorded
 from web.auth import needs_instructor
@@ -34,7 +35,7 @@ class _Person(_Someone):
     role = fields.Enum(Role, by_value=True)
 
 
-class _Load(Schema):
+class Load(Schema):
     keep = fields.Boolean(load_default=False)
     seen = Text(load_default=None)
 
@@ -52,6 +53,7 @@ def listing(course: str) -> str:
         enrolled=roster.count(store(), course, roster.Filter()),
         dropped=roster.count(store(), course, roster.Filter(dropped=True)),
         sections=roster.sections(store(), course),
+        has_lms=bool(ties.of_course(store(), course)),
     )
 
 
@@ -66,7 +68,8 @@ def upload(sent: Upload, _: dict[str, str], course: str) -> Response:
 def preview(course: str, table: str) -> str:
     data, keep = course_files.read_table(store(), course, table), bool(pages.text("keep"))
     plan = offload(roster_loading.preview, course, data, keep=keep, now=now())
-    return render("roster_preview.html", plan=plan, keep=keep, most=limits.PAGE_ITEMS)
+    shown = {"plan": plan, "keep": keep, "most": limits.PAGE_ITEMS}
+    return render("roster_preview.html", source="this file", **shown)
 
 
 @blueprint.post("/files/<table>")
@@ -74,7 +77,7 @@ def preview(course: str, table: str) -> str:
 @recorded("roster.load")
 def load(course: str, table: str) -> Response:
     data = course_files.read_table(store(), course, table)
-    offload(roster_loading.load, course, data, **pages.form(_Load), now=now())
+    offload(roster_loading.load, course, data, **pages.form(Load), now=now())
     return see("roster.listing")
 
 

@@ -1,0 +1,75 @@
+"""What the pages of a launch share: rendering, and the browser's secret."""
+
+import hmac
+from typing import Any
+
+from flask import redirect, request, url_for
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from werkzeug.wrappers import Response
+
+from callboard.common import limits
+from callboard.common.errors import Forbidden
+from callboard.common.ids import digest
+from callboard.common.times import spell_time
+from callboard.lti import launches
+from callboard.lti.claims import Launch
+from callboard.lti.launches import Login
+from web.context import now, store
+from web.dashboard import display
+
+_templates = Environment(
+    loader=PackageLoader("web.lti"),
+    autoescape=True,
+    auto_reload=False,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters.update(display.FILTERS)
+_templates.globals.update(url_for=url_for, spell_time=spell_time)
+
+# The LMS posts from its own site, which a `Lax` cookie would not come with.
+_COOKIE: dict[str, Any] = {"secure": True, "httponly": True, "samesite": "None"}
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates.get_template(template).render(**values)
+
+
+def with_login(response: Response, login: Login) -> Response:
+    seconds = limits.LTI_CHOOSING_SECONDS
+    response.set_cookie(_cookie(login.state), login.secret, max_age=seconds, **_COOKIE)
+    return response
+
+
+def without_login(response: Response, login: Login) -> Response:
+    response.delete_cookie(_cookie(login.state), **_COOKIE)
+    return response
+
+
+def login() -> Login:
+    """The one that this browser began, with the state that the request names."""
+    state = request.values.get("state", "")
+    return Login.resume(request.cookies.get(_cookie(state), ""), state)
+
+
+def go_on(page: str, login: Login, launch: Launch) -> Response:
+    """To a page on which staff choose."""
+    launches.keep(store(), login, launch)
+    return redirect(url_for(f"lti.{page}.form", state=login.state), 303)
+
+
+def under_way() -> tuple[Login, Launch]:
+    """For such a page, and for its form."""
+    found = login()
+    if request.method == "POST":
+        is_own_site = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
+        given = digest(request.form.get("csrf", ""))
+        if not (is_own_site and hmac.compare_digest(given, digest(found.csrf))):
+            raise Forbidden("the form came from another site")
+    return found, launches.kept(store(), found, now=now())
+
+
+def _cookie(state: str) -> str:
+    """One for each launch, so that several can be under way. No sibling host can set it."""
+    return f"__Host-callboard_launch_{state[:12]}"
