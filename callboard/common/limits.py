@@ -211,6 +211,7 @@ LTI_KEYS_SECONDS = 3600  # for which a platform's keys are kept
 LTI_CALL_SECONDS = 15
 LTI_ANSWER_BYTES = 8 * MIB
 LTI_PAGES = 1000  # of a roster, or of a list of columns
+LTI_LIST_SECONDS = 240  # for all of them
 LTI_COLUMNS = 5000  # of one LMS course
 LTI_RETRY_SECONDS = 3600  # the longest pause between tries
 LTI_SENDERS = 8  # LMS courses that one control sends to at once

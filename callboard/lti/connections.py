@@ -88,6 +88,7 @@ class Connector(ServiceConnector):
 
     def pages(self, scope: str, url: str, accept: str) -> Iterator[object]:
         """The library's own has no end, and misses a `rel=next` that is not in quotes."""
+        until = time.monotonic() + limits.LTI_LIST_SECONDS
         for _ in range(limits.LTI_PAGES):
             with self.explained(scope):
                 addresses.allowed(self._platform, url)
@@ -98,6 +99,8 @@ class Connector(ServiceConnector):
             links = parse_header_links(page["headers"].get("link", ""))
             if not (following := [it["url"] for it in links if it.get("rel") == "next"]):
                 return
+            if time.monotonic() > until:
+                raise Unavailable(f"the LMS's list takes over {limits.LTI_LIST_SECONDS} s")
             url = urljoin(url, following[0])
         raise Unavailable(f"the LMS's list has over {limits.LTI_PAGES} pages")
 

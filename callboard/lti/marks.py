@@ -1,10 +1,11 @@
 """Tells cheaply whether an assignment's grades may have changed, with no help from any writer.
 
 Submissions and decisions are only ever added, and so are results. So counting them is enough.
+Of results, which are large, only the newest are counted.
 """
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from callboard.common.ids import digest
 from callboard.courses import extensions
@@ -12,6 +13,7 @@ from callboard.grading.terms import Column
 from callboard.protocol.job_states import JobState
 from callboard.store import Store
 
+_OUT_OF_ORDER = timedelta(minutes=10)  # a result may be stored after one that is dated later
 _OF_A_PERSON = ["keys", "role", "dropped_at", "lms_user", "lms_courses"]
 
 
@@ -42,4 +44,7 @@ def _work(store: Store, course: str, assignment: str) -> str:
     finished = its | {"state": JobState.FINISHED}
     last = store.jobs.find_one(finished, ["finished_at"], sort=[("finished_at", -1)])
     counts = [each.count_documents(its) for each in facts]
-    return repr([counts, store.jobs.count_documents(finished), last])
+    if last:
+        around = {"finished_at": {"$gt": last["finished_at"] - _OUT_OF_ORDER}}
+        counts.append(store.jobs.count_documents(finished | around))
+    return repr([counts, last])

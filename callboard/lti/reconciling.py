@@ -1,5 +1,6 @@
 """What an LMS's gradebook should hold: each grade as its student may see it. It sends nothing."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from pymongo import UpdateMany
@@ -18,10 +19,13 @@ from callboard.store.records.people import Enrolment
 _STUDENTS_AT_ONCE = 100
 
 
-def reconcile(store: Store, tie: Tie, known: dict[str, str], *, now: datetime) -> dict[str, str]:
+def reconcile(
+    store: Store, tie: Tie, known: dict[str, str], *, go_on: Callable[[], object], now: datetime
+) -> dict[str, str]:
     """Store the scores of each column whose mark is not the `known` one. Gives the marks.
 
-    Those are read first, so whatever changes meanwhile is seen the next time.
+    Those are read first, so whatever changes meanwhile is seen the next time. `go_on` is called
+    between batches.
     """
     listed = columns.of_tie(store, tie["_id"])
     facts = marks.of(store, tie["course"], {it["assignment"] for it in listed}, now=now)
@@ -29,7 +33,7 @@ def reconcile(store: Store, tie: Tie, known: dict[str, str], *, now: datetime) -
     for column in (it for it in listed if it["assignment"] in facts):
         found[column["_id"]] = digest(repr([facts[column["assignment"]], column["maximum"]]))
         if found[column["_id"]] != known.get(column["_id"]):
-            _reconcile(store, column, now)
+            _reconcile(store, column, go_on, now)
     return found
 
 
@@ -42,12 +46,15 @@ def points_of(grade: OwnGrade, column: GradeColumn) -> Points | None:
     return {"score": score, "maximum": maximum, "submitted_at": grade["submitted_at"]}
 
 
-def _reconcile(store: Store, column: GradeColumn, now: datetime) -> None:
+def _reconcile(
+    store: Store, column: GradeColumn, go_on: Callable[[], object], now: datetime
+) -> None:
     course, its = column["course"], {"tie": column["tie"], "column": column["_id"]}
     members = roster.STUDENTS.query(store, course) | {"lms_courses": column["tie"]}
     people = list(store.enrolments.find(members))
     stored = {it["_id"]: it for it in store.lti_scores.find(its, ["user", "points"])}
     for start in range(0, len(people), _STUDENTS_AT_ONCE):
+        go_on()
         some = people[start : start + _STUDENTS_AT_ONCE]
         students = list(map(Student.enrolled, some))
         grades = own_grades.of_students(store, course, column["assignment"], students, now=now)

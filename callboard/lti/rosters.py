@@ -16,9 +16,10 @@ from callboard.store.records.people import Enrolment
 Listed = tuple[str, str, Member]  # an issuer, a tie, and a member of its course
 
 
-def preview(store: Store, course: str, *, keep: bool = False, now: datetime) -> Plan:
+def preview(
+    store: Store, course: str, listed: list[Listed], *, keep: bool = False, now: datetime
+) -> Plan:
     """Students whom the LMS does not list are dropped, unless `keep`. Nobody is brought back."""
-    listed = _fetch(store, course)
     stored = {it["_id"]: it for it in roster.everyone(store, course, roster.Filter(dropped=None))}
     plan = Plan()
     placed, passed_over = _place(plan, course, stored, listed, now)
@@ -38,16 +39,27 @@ def preview(store: Store, course: str, *, keep: bool = False, now: datetime) -> 
 
 
 def load(
-    store: Store, course: str, *, keep: bool = False, seen: str | None = None, now: datetime
+    store: Store,
+    course: str,
+    listed: list[Listed],
+    *,
+    keep: bool = False,
+    seen: str | None = None,
+    now: datetime,
 ) -> Plan:
     """Do what `preview` shows. `seen` is the fingerprint of the plan that was confirmed."""
     course_settings.require_open(store, course)
-    plan = preview(store, course, keep=keep, now=now)
+    plan = preview(store, course, listed, keep=keep, now=now)
     return roster_loading.carry_out(store, plan, seen=seen, now=now)
 
 
-def _fetch(store: Store, course: str) -> list[Listed]:
-    """Whole or not at all, since half a roster would drop the other half."""
+def fetch(store: Store, course: str, *, to_load: bool = False) -> list[Listed]:
+    """Whole or not at all, since half a roster would drop the other half.
+
+    It only waits, so it is apart from the rules, which web gives to its few other processes.
+    """
+    if to_load:
+        course_settings.require_open(store, course)
     tied = ties.required(store, course)
     from callboard.lti.services import LmsCourse  # slow to import
 

@@ -108,7 +108,8 @@ class _Turn:
     def _reconcile(self, now: datetime) -> bool:
         store, tie = self._store, self._tie
         afresh = self._is_open and abs(now - tie["derived_at"]) >= _DERIVE_ALL_EVERY
-        marks = reconciling.reconcile(store, tie, {} if afresh else tie["marks"], now=now)
+        known = {} if afresh else tie["marks"]
+        marks = reconciling.reconcile(store, tie, known, go_on=self._hold, now=now)
         if self._hold(marks=marks, derived_at=now if afresh else tie["derived_at"]):
             return True
         # What it stored may be older than what the next turn did, so all is derived again.

@@ -24,7 +24,7 @@ BATCH = 500
 OF_A_STUDENT = ("submissions", "extensions", "overrides", "adjustments")
 OF_AN_ASSIGNMENT = ("schedules", "fetches", *OF_A_STUDENT)
 OF_A_COURSE = ("lti_ties", "assignments", "enrolments", "minutes")
-_FOR_AN_LMS = ("lti_columns", "lti_scores")  # derived, and so not worth listing to whoever deletes
+FOR_AN_LMS = ("lti_columns", "lti_scores")  # derived, and so not worth listing to whoever deletes
 
 
 def contents(store: Store, order: Deletion) -> dict[str, int]:
@@ -75,7 +75,7 @@ def _contents(store: Store, order: Deletion) -> Iterator[None]:
         ids = [run["_id"] for run in some]
         audit.forget_regraded(store, order["course"], order["assignment"], ids, lambda _: True)
         yield from remove_runs(store, order, some)
-    for kind in (*OF_AN_ASSIGNMENT, *_FOR_AN_LMS):
+    for kind in (*OF_AN_ASSIGNMENT, *FOR_AN_LMS):
         yield from _in_batches(store.db[kind], theirs)
     whose = re.escape(order["assignment"]) if order["assignment"] else "[^/]+"
     audit.forget_students(store, f"{re.escape(order['course'])}/{whose}", ".+")

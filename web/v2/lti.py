@@ -203,7 +203,7 @@ def unlink_lti_account(body: Json, course: str) -> None:
 @blueprint.response(200, LtiRosterChangesSchema)
 def preview_lti_roster(body: Json, course: str) -> Plan:
     """Show who would be added, changed and dropped by loading the LMS's roster."""
-    return offload(rosters.preview, course, **body, now=now())
+    return offload(rosters.preview, course, rosters.fetch(store(), course), **body, now=now())
 
 
 @blueprint.route(f"{_COURSE}/roster", methods=["POST"])
@@ -213,7 +213,8 @@ def preview_lti_roster(body: Json, course: str) -> Plan:
 @recorded("roster.load")
 def load_lti_roster(body: Json, course: str) -> Plan:
     """Make the roster match the LMS's."""
-    return offload(rosters.load, course, **body, now=now())
+    listed = rosters.fetch(store(), course, to_load=True)
+    return offload(rosters.load, course, listed, **body, now=now())
 
 
 @blueprint.route(f"{_COURSE}/scores")

@@ -113,6 +113,8 @@ def test_an_answer_is_bounded_in_pages_size_and_time(school, lms, monkeypatch):
     monkeypatch.setattr(limits, "LTI_PAGES", 3)
     lms.instead["members"] = lambda: ({"members": []}, {"Link": f"<{request.url}>; rel=next"})
     assert "over 3 pages" in failure(school)
+    monkeypatch.setattr(limits, "LTI_LIST_SECONDS", 0)
+    assert "takes over 0 s" in failure(school)
 
     lms.instead["members"] = lambda: " " * (limits.LTI_ANSWER_BYTES + 1)
     assert "over 8 MiB" in failure(school)

@@ -136,6 +136,30 @@ def test_nothing_is_derived_while_nothing_changes(course, monkeypatch):
     assert course.lms.calls == []
 
 
+def test_a_result_that_is_stored_after_a_later_one_is_noticed(course):
+    query = {"student": "bo", "filename": "answer.sh"}
+    course.call("POST", "/assignments/hw/submissions", query_string=query, data="echo 5")
+    slow = course.worker.claim()
+    course.sync()
+    course.worker.report(slow, score=5)
+    first = course.store.jobs.find_one({"result.score": 7})["finished_at"]
+    earlier = {"$set": {"finished_at": first - timedelta(seconds=1)}}
+    course.store.jobs.update_one({"_id": slow["id"]}, earlier)
+    assert synced(course, student="bo") == 5
+
+
+def test_a_long_derivation_keeps_its_lease(course, monkeypatch):
+    derive, due = own_grades.of_students, []
+
+    def slowly(*arguments, **options):
+        due.extend(turns.sweep(course.store, now=course.clock.advance(40)))
+        return derive(*arguments, **options)
+
+    monkeypatch.setattr(reconciling, "_STUDENTS_AT_ONCE", 1)
+    monkeypatch.setattr(own_grades, "of_students", slowly)
+    assert (synced(course), due) == (7, [])
+
+
 def test_a_change_that_leaves_no_mark_is_found_within_the_hour(course):
     course.sync()
     course.store.jobs.update_many({}, {"$set": {"result.score": 3}})

@@ -288,6 +288,7 @@ def test_every_collection_of_a_courses_records_is_deleted_with_it():
     in_their_own_way = {"runs", "jobs", "webhooks", "tokens"}
 
     listed = {*deleting_work.OF_A_COURSE, *deleting_work.OF_AN_ASSIGNMENT, *in_their_own_way}
+    listed |= set(deleting_work.FOR_AN_LMS)
     assert of_courses == listed
 
 

@@ -46,7 +46,7 @@ def untie(course: str, tie_id: str) -> Response:
 @blueprint.get("/roster")
 def preview(course: str) -> str:
     keep = bool(pages.text("keep"))
-    plan = offload(rosters.preview, course, keep=keep, now=now())
+    plan = offload(rosters.preview, course, rosters.fetch(store(), course), keep=keep, now=now())
     shown = {"plan": plan, "keep": keep, "most": limits.PAGE_ITEMS}
     return render("roster_preview.html", source="the LMS's roster", **shown)
 
@@ -55,5 +55,6 @@ def preview(course: str) -> str:
 @needs_instructor
 @recorded("roster.load")
 def load(course: str) -> Response:
-    offload(rosters.load, course, **pages.form(Load), now=now())
+    listed = rosters.fetch(store(), course, to_load=True)
+    offload(rosters.load, course, listed, **pages.form(Load), now=now())
     return see("roster.listing")
