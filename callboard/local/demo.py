@@ -108,12 +108,12 @@ class Demo:
 
     def _see_the_job_move(self, job_id: str, victim: str) -> None:
         job = self._wait_for_job(job_id, lambda job: job["attempts"][0]["status"] is not None)
-        _expect("the killed attempt", job["attempts"][0]["status"], "host_error")
-        _expect(f"that {victim} is alive", self._client.workers.get(victim)["alive"], False)
+        expect("the killed attempt", job["attempts"][0]["status"], "host_error")
+        expect(f"that {victim} is alive", self._client.workers.get(victim)["alive"], False)
         self._tell(f"{victim} missed two heartbeats, so its jobs went back in the queue.")
         job = self._wait_for_job(job_id, lambda job: job["result"] is not None)
         heir = job["attempts"][-1]["worker"]
-        _expect("that the job moved", heir != victim, True)
+        expect("that the job moved", heir != victim, True)
         self._tell(f"{self._students[0]['student']}'s job finished on {heir}.")
 
     def _bring_back(self, victim: str) -> None:
@@ -122,27 +122,27 @@ class Demo:
         rows = sorted(self._client.workers.list(), key=lambda row: row["id"])
         self._tell(f"Started {victim} again. It is back under its id, as one row:")
         self._show([{"worker": r["id"], "alive": r["alive"], "status": r["status"]} for r in rows])
-        _expect("the workers", [(r["id"], r["alive"]) for r in rows], [(w, True) for w in WORKERS])
-        _expect(f"{victim}'s status", self._client.workers.resume(victim)["status"], "active")
+        expect("the workers", [(r["id"], r["alive"]) for r in rows], [(w, True) for w in WORKERS])
+        expect(f"{victim}'s status", self._client.workers.resume(victim)["status"], "active")
         self._tell(f"A worker that died holding work cools down. Resumed {victim} by hand.")
 
     def _check_grades(self, run_id: str) -> None:
         run = self._client.runs.wait(run_id, timeout=_PATIENCE_SECONDS)
         jobs = list(self._client.jobs.list(run_id))
-        _expect("the run", (run["state"], len(jobs)), ("complete", len(self._students)))
+        expect("the run", (run["state"], len(jobs)), ("complete", len(self._students)))
         graded = [(s, job, self._grade(job)) for s, job in zip(self._students, jobs, strict=True)]
         self._tell("The run is complete, with one result for each student:")
         self._show([_row(*each) for each in graded])
         for student, _, grade in graded:
             expected = Grade(student["status"], student["score"])
-            _expect(f"{student['student']}'s grade", grade, expected)
+            expect(f"{student['student']}'s grade", grade, expected)
 
     def _deploy_model(self) -> None:
         self._client.models.add("triage", examples() / "models" / "triage")
         self._client.models.deploy("triage")
         model = self._client.models.wait("triage", timeout=_PATIENCE_SECONDS)
         ready = sorted(each["worker"] for each in model["replicas"] if each["state"] == "READY")
-        _expect("the workers that serve the model", ready, list(WORKERS))
+        expect("the workers that serve the model", ready, list(WORKERS))
         self._tell("Deployed a classifier of students' questions on all three workers:")
 
     def _ask_model(self) -> None:
@@ -154,7 +154,7 @@ class Demo:
             ]
         )
         for text, answer in answers.items():
-            _expect(f"the label of {text!r}", answer["output"]["label"], _QUESTIONS[text])
+            expect(f"the label of {text!r}", answer["output"]["label"], _QUESTIONS[text])
 
     def _grade(self, job: JobSummary) -> Grade:
         result = job["result"]
@@ -180,6 +180,6 @@ def _row(student: dict[str, str], job: JobSummary, grade: Grade) -> dict[str, ob
     }
 
 
-def _expect(what: str, seen: object, expected: object) -> None:
+def expect(what: str, seen: object, expected: object) -> None:
     if seen != expected:
         raise Surprise(f"{what} should be {expected!r}, but is {seen!r}")
