@@ -14,6 +14,8 @@ from web.sign_in import admission, entering
 from web.student import assignments, submissions, tokens
 from web.student.pages import ASSIGNMENT, HOME, render
 
+_KEPT_SECONDS = 600
+
 _blueprint = Blueprint(
     "student", __name__, static_folder="static", static_url_path="/static/student"
 )
@@ -39,6 +41,14 @@ def _admit() -> Response | None:
     if request.method == "GET" and (course is None or caller().may(Scope.ADMIN, course)):
         return make_response(render("not_on_roster.html", course=course), Forbidden.status)
     raise Forbidden("you are not signed in to this course; follow its link, if you were sent one")
+
+
+@_blueprint.after_request
+def _let_scripts_be_kept(response: Response) -> Response:
+    """Or each of a class's pages would ask again for each of them."""
+    if request.endpoint == "student.static" and response.status_code < 400:
+        response.headers["Cache-Control"] = f"max-age={_KEPT_SECONDS}"
+    return response
 
 
 @_blueprint.errorhandler(Exception)

@@ -23,6 +23,7 @@ from callboard.common.ids import random_id
 from tests.support.browser import comes_to_show, follow_link, operators_page, watched_page
 from tests.support.classes import unzipped, write_tree
 from tests.support.programs import needed
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -81,6 +82,15 @@ class Course:
             follow_link(page, self.link(person))
             yield page
 
+    @contextlib.contextmanager
+    def held_up(self):
+        """What is handed in meanwhile waits in the queue."""
+        self.fleet.terminate("w")
+        try:
+            yield
+        finally:
+            self.fleet.start_worker("w", slots=2, wait=False)
+
     def handed_in(self, name, student="ada"):
         return list(self.client.submissions.history(self.name, name, student))
 
@@ -115,9 +125,22 @@ def choose(page, files):
     )
 
 
+def drop(page, path):
+    """As from a file manager, and beside the target."""
+    dragged = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    devtools = page.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": step, "x": 9, "y": 99, "data": dragged})
+
+
 def hand_in(page, files):
     choose(page, files)
     press(page, "Hand in")
+
+
+def save(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
 
 
 def look_at(page, name):
@@ -125,8 +148,7 @@ def look_at(page, name):
     for device, size, scheme in (("phone", PHONE, "dark"), ("desktop", DESKTOP, "light")):
         page.set_viewport_size(size)
         page.emulate_media(color_scheme=scheme)
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=Path(folder) / f"{name}-{device}.png", full_page=True)
+        save(page, f"{name}-{device}")
         found = Axe().run(page)
         assert found.violations_count == 0, found.generate_report()
         assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
@@ -151,13 +173,11 @@ def test_a_student_goes_from_a_link_to_an_extension(course):
         look_at(page, "2-missing-file")
         assert course.handed_in("sums") == []
 
-        course.fleet.pause("w")
-        try:
+        with course.held_up():
             hand_in(page, {"sum.sh": WRONG})
             comes_to_show(page, "#outlook", "number 1 in the queue")
             comes_to_show(page, ".files", hashlib.sha256(WRONG.encode()).hexdigest())
-        finally:
-            course.fleet.resume("w")
+            save(page, "3-queued")
         comes_to_show(page, "#announcer", "Graded. 6 out of 10")
         expect(page.locator("#feedback .badge")).to_have_text(["Passed", "Failed"])
         comes_to_show(page, "#feedback details[open]", "900")
@@ -202,23 +222,26 @@ def test_a_student_goes_from_a_link_to_an_extension(course):
     assert course.client.grades.standing("cs101", "sums", "ada")["grade"]["score"] == 10
 
 
-def test_dropped_files_are_handed_in_once_by_a_double_click_and_count_for_the_group(course):
+def test_a_dropped_folder_is_handed_in_once_by_a_double_click_for_the_group(course, tmp_path):
     path = course.assign("sums", groups=True)
+    work = {"sum.sh": WRONG, "lib/a.txt": "a", "stray.txt": "b", ".git/config": "c"}
+    folder = write_tree(tmp_path / "work", work)
     with course.page_of("ada") as page, course.page_of("bo") as teammate:
         page.goto(path)
         comes_to_show(page, "#rules", "Bo Lindqvist")
-        dragged = page.evaluate_handle(
-            """(text) => {
-                const dragged = new DataTransfer();
-                for (const name of ["sum.sh", "a.txt"]) dragged.items.add(new File([text], name));
-                return dragged;
-            }""",
-            RIGHT,
-        )
-        page.dispatch_event("h1", "drop", {"dataTransfer": dragged})
-        press(page, "Remove a.txt")
+        drop(page, folder)
+        press(page, "Remove work/stray.txt")
+
+        (folder / "sum.sh").write_text(RIGHT)
+        os.utime(folder / "sum.sh", (1, 1))
+        press(page, "Hand in")
+        comes_to_show(page, "#problem", "work/sum.sh has changed since you chose it")
+
+        drop(page, folder)
+        press(page, "Remove work/stray.txt")
         page.get_by_role("button", name="Hand in").dblclick()
-        expect(page.locator(".files li")).to_have_count(1)
+        expect(page.locator(".files li")).to_contain_text(["sum.sh", "lib/a.txt"])
+        expect(page.locator(".files li")).to_have_count(2)
         page.reload()
         teammate.goto(path)
         expect(teammate.locator("#grade .score b")).to_have_text("10")
@@ -247,14 +270,30 @@ def test_the_chosen_files_outlast_an_ended_session_and_a_lost_connection(course)
     assert (len(course.handed_in("sums")), course.handed_in("sums", "bo")) == (1, [])
 
 
+def test_feedback_arrives_although_web_was_restarted_meanwhile(course):
+    with course.page_of("ada") as page:
+        page.goto(course.assign("sums"))
+        page.clock.install()
+        with course.held_up():
+            hand_in(page, {"sum.sh": RIGHT})
+            comes_to_show(page, "#announcer", "number 1 in the queue")
+            course.fleet.kill("web")
+            wait_until(lambda: page.clock.run_for(8000) or page.is_visible("#stale"), "a warning")
+            course.fleet.revive("web")
+        wait_until(lambda: page.clock.run_for(8000) or page.is_visible("#score"), "the score")
+        expect(page.locator("#stale")).to_have_count(0)
+
+
 def test_the_keyboard_alone_hands_in_anyway(course):
     path = course.assign("sums")
     with course.page_of("ada") as page:
+        page.on("filechooser", lambda _: None)  # early, as it takes a moment to intercept them
         page.goto(path)
         page.keyboard.press("Tab")
         page.keyboard.press("Enter")  # skips to the content
         page.keyboard.press("Tab")
         page.keyboard.press("Tab")
+        expect(page.get_by_label("Choose files or a zip")).to_be_focused()
         with page.expect_file_chooser() as asked:
             page.keyboard.press("Space")
         asked.value.set_files({"name": "a.txt", "mimeType": "text/plain", "buffer": b"a"})

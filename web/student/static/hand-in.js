@@ -46,8 +46,9 @@ export function takeOver(form) {
 
   // Signing in again, in another tab, changes what forms must carry. Gives whether it had.
   async function renewed() {
-    const fresh = (await fetchAgain().catch(() => null))?.page.querySelector("[name=csrf]")?.value;
-    return Boolean(fresh) && fresh !== csrf.value && Boolean((csrf.value = fresh));
+    const stale = csrf.value;
+    csrf.value = (await fetchAgain().catch(() => null))?.page.querySelector("[name=csrf]")?.value ?? stale;
+    return csrf.value !== stale;
   }
 
   async function send(isAnyway) {
