@@ -1,12 +1,12 @@
 """Personal sign-in links. One signs its person in to its course, as often as they like."""
 
+import secrets
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from pymongo import UpdateMany
 
-from callboard.access import sessions
 from callboard.common import limits
 from callboard.common.errors import Invalid, Unauthorized
 from callboard.common.ids import digest
@@ -40,7 +40,7 @@ def make(
         raise Invalid(f"a link lasts for at most {limits.LINK_SECONDS // 86_400} days")
     expires_at, made, writes = now + timedelta(seconds=seconds), [], []
     for person in people:
-        secret = sessions.new_secret()
+        secret = secrets.token_hex(20)  # a mail program may take a last - or _ for punctuation
         link: Link = {"hash": digest(secret), "expires_at": expires_at}
         writes.append(UpdateMany({"_id": person["_id"]}, {"$set": {"link": link}}))
         url = f"{site.rstrip('/')}{PATH}#{secret}"

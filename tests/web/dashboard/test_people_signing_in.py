@@ -1,18 +1,20 @@
 """Links, student tokens, viewing as a student, and the limits on attempts."""
 
+import contextlib
 import csv
 import io
 
 import pytest
 
-from callboard.access import courses, links, own_tokens, sessions, tokens
+from callboard.access import courses, links, own_tokens, sessions, sign_in_rates, tokens
 from callboard.common import limits
-from callboard.common.errors import Conflict, Forbidden, NotFound, Unauthorized
+from callboard.common.errors import Conflict, Forbidden, NotFound, RateLimited, Unauthorized
 from callboard.courses import roster_edits
 from callboard.protocol.scopes import Scope
 from callboard.upkeep import deletions
 from tests.support.api import OPERATOR_TOKEN
 from tests.support.dashboard import Visitor
+from tests.support.racing import race
 from web.sign_in.cookies import COOKIE
 
 LINKS = "/api/v2/courses/cs1/roster/links"
@@ -76,6 +78,8 @@ def test_a_link_outlasts_a_scanner_and_works_on_each_device_all_term(
         200,
         200,
     ]
+
+    assert secret.isalnum()
 
     laptop, phone = opened(link), opened(secret)
     assert (laptop.reply.location, who(laptop).name, who(phone).name) == ("/me", "ada", "ada")
@@ -209,6 +213,14 @@ def test_whoever_is_gone_loses_all_and_an_heir_to_a_deleted_id_gets_none(
         tokens.identify(store, token)
 
 
+def test_staff_who_study_another_course_find_their_own_work(app, store, clock):
+    ada = Visitor(app)
+    people = list(store.enrolments.find({"id": "ada"}))
+    ada.http.set_cookie(COOKIE, sessions.begin_as(store, people, now=clock()))
+
+    assert ada.page("/").select_one("nav a[href='/me']")
+
+
 def test_staff_on_no_roster_view_as_a_student_and_come_back(staff, who, store, clock):
     assert staff.post("/courses/cs1/view-as", student="bob").location == "/me"
 
@@ -280,3 +292,18 @@ def test_one_link_stores_only_so_many_sessions(link_of, opened, monkeypatch):
 
     assert [opened(link).reply.status_code for _ in range(3)] == [303, 303, 429]
     assert opened(link_of("bob")).reply.status_code == 303
+
+
+def test_guesses_at_once_get_no_further_than_one_by_one(real_store, clock, monkeypatch):
+    monkeypatch.setattr(limits, "ADDRESS_FAILURES", 3)
+    tried = []
+
+    def guess(number):
+        attempt = sign_in_rates.attempt(real_store, "::1", "", guessable=True, now=clock())
+        with contextlib.suppress(Unauthorized, RateLimited), attempt:
+            tried.append(number)
+            raise Unauthorized("wrong")
+
+    race(guess, 10)
+
+    assert len(tried) == 3
