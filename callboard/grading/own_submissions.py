@@ -19,7 +19,7 @@ from callboard.formats.submissions.contents import Contents
 from callboard.grading import own_grades, own_work, results, student_work, submitting
 from callboard.grading.derivation import Graded, Worth
 from callboard.grading.own_grades import Veil
-from callboard.grading.own_work import OwnSubmission, Work
+from callboard.grading.own_work import AssignmentInFull, OwnSubmission, Work
 from callboard.jobs import jobs, phases, positions, progress, runs
 from callboard.protocol.file_refs import FileRef
 from callboard.protocol.job_states import JobState, Phase
@@ -120,6 +120,22 @@ def accepted(store: Store, viewer: Viewer, submission_id: str) -> Accepted:
 def get(store: Store, viewer: Viewer, submission_id: str, *, now: datetime) -> SubmissionInFull:
     work, worth = _find(store, viewer, submission_id, now)
     veil = Veil.over(work.term, work.column, [worth, *own_grades.deciding(work.grade)], now)
+    return _in_full(store, work, worth, veil)
+
+
+def with_assignment(
+    store: Store, viewer: Viewer, course: str, name: str, submission_id: str, *, now: datetime
+) -> tuple[SubmissionInFull, AssignmentInFull]:
+    """For its page, which shows some of both. The grade is derived once."""
+    work = Work.read(store, viewer, course, name, now)
+    veil = Veil.over(work.term, work.column, work.handed_in, now)
+    for worth in work.handed_in:
+        if worth.graded.submission["job"] == submission_id:
+            return _in_full(store, work, worth, veil), own_work.in_full(work, veil, now)
+    raise _unknown(submission_id)
+
+
+def _in_full(store: Store, work: Work, worth: Worth, veil: Veil) -> SubmissionInFull:
     graded, earlier = worth.graded, student_work.before_the_final(worth.graded)
     is_replaced = earlier.job != graded.job
     return {

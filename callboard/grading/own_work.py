@@ -147,7 +147,11 @@ def assignment(
     store: Store, viewer: Viewer, course: str, name: str, *, now: datetime
 ) -> AssignmentInFull:
     work = Work.read(store, viewer, course, name, now)
-    veil = Veil.over(work.term, work.column, work.handed_in, now)
+    return in_full(work, Veil.over(work.term, work.column, work.handed_in, now), now)
+
+
+def in_full(work: Work, veil: Veil, now: datetime) -> AssignmentInFull:
+    """`veil` must be over all that was handed in."""
     history = [submission_in(work, each, veil) for each in reversed(work.handed_in)]
     return {**_summary(work, veil, now), "submissions": history}
 

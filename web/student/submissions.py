@@ -6,10 +6,9 @@ from werkzeug.wrappers import Response
 
 from callboard.access.viewers import Viewer
 from callboard.common import limits
-from callboard.common.errors import Conflict, Invalid, NotFound, TooLarge
+from callboard.common.errors import Conflict, Invalid, TooLarge
 from callboard.common.schemas import Text
-from callboard.common.text import quoted
-from callboard.grading import own_submissions, own_work
+from callboard.grading import own_submissions
 from web.auth import own_viewer
 from web.context import now, offload, sent, store
 from web.dashboard.pages import filled_in
@@ -52,16 +51,10 @@ def hand_in(upload: Upload, given: dict[str, str], course: str, assignment: str)
 
 @blueprint.get("/<job_id>")
 def show(course: str, assignment: str, job_id: str) -> str:
-    work = own_work.assignment(store(), own_viewer(), course, assignment, now=now())
-    oldest_first = [each["id"] for each in reversed(work["submissions"])]
-    if job_id not in oldest_first:
-        raise NotFound(f"you have no submission {quoted(job_id)}")
-    return render(
-        "submission.html",
-        assignment=work,
-        submission=own_submissions.get(store(), own_viewer(), job_id, now=now()),
-        number=oldest_first.index(job_id) + 1,
-    )
+    named = own_viewer(), course, assignment, job_id
+    submission, work = own_submissions.with_assignment(store(), *named, now=now())
+    number = [each["id"] for each in reversed(work["submissions"])].index(job_id) + 1
+    return render("submission.html", assignment=work, submission=submission, number=number)
 
 
 @blueprint.get("/<job_id>/events")
