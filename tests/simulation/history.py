@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from callboard.access import courses
+from callboard.common import http_calls
 from callboard.common.messages import DeliveriesDue, ModelArrival, ModelStep, Nudge, Tickets
 from callboard.compat.broadway.shortcuts import Shortcuts
 from callboard.courses import assignments
@@ -87,7 +88,7 @@ class History:
             (secrets, "token_bytes", random.Random(f"ids {self.seed}").randbytes),
             (versions, "time", SimpleNamespace(monotonic=lambda: self.world.seconds)),
             (versions, "UPLOAD_TIME", timedelta(seconds=40)),
-            (sending, "_post", self._receive_webhook),
+            (http_calls, "call", self._receive_webhook),
         ]
         with ExitStack() as stack:
             for stand_in in stand_ins:
@@ -240,12 +241,12 @@ class History:
         world = self.world
         world.perform("finalize", lambda now: world.send(finalize(world.store, model_id, now=now)))
 
-    def _receive_webhook(self, address, headers, body):
+    def _receive_webhook(self, method, address, headers, body, **_):
         if self.world.strikes("webhook refused"):
-            return 500
+            return http_calls.Answer(500, {}, b"")
         self.received.add(headers["webhook-id"])
         self.world.note("webhook delivered")
-        return 204
+        return http_calls.Answer(204, {}, b"")
 
     # The storm
 
