@@ -87,6 +87,7 @@ GIT_FETCH_SECONDS = 120
 GIT_LOOKUP_SECONDS = 20
 GIT_REFS_BYTES = 4 * MIB  # the list of a repository's branches and tags
 GIT_MEMORY_BYTES = 2 * GIB  # address space of each git process
+GIT_CPU_SECONDS = 30  # of each
 GIT_LOOKUPS = 32  # that one control makes at once, like the next
 GIT_FETCHES = 4
 GIT_PROMPT_SECONDS = 60  # a tip that is looked up later than this is shown to staff

@@ -41,9 +41,13 @@ _CONFIG = {
 _INHERITED = ("PATH", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _PROXIES = ("http_proxy", "https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY")
 # A shell sets the limits, since `preexec_fn` is not safe beside threads.
-_LIMITED = 'ulimit -c 0; ulimit -f "$1"; ulimit -v "$2" 2>/dev/null; shift 2; exec git "$@"'
+_LIMITED = (
+    'ulimit -c 0; ulimit -f "$1"; ulimit -S -t "$2"; ulimit -v "$3" 2>/dev/null; '
+    'shift 3; exec git "$@"'
+)
 _BLOCK_BYTES = 512
 _UNREADABLE = "the repository does not exist, or Callboard may not read it"
+_TOO_HEAVY = "the commit takes too much memory or time to unpack"
 _NO_LOGIN = r"could not read (Username|Password)|Authentication failed|returned error: 401"
 # What git prints is never passed on: a server can make it say anything, our credentials included.
 _CAUSES: list[tuple[str, type[CallboardError], str]] = [
@@ -59,7 +63,7 @@ _CAUSES: list[tuple[str, type[CallboardError], str]] = [
         Forbidden,
         "the host redirects, which is not followed; the address may need to end in .git",
     ),
-    (r"[Oo]ut of memory|Cannot allocate", TooLarge, "the repository takes too much memory to read"),
+    (rf"[Oo]ut of memory|Cannot allocate|died of signal {signal.SIGXCPU:d}", TooLarge, _TOO_HEAVY),
     (r"returned error: (5\d\d|429)", Unavailable, "the git host is failing or overloaded"),
     (r"Could not resolve", Unavailable, "the git host's name can't be resolved"),
     (r"certificate", Unavailable, "the git host's certificate is not trusted"),
@@ -81,7 +85,8 @@ class Git:
         given, output, errors = (self.folder / name for name in ("stdin", "stdout", "stderr"))
         given.write_bytes(stdin)
         output.unlink(missing_ok=True)  # the last may still be open
-        bounds = str(max_bytes // _BLOCK_BYTES + 1), str(limits.GIT_MEMORY_BYTES // limits.KIB)
+        blocks, memory = max_bytes // _BLOCK_BYTES + 1, limits.GIT_MEMORY_BYTES // limits.KIB
+        bounds = map(str, (blocks, limits.GIT_CPU_SECONDS, memory))
         with given.open("rb") as source, output.open("wb") as out, errors.open("wb") as err:
             process = subprocess.Popen(
                 ["/bin/sh", "-c", _LIMITED, "git", *bounds, *arguments],
@@ -92,8 +97,10 @@ class Git:
                 env=self._environment(),
                 start_new_session=True,
             )
-        if self._wait(process, seconds) == 0:
+        if (status := self._wait(process, seconds)) == 0:
             return output.open("rb")
+        if status == -signal.SIGXCPU:
+            raise TooLarge(_TOO_HEAVY)
         if any(path.stat().st_size > max_bytes for path in self.folder.rglob("*")):
             raise TooLarge(too_large)
         with errors.open("rb") as err:

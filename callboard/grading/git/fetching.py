@@ -40,7 +40,14 @@ def sweep(store: Store, *, now: datetime) -> list[Message]:
         return [it["_id"] for it in store.fetches.find(which, ["_id"], sort=IN_TURN, limit=most)]
 
     lookups = map(LookupDue, due(FetchState.ASKED, limits.GIT_LOOKUPS))
-    return [*lookups, *map(FilesDue, due(FetchState.FIXED, limits.GIT_FETCHES))]
+    files = [] if _tips_wait(store, now) else due(FetchState.FIXED, limits.GIT_FETCHES)
+    return [*lookups, *map(FilesDue, files)]
+
+
+def _tips_wait(store: Store, now: datetime) -> bool:
+    """Files leave the CPU and the host to a class's tips, until each has had its first try."""
+    untried = {"state": FetchState.ASKED, "failures": 0, "due_at": {"$lte": now}}
+    return store.fetches.find_one({**untried, "origin": Origin.DEADLINE}, ["_id"]) is not None
 
 
 def look_up(store: Store, fetch_id: str, clock: Clock) -> Iterator[list[Message]]:
@@ -53,6 +60,8 @@ def fetch_files(store: Store, fetch_id: str, clock: Clock) -> Iterator[list[Mess
     """Like `look_up`, for the files."""
     for claim in _claims(store, FetchState.FIXED, fetch_id, clock):
         yield _attempt(claim, _fetch_files)
+        if _tips_wait(store, clock()):
+            return
 
 
 def _claims(store: Store, state: FetchState, first: str, clock: Clock) -> Iterator[Claim]:

@@ -6,6 +6,7 @@ import pytest
 
 from callboard.common.messages import FilesDue, LookupDue
 from callboard.grading import scheduled
+from callboard.grading.git import fetching
 from callboard.jobs import jobs
 from tests.support.classes import SHELL_AUTOGRADER, zipped
 from tests.support.racing import race
@@ -64,6 +65,15 @@ def test_a_backlog_of_files_gives_no_more_time_and_a_force_push_changes_nothing(
     host.collect_garbage("ada")
 
     assert (course.commits(), course.files(), course.concerns()) == ([in_time], work("1"), [])
+
+
+def test_no_files_are_fetched_until_every_tip_has_been_looked_up(course, host, store):
+    host.push("ada", work("1"))
+    course.reach(DUE, FilesDue)
+    next(fetching.look_up(store, store.fetches.find_one({"key": "ada"})["_id"], course.clock))
+    assert {type(it) for it in fetching.sweep(store, now=course.clock())} == {LookupDue}
+    course.work(LookupDue)
+    assert {type(it) for it in fetching.sweep(store, now=course.clock())} == {FilesDue}
 
 
 def test_a_commit_that_a_force_push_has_destroyed_is_reported_and_staff_decide(course, host):
