@@ -63,7 +63,9 @@ _CAUSES: list[tuple[str, type[CallboardError], str]] = [
         Forbidden,
         "the host redirects, which is not followed; the address may need to end in .git",
     ),
-    (rf"[Oo]ut of memory|Cannot allocate|died of signal {signal.SIGXCPU:d}", TooLarge, _TOO_HEAVY),
+    (r"[Oo]ut of memory|Cannot allocate", TooLarge, _TOO_HEAVY),
+    # A limit has killed the unpacker. After a broken transfer, it would have said so first.
+    (r"\Afatal: fetch-pack: invalid index-pack output\Z", TooLarge, _TOO_HEAVY),
     (r"returned error: (5\d\d|429)", Unavailable, "the git host is failing or overloaded"),
     (r"Could not resolve", Unavailable, "the git host's name can't be resolved"),
     (r"certificate", Unavailable, "the git host's certificate is not trusted"),

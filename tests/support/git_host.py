@@ -61,6 +61,8 @@ class _Handler(BaseHTTPRequestHandler):
         done = subprocess.run(["git", "http-backend"], env=env, input=body, capture_output=True)
         head, _, content = done.stdout.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        if self.server.cuts_packs and b"packfile" in content:
+            content = content[: len(content) // 2]
         self._send(int(headers.pop("Status", "200")[:3]), headers, content)
 
     def _send(self, status, headers, content):
@@ -83,6 +85,7 @@ class GitHost(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root, self.asked = root, []
         self.trouble, self.moved_to, self.gate = None, "", lambda body: None
+        self.cuts_packs = False
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.pattern = f"{self.url}/cs1/{{student}}.git"
         self.settings = {

@@ -438,6 +438,8 @@ _STUDENT_PAGES = {
     f"GET {_MY_PAGE}/<job_id>": Row(_AS_STUDENT),
     f"GET {_MY_PAGE}/<job_id>/events": Row(_AS_STUDENT),
     f"GET {_MY_PAGE}/<job_id>/files.zip": Row(_AS_STUDENT),
+    f"POST {_MY_PAGE}/git": Row(ENROLLED, body={"key": "k", "ref": "main"}),
+    f"GET {_MY_PAGE}/git/<fetch_id>": Row(_AS_STUDENT),
     "GET /me/tokens": Row(ANY_PERSON | {"viewing"}),
     "POST /me/tokens": Row(_IN_PERSON, "token.create", {"course": "cs1"}),
     "POST /me/tokens/<token_id>/revoke": Row(

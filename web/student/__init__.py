@@ -11,7 +11,7 @@ from web.dashboard import guard
 from web.dashboard.pages import came_from
 from web.errors import explain, with_retry_advice
 from web.sign_in import admission, entering
-from web.student import assignments, submissions, tokens
+from web.student import assignments, fetches, submissions, tokens
 from web.student.pages import ASSIGNMENT, HOME, render
 
 _KEPT_SECONDS = 600
@@ -21,7 +21,7 @@ _blueprint = Blueprint(
 )
 _blueprint.add_url_rule(HOME, view_func=assignments.home, strict_slashes=False)
 _blueprint.add_url_rule(ASSIGNMENT, view_func=assignments.assignment, strict_slashes=False)
-for _part in (submissions, tokens):
+for _part in (submissions, fetches, tokens):
     _blueprint.register_blueprint(_part.blueprint)
 _blueprint.after_request(guard)
 
@@ -65,7 +65,7 @@ def _explain(error: Exception) -> Response:
         sign_in=url_for(
             "dashboard.signin.form", to=back and back.removeprefix(request.script_root)
         ),
-        is_hand_in=request.endpoint == "student.submissions.hand_in",
+        is_hand_in=request.endpoint in ("student.submissions.hand_in", "student.fetches.ask"),
     )
     response = make_response(page, refusal.status)
     if not has_stalled(error):

@@ -1,6 +1,7 @@
 """A student's assignments, and the page of each."""
 
 from callboard.grading import own_work
+from callboard.grading.git import own_fetches
 from web.auth import own_viewer
 from web.context import now, store
 from web.errors import Refusal
@@ -13,9 +14,12 @@ def home() -> str:
 
 def assignment(course: str, assignment: str, problem: Refusal | None = None) -> str:
     """`problem` is why what they have just sent was not taken."""
+    whose = store(), own_viewer(), course, assignment
+    work = own_work.assignment(*whose, now=now())
     return render(
         "assignment.html",
-        assignment=own_work.assignment(store(), own_viewer(), course, assignment, now=now()),
+        assignment=work,
+        untaken=own_fetches.untaken(*whose, now=now()) if work["repository"] else [],
         student=own_viewer().student_in(course),
         problem=problem,
     )

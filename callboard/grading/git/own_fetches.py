@@ -1,8 +1,10 @@
 """A student's own requests for a commit, and the tips that were taken for them."""
 
 from datetime import datetime
+from itertools import takewhile
 
 from callboard.access.viewers import Viewer
+from callboard.common import limits
 from callboard.common.errors import NotFound
 from callboard.common.messages import Outcome
 from callboard.common.text import quoted
@@ -34,6 +36,15 @@ def listing(
     """Newest first."""
     theirs = _theirs(store, viewer, course, assignment, now)
     return page(store.fetches, theirs, cursor, newest_first=True)
+
+
+def untaken(
+    store: Store, viewer: Viewer, course: str, assignment: str, *, now: datetime
+) -> list[Fetch]:
+    """The newest that are under way, or that came to nothing after the last that was taken."""
+    newest = listing(store, viewer, course, assignment, Cursor(limit=limits.GIT_PENDING), now=now)
+    since = list(takewhile(lambda fetch: fetch["job"] is None, newest.items))
+    return [fetch for fetch in newest.items if fetch["due_at"] or fetch in since]
 
 
 def get(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from callboard.grading import derivation
 from callboard.grading.derivation import Facts
+from callboard.grading.git import records
 from callboard.store.records.fetches import Fetch
 
 
@@ -15,17 +16,17 @@ class Skip(NamedTuple):
 
 def of_tip(tip: Fetch, facts: Facts, earlier: Mapping[str, Fetch]) -> Skip | None:
     """For one of its students. `earlier` has the fetches of their submissions, by id."""
-    handed_in = [
-        each.submission
-        for each in derivation.in_order(facts.submissions)
-        if each.submission["file"] and each.submission["received_at"] <= tip["asked_at"]
-    ]
-    if not handed_in:
-        return None
-    last = earlier.get(handed_in[-1].get("fetch", ""))
+    theirs = [it.submission for it in derivation.in_order(facts.submissions) if it.has_work]
+    handed_in = [each for each in theirs if each["received_at"] <= tip["asked_at"]]
+    afterwards = [each.get("commit") for each in theirs[len(handed_in) :]]
+    last = earlier.get(handed_in[-1].get("fetch", "")) if handed_in else None
     if last and last["commit"] == tip["commit"]:
         return Skip("this commit was handed in already")
     if tip["insists"]:
+        return None
+    if tip["commit"] in afterwards and records.was_fixed_late(tip):
+        return Skip("this commit was handed in after the deadline", is_doubtful=True)
+    if not handed_in:
         return None
     if last and last["tip"] == tip["commit"]:
         return Skip("the branch has not moved since another commit was handed in")

@@ -1,5 +1,6 @@
 // Every page works without this. It adds local times, dropping files, and feedback as it arrives.
 
+import { awaitFetch, renewKey } from "./fetching.js";
 import { takeOver } from "./hand-in.js";
 import { announce } from "./page.js";
 import { localise, nameTheZone } from "./times.js";
@@ -9,6 +10,8 @@ localise(document);
 document.querySelectorAll("#zone").forEach(nameTheZone);
 document.querySelectorAll("form#upload").forEach(takeOver);
 if (document.querySelector("[data-events]")) watch();
+document.querySelectorAll("#from-git form:has(fieldset)").forEach(renewKey);
+if (document.querySelector("[data-fetching]")) awaitFetch();
 
 // A browser lends its clipboard only to a secure page.
 for (const button of navigator.clipboard ? document.querySelectorAll("[data-copies]") : []) {

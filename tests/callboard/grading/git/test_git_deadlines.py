@@ -109,6 +109,16 @@ def test_after_controls_outage_the_tip_is_on_time_and_shown_to_staff(course, hos
     assert (fetch["asked_at"], fetch["fixed_late"]) == (DUE.isoformat(), True)
 
 
+def test_a_late_lookup_does_not_backdate_a_commit_that_was_handed_in_late(course, host, clock):
+    only(course, "ada")
+    clock.now = DUE + timedelta(hours=1)
+    commit = host.push("ada", work("1"))
+    course.hand_in()
+    course.reach(clock())
+    assert course.commits() == [commit]
+    assert [it["state"] for it in course.fetches(attention=True)] == ["skipped"]
+
+
 def test_a_students_own_choice_stands_unless_they_push_again(course, host):
     chosen = {name: host.push(name, work("1")) for name in ("ada", "bob", "cy")}
     host.push("bob", work("broken"))

@@ -171,6 +171,18 @@ def test_a_host_that_hangs_is_left_and_tried_again(course, host, monkeypatch):
     )
 
 
+def test_a_transfer_that_breaks_off_is_tried_again_for_the_same_commit(course, host):
+    commit = host.push("ada", {"data": random.Random(1).randbytes(100_000)})
+    host.cuts_packs = True
+    assert course.hand_in()["problem"] == "the transfer from the git host broke off"
+
+    host.push("ada", WORK)
+    host.cuts_packs = False
+    course.clock.advance(5)
+    course.work()
+    assert course.commits() == [commit]
+
+
 def test_wrong_credentials_are_the_operators_to_mend(course, host, store):
     host.push("ada", WORK)
     right = store.settings
