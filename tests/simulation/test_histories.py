@@ -13,7 +13,7 @@ from tests.simulation.world import RATES
 from tests.support.paths import ROOT
 from tests.support.servers import fresh_database
 
-QUICK_SEEDS = range(200)
+QUICK_SEEDS = range(300)
 MIRRORED_SEEDS = range(int(os.environ.get("MIRRORED_HISTORIES", "3")))
 
 FAULTS = [
