@@ -8,10 +8,11 @@ from flask import current_app, g, request
 
 from callboard.common.errors import Forbidden
 from callboard.common.ids import digest
-from web.bodies import received
+from web.bodies import SMALL_BYTES, received
 from web.context import View, offload
 from web.offloaded import form_fields
 from web.sign_in import cookies
+from web.uploads import Upload
 
 _NOT_OURS = "the form is out of date, or came from another site; reload and try again"
 _TAKING_UPLOADS: set[View] = set()
@@ -42,7 +43,7 @@ def takes_upload(limit: int) -> Callable[[View], View]:
         @functools.wraps(view)
         def with_upload(**path: str) -> object:
             with received(limit) as upload:
-                fields = offload(form_fields, upload) if upload.boundary else {}
+                fields = _fields_of(upload) if upload.boundary else {}
                 _check_fields(fields)
                 return view(upload, fields, **path)
 
@@ -50,6 +51,12 @@ def takes_upload(limit: int) -> Callable[[View], View]:
         return with_upload
 
     return decorate
+
+
+def _fields_of(upload: Upload) -> dict[str, str]:
+    """A small form is read here, so that a hand-in waits for an offload process only once."""
+    is_small = upload.path.stat().st_size <= SMALL_BYTES
+    return upload.fields() if is_small else offload(form_fields, upload)
 
 
 def _check_fields(fields: Mapping[str, str]) -> None:

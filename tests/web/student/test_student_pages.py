@@ -71,6 +71,10 @@ def test_a_form_that_is_sent_twice_is_one_submission_even_after_the_close(ada, e
     assert "it closed at" in refusal(ada.send(key="other"))
 
 
+def test_a_large_form_is_taken_too(ada):
+    assert "97.66 KiB" in ada.text(ada.send(b"#" * 100_000).location, ".files")
+
+
 def test_an_empty_upload_says_so_beside_the_form(ada):
     reply = ada.send(b"")
     assert (reply.status_code, 'id="upload"' in reply.text) == (400, True)
