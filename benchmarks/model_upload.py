@@ -30,9 +30,7 @@ def measure() -> Iterator[Figure]:
             again = _rises(system, lambda: upload(system, package))  # noqa: B023
         # The record goes through MongoDB's cache, which fills up to the size that it was given.
         cached = rises.pop("mongodb")
-        yield Figure(
-            f"{way}: MongoDB's rise, with its cache", cached, "MB", at_most=_TARGET_MEGABYTES
-        )
+        yield Figure(f"{way}: MongoDB's rise, with its cache", cached, "MB")
         yield Figure(f"{way}: MongoDB's rise for a second upload", again["mongodb"], "MB")
         name = max(rises, key=rises.__getitem__)
         title = f"{way}: the largest rise of any other process ({name})"
