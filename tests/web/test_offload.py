@@ -130,3 +130,11 @@ def test_a_stalled_upload_is_told_so_and_closed(fleet):
 
     assert answer.startswith(b"HTTP/1.1 408")
     assert b"came for 1 s" in answer
+
+
+def test_a_hand_in_does_not_wait_for_converters_that_it_has_no_use_for():
+    loaded = "import sys, web.offload_process, web.offloaded; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", loaded], text=True).split()
+
+    assert "callboard.grading.own_submissions" in modules
+    assert not {"bs4", "markdown_it", "flask"} & set(modules)

@@ -1,11 +1,11 @@
-"""An autograder's messages as safe HTML or plain text. A student's code may have written them."""
+"""An autograder's messages as safe HTML or plain text. A student's code may have written them.
+
+The converters are loaded when first used, since a hand-in may be waiting for its process to start.
+"""
 
 import re
 
 import nh3
-from ansi2html import Ansi2HTMLConverter
-from markdown_it import MarkdownIt
-from markdownify import markdownify
 from markupsafe import Markup as Html
 
 from callboard.common import limits
@@ -59,6 +59,8 @@ def as_html(text: str, markup: str) -> Html:
 def as_plain_text(text: str, markup: str) -> str:
     """HTML becomes Markdown, which keeps its lists and tables readable."""
     if markup in (Markup.HTML, Markup.SIMPLE) and not _is_too_intricate(text):
+        from markdownify import markdownify
+
         html = as_html(text, markup)
         try:
             text = markdownify(
@@ -83,10 +85,14 @@ def _is_too_intricate(text: str) -> bool:
 
 def _converted(text: str, markup: str) -> str:
     if markup == Markup.ANSI:
+        from ansi2html import Ansi2HTMLConverter
+
         coloured = _CONTROLS.sub(lambda it: it[0] if _COLOUR.fullmatch(it[0]) else "", text)
         return f"<pre>{Ansi2HTMLConverter().convert(coloured, full=False)}</pre>"
     text = without_controls(text)
     if markup == Markup.MARKDOWN:
+        from markdown_it import MarkdownIt
+
         return str(MarkdownIt().enable(["table", "strikethrough"]).render(text))
     return text.replace("\n", "<br>") if markup == Markup.SIMPLE else text
 

@@ -4,9 +4,8 @@ import csv
 import shlex
 from collections.abc import Collection
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-from bs4 import BeautifulSoup
 from msgspec import Struct
 
 from callboard.common import limits
@@ -16,6 +15,9 @@ from callboard.common.errors import Invalid
 from callboard.formats.autograders import their_settings
 from callboard.formats.autograders.spec import PRAIRIELEARN_HOME, Autograder, Format, Kind
 from callboard.protocol.stages import StageConfig
+
+if TYPE_CHECKING:  # slow to load, and a hand-in may be waiting for its process to start
+    from bs4 import BeautifulSoup
 
 INFO = "info.json"
 PAGE = "question.html"
@@ -129,7 +131,9 @@ def _asked_for(page: bytes) -> list[str]:
     return sorted({checked_name(name.strip(), PAGE) for name in names if "{{" not in name} - {""})
 
 
-def _parsed(page: bytes) -> BeautifulSoup:
+def _parsed(page: bytes) -> "BeautifulSoup":
+    from bs4 import BeautifulSoup
+
     return BeautifulSoup(page.decode(errors="replace") + "\n", "html.parser")
 
 
