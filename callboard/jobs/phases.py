@@ -208,8 +208,14 @@ def _end(store: Store, run: Run, state: RunState, now: datetime) -> list[Message
 def sweep(store: Store, *, now: datetime) -> list[Message]:
     """Finish what a crash between two writes left undone. A run is checked once an interval."""
     due = {"checked_at": {"$lte": now - store.settings.interval}}
+    found = store.runs.find(due, {"_id": True}, sort=[("checked_at", 1)], limit=_BATCH)
+    if not (ids := [run["_id"] for run in found]):
+        return []
+    # Before a deadline each waiting upload is a run, so the busy ones are checked together.
+    busy = store.jobs.distinct("run", {"run": {"$in": ids}, **UNFINISHED})
+    store.runs.update_many({"_id": {"$in": busy}, **due}, {"$set": {"checked_at": now}})
     messages: list[Message] = []
-    for run in list(store.runs.find(due, {"_id": True}, sort=[("checked_at", 1)], limit=_BATCH)):
-        messages += advance(store, run["_id"], now=now)
-        store.runs.update_one({"_id": run["_id"], **due}, {"$set": {"checked_at": now}})
+    for run_id in (each for each in ids if each not in busy):
+        messages += _move_on(store, run_id, now)
+        store.runs.update_one({"_id": run_id, **due}, {"$set": {"checked_at": now}})
     return messages
