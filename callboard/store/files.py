@@ -114,7 +114,12 @@ def is_removed(store: Store, file_id: str) -> bool:
 
 def open_file(store: Store, file_id: str) -> IO[bytes]:
     """A seekable reader that holds one chunk at a time."""
-    return io.BufferedReader(_Reader(store, get(store, file_id)))
+    return reader(store, get(store, file_id))
+
+
+def reader(store: Store, file: FileRef) -> IO[bytes]:
+    """`open_file`, for what `get` has just given."""
+    return io.BufferedReader(_Reader(store, file))
 
 
 def remove(store: Store, file_id: str) -> None:

@@ -25,7 +25,7 @@ def download_file(file_id: str) -> Response:
         machine_access.check_file(store(), who.machine["_id"], file_id)
     elif not (is_own or who.may(Scope.CLUSTER)):
         raise Forbidden("this needs the operator's token, or an admin's of the file's course")
-    chunks = files.chunks_of(files.open_file(store(), file_id))
+    chunks = files.chunks_of(files.reader(store(), file))
     first = next(chunks, b"")  # an error before any byte is sent must come here, to be explained
     return Response(
         chain([first], chunks),
