@@ -19,6 +19,7 @@ from web import (
     v1,
     v2,
 )
+from web.bodies import note_arrival
 from web.context import Services
 from web.mlcommons import base as ml
 from web.mlcommons import cluster_settings
@@ -36,6 +37,7 @@ def create_app(services: Services) -> Flask:
     app.json = _OrderedJson(app)
     app.config["MAX_CONTENT_LENGTH"] = limits.JSON_BODY_BYTES
     app.extensions["callboard"] = services
+    app.before_request(note_arrival)
 
     app.register_blueprint(health.blueprint)
     app.register_blueprint(metrics.blueprint)

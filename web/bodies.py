@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from flask import Response, request
+from flask import Response, g, request
 from werkzeug.exceptions import ClientDisconnected
 
 from callboard.common import limits
@@ -42,15 +42,25 @@ def read_small(stream: IO[bytes], length: int) -> bytes:
     return body
 
 
+def note_arrival() -> None:
+    if request.method != "GET":
+        g.arrived_at = now()
+
+
 @contextlib.contextmanager
 def received(limit: int) -> Iterator[Upload]:
-    """The body in a temporary file, stamped at its last byte and before any work on it."""
+    """The body in a temporary file, stamped at its last byte and before any work on it.
+
+    The time that it lay unread, while we looked up its sender, is not the sender's.
+    """
+    began = now()
+    unread = began - g.get("arrived_at", began)
     is_form = request.mimetype == "multipart/form-data"
     boundary = request.mimetype_params.get("boundary", "") if is_form else None
     with tempfile.NamedTemporaryFile(prefix="callboard-") as file:
         file.writelines(body_chunks(limit, "the upload"))
         file.flush()
-        yield Upload(Path(file.name), now(), boundary)
+        yield Upload(Path(file.name), now() - unread, boundary)
 
 
 def has_stalled(error: BaseException) -> bool:

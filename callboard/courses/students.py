@@ -89,7 +89,7 @@ class Cohort:
         keys = {*self._by_key, *map(folded, self._others)}
         theirs = {"course": self._course, "key": {"$in": sorted(keys)}, **(where or {})}
         found = defaultdict(list)
-        matching = records.find({**theirs, "assignment": {"$in": list(names)}})
+        matching = records.find({**theirs, "assignment": {"$in": list(names)}}) if names else ()
         for record in sorted(matching, key=lambda record: record["_id"]):
             if record["key"] in self._by_key:
                 found[self._by_key[record["key"]], record["assignment"]].append(record)

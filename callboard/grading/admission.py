@@ -31,7 +31,7 @@ class Admission:
         self,
         store: Store,
         assignment: Assignment,
-        student: str,
+        student: str | students.Student,  # as typed, or as just read from the roster
         key: str | None,
         force: bool,
         now: datetime,
@@ -47,7 +47,9 @@ class Admission:
         if settings.archived_at:  # the usual refusal tells staff how to undo that
             raise NotAccepted(f"course {quoted(self._course)} is archived, and takes no more work")
         self._zone = settings.time_zone
-        who = students.resolve(store, self._course, student, active=True)
+        who = student
+        if isinstance(who, str):
+            who = students.resolve(store, self._course, who, active=True)
         self.members = [who]
         if who.enrolment and self._column.policy.groups:
             self.members = list(
@@ -66,9 +68,7 @@ class Admission:
 
     def admitted(self) -> list[Facts]:
         """Each member's facts. Raises `NotAccepted` unless all of them may hand in."""
-        found = [
-            one for (one,) in terms.facts(self._store, self._course, [self._column], self.members)
-        ]
+        found = terms.attempts(self._store, self._course, self._column, self.members)
         if self.origin in USING_QUOTA and (why := self._refusal(found)) and not self._is_repeat():
             raise NotAccepted(f"assignment {quoted(self._column.name)} takes no work from {why}")
         return found

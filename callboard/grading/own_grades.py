@@ -11,13 +11,14 @@ from callboard.courses.students import Student
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.grades import Visibility
 from callboard.formats.autograders.spec import Counts
-from callboard.grading import explanations
+from callboard.grading import explanations, regrade_history
 from callboard.grading.derivation import Grade, Worth
 from callboard.grading.terms import Column, Term
 from callboard.jobs import jobs
 from callboard.protocol.grade_states import GradeState, StepKind
 from callboard.protocol.job_states import Status
 from callboard.store import Store
+from callboard.store.records.jobs import Job
 
 _WITHOUT_POINTS = (StepKind.EXTENSION, StepKind.LATENESS, StepKind.SLIP_DAYS)
 
@@ -46,13 +47,17 @@ class Veil:
         scored = {it.graded.job for it in worths if it.graded.raw_score is not None}
         if column.policy.published or not scored:
             return cls(shown, frozenset())
-        found = term.store.jobs.find({"_id": {"$in": list(scored)}}, ["result.grade"])
-        grades = ((job["_id"], unpack(jobs.result(job)["grade"] or "{}")) for job in found)
-        open_ones = {job for job, grade in grades if feedback.shows_total(grade, shown)}
+        found = term.store.jobs.find({"_id": {"$in": list(scored)}}, ["result.grade", "regrade"])
+        open_ones = {job["_id"] for job in found if _shows_total(job, shown)}
         return cls(shown, frozenset(scored - open_ones))
 
     def hides(self, worth: Worth) -> bool:
         return worth.graded.job in self.held
+
+
+def _shows_total(job: Job, shown: set[Visibility]) -> bool:
+    grade = unpack(jobs.result(job)["grade"] or "{}")
+    return feedback.shows_total(grade, regrade_history.shown_of(job, shown))
 
 
 def of_students(

@@ -12,11 +12,20 @@ from callboard.common.ids import digest
 from callboard.common.messages import Outcome
 from callboard.common.text import quoted
 from callboard.courses import course_settings, students
+from callboard.courses.students import Student
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.feedback import StudentView
 from callboard.formats.gradebooks import rosters
 from callboard.formats.submissions.contents import Contents
-from callboard.grading import own_grades, own_work, results, student_work, submitting
+from callboard.grading import (
+    own_grades,
+    own_work,
+    regrade_history,
+    results,
+    student_work,
+    submitting,
+)
+from callboard.grading.admission import Admission
 from callboard.grading.derivation import Graded, Worth
 from callboard.grading.own_grades import Veil
 from callboard.grading.own_work import AssignmentInFull, OwnSubmission, Work
@@ -28,7 +37,7 @@ from callboard.store.records.gradebook import Origin
 from callboard.store.records.jobs import Job
 
 _JOB_FIELDS = [
-    *(*progress.FIELDS, "assignment", "submission.students.id"),
+    *(*progress.FIELDS, "assignment", "regrade", "trial", "submission.students.id"),
     *(f"submission.{name}" for name in ("received_at", "late", "file", "notes")),
 ]
 
@@ -85,16 +94,15 @@ def hand_in(
     Raises `NotAccepted` outside their dates or quota and, unless `anyway`, `FilesMissing`. Neither
     spends anything. The same `key` and files give the same submission, even after the close.
     """
-    person = own_work.require_shown(store, viewer, course, assignment, now)
+    person, found = own_work.require_shown(store, viewer, course, assignment, now)
     if not uploads:
         raise Invalid("no file was sent")
     # Keys are unique in a course, and a student's must not meet a classmate's.
     own_key = f"own-{digest(pack([person['_id'], assignment, key]))}" if key else None
-    sent = course, assignment, rosters.Student(person["id"]), uploads, own_key
+    upload = Admission(store, found, Student.enrolled(person), own_key, False, now, own=True)
+    sent = upload, rosters.Student(person["id"]), uploads
     try:
-        run_id, messages = submitting.submit_one(
-            store, *sent, own=True, complete=not anyway, now=now
-        )
+        run_id, messages = submitting.take(store, found, *sent, complete=not anyway, now=now)
     except runs.KeyReused:
         raise Conflict(f"you have handed in other files with the key {quoted(key or '')}") from None
     return Outcome(phases.job_id(run_id, Phase.STUDENT, 0), messages)
@@ -158,19 +166,28 @@ def download(store: Store, viewer: Viewer, submission_id: str, *, now: datetime)
 
 
 def job_to_follow(store: Store, viewer: Viewer, submission_id: str) -> Job:
-    """Enough of its first job to know its `Progress`. It is not for showing."""
+    """Enough of its first job to know its `Progress`. It is not for showing.
+
+    `viewer` must be made for this request, since the roster is not read again.
+    """
     return _first_job(store, viewer, submission_id)
 
 
 def _first_job(store: Store, viewer: Viewer, submission_id: str) -> Job:
     """A classmate's is as unknown as one that never was. It derives no grade, so it is cheap."""
-    first = {"_id": submission_id, "regrade": None, "trial": None}
-    if job := store.jobs.find_one(first, _JOB_FIELDS):
-        for each in students.find_all(store, job["course"], jobs.student_ids(job)).values():
-            is_present = each.enrolment and not each.enrolment["dropped_at"]
-            if is_present and (job["course"], each.id) in viewer.own:
-                return job
+    job = store.jobs.find_one({"_id": submission_id}, _JOB_FIELDS)  # by id alone needs no plan
+    if job and "regrade" not in job and "trial" not in job and _is_theirs(store, viewer, job):
+        return job
     raise _unknown(submission_id)
+
+
+def _is_theirs(store: Store, viewer: Viewer, job: Job) -> bool:
+    """Only work from before the roster can be under another of their ids."""
+    course, ids = job["course"], jobs.student_ids(job)
+    if any((course, each) in viewer.own for each in ids):
+        return True
+    meant = students.find_all(store, course, ids).values()
+    return any((course, each.id) in viewer.own for each in meant)
 
 
 def _find(store: Store, viewer: Viewer, submission_id: str, now: datetime) -> tuple[Work, Worth]:
@@ -216,8 +233,7 @@ def _feedback(store: Store, graded: Graded, worth: Worth, veil: Veil) -> Student
     job = store.jobs.find_one({"_id": graded.job}) if graded.is_finished else None
     if job is None:
         return None
-    view = feedback.student_view(
-        results.result_of(store, job, late=worth.lateness.is_late), veil.shown
-    )
+    result = results.result_of(store, job, late=worth.lateness.is_late)
+    view = feedback.student_view(result, regrade_history.shown_of(job, veil.shown))
     view["students"] = [each | {"email": ""} for each in view["students"]]
     return view

@@ -22,6 +22,7 @@ from callboard.grading.own_grades import OwnGrade, Veil
 from callboard.grading.terms import Column, Term
 from callboard.protocol.roles import Role
 from callboard.store import Store
+from callboard.store.records.courses import Assignment
 from callboard.store.records.gradebook import Extension, Origin
 from callboard.store.records.people import Enrolment
 
@@ -164,7 +165,9 @@ def person_in(store: Store, viewer: Viewer, course: str) -> Enrolment:
     return person
 
 
-def require_shown(store: Store, viewer: Viewer, course: str, name: str, now: datetime) -> Enrolment:
+def require_shown(
+    store: Store, viewer: Viewer, course: str, name: str, now: datetime
+) -> tuple[Enrolment, Assignment]:
     """For a rule that acts on an assignment. It refuses what a read does, and staff who look on."""
     if viewer.is_read_only:
         raise Forbidden("you are viewing as a student, so you can't hand in for them")
@@ -173,15 +176,15 @@ def require_shown(store: Store, viewer: Viewer, course: str, name: str, now: dat
 
 def require_readable(
     store: Store, viewer: Viewer, course: str, name: str, now: datetime
-) -> Enrolment:
+) -> tuple[Enrolment, Assignment]:
     """It refuses what `Work.read` does, and derives no grade."""
-    person = person_in(store, viewer, course)
-    column = Column.of(assignments.get(store, course, name))
+    person, found = person_in(store, viewer, course), assignments.get(store, course, name)
+    column = Column.of(found)
     if not _is_shown(column, person, None, now):
         extension = extensions.of(store, course, name, Student.enrolled(person))
         if not _is_shown(column, person, extension, now):
             raise assignments.unknown(course, name)
-    return person
+    return person, found
 
 
 def _is_shown(
@@ -265,7 +268,7 @@ def _refusal(work: Work, others: list[Enrolment], now: datetime) -> str | None:
         return None
     if others:
         theirs = list(map(Student.enrolled, others))
-        group += [it for (it,) in terms.facts(term.store, term.course, [work.column], theirs)]
+        group += terms.attempts(term.store, term.course, work.column, theirs)
     return quotas.own_refusal(group, term.settings.time_zone, now)
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from callboard.formats.autograders.grades import Visibility
 from callboard.protocol.job_states import RAN_WELL, Status
 from callboard.store.records.jobs import Job
 
@@ -53,3 +54,8 @@ def round_of(job: Job) -> int:
 def is_final(job: Job) -> bool:
     """Work that the final autograder has had stays with it, or a regrade would undo that."""
     return "regrade" in job and job["regrade"].get("final", False)
+
+
+def shown_of(job: Job, shown: set[Visibility]) -> set[Visibility]:
+    """Nothing of the final autograder's, whatever its tests say, while anyone's time runs."""
+    return set() if is_final(job) and Visibility.AFTER_DUE_DATE not in shown else shown

@@ -58,7 +58,8 @@ def feedback_of(
     result, named = result_of(store, job), (job["course"], job["assignment"])
     if published:
         return feedback.student_view(result, feedback.released(None, now, published=True))
-    return feedback.student_view(result, extensions.shown(store, *named, now))
+    shown = regrade_history.shown_of(job, extensions.shown(store, *named, now))
+    return feedback.student_view(result, shown)
 
 
 def with_lateness(store: Store, found: Sequence[Job]) -> list[Job]:

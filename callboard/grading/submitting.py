@@ -41,21 +41,33 @@ def submit_one(
     idempotency_key: str | None,
     *,
     force: bool = False,
-    own: bool = False,
-    complete: bool = False,
     now: datetime,
 ) -> Outcome[str]:
     """Grade what one student uploaded, by file name. Gives the run's id.
 
     The dates and the quota bind everyone but the roster's staff, and those whom staff `force` in.
-    With `own`, a refusal is for the student to read. With `complete`, work that lacks a file which
-    the autograder expects is refused.
     """
     assignment = assignments.get(store, course, name)
+    autograders.of(assignment)
+    upload = Admission(store, assignment, student.id, idempotency_key, force, now)
+    return take(store, assignment, upload, student, uploads, now=now)
+
+
+def take(
+    store: Store,
+    assignment: Assignment,
+    upload: Admission,
+    student: rosters.Student,
+    uploads: Mapping[str, IO[bytes]],
+    *,
+    complete: bool = False,
+    now: datetime,
+) -> Outcome[str]:
+    """With `complete`, work that lacks a file which the autograder expects is refused."""
     autograder = autograders.of(assignment)
-    upload = Admission(store, assignment, student.id, idempotency_key, force, now, own=own)
     facts = upload.admitted()  # before its files are stored
-    keep = partial(keep_zip, store, course, autograder.files if complete else [], now)
+    required = autograder.files if complete else []
+    keep = partial(keep_zip, store, assignment["course"], required, now)
     submission = one_submission(uploads, student, autograder, keep, now)
     if submission["file"] is None:
         raise Invalid(submission["problem"])
@@ -71,7 +83,12 @@ def start(
     *,
     now: datetime,
 ) -> Outcome[str]:
-    """Store the run of a submission that was admitted with these `facts`. Gives its id."""
+    """Store the run of a submission that was admitted with these `facts`. Gives its id.
+
+    A repeat's file is removed at once, since no date or quota limits how often one may be sent.
+    """
+    file = submission["file"]
+    assert file is not None
     messages: list[Message] = []
     while True:
         entry = run_entries.of_upload(
@@ -88,7 +105,12 @@ def start(
             messages += phases.advance(store, taken.run["_id"], now=now)
             upload.taken.update(turn["id"] for turn in taken.run["turns"])
             facts = upload.admitted()
+        except runs.KeyReused:
+            files.remove(store, file["id"])
+            raise
         else:
+            if run_id != run["_id"]:
+                files.remove(store, file["id"])
             return Outcome(run_id, messages + started)
 
 

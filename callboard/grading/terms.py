@@ -99,14 +99,31 @@ def facts(
 
     Of the `earlier` assignments, a student has only those on which they may have been late.
     """
+    names = [column.name for column in columns]
+    return _facts(store, course, columns, students, earlier, decided=names)
+
+
+def attempts(store: Store, course: str, column: Column, students: Sequence[Student]) -> list[Facts]:
+    """Enough for dates and quotas, but not for a grade: without overrides and adjustments."""
+    return [one for (one,) in _facts(store, course, [column], students, (), decided=())]
+
+
+def _facts(
+    store: Store,
+    course: str,
+    columns: Sequence[Column],
+    students: Sequence[Student],
+    earlier: Sequence[Column],
+    decided: Sequence[str],
+) -> list[list[Facts]]:
     cohort, names = Cohort(store, course, students), [column.name for column in columns]
     awaited = _awaited(store, course, columns, students)  # first: each becomes a submission
     submissions = cohort.read(store.submissions, names)
     if earlier:
         submissions |= _of_late_students(store, cohort, earlier)
     extended = cohort.read(store.extensions, [*names, *(column.name for column in earlier)])
-    overridden = cohort.read(store.overrides, names)
-    adjusted = cohort.read(store.adjustments, names)
+    overridden = cohort.read(store.overrides, decided)
+    adjusted = cohort.read(store.adjustments, decided)
     gradings = jobs_of(store, (it for some in submissions.values() for it in some), _JOB_FIELDS)
 
     def of(student: Student, column: Column) -> Facts:

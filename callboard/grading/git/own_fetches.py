@@ -26,7 +26,7 @@ def ask(
     now: datetime,
 ) -> Outcome[Fetch]:
     """Raises `NotAccepted` outside their dates or quota. The same `key` gives the same request."""
-    person = own_work.require_shown(store, viewer, course, assignment, now)
+    person, _ = own_work.require_shown(store, viewer, course, assignment, now)
     return requests.ask(store, course, assignment, person["id"], ref, key, now=now)
 
 
@@ -58,5 +58,5 @@ def get(
 
 
 def _theirs(store: Store, viewer: Viewer, course: str, assignment: str, now: datetime) -> Query:
-    person = own_work.require_readable(store, viewer, course, assignment, now)
+    person, _ = own_work.require_readable(store, viewer, course, assignment, now)
     return records.of_students(course, assignment, [person["id"]])

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import pytest
 
+from callboard.access import tokens
 from callboard.access.viewers import Viewer
 from callboard.common import limits
 from callboard.common.errors import Forbidden
@@ -233,6 +234,59 @@ def test_the_final_autograders_score_is_held_and_the_earlier_feedback_stays(
     assert (found["withheld"], found["score"], found["feedback"]["tests"]) == (True, None, [])
     assert found["earlier_feedback"]["score"] == 9
     assert ada.get(HW).json["grade"]["withheld"]
+
+
+def test_a_final_autograder_shows_nothing_while_a_classmates_extension_runs(
+    ada, hw, edit, good, store, clock
+):
+    edit(due=1, closes=1)
+    extend(hw, "cy", days=2)
+    assert hw.staff.put(f"{hw.route}/final-autograder", data=zipped(SHELL_AUTOGRADER)).json
+    assert hw.staff.post(f"{hw.route}/schedules", json={}).status_code == 201
+    sent = ada.hand_in()
+    good.report(good.claim(), score=9)
+    clock.advance(DAY + 60)
+    scheduled.sweep(store, now=clock())
+    final = good.claim()
+    good.report(final, score=4.125, output="secret", tests=[reported_test("secret", "visible")])
+
+    def told():
+        for_a_front_end = hw.staff.get(f"/api/v2/jobs/{final['id']}/feedback")
+        assert for_a_front_end.status_code == 200
+        return [ada.submission(sent).text, for_a_front_end.text, ada.get(HW).text]
+
+    assert not any("secret" in it or "4.125" in it for it in told())
+    assert ada.submission(sent).json["earlier_feedback"]["score"] == 9
+    clock.advance(2 * DAY)
+    assert all("4.125" in it for it in told())
+    assert "secret" in ada.submission(sent).text
+
+
+def test_the_time_that_the_server_takes_to_know_a_student_does_not_make_them_late(
+    ada, edit, clock, monkeypatch
+):
+    edit(due=2 / DAY, closes=2 / DAY)
+    identify, arrival = tokens.identify, clock() + timedelta(seconds=1)
+
+    def slowly(*asked):
+        clock.advance(3)
+        return identify(*asked)
+
+    monkeypatch.setattr(tokens, "identify", slowly)
+    sent = ada.hand_in()
+
+    assert (sent["received_at"], sent["late"]) == (arrival.isoformat(), False)
+
+
+def test_an_old_key_stores_no_more_files_after_the_close(ada, edit, clock, store):
+    edit(closes=1)
+    sent = ada.hand_in(idempotency_key="k")
+    clock.advance(2 * DAY)
+    stored = store.file_chunks.distinct("files_id")
+
+    assert ada.hand_in(idempotency_key="k") == sent
+    assert ada.send({"answer.sh": b"echo 2"}, idempotency_key="k").status_code == 409
+    assert store.file_chunks.distinct("files_id") == stored
 
 
 def test_slip_days_are_counted_for_the_term(ada, hw, edit, good, clock):
