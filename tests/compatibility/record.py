@@ -28,7 +28,9 @@ _READS = [
     *(f"{semester.HOMEWORK}{part}" for part in ("", "/grades", "/overrides")),
     f"{semester.HOMEWORK}/submissions?student=ada",
     *(f"{semester.PROJECT}/{part}" for part in ("policy", "extensions", "standing?student=ada")),
-    *("courses/cs3/roster", "courses/cs3/gradebook"),
+    f"{semester.PROJECT}/fetches",
+    *(f"courses/cs3/{part}" for part in ("roster", "gradebook", "lti", "lti/scores")),
+    "lti/platforms",
     "workers/broken",
     "models/{name}/history",
 ]

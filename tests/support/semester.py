@@ -1,17 +1,22 @@
 """Fills a database with one of everything, through the API."""
 
+from callboard.lti import columns, reconciling
 from callboard.settings import Settings
 from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN, client_with
 from tests.support.classes import SHELL_AUTOGRADER, Worker, zipped
 from tests.support.deploying import zipped as zipped_model
 from tests.support.grading import STAGE
+from tests.support.launching import tie_without_services
+from web.context import services_of
 
 WEBHOOK_RECEIVER = "http://127.0.0.1:9/"  # stored only: no control runs here
+CAMPUS = "https://127.0.0.1:9"  # its LMS and its git host, likewise
 SETTINGS = Settings(
     token=OPERATOR_TOKEN,
     cluster_token=CLUSTER_TOKEN,
     broker_url="redis://broker",
     webhook_hosts="127.0.0.1",
+    git_sources=CAMPUS,
 )
 HOMEWORK = "courses/cs1/assignments/hw"
 PROJECT = "courses/cs3/assignments/project"  # with a roster and a policy
@@ -73,6 +78,8 @@ def fill(app, clock):
     worker.report(worker.claim(), score=10)
     call("POST", f"{PROJECT}/adjustments", json={"student": "ada", "points": 0.5, "reason": "tidy"})
 
+    _let_students_in(app, call, clock)
+
     cancelled = call("POST", "courses/cs1/assignments/plain/runs", json={"students_env": [{}]})
     call("POST", f"runs/{cancelled['id']}/cancel")
     call("POST", "courses/cs1/assignments/plain/runs", json={"students_env": [{"a.$b": 1}, {}]})
@@ -92,3 +99,22 @@ def fill(app, clock):
         "token_id": token["id"],
         "webhook_id": webhook["id"],
     }
+
+
+def _let_students_in(app, call, clock):
+    """Links, a token, a commit that is yet to be fetched, and a grade that is yet to be sent."""
+    call("POST", "courses/cs3/roster/links", json={})
+    token = call("POST", "tokens", json={"scope": "student", "course": "cs3", "student": "cy"})
+    call("PATCH", f"{PROJECT}/policy", json={"repository": CAMPUS + "/{student}.git"})
+    asked = client_with(app, token["token"]).post(f"/api/v2/me/{PROJECT}/fetches", json={})
+    assert asked.status_code < 300, asked.text
+
+    # Only a launch can bring these about, so they are stored directly.
+    store = services_of(app).store
+    call("PUT", "lti/platforms/campus", json={"kind": "moodle", "site": CAMPUS, "client_id": "c"})
+    tie = store.lti_ties.find_one(tie_without_services(store, "campus", "cs3", clock()))
+    linked = {"$set": {"lms_user": "7", "lms_courses": [tie["_id"]]}}
+    store.enrolments.update_one({"_id": "cs3/ada"}, linked)
+    columns.learn(store, tie, "project", f"{CAMPUS}/lineitems/1", now=clock())
+    reconciling.reconcile(store, tie, {}, go_on=lambda: None, now=clock())
+    assert store.lti_scores.count_documents({}) == 1
