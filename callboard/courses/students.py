@@ -74,8 +74,10 @@ class Cohort:
     def __init__(self, store: Store, course: str, students: Sequence[Student]) -> None:
         self._course = course
         enrolled = {each.id: each.enrolment for each in students if each.enrolment}
-        keys = {key for person in enrolled.values() for key in person["keys"]}
-        meant = owners(store, course, keys) if keys else {}
+        # A person's own id always means them. Any other of their keys may be someone else's too.
+        meant = {folded(person["id"]): person for person in enrolled.values()}
+        if keys := {key for person in enrolled.values() for key in person["keys"]} - meant.keys():
+            meant |= owners(store, course, keys)
         self._by_key = {key: it["id"] for key, it in meant.items() if it["id"] in enrolled}
         self._others = {each.id for each in students} - enrolled.keys()
 
