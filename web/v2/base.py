@@ -47,6 +47,10 @@ class Blueprint(flask_smorest.Blueprint):  # type: ignore[misc]
     def __init__(self, name: str, description: str) -> None:
         super().__init__(name, __name__, url_prefix=PREFIX, description=description)
 
+    def arguments(self, schema: type[Schema] | Schema, **options: Any) -> Any:
+        """Given a class, webargs would build it, and all that it nests, for each request."""
+        return super().arguments(schema() if isinstance(schema, type) else schema, **options)
+
 
 def takes_up_to(max_bytes: int) -> Callable[[View], View]:
     """For a route whose body may pass the usual limit."""
