@@ -16,9 +16,9 @@ from callboard.processes.interrupts import raise_on_stop_signals
 from tests.chaos import faults, network
 from tests.chaos import history as saw
 from tests.chaos.checker import check
-from tests.chaos.cluster import Cluster
+from tests.chaos.cluster import GRADERS, Cluster
 from tests.chaos.rounds import Round
-from tests.support import machines
+from tests.support import machines, podman
 
 
 @click.command()
@@ -38,6 +38,9 @@ def main(count, seed, only):
     if obstacle := network.why_not():
         kinds = [kind for kind in kinds if not faults.KINDS[kind].needs_network]
         click.echo(f"No worker is cut off: {obstacle}")
+    if no_podman := podman.what_is_lacking():
+        kinds = [kind for kind in kinds if not faults.KINDS[kind].needs_podman]
+        click.echo(f"No job runs in a container: that needs {no_podman}")
     if not kinds:
         raise click.UsageError(f"no kind of fault is left, of {', '.join(faults.KINDS)}")
     bursts = faults.plan(seed, count or len(kinds), kinds)
@@ -49,7 +52,7 @@ def main(count, seed, only):
 
     with (
         nullcontext() if obstacle else closing(network.Network()) as own_network,
-        Cluster(own_network, with_machines=not no_machines) as cluster,
+        Cluster(own_network, with_machines=not no_machines, with_podman=not no_podman) as cluster,
     ):
         Round(cluster, history).play(bursts, announce)
         if violations := check(history):
@@ -69,15 +72,25 @@ def _keep(cluster, history):
 
 
 def _figures(history):
-    jobs = {job.id: job for read in history.of(saw.RunRead) for job in read.jobs}.values()
+    jobs = history.jobs().values()
     retried = sum(len(job.attempts) > 1 for job in jobs)
     yield f"Faults: {_tally(event.kind for event in history.of(saw.Injected))}"
     yield f"Runs: {len(history.of(saw.Submitted))}, with {len(jobs)} jobs; {retried} were retried"
+    yield f"Results: {_tally(_runner(job) for job in jobs if job.worker)}"
+    calls = history.of(saw.Called)
+    yield f"Webhook events: {len({call.id for call in calls})}, in {len(calls)} calls"
     yield f"Final scores: {len(history.of(saw.FinalScore))}"
     yield f"Cooldowns and failed self-checks: {len(history.of(saw.Benched))}"
     yield f"Deploys: {len(history.of(saw.DeployBegun))}"
     yield f"Predictions: {len(history.of(saw.Predicted))}"
     yield f"Refusals: {_tally(event.code for event in history.of(saw.Refused))}"
+    yield f"Refusals of graders: {_tally(event.code for event in history.of(saw.GraderRefused))}"
+
+
+def _runner(job):
+    if (name := job.worker.rpartition("-")[0]) in GRADERS:
+        return name
+    return "container" if '"image_digest": "' in job.result else "host"
 
 
 def _tally(words):

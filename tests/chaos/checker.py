@@ -5,6 +5,7 @@ from collections import Counter
 from datetime import timedelta
 from typing import NamedTuple
 
+from tests.chaos import grader_rules, webhook_rules
 from tests.chaos import history as saw
 
 # What a client may be told while things are broken.
@@ -16,6 +17,9 @@ _SICKNESSES = {"slow", "short-of-disk", "short-of-memory", "damaged-cache"}
 _AFTERMATH = timedelta(seconds=20)
 # Any fault but a student's may take a worker away from its jobs.
 _WENT_MISSING = re.compile("stopped sending heartbeats|was restarted")
+# A Broadway grader can't say what it holds, so a job that never reached it has to become overdue.
+_GRADER_WENT_MISSING = re.compile("stopped sending heartbeats|connection closed|sent no result")
+_GRADERS_AFTERMATH = timedelta(seconds=70)
 
 
 class Violation(NamedTuple):
@@ -63,6 +67,7 @@ def _lost_model_changes(history):
 def _nothing_lost(history):
     yield from _lost_runs(history)
     yield from _lost_model_changes(history)
+    yield from grader_rules.results_kept(history)
 
 
 def _one_run(history):
@@ -84,6 +89,7 @@ def _one_result(history):
             first[job.id] = job.result
             if any(ending not in ("host_error", "opinion") for ending in job.attempts[:-1]):
                 yield f"job {job.id} was tried again though its attempts are {job.attempts}"
+    yield from grader_rules.one_result(history)
 
 
 def _verdicts(history):
@@ -104,6 +110,7 @@ def _right_results(history):
         if not _is_a_zero(job.verdict):
             yield f"job {job.id} deserved {right}, and got {job.result}"
     yield from (why for given, why in _wrong_scores(history) if given != 0)
+    yield from grader_rules.true_results(history)
 
 
 def _no_undeserved_zero(history):
@@ -130,10 +137,14 @@ def _no_undeserved_cooldown(history):
 
 
 def _explains(fault, benched):
-    if not fault.since <= benched.at <= fault.until + _AFTERMATH:
+    is_grader = benched.worker.startswith(grader_rules.GRADER)
+    aftermath = _GRADERS_AFTERMATH if is_grader else _AFTERMATH
+    if not fault.since <= benched.at <= fault.until + aftermath:
         return False
-    if _WENT_MISSING.search(benched.why):
+    if (_GRADER_WENT_MISSING if is_grader else _WENT_MISSING).search(benched.why):
         return not fault.kind.startswith("greedy")
+    if fault.kind == "kill-podman":
+        return fault.target == f"podman-{benched.worker}"
     return fault.kind in _SICKNESSES and fault.target == benched.worker
 
 
@@ -166,6 +177,7 @@ def _no_internal_error(history):
             yield f"{event.call} was refused with {event.code}: {event.message}"
     for event in history.of(saw.Crashed):
         yield f"{event.process}: {event.how}"
+    yield from grader_rules.no_internal_error(history)
 
 
 def _nothing_leaked(history):
@@ -181,6 +193,9 @@ RULES = {
     "undeserved cooldown": _no_undeserved_cooldown,
     "stuck": _nothing_stuck,
     "wrong prediction": _right_predictions,
+    "unfit job": grader_rules.fitting_jobs,
+    "missed event": webhook_rules.none_missed,
+    "wrong event": webhook_rules.all_true,
     "internal error": _no_internal_error,
     "leak": _nothing_leaked,
 }

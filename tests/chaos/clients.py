@@ -20,13 +20,16 @@ from tests.support import students
 from tests.support.api import OPERATOR_TOKEN
 from tests.support.classes import write_tree
 from tests.support.hand_ins import is_benching
+from tests.support.podman import IMAGE
 
 COURSE, MODEL = "cs1", "m"
 _CALL_SECONDS = 4
 _POLL_SECONDS = 0.3
 _STAGE_SECONDS = 3  # short enough for a freeze to outlast it
 _LIMITS = {"memory": "96m", "disk": "24m", "processes": 64}
-_SCORED = "scored"
+_SCORED, IN_IMAGE = "scored", "in-image"  # autograders
+# No worker allows a privileged stage, so those are left to Broadway's graders.
+FOR_GRADERS, FOR_ANYONE = "for-graders", "for-anyone"
 _PASSED, _FAILED = Verdict("graded", True), Verdict("graded", False)
 _MODEL = """
 import time
@@ -58,6 +61,7 @@ class Clients:
         self._earned = {}  # by assignment, then student
         self._benched = set()
         self._stage_seconds = _STAGE_SECONDS
+        self.webhook_secret = None
 
     def set_up(self, stage_seconds=_STAGE_SECONDS):
         def create_course(web):
@@ -67,19 +71,30 @@ class Clients:
         script = 'sleep "${NAP:-0}"; printf %s "$NAME"; exit "${STATUS:-0}"'
         stage = {"image": "host", "entrypoint": ["sh", "-c", script, self.mark]}
         self._stage_seconds = stage_seconds
-        pipeline = [stage | _LIMITS | {"timeout": stage_seconds}]
-        plain = {"student_pipeline": pipeline}
-        phased = plain | {"pre_processing_pipeline": pipeline, "post_processing_pipeline": pipeline}
-        for step in (
-            create_course,
-            lambda web: web.assignments.put(COURSE, "plain", plain),
-            lambda web: web.assignments.put(COURSE, "phased", phased),
-        ):
-            self._insist("set up", step)
+        stage["timeout"] = stage_seconds
+        in_image = stage | {"image": IMAGE, "networking": False, "memory": _LIMITS["memory"]}
+        self._insist("set up", create_course)
+        self._put_pipelines("plain", stage | _LIMITS, phases=["student"])
+        self._put_pipelines("phased", stage | _LIMITS)
+        self._put_pipelines(FOR_ANYONE, in_image)
+        self._put_pipelines(FOR_GRADERS, in_image | {"privileged": True})
         self.add_assignment(_SCORED)
 
-    def add_assignment(self, name, tool="cat", with_solution=False):
-        files = students.autograder(tool, timeout=self._stage_seconds, **_LIMITS)
+    def _put_pipelines(self, name, stage, phases=("pre_processing", "student", "post_processing")):
+        config = {f"{phase}_pipeline": [stage] for phase in phases}
+        self._insist("set up", lambda web: web.assignments.put(COURSE, name, config))
+
+    def add_webhook(self, url):
+        def add(web):
+            for hook in list(web.webhooks.list()):  # its reply was lost, and with it the secret
+                web.webhooks.remove(hook["id"])
+            return web.webhooks.add(COURSE, url)
+
+        self.webhook_secret = self._insist("set up", add)["secret"]
+        self.history.append(saw.WebhookAdded())
+
+    def add_assignment(self, name, tool="cat", with_solution=False, **settings):
+        files = students.autograder(tool, timeout=self._stage_seconds, **_LIMITS, **settings)
         folder = write_tree(self._folder / name, files)
         self._insist("set up", lambda web: web.submissions.put_autograder(COURSE, name, folder))
         if with_solution:
@@ -87,12 +102,12 @@ class Clients:
             self._insist("set up", lambda web: web.submissions.put_solution(COURSE, name, work))
         self._earned[name] = {}
 
-    def submit_class(self):
+    def submit_class(self, assignment="phased"):
         """Three phases, and a student who deserves to fail."""
         key = random_id()
         students = [{"NAME": f"{key}-{n}", "NAP": n / 4, "STATUS": int(n == 2)} for n in range(4)]
         run = self._insist(
-            "submit", lambda web: web.runs.submit(COURSE, "phased", students, idempotency_key=key)
+            "submit", lambda web: web.runs.submit(COURSE, assignment, students, idempotency_key=key)
         )
         self._printed[run["id"]] = ["", *(each["NAME"] for each in students), ""]
         return self._acknowledged(key, run["id"], [_PASSED] * 3 + [_FAILED] + [_PASSED] * 2)
@@ -134,7 +149,9 @@ class Clients:
                 for student, score in earned.items()
             )
 
-    def read_workers(self):
+    def read_workers(self, with_podman=()):
+        """The others always fail the check of Docker."""
+
         def read(web):
             return [web.workers.get(worker["id"]) for worker in web.workers.list()]
 
@@ -142,7 +159,8 @@ class Clients:
             for line in worker["history"]:
                 at = datetime.fromisoformat(line["at"])
                 benched = saw.Benched(worker["id"], at, line["why"])
-                if is_benching(line) and benched not in self._benched:
+                has_failed = line["event"] == "check_failed" and worker["id"] in with_podman
+                if (is_benching(line) or has_failed) and benched not in self._benched:
                     self._benched.add(benched)
                     self.history.append(benched)
 
@@ -174,8 +192,9 @@ class Clients:
                 if job.result and printed:
                     self.history.append(saw.LogRead(job.id, printed, self._log_of(job.id)))
         runs = self._insist("list runs", lambda web: list(web.runs.list()))
-        # No client asks for a regrade; Callboard starts one for a result that went unconfirmed.
-        self.history.append(saw.RunsListed(tuple(run["id"] for run in runs if not run["regrade"])))
+        asked_for = tuple(run["id"] for run in runs if not run["regrade"])
+        regrades = tuple(run["id"] for run in runs if run["regrade"])
+        self.history.append(saw.RunsListed(asked_for, regrades))
 
     def roll_out(self):
         """A new version on two replicas, followed until its deploy has ended somehow."""
@@ -281,4 +300,4 @@ def _job_seen(job):
         return saw.JobSeen(job["id"], attempts, None, None)
     verdict = Verdict(result["status"], result["success"], result["score"])
     whole = json.dumps({"at": job["finished_at"], **result}, sort_keys=True)
-    return saw.JobSeen(job["id"], attempts, verdict, whole)
+    return saw.JobSeen(job["id"], attempts, verdict, whole, result["worker"])

@@ -1,5 +1,10 @@
-"""A fleet with two of each role, three workers, and a replica set of three."""
+"""A fleet with two of each role, three workers, and a replica set of three.
 
+Beside it stand two of Broadway's graders, and a webhook's receiver.
+"""
+
+import os
+import sys
 from contextlib import suppress
 from functools import cached_property
 
@@ -10,23 +15,29 @@ from callboard.client import Client, Unavailable
 from callboard.common.ids import random_id
 from callboard.local import servers
 from callboard.processes import ports
+from callboard.processes.supervisor import Child
 from callboard.settings import variable
 from tasks.app import connect_redis
 from tests.chaos.network import HUB
 from tests.chaos.remains import sandbox_of
-from tests.support.api import OPERATOR_TOKEN
+from tests.chaos.stand_ins import grader, receiver
+from tests.support import podman
+from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN
 from tests.support.machines import FleetOfMachines
 from tests.support.waiting import wait_until
 
 WORKERS = ("a", "b", "c")
+PODMANS = {"podman-a": "a", "podman-b": "b"}  # and whose each is
+GRADERS = {"grader-http": "http", "grader-ws": "ws"}  # and what each speaks
+RECEIVER = "receiver"
 MONGODS = ("mongod-1", "mongod-2", "mongod-3")
 PATIENCE = 120  # seconds for anything that must come, on however busy a machine
 HEALTHY_CPUS = 1
 _DISK = "size=40m,nr_inodes=8000"
 
 # Faults come far faster than in life. With the usual settings, jobs would use up their attempts
-# and workers would rest for minutes.
-_SETTINGS = {"max_attempts": 100, "cooldown_range": "0.5,1"}
+# and workers would rest for minutes, as would a job that never reached its grader.
+_SETTINGS = {"max_attempts": 100, "cooldown_range": "0.5,1", "pull_allowance": 30}
 _ELECTIONS = {"electionTimeoutMillis": 2000, "heartbeatIntervalMillis": 500}
 
 
@@ -38,17 +49,28 @@ class Cluster(FleetOfMachines):
     """Without a `network` all of it is on loopback. Each worker knows one web only.
 
     `with_machines` gives each worker one, which has room for one job's limits but not for two.
+    `with_podman` gives two of them a daemon each.
     """
 
-    def __init__(self, network, *, with_machines):
-        super().__init__(**_SETTINGS)
+    def __init__(self, network, *, with_machines, with_podman):
+        super().__init__(**_SETTINGS, webhook_hosts="127.0.0.1")
+        self.stand_ins = {}
+        self.podmans = {}  # by worker
+        self.webhook_url = None
+        self._with_podman = with_podman
         self.network = network
         self._with_machines = with_machines
         self.urls = []
         self.pools, self.models = [], []  # as `survey` last found them
         self._host = HUB if network else "127.0.0.1"
         self._members = {}
-        self._entrances = {name: network.add_host(name) for name in WORKERS} if network else {}
+        hosts = (*WORKERS, *GRADERS) if network else ()
+        self._entrances = {name: network.add_host(name) for name in hosts}
+
+    @property
+    def children(self):
+        daemons = {f"podman-{name}": each.process for name, each in self.podmans.items()}
+        return super().children | self.stand_ins | daemons
 
     def start(self):
         self._start_redis()
@@ -64,8 +86,19 @@ class Cluster(FleetOfMachines):
         for number, name in enumerate(WORKERS):
             if self._with_machines:
                 self.add_machine(name, _DISK).limit_cpus(HEALTHY_CPUS)
-            url = {variable("url"): self.urls[number % 2]}
-            self.start_worker(name, slots=2, env=url, wait=False)
+            env = {variable("url"): self.urls[number % 2]}
+            if self._with_podman and name in PODMANS.values():
+                env["DOCKER_HOST"] = self._start_podman(name).url
+            self.start_worker(name, slots=2, env=env, wait=False)
+        self._start_stand_ins()
+
+    def __exit__(self, *failure):
+        """The daemons outlive the fleet, to remove the containers that it leaves."""
+        fallen = [each for each in self.podmans.values() if each.process.pid is None]
+        self.podmans = {}
+        for service in fallen:
+            self._cleanup.callback(service.start)
+        super().__exit__(*failure)
 
     def stop(self):
         super().stop()
@@ -122,6 +155,26 @@ class Cluster(FleetOfMachines):
     def _start_role(self, name, *arguments):
         self.roles[name] = self.child(name, list(arguments), self.env)
         self.roles[name].start()
+
+    def _start_podman(self, worker):
+        """It has to see the worker's folder, but shares none of its machine's limits."""
+        mounts = self.machines[worker].mounts if worker in self.machines else ()
+        service = podman.running(mounts, self.folder / "logs" / f"podman-{worker}.log")
+        return self.podmans.setdefault(worker, self._cleanup.enter_context(service))
+
+    def _start_stand_ins(self):
+        port = self._reserve("127.0.0.1")
+        self.webhook_url = f"http://127.0.0.1:{port}/hook"
+        self._start_stand_in(RECEIVER, receiver, str(port))
+        for (name, protocol), url in zip(GRADERS.items(), self.urls, strict=True):
+            address = url.removeprefix("http://")
+            self._start_stand_in(name, grader, protocol, name, address, CLUSTER_TOKEN)
+
+    def _start_stand_in(self, name, program, *arguments):
+        command = [*self._entrances.get(name, []), sys.executable, program.__file__, *arguments]
+        log = self.folder / "logs" / f"{name}.log"
+        self.stand_ins[name] = Child(name, command, env={"PATH": os.environ["PATH"]}, output=log)
+        self.stand_ins[name].start()
 
     def _start_redis(self):
         server = self.servers["redis"] = servers.redis(self.folder)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tests.chaos import littering, sickness
-from tests.chaos.cluster import MONGODS, WORKERS, both
+from tests.chaos.cluster import GRADERS, MONGODS, PODMANS, RECEIVER, WORKERS, both
 from tests.support.students import GREEDY
 
 # A worker is dead after 3 s of silence, and a stage may take 3 s: on both sides of each.
@@ -23,6 +23,7 @@ class Kind(NamedTuple):
     errand: Callable | None = None  # for a new client; given the clients first, then the same
     needs_network: bool = False
     needs_machines: bool = False
+    needs_podman: bool = False
 
 
 class Fault(NamedTuple):
@@ -62,6 +63,15 @@ def _killed(cluster, names, _):
 
 
 @contextmanager
+def _daemon_killed(cluster, names, _):
+    """Its containers run on."""
+    service = cluster.podmans[PODMANS[names[0]]]
+    service.process.kill()
+    yield
+    service.start()
+
+
+@contextmanager
 def _frozen(cluster, names, _):
     for name in names:
         cluster.pause(name)
@@ -95,12 +105,16 @@ def _one_or_both(role):
 
 
 _A_WORKER = [(name,) for name in WORKERS]
+_GRADERS = [*((name,) for name in GRADERS), tuple(GRADERS)]
+_A_PODMAN = [(name,) for name in PODMANS]
 _REDIS = [("redis",)]
 _PROCESSES = {
     "worker": _A_WORKER,
     **{role: _one_or_both(role) for role in ("web", "control", "beat")},
     "mongod": [(_PRIMARY,)],
     "redis": _REDIS,
+    "grader": _GRADERS,
+    "receiver": [(RECEIVER,)],
 }
 KINDS = {
     **{f"kill-{what}": Kind(targets, _killed) for what, targets in _PROCESSES.items()},
@@ -112,6 +126,9 @@ KINDS = {
     "forgeries": Kind(_REDIS, partial(_once, littering.send_forgeries)),
     "cut-off": Kind(_A_WORKER, _cut_off, needs_network=True),
     "drop-replies": Kind(_A_WORKER, _replies_dropped, needs_network=True),
+    "cut-off-grader": Kind(_GRADERS, _cut_off, needs_network=True),
+    "drop-grader-replies": Kind(_GRADERS, _replies_dropped, needs_network=True),
+    "kill-podman": Kind(_A_PODMAN, _daemon_killed, needs_podman=True),
     "slow": Kind(_A_WORKER, sickness.slow, needs_machines=True),
     "short-of-disk": Kind(_A_WORKER, sickness.short_of_disk, needs_machines=True),
     "short-of-memory": Kind(_A_WORKER, sickness.short_of_memory, needs_machines=True),

@@ -32,6 +32,7 @@ class JobSeen:
     attempts: tuple[str | None, ...]  # how each ended; "opinion" if its worker was unproven
     verdict: Verdict | None
     result: str | None  # all of it, with its time and worker
+    worker: str | None = None  # whose result it is
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class RunsListed:
     """At the end, when every submission has had its reply."""
 
     runs: tuple[str, ...]
+    regrades: tuple[str, ...] = ()  # Callboard's own, of results that went unconfirmed
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,53 @@ class Refused:
 
 
 @dataclass(frozen=True)
+class Handed:
+    """A Broadway grader got a job."""
+
+    grader: str
+    job: str
+    stages: tuple[dict, ...]
+
+
+@dataclass(frozen=True)
+class Reported:
+    """It was about to send its result."""
+
+    grader: str
+    job: str
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """Its result got a success reply. Over a WebSocket none does."""
+
+    grader: str
+    job: str
+
+
+@dataclass(frozen=True)
+class GraderRefused:
+    code: str  # of the reply, or with which the socket was closed
+    message: str
+
+
+@dataclass(frozen=True)
+class WebhookAdded:
+    """Before any run, and for all events."""
+
+
+@dataclass(frozen=True)
+class Called:
+    """A webhook's call, as its receiver got it."""
+
+    id: str
+    type: str
+    data: dict
+    is_signed: bool
+    accepted: bool
+
+
+@dataclass(frozen=True)
 class Injected:
     kind: str
     target: str
@@ -135,3 +184,7 @@ class Leaked:
 class History(list):
     def of(self, *kinds):
         return [event for event in list(self) if isinstance(event, kinds)]
+
+    def jobs(self):
+        """By id, as each was last seen."""
+        return {job.id: job for read in self.of(RunRead) for job in read.jobs}

@@ -60,18 +60,18 @@ class Network:
         )
         return inside
 
-    def cut(self, name):
-        _ip(f"link set to-{name} down")
+    def cut(self, *names):
+        _ip(*(f"link set to-{name} down" for name in names))
 
-    def reconnect(self, name):
-        _ip(f"link set to-{name} up")
+    def reconnect(self, *names):
+        _ip(*(f"link set to-{name} up" for name in names))
 
-    def drop_replies(self, name):
-        """What the host sends on an open connection still arrives, but it never learns so."""
-        _ip(f"route add blackhole {self._addresses[name]}/32")
+    def drop_replies(self, *names):
+        """What a host sends on an open connection still arrives, but it never learns so."""
+        _ip(*(f"route add blackhole {self._addresses[name]}/32" for name in names))
 
-    def pass_replies(self, name):
-        _ip(f"route delete blackhole {self._addresses[name]}/32")
+    def pass_replies(self, *names):
+        _ip(*(f"route delete blackhole {self._addresses[name]}/32" for name in names))
 
     def close(self):
         for holder in self._holders.values():

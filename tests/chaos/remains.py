@@ -16,7 +16,7 @@ _CONSUMERS = 2
 
 
 def crashes(fleet):
-    for name in (*fleet.roles, *fleet.workers):
+    for name in (*fleet.roles, *fleet.workers, *fleet.stand_ins):
         for sign in sorted(set(_CRASH.findall(fleet.log(name)))):
             if sign != "child.exited" or not was_starved(fleet, name):
                 yield Crashed(name, f"its log has '{sign}'")
@@ -26,9 +26,12 @@ def was_starved(fleet, name):
     return name in fleet.machines and fleet.machines[name].has_starved_the_worker
 
 
-def leaks(fleet, job_mark):
+def leaks(fleet, job_mark, podmans=()):
     """For a fleet that has no job and no deployed model."""
     found = [*_stray_processes(fleet, job_mark)]
+    for service in podmans:
+        with service.client() as api:
+            found += [f"the container {it['Id']}, {it['State']}" for it in api.containers(all=True)]
     for worker in fleet.workers:
         machine = fleet.machines.get(worker)
         folder = machine.folder if machine else fleet.worker_folder(worker)

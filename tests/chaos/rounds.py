@@ -6,16 +6,20 @@ import threading
 import time
 import traceback
 from contextlib import ExitStack, suppress
+from functools import partial
 
 from callboard.common.clock import utcnow
 from callboard.common.errors import CallboardError
 from tests.chaos import history as saw
-from tests.chaos import remains
-from tests.chaos.clients import Clients, GaveUp
-from tests.chaos.cluster import PATIENCE
+from tests.chaos import remains, webhook_rules
+from tests.chaos.clients import FOR_ANYONE, FOR_GRADERS, IN_IMAGE, Clients, GaveUp
+from tests.chaos.cluster import GRADERS, PATIENCE
+from tests.chaos.hearsay import Hearsay
+from tests.support.podman import IMAGE
 from tests.support.waiting import wait_until
 
 _BETWEEN_ROLLOUTS_SECONDS = 5
+_SECONDS_TO_READ_A_RUN = 0.5
 
 
 class Round:
@@ -23,12 +27,14 @@ class Round:
         self._cluster = cluster
         self._history = history
         self._clients = Clients(cluster, cluster.urls, history)
+        self._hearsay = Hearsay(cluster, history)
         self._winding_down = threading.Event()
 
     def play(self, bursts, announce):
         clients = self._clients
         self._await("every worker to join", self._all_workers_are_alive)
-        self._complete("the first deploy", clients.set_up, clients.roll_out)
+        self._complete("the first deploy", self._set_up, clients.roll_out)
+        self._in_background(self._keep_listening)
         threads = [self._in_background(self._repeat, *habit) for habit in self._habits()]
         try:
             self._await_progress()
@@ -45,17 +51,34 @@ class Round:
             clients.stopped.set()
             self._history.extend(remains.crashes(self._cluster))
 
+    def _set_up(self):
+        self._clients.set_up()
+        self._clients.add_webhook(self._cluster.webhook_url)
+        if self._cluster.podmans:
+            self._clients.add_assignment(IN_IMAGE, image=IMAGE)
+
+    def _keep_listening(self):
+        while True:
+            self._clients.pause(1)
+            self._hearsay.catch_up(self._clients.webhook_secret)
+
     def _habits(self):
         """What each client does again and again, and how long it rests in between."""
         clients = self._clients
         submitters = [clients.submit_class, clients.submit_by_celery, *[clients.submit_work] * 2]
+        submitters += [partial(clients.submit_class, name) for name in (FOR_GRADERS, FOR_ANYONE)]
+        if self._cluster.podmans:
+            submitters.append(partial(clients.submit_work, IN_IMAGE))
         return [
             *((lambda submit=submit: clients.follow(submit()), 0) for submit in submitters),
             *[(clients.predict, 0.1)] * 3,
             (clients.roll_out, _BETWEEN_ROLLOUTS_SECONDS),
             (clients.monitor, 1),
-            (clients.read_workers, 5),
+            (self._read_workers, 5),
         ]
+
+    def _read_workers(self):
+        self._clients.read_workers(with_podman=self._cluster.podmans)
 
     def _repeat(self, act, rest):
         while not self._winding_down.wait(rest):
@@ -89,25 +112,38 @@ class Round:
         clients = self._clients
         self._await("every worker to be back", self._all_workers_are_alive)
         self._complete("a last deploy", clients.roll_out, clients.predict)
-        self._complete("the final scores", clients.read_final_scores)
-        reads = clients.read_everything, clients.read_workers
-        self._complete("the last reads", *reads, clients.undeploy)
+        # These two take the longer, the longer the round was.
+        patience = PATIENCE + _SECONDS_TO_READ_A_RUN * len(self._history.of(saw.Submitted))
+        self._complete("the final scores", clients.read_final_scores, patience=patience)
+        reads = clients.read_everything, self._read_workers
+        self._complete("the last reads", *reads, clients.undeploy, patience=patience)
+        with suppress(AssertionError):  # the checker names what is missing
+            wait_until(self._has_every_event, "", PATIENCE, pause=0.5)
         with suppress(AssertionError):
-            wait_until(lambda: not remains.leaks(self._cluster, clients.mark), "", PATIENCE / 2)
+            wait_until(lambda: not self._leaks(), "", PATIENCE / 2, pause=0.2)
             return
-        self._history.extend(map(saw.Leaked, remains.leaks(self._cluster, clients.mark)))
+        self._history.extend(map(saw.Leaked, self._leaks()))
+
+    def _has_every_event(self):
+        self._hearsay.catch_up(self._clients.webhook_secret)
+        return not any(webhook_rules.none_missed(self._history))
+
+    def _leaks(self):
+        return remains.leaks(self._cluster, self._clients.mark, self._cluster.podmans.values())
 
     def _all_workers_are_alive(self):
+        """A grader's id is its name and a number."""
         with suppress(CallboardError):
-            return self._cluster.live_workers() == set(self._cluster.workers)
+            alive = {re.sub(r"-\d$", "", each) for each in self._cluster.live_workers()}
+            return alive == {*self._cluster.workers, *GRADERS}
 
-    def _complete(self, what, *steps):
+    def _complete(self, what, *steps, patience=PATIENCE):
         thread = self._in_background(lambda: [step() for step in steps])
-        self._await(what, lambda: not thread.is_alive())
+        self._await(what, lambda: not thread.is_alive(), patience)
 
-    def _await(self, what, has_come):
+    def _await(self, what, has_come, patience=PATIENCE):
         has_failed = self._history.of(saw.Stalled)
-        deadline = time.monotonic() + (PATIENCE / 10 if has_failed else PATIENCE)
+        deadline = time.monotonic() + (patience / 10 if has_failed else patience)
         while not has_come():
             self._restart_the_fallen()
             if time.monotonic() > deadline:

@@ -34,6 +34,29 @@ SOUND = {
 }
 
 
+# A round with a webhook, in which one of Broadway's graders has the job.
+POLLER = "grader-http-0"
+SAID = {"id": "j", "run": "r", "status": "graded", "success": True, "score": 7, "worker": POLLER}
+BY_A_GRADER = SOUND | {
+    "hooked": saw.WebhookAdded(),
+    "complete": saw.RunRead("r", "complete", (replace(GRADED, worker=POLLER),)),
+    "listed": saw.RunsListed(("r",), regrades=("again",)),
+    "handed": saw.Handed(POLLER, "j", ({"image": "gcc", "memory": "1g"},)),
+    "down": saw.GraderRefused("503", "MongoDB can't be reached"),
+    "late": saw.GraderRefused("1002", "cannot update job that is not in STARTED state"),
+    "reported": saw.Reported(POLLER, "j"),
+    "accepted": saw.Accepted(POLLER, "j"),
+    "cut": saw.Injected("cut-off-grader", "grader-http", NOON, NOON),
+    "cooled": saw.Benched(POLLER, NOON + timedelta(seconds=40), "sent no result within 33 s"),
+    "podman": saw.Injected("kill-podman", "podman-b", NOON, NOON),
+    "no daemon": saw.Benched("b", NOON, "the Docker daemon failed"),
+    "turned away": saw.Called("msg_1", "job.finished", SAID, True, accepted=False),
+    "job": saw.Called("msg_1", "job.finished", SAID, True, True),
+    "run": saw.Called("msg_2", "run.finished", {"id": "r", "state": "complete"}, True, True),
+    "regrade": saw.Called("msg_3", "job.finished", {"id": "k", "run": "again"}, True, True),
+}
+
+
 def complete(**changes):
     return saw.RunRead("r", "complete", (replace(GRADED, **changes),))
 
@@ -79,12 +102,44 @@ DOCTORED = [
 ]
 
 
+def altered(name, **changes):
+    return {name: replace(BY_A_GRADER[name], **changes)}
+
+
+def saying(**changes):
+    return altered("job", data=SAID | changes) | {"turned away": None}
+
+
+DOCTORED_WITH_A_GRADER = [
+    ("lost", altered("accepted", grader="grader-http-1")),
+    ("double result", {"twice": BY_A_GRADER["accepted"]}),
+    ("wrong result", altered("reported", grader="grader-ws-0")),
+    ("unfit job", altered("handed", stages=({"image": "gcc"}, {"image": "host"}))),
+    ("unfit job", altered("handed", stages=({"image": "gcc", "disk": "1g"},))),
+    ("internal error", altered("down", code="500")),
+    ("internal error", altered("late", code="1011", message="internal error")),
+    ("undeserved cooldown", altered("cooled", why="the container crashed")),
+    ("undeserved cooldown", altered("cooled", at=NOON + timedelta(minutes=2))),
+    ("undeserved cooldown", altered("podman", target="podman-a")),
+    ("missed event", {"job": None}),
+    ("missed event", {"run": None}),
+    ("wrong event", altered("job", is_signed=False)),
+    ("wrong event", altered("job", id="msg_4")),
+    ("wrong event", altered("run", id="msg_1")),
+    ("wrong event", altered("turned away", data=SAID | {"index": 1})),
+    ("wrong event", saying(score=0)),
+    ("wrong event", saying(worker="a")),
+    ("wrong event", altered("run", data={"id": "r", "state": "failed"})),
+    ("wrong event", altered("regrade", data={"id": "k", "run": "r"})),
+]
+
+
 def broken_rules(events):
     return {violation.rule for violation in check(saw.History(filter(None, events.values())))}
 
 
 def test_a_sound_history_passes():
-    assert broken_rules(SOUND) == set()
+    assert broken_rules(SOUND) == broken_rules(BY_A_GRADER) == set()
 
 
 @pytest.mark.parametrize(("rule", "changes"), DOCTORED)
@@ -92,5 +147,10 @@ def test_a_doctored_history_breaks_its_rule_and_no_other(rule, changes):
     assert broken_rules(SOUND | changes) == {rule}
 
 
+@pytest.mark.parametrize(("rule", "changes"), DOCTORED_WITH_A_GRADER)
+def test_so_does_one_with_a_grader_and_a_webhook(rule, changes):
+    assert broken_rules(BY_A_GRADER | changes) == {rule}
+
+
 def test_every_rule_is_shown_to_fail():
-    assert {rule for rule, _ in DOCTORED} == set(RULES)
+    assert {rule for rule, _ in DOCTORED + DOCTORED_WITH_A_GRADER} == set(RULES)

@@ -6,7 +6,8 @@ import pytest
 
 from callboard.processes.supervisor import dying_with_parent
 from tests.chaos import faults, network
-from tests.support import machines
+from tests.chaos.cluster import GRADERS
+from tests.support import machines, podman
 from tests.support.paths import ROOT
 from tests.support.programs import cannot_run
 
@@ -20,17 +21,21 @@ def short_round():
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
-def injected(short_round):
-    return set(re.findall(r"([a-z-]+) \d", re.search("^Faults: .*", short_round.stdout, re.M)[0]))
+def tallied(short_round, figure):
+    line = re.search(f"^{figure}: .*", short_round.stdout, re.M)[0]
+    return set(re.findall(r"([a-z-]+) \d", line))
 
 
 @pytest.mark.timeout(900)
 def test_the_promises_hold_through_a_fault_of_each_kind(short_round):
     assert short_round.returncode == 0, short_round.stdout + short_round.stderr
     needs_root = {
-        name for name, it in faults.KINDS.items() if it.needs_network or it.needs_machines
+        name
+        for name, it in faults.KINDS.items()
+        if it.needs_network or it.needs_machines or it.needs_podman
     }
-    assert injected(short_round) >= set(KINDS) - needs_root
+    assert tallied(short_round, "Faults") >= set(KINDS) - needs_root
+    assert tallied(short_round, "Results") >= {"host", *GRADERS}
 
 
 @pytest.mark.timeout(900)
@@ -38,7 +43,19 @@ def test_that_round_also_cuts_workers_off_and_makes_them_sick(request):
     if obstacle := network.why_not() or machines.why_not():
         cannot_run(obstacle)
 
-    assert injected(request.getfixturevalue("short_round")) == set(KINDS)
+    kinds = {name for name, it in faults.KINDS.items() if not it.needs_podman}
+    assert tallied(request.getfixturevalue("short_round"), "Faults") >= kinds
+
+
+@pytest.mark.timeout(900)
+def test_that_round_also_runs_jobs_in_containers_and_kills_a_daemon(request):
+    if lack := podman.what_is_lacking():
+        cannot_run(f"containers need {lack}")
+
+    short_round = request.getfixturevalue("short_round")
+
+    assert "container" in tallied(short_round, "Results")
+    assert "kill-podman" in tallied(short_round, "Faults")
 
 
 def test_a_seed_fixes_the_faults():

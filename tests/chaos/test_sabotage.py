@@ -1,16 +1,23 @@
 """The clients and the checker, against a copy of the product with one safeguard cut out."""
 
+import base64
+import json
 import shutil
 from contextlib import contextmanager
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
+from standardwebhooks import Webhook
 
 from callboard.common.clock import utcnow
+from callboard.common.ids import random_id
 from tests.chaos import history as saw
 from tests.chaos import remains, sickness
 from tests.chaos.checker import check
 from tests.chaos.clients import Clients
+from tests.chaos.cluster import GRADERS, RECEIVER
+from tests.chaos.hearsay import Hearsay
 from tests.support import machines
 from tests.support.fleet import HEARTBEAT_INTERVAL
 from tests.support.jobs import processes_with
@@ -143,3 +150,31 @@ def test_a_process_and_a_folder_left_behind_are_found(own_fleet):
     assert "sandbox/job-" in held
     assert ("the cgroup" in held) == bool(cgroups.find().folders.keys() - {"cpuset"})
     wait_until(lambda: not remains.leaks(own_fleet, clients.mark), "nothing to be left")
+
+
+def test_a_container_left_behind_is_found(podman):
+    idle = SimpleNamespace(roles={}, workers={}, env={"TEST_FLEET": random_id()})
+    with podman.client() as api:
+        container = api.create_container(podman.image)["Id"]
+        found = remains.leaks(idle, random_id(), [podman])
+        api.remove_container(container)
+
+    assert f"the container {container}, created" in found
+
+
+def test_a_call_signed_with_another_secret_is_noticed(tmp_path):
+    stand_ins = {name: SimpleNamespace(output=tmp_path / name) for name in (RECEIVER, *GRADERS)}
+    for each in stand_ins.values():
+        each.output.touch()
+    ours, other = (base64.b64encode(letter * 32).decode() for letter in (b"a", b"b"))
+    body, now = json.dumps({"type": "run.finished", "data": {"id": "r"}}), utcnow()
+    with stand_ins[RECEIVER].output.open("w") as log:
+        for secret in (ours, other):
+            headers = {"webhook-id": "msg_1", "webhook-timestamp": str(int(now.timestamp()))}
+            headers["webhook-signature"] = Webhook(secret).sign("msg_1", now, body)
+            print(json.dumps({"headers": headers, "body": body, "accepted": True}), file=log)
+    history = saw.History()
+
+    Hearsay(SimpleNamespace(stand_ins=stand_ins), history).catch_up(ours)
+
+    assert [call.is_signed for call in history] == [True, False]

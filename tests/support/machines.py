@@ -48,8 +48,8 @@ class Machine:
         self.folder = process / "root" / folder.relative_to("/")  # as this process reaches it
         self.cgroups = _make_cgroups(stack)
         joins = " && ".join(f"echo 0 >{quote(str(it))}/cgroup.procs" for it in self._worker_cgroups)
-        inside = ["nsenter", f"--mount={process}/ns/mnt", "--wd=."]
-        self.entrance = ["sh", "-c", f'{joins} && exec "$@"', "sh", *inside]
+        self.mounts = ["nsenter", f"--mount={process}/ns/mnt", "--wd=."]
+        self.entrance = ["sh", "-c", f'{joins} && exec "$@"', "sh", *self.mounts]
 
     def install(self, tool, script='cat "$@"'):
         (draft := self._tools / f".{random_id()}").write_text(f"#!/bin/sh\n{script}\n")

@@ -62,7 +62,7 @@ class Podman:
 
     def add_image(self, name, rootfs, *flags):
         changes = ["--change", "ENV PATH=/bin", "--change", 'CMD ["echo", "its own command"]']
-        command = ["podman", "import", *changes, *flags, rootfs, name]
+        command = ["podman", "import", "--quiet", *changes, *flags, rootfs, name]
         subprocess.run(command, env=self.process.env, check=True, stdout=subprocess.DEVNULL)
 
     def client(self):
@@ -73,14 +73,24 @@ class Podman:
 
 @pytest.fixture(scope="session")
 def podman():
-    if lack := _what_is_lacking():
+    if lack := what_is_lacking():
         cannot_run(f"the Docker tests need {lack}")
+    with running() as service:
+        yield service
+
+
+@contextlib.contextmanager
+def running(entrance=(), output=None):
+    """`entrance` is a command prefix, such as one that shows it a machine's mounts."""
     with contextlib.ExitStack() as stack:
         home = Path(tempfile.mkdtemp(prefix="podman-"))  # short: it holds sockets
         stack.callback(trees.remove, home)
         url = f"unix://{home}/api.sock"
         command = [*_confined(home.name, stack), "podman", "system", "service", "-t0", url]
-        process = Child("podman", command, env=_configure(home), cwd=home)  # it litters its cwd
+        # It litters its cwd.
+        process = Child(
+            "podman", [*entrance, *command], env=_configure(home), cwd=home, output=output
+        )
         memory = cgroups.own_folders().get("memory")
         rootfs = make_rootfs(home / "rootfs.tar", Path(shutil.which("busybox")).resolve())
         service = Podman(url, rootfs, process, memory and memory / home.name)
@@ -91,7 +101,7 @@ def podman():
         yield service
 
 
-def _what_is_lacking():
+def what_is_lacking():
     for program in ("podman", "runc", "busybox", "unshare"):
         if not shutil.which(program):
             return f"{program} (apt-get install podman runc busybox-static)"
