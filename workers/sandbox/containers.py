@@ -45,7 +45,6 @@ class DockerRunner:
     def __init__(self, tag: str) -> None:
         self.daemon = Daemon()
         self._tag = tag
-        self._left: set[str] = set()  # containers that the daemon was not there to remove
 
     def limits(self) -> dict[str, str]:
         """Raises `HostFault` if the daemon does not answer."""
@@ -53,8 +52,6 @@ class DockerRunner:
         with daemon.faults():
             api.ping()
             info = self.daemon.info
-        while self._left and self._remove(self._left.pop()):
-            pass
         for folder in self._own_disk():
             with contextlib.suppress(OSError):
                 if capacity.disk_is_low(folder):
@@ -227,7 +224,7 @@ class DockerRunner:
             return True
         return False
 
-    def _remove(self, container: str) -> bool:
+    def _remove(self, container: str) -> None:
         from docker.errors import NotFound
 
         try:
@@ -236,9 +233,6 @@ class DockerRunner:
                 self.daemon.api.remove_container(container, v=True, force=True)
         except HostFault as error:
             _log.warning("container %s is left until the daemon is back: %s", container[:12], error)
-            self._left.add(container)
-            return False
-        return True
 
 
 def _pass_on(attached: Any, emit: OnOutput) -> None:

@@ -90,6 +90,7 @@ class Sandbox:
             enforced[BUBBLEWRAP] = self._bubblewrap.limits()
         try:
             enforced[DOCKER] = self._docker.limits()
+            self._remove_stray_containers()  # of a time when the daemon did not answer
         except HostFault as error:
             problems[DOCKER] = f"{error}; {daemon.advice(str(error))}"
         extras = {NETWORK: BUBBLEWRAP, PRIVILEGED: DOCKER}
@@ -104,9 +105,12 @@ class Sandbox:
         in_use = functools.partial(workspaces.in_use, self._directory)
         bubblewrap.kill_stranded(self._directory, in_use)
         self._bubblewrap.clean_up(in_use)
-        with contextlib.suppress(HostFault):  # no daemon: `probe` says so
-            self._docker.clean_up(in_use)
+        self._remove_stray_containers()
         workspaces.remove_abandoned(self._directory)
+
+    def _remove_stray_containers(self) -> None:
+        with contextlib.suppress(HostFault):  # the next `probe` tries again
+            self._docker.clean_up(functools.partial(workspaces.in_use, self._directory))
 
     def workspace(self) -> contextlib.AbstractContextManager[Workspace]:
         """A fresh /job, removed on leaving. Raises `OSError` if the disk can't take it."""

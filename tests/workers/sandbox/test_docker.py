@@ -153,6 +153,43 @@ def test_a_crashs_containers_are_removed_by_their_own_worker_only(sandbox, api, 
     assert api.containers(all=True) == []
 
 
+def test_a_crashs_containers_are_removed_once_the_daemon_is_back(sandbox, api, podman, tmp_path):
+    crash_a_worker(tmp_path / "jobs", IMAGE, "echo up; sleep 100")
+    podman.process.kill()
+    sandbox.clean_up()
+    podman.start()
+
+    sandbox.probe()
+
+    assert api.containers(all=True) == []
+
+
+def test_a_container_whose_id_never_arrived_is_removed(sandbox, api, monkeypatch):
+    create = docker.APIClient.create_container
+
+    def lose_the_reply(*arguments, **options):
+        create(*arguments, **options)
+        raise docker.errors.DockerException("the connection broke")
+
+    monkeypatch.setattr(docker.APIClient, "create_container", lose_the_reply)
+    assert run(sandbox, Stage(IMAGE)).status is Status.HOST_ERROR
+
+    sandbox.probe()
+
+    assert api.containers(all=True) == []
+
+
+def test_a_probe_leaves_a_running_jobs_container_alone(sandbox):
+    stage = shell("echo up; until [ -e /job/go ]; do sleep 0.05; done", IMAGE)
+    with sandbox.workspace() as workspace:
+
+        def probe(*_):
+            sandbox.probe()
+            (workspace.path / "go").touch()
+
+        assert run(sandbox, stage, workspace=workspace, on_output=probe).success
+
+
 def test_a_daemon_that_is_down_is_the_hosts_fault(tmp_path):
     (tmp_path / "dead.sock").touch()
     os.environ["DOCKER_HOST"] = f"unix://{tmp_path}/dead.sock"
