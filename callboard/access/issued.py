@@ -44,7 +44,10 @@ def create(
     if rate is not None:
         Rate.parse(rate)
     models, secret = [checked_name("model", model) for model in models], new_token()
-    token = tokens.grant(store, secret, scope, course, name=name, models=models, rate=rate, now=now)
+    maker = by.as_maker(course)
+    token = tokens.grant(
+        store, secret, scope, course, name=name, models=models, rate=rate, maker=maker, now=now
+    )
     return token, secret
 
 

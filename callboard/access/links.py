@@ -50,6 +50,7 @@ def make(
     old = [person["link"]["hash"] for person in people if "link" in person]
     theirs = {"$in": [person["_id"] for person in people]}
     store.tokens.delete_many({"person": theirs, "way_in": {"$in": old}})
+    store.tokens.delete_many({"maker.way_in": {"$in": old}})
     return made
 
 

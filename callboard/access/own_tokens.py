@@ -9,7 +9,7 @@ from callboard.common.ids import digest, new_token, time_ordered_id
 from callboard.common.text import one_line, quoted
 from callboard.protocol.scopes import Scope
 from callboard.store import Query, Store
-from callboard.store.records.access import Token
+from callboard.store.records.access import Maker, Token
 from callboard.store.records.people import Enrolment
 
 
@@ -36,7 +36,13 @@ def revoke(store: Store, by: Caller, token_id: str) -> None:
 
 
 def issue(
-    store: Store, person: Enrolment, name: str | None, *, way_in: str | None = None, now: datetime
+    store: Store,
+    person: Enrolment,
+    name: str | None,
+    *,
+    way_in: str | None = None,
+    maker: Maker | None = None,
+    now: datetime,
 ) -> tuple[Token, str]:
     """For whoever has checked that they may."""
     name, secret = one_line(name or ""), new_token()
@@ -53,6 +59,8 @@ def issue(
     }
     if way_in:
         token["way_in"] = way_in
+    if maker:
+        token["maker"] = maker
     store.tokens.insert_one(token)  # before counting, so that two at once can't both be the last
     if store.tokens.count_documents({"person": person["_id"]}) > limits.OWN_TOKENS:
         store.tokens.delete_one({"_id": token["_id"]})

@@ -80,9 +80,10 @@ def end(store: Store, secret: str) -> None:
 def forget(store: Store, enrolments: Query) -> None:
     """Before these are deleted, so that whoever is given one of their ids inherits nothing."""
     theirs = {"$in": store.enrolments.distinct("_id", enrolments)}
-    hashes = store.tokens.distinct("hash", {"person": theirs})
+    held_or_made = {"$or": [{"person": theirs}, {"maker.person": theirs}]}
+    hashes = store.tokens.distinct("hash", held_or_made)
     store.sessions.delete_many({"token_hash": {"$in": hashes}})
-    store.tokens.delete_many({"person": theirs})
+    store.tokens.delete_many(held_or_made)
     store.sessions.update_many({"viewing": theirs}, {"$unset": {"viewing": True}})
     store.sessions.update_many({"people": theirs}, {"$pullAll": {"people": theirs["$in"]}})
     store.sessions.delete_many({"people": {"$size": 0}})

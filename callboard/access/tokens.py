@@ -14,7 +14,7 @@ from callboard.common.text import quoted
 from callboard.protocol.roles import Role
 from callboard.protocol.scopes import COURSE_SCOPES, Scope
 from callboard.store import Store
-from callboard.store.records.access import Machine, Token
+from callboard.store.records.access import Machine, Maker, Token
 from callboard.store.records.people import Enrolment
 
 
@@ -31,6 +31,7 @@ class Caller:
     people: tuple[Enrolment, ...] = ()  # who it is, on the roster of each of its courses
     way_in: str | None = None  # the link or sign-on by which it showed that
     viewed_by: str | None = None  # the staff who only look at this student's pages
+    maker: Maker | None = None  # of its token
 
     def may(self, scope: Scope, course: str | None = None) -> bool:
         if (scope, course) in self.grants:
@@ -64,6 +65,13 @@ class Caller:
         self.require(Scope.ADMIN, course)
         if not self.is_instructor_of(course):
             raise Forbidden(f"this is for an instructor of course {quoted(course)}, not for a TA")
+
+    def as_maker(self, course: str | None) -> Maker | None:
+        """Whom the tokens that it makes for `course` will rest on."""
+        for person in self.people:
+            if person["course"] == course:
+                return {"person": person["_id"], "way_in": self.way_in}
+        return self.maker
 
     def may_call(self, model: str) -> bool:
         return not self.models or model in self.models
@@ -131,12 +139,26 @@ def identify_by_hash(store: Store, hashed: str) -> Caller:
             return Caller(f"worker {machine['_id']}", frozenset(), machine=machine)
         raise Unauthorized("the token is not known")
     first = tokens[0]
+    if maker := first.get("maker"):
+        _require_still_instructor(store, maker)
     if "person" in first:  # their own work, and no more even if they are staff
         people = _present(store, [first["person"]], way_in := first.get("way_in"))
         return Caller(people[0]["id"], frozenset(), first["_id"], people=people, way_in=way_in)
     grants = frozenset((Scope(token["scope"]), token["course"]) for token in tokens)
     models = frozenset(first.get("models", ()))
-    return Caller(first["name"], grants, first["_id"], models=models, rate=first.get("rate"))
+    rate = first.get("rate")
+    return Caller(first["name"], grants, first["_id"], models=models, rate=rate, maker=maker)
+
+
+def _require_still_instructor(store: Store, maker: Maker) -> None:
+    """Or whoever is dropped could put themselves back on the roster."""
+    still = {"_id": maker["person"], "role": Role.INSTRUCTOR, "dropped_at": None}
+    person = store.enrolments.find_one(still)
+    if person is None or maker["way_in"] not in (None, *_ways_in(person)):
+        raise Unauthorized(
+            "the token has ended: whoever made it is no longer an instructor of the course, "
+            "or their link or account has been replaced"
+        )
 
 
 @functools.lru_cache(maxsize=1)
@@ -160,6 +182,7 @@ def grant(
     name: str | None = None,
     models: Collection[str] = (),
     rate: str | None = None,
+    maker: Maker | None = None,
     now: datetime,
 ) -> Token:
     """Store a token's hash. Granting the same again changes nothing."""
@@ -177,5 +200,7 @@ def grant(
         token["models"] = sorted(set(models))
     if rate:
         token["rate"] = rate
+    if maker:
+        token["maker"] = maker
     store.tokens.update_one({"_id": token_id}, {"$setOnInsert": token}, upsert=True)
     return token

@@ -13,4 +13,5 @@ def create(
     store: Store, by: Caller, course: str, student: str, name: str | None, *, now: datetime
 ) -> tuple[Token, str]:
     by.require_instructor(course)
-    return own_tokens.issue(store, roster.enrolled(store, course, student), name, now=now)
+    person = roster.enrolled(store, course, student)
+    return own_tokens.issue(store, person, name, maker=by.as_maker(course), now=now)

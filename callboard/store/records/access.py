@@ -6,6 +6,13 @@ from typing import NotRequired, TypedDict
 from callboard.protocol.scopes import Scope
 
 
+class Maker(TypedDict):
+    """The instructor on whose word a token was made, directly or with another such token."""
+
+    person: str  # the `_id` of their enrolment
+    way_in: str | None  # that of their session
+
+
 class Token(TypedDict):
     """One grant to a secret. A secret that courses share has one for each."""
 
@@ -20,6 +27,7 @@ class Token(TypedDict):
     rate: NotRequired[str]  # the most predictions that it may ask for, such as `600/min`
     person: NotRequired[str]  # the `_id` of the enrolment whose work a student token reaches
     way_in: NotRequired[str]  # that of the session in which they made it, with which it ends
+    maker: NotRequired[Maker]  # it works only while they could make it again
 
 
 class Session(TypedDict):

@@ -6,13 +6,13 @@ import io
 
 import pytest
 
-from callboard.access import courses, links, own_tokens, sessions, sign_in_rates, tokens
+from callboard.access import courses, issued, links, own_tokens, sessions, sign_in_rates, tokens
 from callboard.common import limits
 from callboard.common.errors import Conflict, Forbidden, NotFound, RateLimited, Unauthorized
 from callboard.courses import roster_edits
 from callboard.protocol.scopes import Scope
 from callboard.upkeep import deletions
-from tests.support.api import OPERATOR_TOKEN
+from tests.support.api import OPERATOR_TOKEN, client_with
 from tests.support.dashboard import Visitor
 from tests.support.racing import race
 from web.sign_in.cookies import COOKIE
@@ -211,6 +211,38 @@ def test_whoever_is_gone_loses_all_and_an_heir_to_a_deleted_id_gets_none(
     assert sessions.identify_anyone(store, both, now=clock()).own_viewer().own == {("cs2", "ada")}
     with pytest.raises(Unauthorized):
         tokens.identify(store, token)
+
+
+@pytest.mark.parametrize("how", ["dropped", "demoted", "new link", "deleted"])
+def test_an_instructor_who_is_gone_gets_back_in_with_no_token_that_they_made(
+    how, app, link_of, opened, who, enrol, store, clock
+):
+    def make(by, **body):
+        reply = client_with(app, by).post("/api/v2/tokens", json={"course": "cs1", **body})
+        return reply.json["token"]
+
+    def statuses():
+        return [client_with(app, it).get("/api/v2/courses").status_code for it in made]
+
+    enrol("cs1", "ian", role="instructor")
+    ian = who(opened(link_of("ian")))
+    _, own = issued.create(store, ian, Scope.ADMIN, "cs1", None, now=clock())
+    made = [own, make(own, scope="admin"), make(own, scope="student", student="ada")]
+    made.append(make(OPERATOR_TOKEN, scope="admin"))
+    assert statuses() == [200] * 4
+
+    if how == "dropped":
+        roster_edits.drop(store, "cs1", ["ian"], now=clock())
+    elif how == "demoted":
+        enrol("cs1", "ian", role="ta")
+    elif how == "new link":
+        link_of("ian")
+    else:
+        deletions.delete(store, deletions.Target("cs1", person="ian"), confirm="ian", now=clock())
+        enrol("cs1", "ian", role="instructor")
+        assert store.tokens.count_documents({}) == 1
+
+    assert statuses() == [401, 401, 401, 200]
 
 
 def test_staff_who_study_another_course_find_their_own_work(app, store, clock):
