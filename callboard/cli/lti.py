@@ -52,6 +52,19 @@ def tool(client: Client, as_json: bool) -> None:
         click.echo(_TO_PASTE.format_map(addresses))
 
 
+@lti.command("replace-key")
+@with_client
+def replace_key(client: Client) -> None:
+    """Sign with a new key from now on, and withdraw the old one.
+
+    \b
+    Example:
+      callboard lti replace-key
+    """
+    client.lti.replace_key()
+    click.echo("Replaced. An LMS finds the new key at the same address.", err=True)
+
+
 @lti.command()
 @click.argument("name")
 @click.option("--canvas", metavar="URL", help="The address of a Canvas.")

@@ -93,6 +93,10 @@ class Lti:
         """The addresses that an LMS must be given."""
         return cast(Tool, self._http.call("GET", "/lti/tool"))
 
+    def replace_key(self) -> None:
+        """Sign with a new key from now on, and withdraw the old one."""
+        self._http.call("POST", "/lti/tool/key", repeatable=True)
+
     def register(self, name: str, client_id: str, **details: Unpack[PlatformDetails]) -> Platform:
         """Add an LMS, or replace the one of that name."""
         route, body = path("lti", "platforms", name), {"client_id": client_id, **details}

@@ -60,6 +60,11 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().strip()
 
 
+def is_same_account(one: str, other: str) -> bool:
+    """Only ASCII's case is ignored, since `folded` makes one of different logins and addresses."""
+    return one.encode().lower() == other.encode().lower()
+
+
 def letters(text: str) -> str:
     """Letters, digits and the vowel signs of Indic scripts, which `\\w` leaves out."""
     return "".join(char for char in folded(text) if unicodedata.category(char)[0] in "LMN")

@@ -7,12 +7,13 @@ id of the account counts, and no other account can be that person.
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import product, starmap
 from typing import Self
 
 from callboard.access import sessions
 from callboard.common import limits
 from callboard.common.errors import Forbidden
-from callboard.common.text import folded, listed, quoted
+from callboard.common.text import folded, is_same_account, listed, quoted
 from callboard.courses import course_settings, roster, roster_edits
 from callboard.courses.roster_edits import Details
 from callboard.lti.claims import Member
@@ -43,8 +44,7 @@ class Directory:
     def add(self, person: Enrolment) -> None:
         if "lms_user" in person:
             self._by_account[person["lms_issuer"], person["lms_user"]] = person
-        # Not all their keys: a login at GitHub says nothing of one in the LMS.
-        for known in filter(None, (person["id"], person["email"], *person["aliases"])):
+        for known in _ids(person):
             self._by_id[folded(known)][person["_id"]] = person
 
     def who_is(self, issuer: str, member: Member) -> Enrolment | None:
@@ -75,6 +75,11 @@ class Directory:
             could_be = listed([each["id"] for each in found.values()])
             raise Forbidden(f"this account could be any of {could_be} on the roster")
         person = next(iter(found.values()), None)
+        if person and not any(starmap(is_same_account, product(member.ids, _ids(person)))):
+            raise Forbidden(
+                f"this account only resembles {quoted(person['id'])}; "
+                "the course's staff can put its exact address on the roster"
+            )
         if person and "lms_user" in person:
             raise Forbidden(
                 f"{quoted(person['id'])} is linked to another account of the LMS; "
@@ -107,6 +112,11 @@ def unlink(store: Store, course: str, typed: str) -> None:
     person = {"_id": roster.get(store, course, typed)["_id"]}
     store.enrolments.update_one(person, UNLINKING)
     sessions.forget(store, person)
+
+
+def _ids(person: Enrolment) -> list[str]:
+    """Not all their keys: a login at GitHub says nothing of one in the LMS."""
+    return list(filter(None, (person["id"], person["email"], *person["aliases"])))
 
 
 def _folded(member: Member) -> list[str]:

@@ -43,7 +43,7 @@ def list_soon(store: Store, tie_id: str, by: datetime) -> None:
 def follow(store: Store, tie: Tie, known: list[GradeColumn], listed: Iterable[LineItem]) -> None:
     """`known` was read before the LMS was asked, so none that was learnt meanwhile is removed."""
     course, gone = tie["course"], {column["_id"] for column in known}
-    names = store.assignments.distinct("name", {"course": course})
+    names = store.assignments.distinct("name", {"course": course, "deleting": None})
     ours = {resource_id(course, name): name for name in names}
     for item in listed:
         if (its_id := _id(tie, item.id)) in gone:

@@ -34,7 +34,7 @@ def of(store: Store, course: str, names: Collection[str], *, now: datetime) -> d
             work = spending = digest(spending + work)
         if column.name in names:
             shown = extensions.shown_under(store, course, column.name, column.policy, now)
-            marks[column.name] = digest(repr([shared, work, sorted(shown)]))
+            marks[column.name] = digest(repr([column.name, shared, work, sorted(shown)]))
     return marks
 
 

@@ -52,7 +52,9 @@ def _reconcile(
     course, its = column["course"], {"tie": column["tie"], "column": column["_id"]}
     members = roster.STUDENTS.query(store, course) | {"lms_courses": column["tie"]}
     people = list(store.enrolments.find(members))
-    stored = {it["_id"]: it for it in store.lti_scores.find(its, ["user", "points"])}
+    stored = list(store.lti_scores.find(its, ["user", "points"]))
+    # A cell is an account's. What it holds may be of other work, or of another person.
+    cells, kept = {it["user"]: it for it in stored}, set()
     for start in range(0, len(people), _STUDENTS_AT_ONCE):
         go_on()
         some = people[start : start + _STUDENTS_AT_ONCE]
@@ -60,13 +62,16 @@ def _reconcile(
         grades = own_grades.of_students(store, course, column["assignment"], students, now=now)
         writes = []
         for person, grade in zip(some, grades, strict=True):
-            before, points = stored.pop(_id(column, person), None), points_of(grade, column)
-            had = before and (before["user"], before["points"])
-            if (before or points) and had != (person["lms_user"], points):
-                writes.append(_write(column, person, points, now))
+            before, points = cells.get(person["lms_user"]), points_of(grade, column)
+            if before or points:
+                kept.add(its_id := _id(column, person))
+                if not before or (before["_id"], before["points"]) != (its_id, points):
+                    writes.append(_write(column, person, points, now))
         if writes:
             store.lti_scores.bulk_write(writes)
-    store.lti_scores.delete_many({"_id": {"$in": list(stored)}})  # they have left
+    store.lti_scores.delete_many(
+        {"_id": {"$in": [it["_id"] for it in stored if it["_id"] not in kept]}}
+    )
 
 
 def _write(

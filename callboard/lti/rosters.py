@@ -1,5 +1,6 @@
 """Making a course's roster match those of the LMS's courses that it is tied to."""
 
+from collections import defaultdict
 from datetime import datetime
 
 from callboard.common.errors import Forbidden
@@ -77,6 +78,7 @@ def _place(
     directory = Directory(stored.values())
     placed: dict[str, Enrolment] = {}
     passed_over: set[str] = set()
+    listed_in: defaultdict[str, set[str]] = defaultdict(set)
     for issuer, tie_id, member in listed:
         try:
             before = directory.who_is(issuer, member) or accounts.newcomer(course, member, now)
@@ -85,6 +87,8 @@ def _place(
             passed_over |= directory.namesakes(member).keys()
         else:
             after = roster_edits.changed(before, directory.details(before, issuer, member, tie_id))
+            listed_in[after["_id"]].add(tie_id)
+            after["lms_courses"] = sorted(listed_in[after["_id"]])  # not a section that they left
             directory.add(after)
             placed[after["_id"]] = after
     return placed, passed_over

@@ -64,6 +64,11 @@ def key(store: Store) -> ToolKey:
     return found
 
 
+def replace_key(store: Store) -> None:
+    """The old one is withdrawn at once, since it may have leaked."""
+    store.lti_keys.replace_one({"_id": "tool"}, _new_key(), upsert=True)
+
+
 def public_keys(store: Store) -> Json:
     from pylti1p3.registration import Registration  # slow to import
 

@@ -462,6 +462,7 @@ _LTI = {
     "GET /lti/choose": Row(set()),
     "POST /lti/choose": Row(set()),
     "GET /api/v2/lti/tool": Row(OPERATOR),
+    "POST /api/v2/lti/tool/key": Row(OPERATOR, "lti.replace_key"),
     "GET /api/v2/lti/platforms": Row(OPERATOR),
     "PUT /api/v2/lti/platforms/<platform>": Row(OPERATOR, "lti.register", _PLATFORM),
     "DELETE /api/v2/lti/platforms/<platform>": Row(OPERATOR, "lti.remove"),

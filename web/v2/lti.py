@@ -12,7 +12,7 @@ from callboard.protocol.lti import Kind, ScoreState, Vouched
 from callboard.protocol.scopes import Scope
 from callboard.store.paging import Page
 from callboard.store.records.lti import Platform, Score
-from web.audit import recorded
+from web.audit import recorded, recording
 from web.auth import needs, needs_instructor
 from web.context import now, offload, store
 from web.sign_in.entering import site
@@ -140,6 +140,15 @@ class LtiUnlinkSchema(Schema):
 def get_lti_tool() -> tool.Addresses:
     """Show the addresses that an LMS must be given."""
     return tool.addresses(site())
+
+
+@blueprint.route("/lti/tool/key", methods=["POST"])
+@needs(Scope.OPERATOR)
+@blueprint.response(204)
+def replace_lti_key() -> None:
+    """Sign with a new key from now on, and withdraw the old one."""
+    with recording("lti.replace_key", "tool"):
+        tool.replace_key(store())
 
 
 @blueprint.route("/lti/platforms/<platform>", methods=["PUT"])

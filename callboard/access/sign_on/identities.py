@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from callboard.common.errors import Forbidden
-from callboard.common.text import folded, quoted
+from callboard.common.text import folded, is_same_account, quoted
 from callboard.store import Store
 from callboard.store.records.people import Enrolment
 
@@ -41,14 +41,9 @@ def _named(store: Store, who: Identity) -> dict[str, list[Enrolment]]:
     found = defaultdict(list)
     if given := who.vouched_for:
         for person in store.enrolments.find({"keys": folded(given), "dropped_at": None}):
-            if _is_same(given, person["id"]) or _is_same(given, person["email"]):
+            if is_same_account(given, person["id"]) or is_same_account(given, person["email"]):
                 found[person["course"]].append(person)
     return found
-
-
-def _is_same(one: str, other: str) -> bool:
-    """Only ASCII's case is ignored, since Unicode's folding makes one of different addresses."""
-    return one.encode().lower() == other.encode().lower()
 
 
 def _is_linked(person: Enrolment, issuer: str) -> bool:

@@ -228,3 +228,15 @@ def test_an_archived_course_lets_its_people_in_and_takes_no_new_ones(school):
     school.call("POST", "/archive")
     assert school.launch("ada").status_code == 303
     assert "is archived" in refusal(school.launch("bo"))
+
+
+@pytest.mark.parametrize("address", ["\N{KELVIN SIGN}ross@example.edu", "kroß@example.edu"])
+def test_an_address_that_only_looks_like_someones_is_not_theirs(school, lms, address):
+    school.call("POST", "/roster", {"id": "kim", "email": "kross@example.edu"})
+    lms.enrol("eve", email=address)
+    lms.enrol("k1", email="KRoss@example.edu")
+
+    assert "only resembles" in refusal(school.launch("eve"))
+
+    school.launch("k1")
+    assert signed_in(school) == [("cs1/kim", "student")]

@@ -308,3 +308,40 @@ def test_a_drop_stops_the_tries_and_deleting_leaves_nothing(course, lms):
     assert course.store.lti_columns.count_documents({}) == 0
     course.call("DELETE", "?confirm=cs1")
     assert course.store.lti_ties.count_documents({}) == 0
+
+
+@either_lms
+def test_a_link_that_is_pointed_at_other_work_leaves_none_of_the_old_grades(course, lms):
+    course.assign("lab")
+    course.hand_in("bo", "lab", 5)
+    assert synced(course) == 7
+
+    lms.links["hw"]["custom"]["callboard_assignment"] = "lab"
+    course.launch("prof", "hw")
+
+    assert (synced(course), lms.grade("bo", "hw"), not_arrived(course)) == (None, 5, [])
+
+
+def test_a_student_who_changed_sections_is_no_longer_sent_to_the_old_one(course, lms):
+    course.tie("c2")
+    lms.users["ada"].contexts = ["c2"]
+    course.sync()
+    assert [student for student, _ in not_arrived(course)] == ["ada"]
+
+    course.call("POST", "/lti/roster", {})
+    course.sync()
+
+    assert (not_arrived(course), attention(course)) == ([], [])
+    assert "ada" in course.roster()
+
+
+def test_a_new_key_signs_at_once_and_the_old_is_withdrawn(course, lms, command):
+    def published():
+        return course.app.test_client().get("/lti/jwks").json
+
+    old = published()
+    command("lti", "replace-key")
+    assert {it["kid"] for it in published()["keys"]}.isdisjoint(it["kid"] for it in old["keys"])
+
+    lms.get_registration_by_params().set_tool_key_set(published())
+    assert synced(course) == 7
