@@ -59,7 +59,10 @@ def submit(
     elif files:
         raise WrongCall("give either files or --git")
     else:
-        fetch = submit_git.hand_in(client, course, assignment, ref, key, wait=not no_wait)
+        anyway = anyway or no_wait  # or they would not hear of the refusal
+        fetch = submit_git.hand_in(
+            client, course, assignment, ref, key, anyway=anyway, wait=not no_wait
+        )
         if fetch["submission"] is None:
             _end_unfetched(fetch, wait=not no_wait, as_json=as_json)
             return
@@ -69,7 +72,7 @@ def submit(
 
 def _end_unfetched(fetch: OwnFetch, *, wait: bool, as_json: bool) -> None:
     if fetch["state"] not in PENDING:
-        raise click.ClickException(cell(f"nothing was handed in: {fetch['problem']}"))
+        raise click.ClickException(cell(f"the commit was not taken: {fetch['problem']}"))
     if as_json:
         print_json(fetch)
     if wait:

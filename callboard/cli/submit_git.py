@@ -14,13 +14,15 @@ from callboard.protocol.fetch_states import PENDING
 
 
 def hand_in(
-    client: Client, course: str, assignment: str, ref: str, key: str, *, wait: bool
+    client: Client, course: str, assignment: str, ref: str, key: str, *, anyway: bool, wait: bool
 ) -> OwnFetch:
     """Gives it once it has ended, or sooner if the student does not wait."""
     found = client.me.assignment(course, assignment)
     ref = _pinned(git_refs.checked_ref(ref), found["repository"])
     try:
-        fetch = client.me.ask_for_commit(course, assignment, ref, idempotency_key=key)
+        fetch = client.me.ask_for_commit(
+            course, assignment, ref, anyway=anyway, idempotency_key=key
+        )
     except Unavailable as error:
         raise Unavailable(
             f"{error}. There is no receipt: run this again with --key {key}, "

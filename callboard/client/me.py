@@ -184,11 +184,13 @@ class Me:
         assignment: str,
         ref: str | None = None,
         *,
+        anyway: bool = False,
         idempotency_key: str | None = None,
     ) -> OwnFetch:
         """Hand in a branch, tag or commit of your repository. It is fetched afterwards."""
         route = own_assignment_path(course, assignment, "fetches")
-        body = {"ref": ref, "idempotency_key": idempotency_key or uuid.uuid4().hex}
+        key = idempotency_key or uuid.uuid4().hex
+        body = {"ref": ref, "anyway": anyway, "idempotency_key": key}
         return cast(OwnFetch, self._http.call("POST", route, body, repeatable=True))
 
     def fetches(self, course: str, assignment: str) -> Iterator[OwnFetch]:

@@ -15,7 +15,7 @@ from callboard.common.messages import Message
 from callboard.courses import assignments, course_settings, extensions, roster, schedules
 from callboard.courses.schedules import Timetable
 from callboard.grading import scheduled_work
-from callboard.grading.git import deadlines
+from callboard.grading.git import deadlines, records
 from callboard.grading.scheduled_work import Due, Look
 from callboard.grading.terms import Column
 from callboard.jobs import phases, runs
@@ -62,12 +62,16 @@ def _look(store: Store, schedule: Schedule, now: datetime) -> list[Message]:
         store.schedules.update_one(mine, {"$min": {"due_at": next_at}})
     if timetable.reached(None, now) is None:  # nobody's time ends before the class's
         return []
-    facts = _facts(store, assignment, in_force, next_at)
+    fetching = records.awaited_keys(store, course, name)  # before their submissions are read
+    if fetching:
+        store.schedules.update_one(mine, {"$min": {"due_at": now}})
+    # A host can be down for days, so the class is read again only when one of those has ended.
+    facts = digest(repr([_facts(store, assignment, in_force, next_at), sorted(fetching)]))
     if facts == schedule["settled"]:
         return []
     number, earlier = _so_far(store, schedule)
     find_due = scheduled_work.submissions if column.autograder else scheduled_work.pipelines
-    due = find_due(store, replace(look, earlier=earlier))
+    due = find_due(store, replace(look, earlier=earlier, fetching=fetching))
     if due.students or due.is_waiting:
         # Another control's run may take this number, so only a later look can tell what is left.
         store.schedules.update_one(mine, {"$min": {"due_at": now}})

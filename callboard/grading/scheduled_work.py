@@ -34,6 +34,7 @@ class Look:
     earlier: list[RosterEntry]  # of the schedule's runs so far
     zone: tzinfo
     now: datetime
+    fetching: frozenset[str] = frozenset()  # the keys of students whose files are to come from git
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Due:
 
     students: list[RosterEntry] = field(default_factory=list)
     around: Json = field(default_factory=dict)  # the variables of its pre and post jobs
-    is_waiting: bool = False  # for a submission's first result, or for its files from git
+    is_waiting: bool = False  # for a submission's first result
     size: int = 0
 
     def add(self, entry: RosterEntry) -> bool:
@@ -56,8 +57,6 @@ def submissions(store: Store, look: Look) -> Due:
     """Each submission that can count is graded once, when its student's time has ended."""
     done = {entry["regrade"]["first_job"] for entry in look.earlier if "regrade" in entry}
     due, is_final = Due(), "final" in (look.column.autograder or {})
-    under_way = {"course": look.course, "assignment": look.column.name, "due_at": {"$ne": None}}
-    fetching = set(store.fetches.distinct("keys", under_way))  # before their submissions are read
     batches = class_lists.batches(
         store, look.course, look.column.name, roster.STUDENTS, "", _STUDENTS_AT_ONCE
     )
@@ -65,8 +64,10 @@ def submissions(store: Store, look: Look) -> Due:
         wanted: dict[str, tuple[Graded, Facts]] = {}  # by first job, so a group's is there once
         found = terms.facts(store, look.course, [look.column], some)
         for student, (facts,) in zip(some, found, strict=True):
+            if folded(student.id) in look.fetching:
+                continue
             handed_in = _in_time(facts, look, is_final)
-            if folded(student.id) not in fetching and all(each.is_finished for each in handed_in):
+            if all(each.is_finished for each in handed_in):
                 for graded in _can_count(replace(facts, submissions=handed_in)):
                     wanted.setdefault(graded.submission["job"], (graded, facts))
             else:

@@ -46,6 +46,8 @@ _LIMITED = (
     'shift 3; exec git "$@"'
 )
 _BLOCK_BYTES = 512
+_SCRATCH = "callboard-git-"
+_ABANDONED_SECONDS = 10 * limits.GIT_FETCH_SECONDS  # each run of git changes its folder
 _UNREADABLE = "the repository does not exist, or Callboard may not read it"
 _TOO_HEAVY = "the commit takes too much memory or time to unpack"
 _NO_LOGIN = r"could not read (Username|Password)|Authentication failed|returned error: 401"
@@ -163,10 +165,20 @@ def connected(
         _found_version.cache_clear()
         raise Unavailable("control needs git {}.{} or newer".format(*LEAST_VERSION))
     try:
-        with tempfile.TemporaryDirectory(prefix="callboard-git-") as scratch:
+        _remove_abandoned(Path(tempfile.gettempdir()), int(time.monotonic() // _ABANDONED_SECONDS))
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH) as scratch:
             yield Git(url, login, Path(scratch), tick)
     except OSError as error:
         raise Unavailable(f"control can't run git: {error.strerror}") from None
+
+
+@functools.lru_cache(maxsize=1)
+def _remove_abandoned(parent: Path, _period: int) -> None:
+    """Once in each period. A control that was killed leaves a student's files behind."""
+    for folder in parent.glob(f"{_SCRATCH}*"):
+        with suppress(OSError):  # another control's or another user's
+            if time.time() - folder.lstat().st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(folder)
 
 
 def version() -> tuple[int, ...] | None:

@@ -9,6 +9,7 @@ from callboard.common.text import cut_middle, quoted
 from callboard.courses import assignments
 from callboard.formats.autograders.feedback import StaffView
 from callboard.grading import overrides, results
+from callboard.grading.git import review
 from callboard.jobs import cancelling, jobs, queue
 from callboard.protocol.job_states import JobState
 from callboard.status import readings
@@ -40,6 +41,7 @@ def show(job_id: str) -> str:
         job=job,
         updated_at=assignments.updated_at(store(), job["course"], job["assignment"]),
         graded=graded,
+        commit=review.commit_of(store(), job),
         log=shown,
         chosen=chosen,
         logged=attempt,

@@ -3,7 +3,7 @@ from marshmallow import Schema
 from marshmallow.validate import Length
 
 from callboard.common.documents import Json
-from callboard.common.schemas import Text, about
+from callboard.common.schemas import Flag, Text, about
 from callboard.grading.git import own_fetches
 from callboard.store.paging import Page
 from callboard.store.records.fetches import Fetch
@@ -21,6 +21,7 @@ class NewFetchSchema(Schema):
         load_default=None,
         metadata=about("A branch, a tag or a commit's hash. Default: the assignment's branch."),
     )
+    anyway = Flag(load_default=False, metadata=about("Even without files that are expected."))
     idempotency_key = Text(
         load_default=None,
         validate=Length(min=1),
@@ -39,7 +40,8 @@ def _admit() -> None:
 def ask_for_commit(body: Json, course: str, assignment: str) -> Fetch:
     """Hand in from your repository. This moment counts, however long the fetch takes."""
     asked = store(), own_viewer(), course, assignment, body["ref"]
-    return sent(own_fetches.ask(*asked, key=body["idempotency_key"], now=now()))
+    key, complete = body["idempotency_key"], not body["anyway"]
+    return sent(own_fetches.ask(*asked, key=key, complete=complete, now=now()))
 
 
 @blueprint.route(f"{ASSIGNMENT}/fetches")

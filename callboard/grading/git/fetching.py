@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from pymongo.errors import PyMongoError
 
 from callboard.common import limits
-from callboard.common.errors import CallboardError, Conflict, Forbidden, Unavailable
+from callboard.common.errors import CallboardError, Conflict, FilesMissing, Forbidden, Unavailable
 from callboard.common.messages import FilesDue, LookupDue, Message
 from callboard.courses import assignments, policy, repositories, students
 from callboard.courses.policy import Policy
@@ -76,6 +76,8 @@ def _attempt(claim: Claim, step: Callable[[Claim], list[Message]]) -> list[Messa
         return step(claim)
     except Unavailable as error:
         claim.try_again(str(error))
+    except FilesMissing as error:
+        claim.refuse(f"{error}; --anyway hands in what there is")
     except CallboardError as error:
         claim.refuse(str(error))
     except PyMongoError:
@@ -92,12 +94,12 @@ def _look_up(claim: Claim) -> list[Message]:
         refs = git_refs.list_refs(remote)
     now = claim.clock()
     fetch["commit"], fetch["fixed_at"] = refs.commit(fetch["ref"]), fetch["fixed_at"] or now
-    is_prompt = now <= fetch["asked_at"] + records.PROMPT
     claim.write(
         state=FetchState.FIXED,
         commit=fetch["commit"],
         fixed_at=fetch["fixed_at"],
-        tip=refs.find(rules.branch or git_refs.DEFAULT_BRANCH) if is_prompt else None,
+        tip=refs.find(rules.branch or git_refs.DEFAULT_BRANCH),
+        is_tip_late=now > fetch["asked_at"] + records.PROMPT,
         attend_at=now if records.was_fixed_late(fetch) else None,
         problem="",
         failures=0,

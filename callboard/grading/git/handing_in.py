@@ -1,5 +1,6 @@
 """Making a submission of a fetch. It is dated when it was asked for, however long that took."""
 
+from datetime import datetime
 from functools import partial
 from typing import IO
 
@@ -73,11 +74,13 @@ def submit(
     admission = Admission(store, assignment, members[0].id, _run_key(fetch), False, now)
     admission.resume(fetch, members)
     facts = admission.admitted()
+    autograder = autograders.of(assignment)
+    required = autograder.files if fetch.get("complete") and _can_be_mended(fetch, now) else []
     submission = one_submission(
         {"commit.zip": zipped},
         rosters.Student(members[0].id),
-        autograders.of(assignment),
-        partial(submitting.keep_zip, store, fetch["course"], [], now),
+        autograder,
+        partial(submitting.keep_zip, store, fetch["course"], required, now),
         fetch["asked_at"],
     )
     if submission["file"] is None:
@@ -88,6 +91,12 @@ def submit(
     run_id, messages = submitting.start(store, assignment, admission, facts, submission, now=now)
     _taken(claim, run_id)
     return messages
+
+
+def _can_be_mended(fetch: Fetch, now: datetime) -> bool:
+    """Its student is still waiting to hear, and has time to ask again."""
+    has_time = fetch["doubt_at"] is None or now + records.PROMPT < fetch["doubt_at"]
+    return has_time and now <= fetch["asked_at"] + records.PROMPT and not fetch["insists"]
 
 
 def _delay(fetch: Fetch) -> list[str]:

@@ -23,11 +23,14 @@ def ask(
     ref: str | None,
     *,
     key: str | None = None,
+    complete: bool = False,
     now: datetime,
 ) -> Outcome[Fetch]:
     """Raises `NotAccepted` outside their dates or quota. The same `key` gives the same request."""
     person, _ = own_work.require_shown(store, viewer, course, assignment, now)
-    return requests.ask(store, course, assignment, person["id"], ref, key, now=now)
+    return requests.ask(
+        store, course, assignment, person["id"], ref, key, complete=complete, now=now
+    )
 
 
 def listing(

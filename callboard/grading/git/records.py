@@ -9,7 +9,7 @@ from callboard.common.text import folded
 from callboard.courses.students import Student
 from callboard.formats.submissions.git_refs import is_hash
 from callboard.protocol.fetch_states import PENDING, FetchState
-from callboard.store import Query
+from callboard.store import Query, Store
 from callboard.store.records.fetches import Fetch
 from callboard.store.records.gradebook import Origin
 
@@ -64,6 +64,12 @@ def new(
 
 def of_students(course: str, assignment: str, ids: Sequence[str]) -> Query:
     return {"course": course, "assignment": assignment, "keys": {"$in": list(map(folded, ids))}}
+
+
+def awaited_keys(store: Store, course: str, assignment: str) -> frozenset[str]:
+    """Of the students who have a fetch under way."""
+    theirs = {"course": course, "assignment": assignment, **UNDER_WAY}
+    return frozenset(store.fetches.distinct("keys", theirs))
 
 
 def was_fixed_late(fetch: Fetch) -> bool:

@@ -32,6 +32,7 @@ def ask(
     ref: str | None,
     idempotency_key: str | None = None,
     *,
+    complete: bool = False,
     now: datetime,
 ) -> Outcome[Fetch]:
     """With no `ref` or `HEAD`, the assignment's branch. It holds a place in the quota."""
@@ -59,7 +60,7 @@ def ask(
         fetch = records.new(course, name, members, origin, ref, asked_at=now, due=due, now=now)
         fetch["number"] = number = max((it["number"] for it in earlier), default=0) + 1
         fetch["turns"] = [digest(pack([course, name, it, number])) for it in fetch["keys"]] + repeat
-        fetch["url"] = url
+        fetch["url"], fetch["complete"] = url, complete
         with suppress(DuplicateKeyError):
             store.fetches.insert_one(fetch)
             return Outcome(fetch, [LookupDue(fetch["_id"])])

@@ -3,14 +3,17 @@
 from datetime import datetime
 
 from callboard.common.errors import Conflict, NotFound
-from callboard.common.text import quoted
+from callboard.common.text import folded, quoted
 from callboard.courses import assignments, course_settings, students
 from callboard.formats.submissions.git_refs import is_hash
+from callboard.grading import regrade_history
 from callboard.grading.git import records
+from callboard.jobs import jobs
 from callboard.protocol.fetch_states import PENDING, FetchState
 from callboard.store import Query, Store
 from callboard.store.paging import Cursor, Page, page
 from callboard.store.records.fetches import Fetch
+from callboard.store.records.jobs import Job
 
 
 class Shown(Fetch):
@@ -46,6 +49,17 @@ def listing(
         which["attend_at"] = {"$lte": now}
     found = page(store.fetches, which, cursor, newest_first=True)
     return Page([shown(each, now) for each in found.items], found.next)
+
+
+def commit_of(store: Store, job: Job) -> str | None:
+    """The one that it grades, if its files came from git."""
+    if "submission" not in job:
+        return None
+    its = {"course": job["course"], "assignment": job["assignment"]}
+    its["job"] = regrade_history.first_job(job)
+    theirs = {"key": {"$in": list(map(folded, jobs.student_ids(job)))}}
+    found = store.submissions.find_one({**its, **theirs}, ["commit"])
+    return found.get("commit") if found else None
 
 
 def count_needing_attention(store: Store, course: str, assignment: str, *, now: datetime) -> int:

@@ -29,6 +29,8 @@ def of_tip(tip: Fetch, facts: Facts, earlier: Mapping[str, Fetch]) -> Skip | Non
     if not handed_in:
         return None
     if last and last["tip"] == tip["commit"]:
+        if last.get("is_tip_late"):
+            return Skip("another commit was chosen, perhaps in place of this one", is_doubtful=True)
         return Skip("the branch has not moved since another commit was handed in")
     on_time_until = facts.policy.on_time_until(facts.extension)
     if facts.policy.late_penalty and on_time_until and tip["asked_at"] > on_time_until:

@@ -1,6 +1,7 @@
 """`fetches`."""
 
 from datetime import datetime
+from typing import NotRequired
 
 from callboard.protocol.fetch_states import FetchState
 from callboard.store.records.gradebook import Origin, StudentsRecord
@@ -20,7 +21,9 @@ class Fetch(StudentsRecord):
     doubt_at: datetime | None  # a tip that is looked up after this may hold work that came too late
     commit: str | None
     fixed_at: datetime | None  # from when its files could no longer change
-    tip: str | None  # where the assignment's branch stood at `asked_at`, if that was seen
+    tip: str | None  # where the assignment's branch stood when it was looked up
+    is_tip_late: NotRequired[bool]  # so long after `asked_at` that it may have moved in between
+    complete: NotRequired[bool]  # its student wants it refused if it lacks a file that is expected
     state: FetchState
     problem: str  # why it was not taken, or why the last try failed
     notes: list[str]  # on what the submission lacks

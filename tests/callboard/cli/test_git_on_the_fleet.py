@@ -56,6 +56,8 @@ def test_a_student_hands_in_what_they_have_pushed_and_no_worker_has_the_credenti
     assert "never pushed" in as_ada("submit", "cs1", "hw1", "--git", "HEAD", status=1).stderr
     assert "never pushed" in as_ada("me", "cs1", "hw1").stdout
     git(clone, "-c", f"http.extraHeader=Authorization: Basic {BASIC}", "push", "origin", "main")
+    host.push("ada", {"a.txt": "", "b.txt": ""}, branch="notes")
+    assert "--anyway" in as_ada("submit", "cs1", "hw1", "--git", "notes", status=1).stderr
     done = as_ada("submit", "cs1", "hw1", "--git", "main")
 
     assert f"Asked for {commit}" in done.stderr

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from callboard.common.messages import FilesDue, LookupDue
-from callboard.grading import scheduled
+from callboard.grading import scheduled, scheduled_work
 from callboard.grading.git import fetching
 from callboard.jobs import jobs
 from tests.support.classes import SHELL_AUTOGRADER, zipped
@@ -134,6 +134,30 @@ def test_a_students_own_choice_stands_unless_they_push_again(course, host):
         [chosen["cy"], newer],
     ]
     assert course.concerns() == []
+
+
+def test_a_choice_that_was_looked_up_late_is_not_replaced_unseen(course, host, clock):
+    only(course, "ada")
+    chosen = host.push("ada", work("1"))
+    host.push("ada", work("broken"))
+    course.ask(ref=chosen)
+    clock.advance(600)
+    course.work()
+
+    course.reach(DUE)
+
+    assert course.commits() == [chosen]
+    assert [it["state"] for it in course.fetches(attention=True)] == ["skipped"]
+
+
+def test_a_class_is_not_read_again_and_again_while_its_host_is_down(course, host, monkeypatch):
+    host.trouble = 503
+    course.reach(DUE)
+    course.reach(course.clock())
+    monkeypatch.delattr(scheduled_work, "submissions")
+    for seconds in (10, 100):
+        course.reach(course.clock.advance(seconds))
+    assert {it["state"] for it in course.fetches()} == {"asked"}
 
 
 def test_a_request_that_is_still_under_way_is_not_taken_twice(course, host, clock):

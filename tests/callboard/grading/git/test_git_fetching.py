@@ -1,15 +1,21 @@
 """What is taken from a real git host, and what is refused."""
 
 import logging
+import os
 import random
 import subprocess
+import tempfile
 import threading
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from callboard.common import limits
 from callboard.common.errors import Invalid
+from callboard.grading.git import requests
+from tests.support.api import OPERATOR_TOKEN
+from tests.support.dashboard import Visitor
 from tests.support.git_host import BASIC, SECRET, git
 from tests.support.source_server import source_server
 
@@ -140,6 +146,45 @@ def test_what_does_not_exist_is_refused_by_name(course, host):
 def test_a_ref_that_git_would_read_as_something_else_is_refused_at_once(course, ref):
     with pytest.raises(Invalid, match="not the name of a branch"):
         course.ask(ref=ref)
+
+
+def test_the_folder_that_a_killed_control_left_is_removed(course, host, tmp_path, monkeypatch):
+    left, in_use, other = (tmp_path / it for it in ("callboard-git-1", "callboard-git-2", "other"))
+    for folder in (left, in_use, other):
+        (folder / "repository").mkdir(parents=True)
+    for folder in (left, other):
+        os.utime(folder, (0, 0))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+    host.push("ada", WORK)
+    course.hand_in()
+
+    assert [it.exists() for it in (left, in_use, other)] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("seconds_left", "delay", "state"), [(600, 1, "refused"), (600, 90, "taken"), (30, 1, "taken")]
+)
+def test_a_commit_that_lacks_a_file_is_refused_only_while_that_can_be_mended(
+    course, host, store, clock, seconds_left, delay, state
+):
+    host.push("ada", {"a.txt": "", "b.txt": ""})
+    clock.now = datetime(2026, 1, 10, 12, tzinfo=UTC) - timedelta(seconds=seconds_left)
+    requests.ask(store, "cs1", "hw", "ada", None, complete=True, now=clock())
+    clock.advance(delay)
+    course.work()
+
+    (fetch,) = course.fetches()
+    assert (fetch["state"], "'answer.sh' is missing" in fetch["problem"]) == (
+        state,
+        state == "refused",
+    )
+
+
+def test_the_jobs_page_names_the_commit(course, host, app):
+    commit, visitor = host.push("ada", WORK), Visitor(app)
+    visitor.sign_in(OPERATOR_TOKEN)
+    assert commit in visitor.text(f"/jobs/{course.hand_in()['submission']}", "#commit")
 
 
 def test_a_redirect_is_not_followed(course, host):
