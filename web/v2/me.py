@@ -6,7 +6,16 @@ from flask import Response, copy_current_request_context
 from callboard.access.viewers import Viewer
 from callboard.common import limits
 from callboard.common.documents import Json
-from callboard.common.errors import CallboardError, FilesMissing, Forbidden, Overloaded
+from callboard.common.errors import (
+    CallboardError,
+    Conflict,
+    FilesMissing,
+    Forbidden,
+    Invalid,
+    Overloaded,
+    TooLarge,
+)
+from callboard.common.text import one_line
 from callboard.formats.submissions import receipts
 from callboard.grading import own_submissions, own_work
 from callboard.grading.own_submissions import Accepted, SubmissionInFull
@@ -15,7 +24,7 @@ from callboard.protocol.job_states import JobState
 from callboard.store.paging import Page, page_of_list
 from web import event_streams
 from web.auth import own_viewer
-from web.bodies import received
+from web.bodies import discard_unread_after, received
 from web.context import now, offload, sent, store
 from web.offloaded import hand_in_upload
 from web.own_downloads import own_download
@@ -83,8 +92,8 @@ def hand_in_and_wait(query: Json, course: str, assignment: str) -> Response:
     """The same for `curl`: the receipt, the place in the queue and the feedback, as they come."""
     try:
         submission_id = _hand_in(query, course, assignment)
-    except FilesMissing as error:
-        raise FilesMissing(f"{error}; to go on, end the address with ?anyway=true") from None
+    except (Conflict, Invalid, TooLarge) as error:
+        return _refusal(error)
     receipt = receipts.as_text(_as_json(submission_id))
     try:
         watch = Watch(submission_id, _student)
@@ -92,6 +101,15 @@ def hand_in_and_wait(query: Json, course: str, assignment: str) -> Response:
         return Response(receipt + _STILL_GRADING, mimetype="text/plain")
     result = copy_current_request_context(lambda: receipts.result(_as_json(submission_id)))
     return watch.reply(_story(receipt, watch, result), "text/plain")
+
+
+def _refusal(error: CallboardError) -> Response:
+    """curl exits with 0 whatever the status, so the words must leave no doubt."""
+    advice = "To go on, end the address with ?anyway=true\n" * isinstance(error, FilesMissing)
+    text = f"NOT HANDED IN: {one_line(str(error))}\n{advice}"
+    response = Response(text, error.status, mimetype="text/plain")
+    discard_unread_after(response)
+    return response
 
 
 def _story(receipt: str, watch: Watch, result: Callable[[], str]) -> Iterator[str]:

@@ -368,7 +368,10 @@ def test_a_dropped_students_stream_closes(ada, hw, monkeypatch):
 
 
 def test_curl_is_told_the_receipt_and_then_the_feedback_as_text(ada, good, prompt_streams):
-    assert "?anyway=true" in ada.refused({"x.txt": b"x"}, route="submissions.txt")["message"]
+    refused = ada.send({"x.txt": b"x"}, route="submissions.txt")
+    assert (refused.status_code, refused.mimetype) == (409, "text/plain")
+    assert refused.text.startswith("NOT HANDED IN: 'answer.sh' is missing")
+    assert refused.text.endswith("?anyway=true\n")
     with ada.send(route="submissions.txt") as reply:
         pieces = reply.iter_encoded()
         assert hashlib.sha256(b"echo 1").hexdigest().encode() + b"  answer.sh" in next(pieces)
