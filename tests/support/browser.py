@@ -50,13 +50,13 @@ def watched_page(browser, url, **device):
 
 
 @contextlib.contextmanager
-def served(app):
+def served(app, ssl_context=None):
     """The app's address. Give it `real_store`, since it answers from other threads."""
-    server = make_server("127.0.0.1", 0, app, threaded=True)
+    server = make_server("127.0.0.1", 0, app, threaded=True, ssl_context=ssl_context)
     thread = threading.Thread(target=server.serve_forever, args=[0.01])
     thread.start()
     try:
-        yield f"http://127.0.0.1:{server.port}"
+        yield f"{'https' if ssl_context else 'http'}://127.0.0.1:{server.port}"
     finally:
         server.shutdown()
         thread.join()

@@ -3,7 +3,7 @@
 from flask import Blueprint, request
 from werkzeug.wrappers import Response
 
-from callboard.access import own_tokens
+from callboard.access import invites, own_tokens
 from callboard.grading import own_work
 from web.audit import recording
 from web.auth import caller, own_viewer
@@ -43,6 +43,7 @@ def _page(course: str | None, secret: str | None) -> str:
     shown = own_work.course(store(), own_viewer(), course or names[0], now=now())
     wanted = [it for it in shown["assignments"] if it["name"] == text("assignment")]
     open_ones = [it for it in shown["assignments"] if not it["refusal"]]
+    site = entering.site()
     return render(
         "tokens.html",
         course=shown,
@@ -52,6 +53,7 @@ def _page(course: str | None, secret: str | None) -> str:
             it for it in own_tokens.listing(store(), caller()) if it["course"] == shown["name"]
         ],
         secret=secret,
-        site=entering.site(),
+        site=site,
+        authority=invites.authority(store().settings) if site.startswith("https:") else None,
         lines=command_lines,
     )
