@@ -168,7 +168,15 @@ def extend(client: Client, course: str, name: str, as_json: bool, **grant: Any) 
     Example:
       callboard assignment extend cs101 hw1 ada --days 2 --reason "Was ill"
     """
-    _print_extensions(client, course, client.assignments.extend(course, name, **grant), as_json)
+    granted = client.assignments.extend(course, name, **grant)
+    _print_extensions(client, course, granted, as_json)
+    if grant["days"] and any(map(_had_passed, granted)):
+        click.echo("That due date has passed too. For time from now on, give --due.", err=True)
+
+
+def _had_passed(extension: Extension) -> bool:
+    due, at = extension["due"], extension["at"]
+    return due is not None and datetime.fromisoformat(due) < datetime.fromisoformat(at)
 
 
 @click.command()

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from callboard.cli import own_names
 from callboard.cli.options import WrongCall, json_option, with_client
 from callboard.cli.output import Row, cell, print_fields, print_json, print_rows, print_table
 from callboard.cli.submit import follow
@@ -12,9 +13,15 @@ from callboard.client.fetches import OwnFetch
 from callboard.client.me import AssignmentInFull, OwnAssignment, OwnGrade, OwnSubmission
 from callboard.common.wording import spell_points
 from callboard.formats.submissions import receipts
+from callboard.protocol.grade_states import GradeState
 
 _OVERVIEW = ["course", "assignment", "due", "closes", "submissions_left", "grade"]
 _FETCHES_SHOWN = 10
+_UNSCORED: dict[str, str] = {
+    GradeState.MISSING: "not handed in",
+    GradeState.PENDING: "grading",
+    GradeState.ERROR: "not graded",
+}
 
 
 @click.command()
@@ -47,12 +54,14 @@ def me(
     elif submission:
         follow(client, client.me.submission(submission), wait=True, as_json=as_json)
     elif course and assignment:
-        own = client.me.assignment(course, assignment)
+        with own_names.suggested(client, course, assignment):
+            own = client.me.assignment(course, assignment)
         (print_json if as_json else _print_assignment)(own)
         if own["repository"] and not as_json:
             _print_untaken(client.me.fetches(course, assignment), own["time_zone"])
     else:
-        courses = [client.me.course(course)] if course else client.me.courses()
+        with own_names.suggested(client, course, None):
+            courses = [client.me.course(course)] if course else client.me.courses()
         found = [each for it in courses for each in it["assignments"]]
         rows = [it if as_json else _assignment_row(it) for it in found]
         print_rows(rows, _OVERVIEW, as_json=as_json, empty="No assignment has opened yet.")
@@ -94,7 +103,7 @@ def _assignment_row(found: OwnAssignment) -> Row:
 
 def _grade(grade: OwnGrade) -> str:
     if grade["score"] is None:
-        return "withheld" if grade["withheld"] else grade["state"]
+        return "withheld" if grade["withheld"] else _UNSCORED.get(grade["state"], grade["state"])
     return " / ".join(filter(None, map(spell_points, (grade["score"], grade["max_score"]))))
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from callboard.cli import submit_git
+from callboard.cli import own_names, submit_git
 from callboard.cli.options import WrongCall, json_option, with_client
 from callboard.cli.output import cell, print_json
 from callboard.client import CallboardError, Client, FilesMissing, Unavailable
@@ -53,20 +53,21 @@ def submit(
       callboard submit cs101 hw1 main.py util.py
     """
     key = key or uuid.uuid4().hex[:12]
-    if ref is None:
-        work = list(files) or _expected(client, course, assignment)
-        submission = _hand_in(client, course, assignment, work, anyway, key)
-    elif files:
+    if files and ref is not None:
         raise WrongCall("give either files or --git")
-    else:
-        anyway = anyway or no_wait  # or they would not hear of the refusal
-        fetch = submit_git.hand_in(
-            client, course, assignment, ref, key, anyway=anyway, wait=not no_wait
-        )
-        if fetch["submission"] is None:
-            _end_unfetched(fetch, wait=not no_wait, as_json=as_json)
-            return
-        submission = client.me.submission(fetch["submission"])
+    with own_names.suggested(client, course, assignment):
+        if ref is None:
+            work = list(files) or _expected(client, course, assignment)
+            submission = _hand_in(client, course, assignment, work, anyway, key)
+        else:
+            anyway = anyway or no_wait  # or they would not hear of the refusal
+            fetch = submit_git.hand_in(
+                client, course, assignment, ref, key, anyway=anyway, wait=not no_wait
+            )
+            if fetch["submission"] is None:
+                _end_unfetched(fetch, wait=not no_wait, as_json=as_json)
+                return
+            submission = client.me.submission(fetch["submission"])
     follow(client, submission, wait=not no_wait, as_json=as_json)
 
 
@@ -86,7 +87,10 @@ def _expected(client: Client, course: str, assignment: str) -> list[Path]:
         raise WrongCall(f"{assignment} does not list its files; name yours, or . for this folder")
     paths = (Path(it) for it in names if not Path(it).is_absolute() and ".." not in Path(it).parts)
     if not (present := [path for path in paths if path.exists()]):
-        raise WrongCall(f"{assignment} expects {listed(names)}, and this folder has none of that")
+        raise WrongCall(
+            f"{assignment} expects {listed(names)}, which this folder lacks; "
+            "go to the folder with your work, or name your files"
+        )
     return present
 
 

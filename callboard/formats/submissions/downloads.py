@@ -39,7 +39,7 @@ def open_uploads(uploads: Mapping[str, IO[bytes]]) -> Iterator[Archive]:
         saved = _saved(uploads, Path(scratch), what)
         entries = [_file_entry(name, path) for name, path in saved.items()]
         if not any(entry.size for entry in entries):
-            raise Invalid(f"{what} is empty")
+            raise Invalid(f"{what} is empty: check that you have saved your work")
         yield Archive(what, entries)
 
 

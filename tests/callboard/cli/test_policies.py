@@ -25,6 +25,13 @@ def test_edit_creates_an_assignment_and_then_changes_only_what_it_names(command,
     assert fields(command("assignment", "publish", "cs1", "hw"))["published"] == "yes"
 
 
+def test_an_extension_that_is_already_over_says_so(command, hw):
+    command("assignment", "edit", "cs1", "hw", "--due", "2025-12-20")
+    extend = ("assignment", "extend", "cs1", "hw", "ada", "--reason", "ill", "--days")
+    assert "has passed too" in command(*extend, 2).stderr
+    assert command(*extend, 30).stderr == ""
+
+
 def test_the_commands_agree_on_a_grade_and_explain_it(command, hw, good, tmp_path):
     command("assignment", "edit", "cs1", "hw", "--due", "2025-12-29", "--late-penalty", "1/day")
     first, _ = hw.graded(good, score=2), hw.graded(good, score=9)

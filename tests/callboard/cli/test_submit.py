@@ -123,6 +123,28 @@ def test_a_folder_without_the_work_is_a_wrong_call(ada, tmp_path, monkeypatch):
     assert "answer.sh" in ada("submit", status=2).stderr
 
 
+@pytest.mark.usefixtures("ada")
+def test_a_mistyped_or_forgotten_name_is_answered_with_her_own(fleet, staff, course, token):
+    staff.assignments.edit(course, "exam", opens=(utcnow() + timedelta(days=9)).isoformat())
+
+    def said(*words, token=token):
+        env = {"CALLBOARD_URL": fleet.url, "CALLBOARD_TOKEN": token}
+        return CliRunner().invoke(main, words, env=env, catch_exceptions=False).output
+
+    for words in (["submit", "hw", "answer.sh"], ["submit", "hw", "src/notes.txt"], ["me", "hw"]):
+        assert f"no course 'hw'; the course comes first: '{course}'" in said(*words)
+    for name in ("HW", "exam"):
+        for words in (
+            ["submit", course, name],
+            ["submit", course, name, "."],
+            ["me", course, name],
+        ):
+            assert said(*words).endswith(f"no assignment '{name}' in {course}; yours are 'hw'\n")
+    staffs = staff.tokens.create("admin", course=course)["token"]
+    assert "a student's own token" in said("submit", course, "hw", token=staffs)
+    assert "not handed in" in said("me")
+
+
 def test_work_whose_reply_was_lost_is_handed_in_once(ada, monkeypatch):
     send_file = Transport.send_file
 
