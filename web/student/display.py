@@ -1,5 +1,6 @@
 """What students' templates call to put a time or a state into words."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -113,6 +114,11 @@ def span(seconds: int) -> str:
     return counted(seconds, "second") if seconds % 60 else counted(seconds // 60, "minute")
 
 
+def breakable(name: str) -> Markup:
+    """A narrow screen then breaks `test_ignores_case` between its words."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_./])(?=\w)", name))
+
+
 def submission_link(page: str, submission: OwnSubmission) -> str:
     return url_for(
         f"student.submissions.{page}",
@@ -128,6 +134,7 @@ def is_scripted() -> bool:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
+    "breakable": breakable,
     "by_urgency": by_urgency,
     "local": local,
     "span": span,

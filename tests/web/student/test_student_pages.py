@@ -78,7 +78,9 @@ def test_a_large_form_is_taken_too(ada):
 def test_an_empty_upload_says_so_beside_the_form(ada):
     reply = ada.send(b"")
     assert (reply.status_code, 'id="upload"' in reply.text) == (400, True)
-    assert refusal(reply) == "Nothing was handed in. The submission is empty."
+    assert refusal(reply) == (
+        "Nothing was handed in. The submission is empty: check that you have saved your work."
+    )
 
 
 def test_a_place_in_the_queue_counts_from_one(ada, hw):
@@ -97,6 +99,13 @@ def test_a_hidden_test_and_its_total_are_on_no_page_until_published(ada, hw, goo
     hw.staff.post(f"{hw.route}/publish", json={"published": True})
     assert all("7.25" in ada.text(path) for path in ("/me", HW, receipt))
     assert "secret" not in ada.text(receipt)
+
+
+def test_a_tests_name_may_break_between_its_words_and_stays_text(ada, good):
+    receipt = ada.send().location
+    good.report(good.claim(), score=1, tests=[reported_test("<i>.test_adds")])
+    assert "<h3>&lt;i&gt;.<wbr>test_<wbr>adds</h3>" in ada.http.get(receipt).text
+    assert not ada.page(receipt).select("#in-full")
 
 
 def test_late_work_is_warned_of_and_its_penalty_explained(ada, edit, good):

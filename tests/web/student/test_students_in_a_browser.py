@@ -416,3 +416,6 @@ def test_staff_view_as_a_student_and_try_what_has_not_opened(course, browser):
         comes_to_show(page, "#trial", "You are staff")
         hand_in(page, {"sum.sh": RIGHT})
         expect(page.locator("#score b")).to_have_text("10")
+        follow(page, "The dashboard has every test and the log")
+        expect(page).to_have_url(re.compile("/jobs/"))
+        comes_to_show(page, "main", "Adds large numbers")
