@@ -4,7 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 
+from pymongo.errors import DuplicateKeyError
+
+from callboard.common.documents import pack
 from callboard.common.errors import Conflict, Invalid, NotFound
+from callboard.common.ids import digest
 from callboard.common.text import quoted
 from callboard.common.times import spell_time
 from callboard.courses import (
@@ -52,9 +56,12 @@ def grant(
     rules = policy.of(assignments.get(store, course, assignment))
     dates = _dates(asked, rules, zone)
     group = group and roster_edits.group_spelling(store, course, group)
-    granted: list[Extension] = []
-    for whose in _named(store, course, student, group):
-        before = None if asked.withdraw else of(store, course, assignment, whose)
+
+    def extend(whose: Student) -> Extension | None:
+        earlier = students.records_of(store, store.extensions, course, assignment, whose)
+        if asked.withdraw and not newest(earlier):
+            return None
+        before = None if asked.withdraw else newest(earlier)
         extra = asked.extra_submissions
         extension: Extension = {
             **students.decision(
@@ -69,12 +76,17 @@ def grant(
             else extra,
             "group": group or "",
             "time_zone": zone.key,
+            "turn": digest(pack([course, assignment, whose.id, earlier and earlier[-1]["_id"]])),
         }
-        if not asked.withdraw or of(store, course, assignment, whose):
-            granted.append(extension)
+        try:
+            store.extensions.insert_one(extension)
+        except DuplicateKeyError:  # another came first, and what that gave must be kept
+            return extend(whose)
+        return extension
+
+    granted = list(filter(None, map(extend, _named(store, course, student, group))))
     if not granted:
         raise Conflict(f"{quoted(student or group or '')} has no extension to withdraw")
-    store.extensions.insert_many(granted)
     return granted
 
 

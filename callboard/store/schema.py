@@ -24,6 +24,8 @@ _FINISHED = {"state": "finished"}
 _SUBMITTED = {"submission.students.id": {"$exists": True}}
 _AUTOGRADED = {"autograder.file.id": {"$exists": True}}
 
+_OF_DECISIONS = [_index("course", "assignment", "_id"), _index("course", "key", "assignment")]
+
 INDEXES: dict[str, list[IndexModel]] = {
     "tokens": [_index("hash"), _index("course", "_id"), _index("person")],
     "enrolments": [
@@ -81,10 +83,9 @@ INDEXES: dict[str, list[IndexModel]] = {
         _index("course", "key", "assignment", "student"),
         _index("course", "assignment", "key", "student"),
     ],
-    **{
-        decisions: [_index("course", "assignment", "_id"), _index("course", "key", "assignment")]
-        for decisions in ("overrides", "extensions", "adjustments")
-    },
+    "overrides": _OF_DECISIONS,
+    "extensions": [*_OF_DECISIONS, IndexModel("turn", unique=True, sparse=True)],
+    "adjustments": _OF_DECISIONS,
     "schedules": [_index("course", "assignment", "at", unique=True), _index("due_at")],
     "fetches": [
         _index("turns", unique=True),

@@ -84,6 +84,7 @@ class Extension(Decision):
     time_zone: NotRequired[str]  # by whose clocks it is moved; without one, UTC's
     extra_submissions: int
     group: str  # the one that it was granted to, if any
+    turn: NotRequired[str]  # derived from the one that it follows, so that only one can do so
 
 
 class Adjustment(Decision):
