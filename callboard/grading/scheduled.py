@@ -19,7 +19,7 @@ from callboard.grading.git import deadlines, records
 from callboard.grading.scheduled_work import Due, Look
 from callboard.grading.terms import Column
 from callboard.jobs import phases, runs
-from callboard.protocol.job_states import Phase
+from callboard.protocol.job_states import JobState, Phase
 from callboard.store import Store
 from callboard.store.records.courses import Assignment
 from callboard.store.records.gradebook import Extension
@@ -98,6 +98,8 @@ def _facts(
     """Changes whenever more can have come due, and is cheap to read."""
     theirs = {"course": assignment["course"], "assignment": assignment["name"]}
     counts = [store.submissions.count_documents(theirs)]
+    # A regrade can make a cancelled submission count.
+    counts.append(store.jobs.count_documents(theirs | {"state": JobState.FINISHED}))
     for which in (roster.STUDENTS, roster.Filter(dropped=None)):
         counts.append(roster.count(store, assignment["course"], which))
     # One student may come back as another drops, which changes no count.

@@ -2,11 +2,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from callboard.access.viewers import OPERATOR
 from callboard.common.documents import unpack
 from callboard.courses import roster_loading, schedules
 from callboard.courses.policy_edits import edit
 from callboard.formats.autograders.results import gradescope
-from callboard.grading import scheduled, scheduled_work
+from callboard.grading import regrades, scheduled, scheduled_work
+from callboard.grading.regrade_selection import Selection
+from callboard.grading.regrades import RegradeRequest
 from callboard.jobs import jobs, phases, runs
 from callboard.upkeep import clock_steps
 from tests.support.classes import SHELL_AUTOGRADER, write_tree, zipped
@@ -100,6 +103,20 @@ def test_the_final_autograder_grades_what_counts_at_the_close_and_once(course, h
     assert course.at(day(12, 13)) == course.at(day(30)) == []
     (shown,) = course.call("GET", "schedules")["items"]
     assert (shown["runs"], shown["next_at"]) == ([job["run"]], None)
+
+
+def test_cancelled_work_that_is_regraded_after_the_close_meets_the_final_too(course, hw, good):
+    course.put_final()
+    course.call("POST", "schedules", {})
+    hw.upload("ada")
+    (job,) = course.store.jobs.find({})
+    course.call("POST", f"/api/v2/jobs/{job['_id']}/cancel")
+    assert course.at(day(13)) == []
+
+    regrades.start(course.store, RegradeRequest(Selection([job["run"]])), OPERATOR, now=day(13, 1))
+    course.grade_all(10)
+
+    assert whose(course.at(day(14))) == ["ada"]
 
 
 def test_where_the_best_counts_no_submission_keeps_its_earlier_score(course, hw, good):
