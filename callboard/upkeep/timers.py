@@ -88,8 +88,21 @@ def _move_model(step: Step, model: Model) -> None:
     for failure in model.failures:
         if (shift := step.shift(failure.at)) < timedelta(0):
             failure.at, failure.retry_at = failure.at + shift, failure.retry_at + shift
+    _move_traffic(step, model)
     if step.gap:
         model.check_at = None  # it is derived again
+
+
+def _move_traffic(step: Step, model: Model) -> None:
+    """What autoscaling and the watch over a new version count from."""
+    for demand in model.demand:
+        demand.at += step.shift(demand.at)
+    for need in model.needs:
+        need.at += step.shift(need.at)
+    model.called_at = step.moved(model.called_at, timedelta(0))
+    if model.wanted and (watch := model.wanted.watch):
+        watch.doubted_at = step.moved(watch.doubted_at, timedelta(0))
+        watch.ends_at = step.moved(watch.ends_at, timedelta(seconds=watch.seconds))
 
 
 def _hold_schedules(store: Store, step: Step) -> None:

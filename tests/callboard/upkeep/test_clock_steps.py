@@ -6,6 +6,7 @@ import pytest
 from callboard.common.clock import Step
 from callboard.fleet import liveness
 from callboard.models import catalog
+from callboard.models.desired_state import DEFAULT_WATCH_SECONDS, Autoscaling
 from callboard.models.registry import versions
 from callboard.models.rollout import sweeps
 from callboard.protocol.job_states import Status
@@ -18,7 +19,7 @@ from callboard.webhooks import deliveries
 from tasks import control
 from tests.support import health
 from tests.support.grading import STAGE
-from tests.support.rollouts import Rollout
+from tests.support.rollouts import Rollout, deployed
 
 HOUR = 3600
 every_way = pytest.mark.parametrize(
@@ -110,15 +111,45 @@ def test_an_upload_keeps_the_time_that_it_had_left(board, steps):
 def test_a_loading_replica_keeps_the_time_that_it_had_left(seconds):
     rollout = Rollout("a").deploy(1, 1)
     allowed = rollout.model.wanted.load_time.total_seconds()
-    timers._move_model(
-        Step(timedelta(seconds=seconds), rollout.clock.advance(seconds)), rollout.model
-    )
-    rollout.reconcile()
+    step_for(rollout, seconds)
 
     rollout.wait(allowed - 1)
     assert not rollout.model.failures
     rollout.wait(2)
     assert rollout.model.failures
+
+
+def step_for(rollout, seconds):
+    now = rollout.clock.advance(seconds)
+    timers._move_model(Step(timedelta(seconds=seconds), now), rollout.model)
+    rollout.reconcile()
+
+
+@pytest.mark.parametrize("seconds", [HOUR, -HOUR])
+def test_scaling_down_keeps_the_time_that_it_had_left(seconds):
+    rollout = Rollout().deploy(1, autoscaling=Autoscaling(3, scale_down_after=60))
+    rollout.settle()
+    rollout.report(requests=6)
+    rollout.settle()
+    step_for(rollout, seconds)
+
+    rollout.wait(59)
+    assert rollout.model.target == 3
+    rollout.report(sender="another web", requests=1)
+    rollout.wait(2)
+    assert rollout.model.target == 1
+
+
+@pytest.mark.parametrize("seconds", [HOUR, -HOUR])
+def test_the_watch_over_a_new_version_keeps_the_time_that_it_had_left(seconds):
+    rollout = deployed(1).deploy(2, 1)
+    rollout.settle()
+    step_for(rollout, seconds)
+
+    rollout.wait(DEFAULT_WATCH_SECONDS - 1)
+    assert rollout.model.wanted.watch
+    rollout.wait(2)
+    assert not rollout.model.wanted.watch
 
 
 def test_a_webhook_hears_of_what_ended_before_a_step_back(board):
