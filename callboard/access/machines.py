@@ -87,7 +87,8 @@ def redis_password(credential: str) -> str:
 
 def _may_return(store: Store, worker_id: str) -> bool:
     """Whether the id's last holder was lost, and neither signed off nor was removed."""
-    lost = {"_id": worker_id, "departure.cause": {"$ne": Departure.SIGNED_OFF}}
+    orderly = [Departure.SIGNED_OFF, Departure.REMOVED]
+    lost = {"_id": worker_id, "departure.cause": {"$nin": orderly}}
     if (worker := store.workers.find_one(lost, ["registered_at"])) is None:
         return False
     removed_since = {"_id": worker_id, "removed_at": {"$gte": worker["registered_at"]}}
