@@ -22,6 +22,7 @@ def run_batch(seeds):
     """Gives what the histories reached, with their `steps` and `CPU seconds`, and the failures."""
     logging.disable()
     gc.freeze()  # or each collection walks through every module
+    gc.set_threshold(100_000)
     reached, failures, started = Counter(), [], time.process_time()
     for seed in seeds:
         history = History(seed)

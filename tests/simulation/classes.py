@@ -1,4 +1,8 @@
-"""Autograded classes on sick hosts. A student's id says what their work earns."""
+"""Autograded classes on sick hosts. A student's id, or else their file, says what they earn."""
+
+import io
+import zipfile
+from functools import cache
 
 from callboard.formats.autograders.spec import Autograder, Format, Kind
 from callboard.formats.gradebooks.rosters import Student
@@ -6,6 +10,7 @@ from callboard.formats.submissions.classes import blank_submission
 from callboard.jobs.runs import RunRequest
 from callboard.protocol.job_states import Status
 
+COURSE = "cs1"
 FULL = 10
 # What a host makes of work that earns some points. `None` is a grader error.
 SICKNESSES = {
@@ -14,6 +19,7 @@ SICKNESSES = {
     "gives partial credit": lambda earned: min(earned, 3),
 }
 _FILE = {"id": "file", "sha256": "0" * 64, "size": 1}
+_FINAL_FILE = {"id": "final", "sha256": "1" * 64, "size": 1}
 _STAGES = [{"image": "host", "timeout": 10}]
 _AUTOGRADER = {
     "file": _FILE,
@@ -25,6 +31,29 @@ AUTOGRADED = {
 }
 
 
+def with_final(config):
+    final = {"student_pipeline": _STAGES, "autograder": {**_AUTOGRADER, "file": _FINAL_FILE}}
+    return {**config, "autograder": {**config["autograder"], "final": final}}
+
+
+def is_final(job):
+    return job["autograder"]["file"] == _FINAL_FILE
+
+
+def order_asked(job):
+    return job.get("regrade", {}).get("round", 0), job["run"]
+
+
+def work_that_earns(points, final_points):
+    return f"{points} {final_points}".encode()
+
+
+@cache
+def _earnings_in(zipped):
+    with zipfile.ZipFile(io.BytesIO(zipped)) as archive:
+        return [int(word) for word in archive.read("work.txt").split()]
+
+
 def request(earnings, key):
     students = [Student(f"{key}/{n} earns {points}") for n, points in enumerate(earnings)]
     received = {"file": _FILE, "received_at": "2026-01-01T00:00:00+00:00"}
@@ -32,14 +61,17 @@ def request(earnings, key):
     return RunRequest([], idempotency_key=key, submissions=submissions)
 
 
-def earned(job):
-    student = job["submission"]["students"][0]["id"]
-    return FULL if student == "solution" else int(student.split()[-1])
+def earned(store, job):
+    student, file = job["submission"]["students"][0]["id"], job["submission"]["file"]
+    if file == _FILE:
+        return FULL if student == "solution" else int(student.split()[-1])
+    (chunk,) = (it for it in store.file_chunks.docs.values() if it["files_id"] == file["id"])
+    return _earnings_in(chunk["data"])[is_final(job)]
 
 
-def verdict(job, sickness):
+def verdict(store, job, sickness):
     """The status and the score that a host reports."""
-    score = SICKNESSES[sickness](earned(job)) if sickness else earned(job)
+    score = SICKNESSES[sickness](earned(store, job)) if sickness else earned(store, job)
     return Status.GRADER_ERROR if score is None else Status.GRADED, score or 0
 
 
@@ -47,12 +79,20 @@ def standing(worker, part):
     return worker.get("standing", {}).get(part, [])
 
 
-def has_proved_itself(store, worker_id):
-    """On every version that has had a job."""
-    versions = {
-        job["autograder"]["version"] for job in store.jobs.docs.values() if "autograder" in job
-    }
-    return versions <= set(standing(store.workers.docs[worker_id], "proven"))
+def unproven(store, worker_id):
+    """The assignments with no solution that have had a job, and on which it has no proof."""
+    proven = standing(store.workers.docs[worker_id], "proven")
+    graded = (job for job in store.jobs.docs.values() if "autograder" in job)
+    unsolved = (job for job in graded if "solution" not in job["autograder"])
+    return {job["assignment"] for job in unsolved if job["autograder"]["version"] not in proven}
+
+
+def is_excused(gradings, promises):
+    """Staff cancelled it, hosts failed it every time, it waits, or no healthy host could check."""
+    last = max(gradings, key=order_asked)["result"]
+    if not all(job["result"] for job in gradings) or last["status"] in ("cancelled", "host_error"):
+        return True
+    return last["worker"] in promises.taken_on_trust
 
 
 def check_scores(history):
@@ -60,18 +100,14 @@ def check_scores(history):
     store, works = history.world.store, {}
     for job in store.jobs.docs.values():
         if "autograder" in job and job["run"]:
-            works.setdefault(job["submission"]["students"][0]["id"], []).append(job)
-    for student, gradings in works.items():
-        gradings.sort(key=lambda job: (job.get("regrade", {}).get("round", 0), job["run"]))
-        results = [job["result"] for job in gradings]
-        last = results[-1]
-        # Staff cancelled it, hosts failed it every time, or it says that it waits for a worker.
-        if None in results or last["status"] in ("cancelled", "host_error"):
-            continue
-        if last["worker"] in history.promises.taken_on_trust:
-            continue
+            works.setdefault(job.get("regrade", {}).get("first_job", job["_id"]), []).append(job)
+    for gradings in works.values():
+        if is_excused(gradings, history.promises) or any(map(is_final, gradings)):
+            continue  # the ledger judges a final one
+        results = [job["result"] for job in sorted(gradings, key=order_asked)]
         scores = [each["score"] for each in results if each["score"] is not None]
-        given = scores[-1] if scores else None
-        history.promises.require(given == earned(gradings[0]), 5, f"{student} has {given}")
-        if len(gradings) > 1 and last["score"] != results[0]["score"]:
+        given, earns = scores[-1] if scores else None, earned(store, gradings[0])
+        student = gradings[0]["submission"]["students"][0]["id"]
+        history.promises.require(given == earns, 5, f"{student} has {given}, not {earns}")
+        if results[-1]["score"] != results[0]["score"]:
             history.world.note("a regrade mended a score")

@@ -14,7 +14,7 @@ from callboard.protocol.replica_reports import HeldState
 from callboard.protocol.worker_states import DISK, Departure, Kind
 from callboard.upkeep import worker_lifecycle
 from callboard.upkeep.worker_lifecycle import Heartbeat
-from tests.simulation import classes
+from tests.simulation import classes, shortages
 from tests.simulation.promises import Broken
 from tests.simulation.world import NO_ANSWER, SETTINGS
 
@@ -39,7 +39,7 @@ class Machine:
 
     def __init__(self, world, promises, worker_id):
         self.world, self.promises, self.store, self.id = world, promises, world.store, worker_id
-        self.sickness = None
+        self.sickness = self.room = None
         self.up = False
         self.paused_until = 0
         self._life = 0
@@ -76,7 +76,7 @@ class Machine:
             broke = self.world.strikes("host error")
             status, score = _STUDENT_VERDICTS[student], int(student == "passes")
             if "submission" in job:
-                status, score = classes.verdict(job, self.sickness)
+                status, score = classes.verdict(self.store, job, self.sickness)
             seconds = self.world.random.uniform(0.1, self.world.random.choice((1, 9, 9)))
             self.later(seconds, done, score, Status.HOST_ERROR if broke else status)
 
@@ -89,11 +89,14 @@ class Host(Machine):
         self.outbox = {}  # on disk, so it outlives the process
         self.replicas = {}
 
-    def _boot(self):
+    def _forget(self):
         self.incarnation = self.pool = self.leave_at = None
         self.running, self.replicas = set(), {}
         self.signalled = self.taking_work = self._calling = self._nudged = False
         self._claiming = self._alarm = 0
+
+    def _boot(self):
+        self._forget()
         for lease in self.outbox:
             self._report(lease)
         self.later(0.1, self._exchange)
@@ -182,6 +185,7 @@ class Host(Machine):
             {"abilities": self.abilities, "limits": {}, "problems": self.problems},
             max(0, self.leave_at - self.world.seconds) if self.signalled else None,
             list(self.replicas.values()),
+            room=self.room,
         )
 
         def route(now):
@@ -236,8 +240,12 @@ class Host(Machine):
         if (lease := job["lease"]["id"]) in self.running:
             self.running.remove(lease)
             # Every report offers a score, even of a machine's fault.
-            grade = {"score": score, "possible": 1}
-            self.outbox[lease] = job, Report(status, score > 0, stdout=lease, grade=grade)
+            grade = {"score": score, "possible": 1, "visibility": self.world.visibility}
+            void = None
+            if self.room and job["run"] and self.world.strikes("shortage"):
+                status, void = Status.HOST_ERROR, self.world.random.choice(shortages.VOIDS)
+            report = Report(status, score > 0, stdout=lease, grade=grade, void=void)
+            self.outbox[lease] = job, report
             self._report(lease)
             self.take_ticket()
 
@@ -258,7 +266,8 @@ class Host(Machine):
             else:
                 del self.outbox[lease]
 
-        self._call("report", route, hear, job=job_id, lease=lease, status=report.status)
+        facts = {"job": job_id, "lease": lease, "status": report.status, "void": report.void}
+        self._call("report", route, hear, **facts)
 
     # Replicas
 

@@ -46,28 +46,43 @@ def matching(docs, query):
         if path[0] == "$":
             combine = _LOGIC[path]
             docs = [doc for doc in docs if combine(matching([doc], part) for part in wanted)]
-        elif type(wanted) is dict:
+        elif type(wanted) is dict and next(iter(wanted), "").startswith("$"):
             for name, argument in wanted.items():
                 docs = _having(docs, path, name, argument)
-        else:
+        elif "." in path:
             docs = _having(docs, path, "$in", (wanted,))
+        else:  # most conditions are of this kind, so it has a short way
+            docs = [
+                doc
+                for doc in docs
+                if (value := doc.get(path)) == wanted or (type(value) is list and wanted in value)
+            ]
     return docs
 
 
 def _having(docs, path, name, argument):
-    if name in ("$ne", "$nin"):
-        excluded = (argument,) if name == "$ne" else argument
-        return [doc for doc in docs if not _having([doc], path, "$in", excluded)]
+    if name in _OPPOSITES:
+        opposite = matching(docs, {path: _OPPOSITES[name](argument)})
+        excluded = set(map(id, opposite))
+        return [doc for doc in docs if id(doc) not in excluded] if excluded else docs
+    first = _parts(path)[0]
     if name == "$exists":
-        return [doc for doc in docs if bool(values_at(doc, path)) == argument]
+        if argument:
+            return [doc for doc in docs if first in doc and values_at(doc, path)]
+        return [doc for doc in docs if first not in doc or not values_at(doc, path)]
     if name == "$size":
         return [doc for doc in docs if argument in map(len, values_at(doc, path))]
     test = _TESTS[name]
-    if "." in path:
+    if first != path:
+        absent_passes = test(None, argument)
         return [
             doc
             for doc in docs
-            if any(test(value, argument) for value in flattened(values_at(doc, path)) or [None])
+            if (
+                any(test(value, argument) for value in flattened(values_at(doc, path)) or [None])
+                if first in doc
+                else absent_passes
+            )
         ]
     return [
         doc
@@ -80,6 +95,11 @@ def _having(docs, path, name, argument):
     ]
 
 
+_OPPOSITES = {
+    "$ne": lambda value: value,
+    "$nin": lambda values: {"$in": values},
+    "$not": lambda condition: condition,
+}
 _LOGIC = {"$and": all, "$or": any, "$nor": lambda parts: not any(parts)}
 _TESTS = {
     "$in": lambda value, options: value in options,
@@ -129,11 +149,11 @@ def _only(value, tree):
 def _without(value, tree):
     if type(value) is not dict:
         return copied(value)
-    return {
-        name: _without(item, tree[name]) if name in tree else copied(item)
-        for name, item in value.items()
-        if tree.get(name, True)
-    }
+    kept = copied({name: item for name, item in value.items() if name not in tree})
+    for name, below in tree.items():
+        if below and name in value:
+            kept[name] = _without(value[name], below)
+    return kept
 
 
 def updated(doc, update, *, inserting=False):

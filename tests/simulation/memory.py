@@ -1,6 +1,7 @@
 """Collections in memory, fast enough for thousands of histories. `mirror` checks them."""
 
 from datetime import datetime
+from functools import cache, partial
 from types import SimpleNamespace
 
 from pymongo.errors import BulkWriteError, DuplicateKeyError
@@ -23,6 +24,27 @@ def _as_stored(value):
     return value.value
 
 
+@cache
+def _unique_keys(collection):
+    indexes = (index.document for index in INDEXES.get(collection, []))
+    return [list(index["key"]) for index in indexes if index.get("unique")]
+
+
+def _rivals(doc, paths):
+    """Matches what shares a key with it. An index on a path that it lacks is a sparse one."""
+    return {path: {"$in": flattened(values_at(doc, path))} for path in paths}
+
+
+class Cursor(list):
+    def close(self):
+        pass
+
+
+def _sort_key(name, doc):
+    """Null comes first."""
+    return (value := doc.get(name)) is not None, value
+
+
 class Collection:
     """A stored document is never changed, only replaced, so a watcher may keep what it is shown.
 
@@ -35,13 +57,12 @@ class Collection:
         self.docs = {}  # in the order of ids, which breaks every tie
         self._watcher = watcher
         self._inserted = 0
-        indexes = [index.document for index in INDEXES.get(name, [])]
-        whole = [index for index in indexes if not index.get("sparse")]
-        self._unique = [list(index["key"]) for index in whole if index["unique"]]
+        self._unique = _unique_keys(name)
 
-    def find(self, query, projection=None, sort=None, limit=0):
+    def find(self, query, projection=None, sort=None, limit=0, batch_size=0):
         self._watcher.reading()
-        return [projected(doc, projection) for doc in self._select(query, sort)[: limit or None]]
+        found = self._select(query, sort)[: limit or None]
+        return Cursor([projected(doc, projection) for doc in found] if found else ())
 
     def find_one(self, query, projection=None, sort=None):
         self._watcher.reading()
@@ -62,9 +83,8 @@ class Collection:
         self._insert(doc)
         self._watcher.wrote()
 
-    def insert_many(self, docs, ordered):
+    def insert_many(self, docs, ordered=True):
         """Atomic only for each document, so a fault may come between two."""
-        assert not ordered
         errors = []
         for doc in docs:
             try:
@@ -77,8 +97,16 @@ class Collection:
     def replace_one(self, query, doc, upsert):
         assert upsert
         self._watcher.writing()
-        self._put(self.docs.get(query["_id"]), _as_stored(doc))
+        if found := self._select(query):
+            self._put(found[0], _as_stored({"_id": found[0]["_id"], **doc}))
+        else:
+            self._insert({"_id": query["_id"], **doc})
         self._watcher.wrote()
+
+    def bulk_write(self, writes):
+        """Of updates that each name an id."""
+        for write in writes:
+            self.update_one(write._filter, write._doc, upsert=write._upsert)
 
     def update_one(self, query, update, upsert=False):
         before, _ = self._update_first(query, update, None, upsert)
@@ -114,7 +142,7 @@ class Collection:
             return matching([self.docs[key]], query) if key in self.docs else []
         found = matching(list(self.docs.values()), query)
         for name, direction in reversed(sort or ()):
-            found.sort(key=lambda doc, name=name: doc[name], reverse=direction < 0)
+            found.sort(key=partial(_sort_key, name), reverse=direction < 0)
         return found
 
     def _update_first(self, query, update, sort, upsert):
@@ -131,15 +159,16 @@ class Collection:
     def _insert(self, doc):
         self._inserted += 1
         doc = _as_stored({"_id": self._inserted, **doc})
-        taken = [{name: doc[name] for name in names} for names in self._unique]
+        taken = [_rivals(doc, paths) for paths in self._unique]
         if doc["_id"] in self.docs or any(map(self._select, taken)):
             raise DuplicateKeyError(f"duplicate key in {self.name}")
         self._put(None, doc)
         return doc
 
     def _put(self, before, after):
+        is_out_of_order = not before and self.docs and after["_id"] < next(reversed(self.docs))
         self.docs[after["_id"]] = after
-        if before is None:
+        if is_out_of_order:
             self.docs = dict(sorted(self.docs.items()))
         self._watcher.changed(self.name, before, after)
 

@@ -9,7 +9,8 @@ from tests.simulation import memory
 
 def _ordered(options):
     """MongoDB may break ties as it likes; here it is told to break them as memory does."""
-    return options | {"sort": [*(options.get("sort") or ()), ("_id", 1)]}
+    sort = dict(options.get("sort") or ())
+    return options | {"sort": list((sort | {"_id": sort.get("_id", 1)}).items())}
 
 
 _ASK = {
@@ -39,6 +40,8 @@ class Mirrored:
         for doc in docs:
             with suppress(DuplicateKeyError):
                 self.insert_one(doc)
+
+    bulk_write = memory.Collection.bulk_write
 
     def __getattr__(self, method):
         is_read = method in ("find", "find_one", "distinct", "count_documents")

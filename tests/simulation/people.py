@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections import Counter
 
 from callboard.access.viewers import OPERATOR
 from callboard.common.messages import Outcome
@@ -21,7 +22,7 @@ from callboard.upkeep import worker_lifecycle
 from callboard.webhooks import hooks
 from tests.simulation import classes
 from tests.simulation.hosts import BROKEN_OPTIONS, STUDENTS
-from tests.simulation.world import NO_ANSWER
+from tests.simulation.serving import AUTOSCALING
 
 COURSES = ["cs1", "cs2"]
 _ON_HOST = [{"image": "host", "timeout": 10}]
@@ -49,22 +50,13 @@ _SOUND = {"memory_bytes": REPLICA_BYTES}
 
 
 class People:
-    def __init__(self, world, promises):
-        self.world, self.promises = world, promises
+    def __init__(self, world, promises, features):
+        self.world, self.promises, self.features = world, promises, features
         self.store, self.random = world.store, world.random
 
     def _any(self, collection, suits=lambda _: True):
         ids = [key for key, doc in collection.docs.items() if suits(doc)]
         return self.random.choice(ids) if ids else None
-
-    def _ask_until_answered(self, name, route):
-        """For a request with an idempotency key."""
-
-        def hear(reply):
-            if reply is NO_ANSWER:
-                self._ask_until_answered(name, route)
-
-        self.world.call(name, route, hear)
 
     def _key(self):
         return f"key {self.random.getrandbits(40)}"
@@ -93,7 +85,7 @@ class People:
             outcome = runs.submit(self.store, course, name, request, now=now)
             return self.promises.started_run(request.idempotency_key, outcome)
 
-        self._ask_until_answered("submit", route)
+        self.world.call_until_answered("submit", route)
 
     def regrade(self):
         if job_id := self._any(self.store.jobs, lambda job: job["result"] and job["attempts"]):
@@ -106,7 +98,7 @@ class People:
                 outcome = regrades.start(self.store, request, OPERATOR, now=now)
                 return self.promises.started_run(request.idempotency_key, outcome)
 
-            self._ask_until_answered("regrade", route)
+            self.world.call_until_answered("regrade", route)
 
     def cancel_job(self):
         def route(now):
@@ -197,9 +189,12 @@ class People:
         if hasattr(model, "versions") and self.random.random() < 0.8:
             self.deploy(model.id)
 
-    def _change_model(self, name, change, model_id=None):
+    def _change_model(self, name, change, model_id=None, **facts):
+        def route(now):
+            return self.promises.showed_model(change(model_id, now))
+
         if model_id := model_id or self._any(self.store.models):
-            self.world.call(name, lambda now: self.promises.showed_model(change(model_id, now)))
+            self.world.call(name, route, **facts)
 
     def _some_hosts(self, chance):
         host = self._any(self.store.workers, lambda worker: worker["kind"] == "callboard")
@@ -212,8 +207,9 @@ class People:
             "rollback": self.random.random() < 0.7,
             "timeout": 12,
         }
-        if self.random.random() < 0.15:
-            options["placement"] = Placement(autoscaling=Autoscaling(3, 0, 2, 5))
+        if "autoscaling" in self.features and self.random.random() < 0.8:
+            rule = Autoscaling(**AUTOSCALING, min_replicas=self.random.randint(0, 1))
+            options["placement"] = Placement(autoscaling=rule)
         self._change_model(
             "deploy",
             lambda model, now: deploys.deploy(self.store, model, **options, now=now),
@@ -237,7 +233,19 @@ class People:
 
         if model_id := self._any(self.store.models, lambda model: model["state"] == "DEPLOYED"):
             self._change_model("deploy", begin, model_id)
-            self.world.after(self.random.uniform(1, 30), self._promote, model_id)
+            ending = self.random.choice((self._promote, self._fail_canary))
+            self.world.after(self.random.uniform(1, 30), ending, model_id)
+
+    def _fail_canary(self, model_id):
+        def fail(model_id, now):
+            run = answers.Run("", wanted["version"], answers.Verdict.VERSIONS_FAULT, "it is wrong")
+            report = answers.Report("web", Counter({run: 6}))
+            outcome = answers.submit(self.store, model_id, report, now=now)
+            return self.promises.heard_of_faults(wanted["version"], outcome)
+
+        wanted = self.store.models.docs.get(model_id, {}).get("wanted")
+        if wanted and wanted["canary"]:
+            self._change_model("report faults", fail, model_id)
 
     def _promote(self, model_id):
         self._change_model(
@@ -245,10 +253,11 @@ class People:
         )
 
     def call_model(self):
-        report = answers.Report("web", requests=self.random.randint(1, 6))
-        self._change_model(
-            "report requests", lambda model, now: answers.submit(self.store, model, report, now=now)
-        )
+        def submit(model_id, now):
+            return answers.submit(self.store, model_id, report, now=now)
+
+        report = answers.Report("web", requests=self.random.randint(1, 9))
+        self._change_model("report requests", submit, requests=report.requests)
 
     def roll_back(self):
         self._change_model(

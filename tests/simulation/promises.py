@@ -3,8 +3,6 @@
 It reads the stored documents directly and uses none of the rules that it judges.
 """
 
-from datetime import timedelta
-
 from callboard.protocol.job_states import RAN_WELL
 from tests.simulation import classes
 from tests.simulation.world import SETTINGS
@@ -17,7 +15,8 @@ _NAMES = {
     5: "faults fall on whoever caused them",
 }
 _REPORTS = ("report", "broadway result")
-_ATTEMPT_TIME = timedelta(seconds=SETTINGS.pull_allowance + 10)
+_ATTEMPT_SECONDS = SETTINGS.pull_allowance + 10
+_TICK = 0.002  # the server's clock shows whole milliseconds
 
 
 class Broken(AssertionError):
@@ -28,7 +27,8 @@ class Broken(AssertionError):
 class Promises:
     def __init__(self, world):
         self.world, self.store = world, world.store
-        self.outages = []  # [start, end or None]
+        self.watchers = []  # further checkers, which may have a `COLLECTION_changed`
+        self.outages = []  # [start, end or None], like every time here in true seconds
         self.runs = {}  # acknowledged, by idempotency key
         self.versions = {}  # acknowledged, and not deleted on request: id to its model's
         self.webhooks = {}  # acknowledged, and when
@@ -39,6 +39,9 @@ class Promises:
         self._benched_at = {}  # the step since which a worker may not be given work
         self._revisions = {}  # every state that a model has been stored in
         self._replicas = {}  # every replica that has been stored, by id
+        self.ended_at = {}  # by job and by run
+        self._heard_at = {}  # by worker
+        self._claimed_at = {}  # by lease
         self._unchecked = False
 
     def require(self, holds, promise, how):
@@ -51,8 +54,11 @@ class Promises:
         self._unchecked = True
         if check := getattr(self, f"_{collection}_changed", None):
             check(before, after, self.world.operation)
+        for watcher in self.watchers:
+            if check := getattr(watcher, f"{collection}_changed", None):
+                check(before, after, self.world.operation)
 
-    def _runs_changed(self, before, run, _):
+    def _runs_changed(self, before, run, operation):
         self.require(run, 1, "a run was deleted")
         if before and before["state"] != "running":
             self.require(run["state"] == before["state"], 1, "a run's ending changed")
@@ -60,6 +66,7 @@ class Promises:
             self.require(run["checked_at"], 2, "no sweep will look at a running run")
         else:
             self.world.note(f"run {run['state']}")
+            self.ended_at[run["_id"]] = operation.seconds
             if run["state"] != "cancelled":
                 self._check_ending(run)
 
@@ -89,6 +96,7 @@ class Promises:
         closed = [attempt for attempt in before["attempts"] if "status" in attempt]
         self.require(job["attempts"][: len(closed)] == closed, 1, "an ended attempt changed")
         if job["state"] == "running":
+            self._claimed_at.setdefault(job["lease"]["id"], operation.seconds)
             self.require(job["lease"]["expires_at"], 2, "a lease has no deadline")
             is_taken_over = before["lease"] and before["lease"]["id"] != job["lease"]["id"]
             self.require(not is_taken_over, 3, "a running job was leased again")
@@ -122,7 +130,7 @@ class Promises:
                 self._check_blame(attempt.get("death", lease["id"]), lease["worker"], operation)
 
     def _check_result(self, job, operation):
-        result = job["result"]
+        result, self.ended_at[job["_id"]] = job["result"], operation.seconds
         if result["status"] not in RAN_WELL:
             unscored = result["score"] is None and not result["success"]
             self.require(unscored, 5, f"a job that ended as {result['status']} has a score")
@@ -145,8 +153,10 @@ class Promises:
         else:
             self._benched_at.setdefault(worker_id, self.world.steps)
         if before and before["incarnation"] == worker["incarnation"]:
-            is_kept = worker["expires_at"] >= before["expires_at"]
+            is_kept = worker["expires_at"] >= before["expires_at"] or self.world.steps_of_clock
             self.require(is_kept, 1, f"a heartbeat of {worker_id} was forgotten")
+        if not before or before["last_seen"] != worker["last_seen"]:
+            self._heard_at[worker_id] = operation.seconds
         if before and before.get("standing") != worker.get("standing"):
             self._check_standing(before, worker, operation)
         if before and before["revision"] == worker["revision"]:
@@ -165,6 +175,8 @@ class Promises:
         for failure in health["failures"]:
             if failure["key"] not in known and not failure["work"][0].startswith("version "):
                 self._check_blame(failure["key"], worker_id, operation)
+                is_void = operation.facts.get("void") and failure["key"] == operation.facts["lease"]
+                self.require(not is_void, 5, f"{worker_id} is blamed for a shortage")
 
     def _check_standing(self, before, worker, operation):
         worker_id = worker["_id"]
@@ -187,16 +199,21 @@ class Promises:
 
     def _check_departure(self, worker, departure, operation):
         self._departures[worker["incarnation"]] = departure
-        now = operation.now
+        if departure["cause"] == "removed":
+            self.require(departure["excused"], 5, "a removal counts against the worker's jobs")
+        if self.world.is_blurred:
+            return
+        now, heard_at = operation.seconds, self._heard_at[worker["_id"]]
         outages = [(start, min(end or now, now)) for start, end in self.outages]
+        interval = SETTINGS.heartbeat_interval
         # A gap of up to an interval between two stamps passes for listening.
-        ends = [end for start, end in outages if end - start > SETTINGS.interval]
-        silent_since = max([worker["last_seen"], *ends])
+        ends = [end for start, end in outages if end - start > interval + _TICK]
+        silent_since = max([heard_at, *ends])
         if departure["cause"] == "expired":
             # By the true time: a sweep that stalled may have read a stamp later than its `now`.
-            was_patient = self.world.now - silent_since >= 2 * SETTINGS.interval
+            was_patient = self.world.seconds - silent_since >= 2 * interval - _TICK
             self.require(was_patient, 5, "a worker expired while it could not be heard, or early")
-        if silent_since > worker["last_seen"]:
+        if silent_since > heard_at + _TICK:
             self.require(departure["excused"], 5, "a worker is blamed for our own outage")
 
     def _check_blame(self, key, worker_id, operation):
@@ -207,10 +224,9 @@ class Promises:
         elif operation.name in _REPORTS:
             is_own = operation.facts["status"] == "host_error"
             self.require(is_own, 5, f"{worker_id} is blamed for a student's fault")
-        else:
-            attempts = (each for job in self.store.jobs.docs.values() for each in job["attempts"])
-            started = [each["started_at"] for each in attempts if each["lease"] == key]
-            overdue = all(start + _ATTEMPT_TIME <= operation.now for start in started)
+        elif not self.world.is_blurred:
+            ran_for = self.world.seconds - self._claimed_at.get(key, -_ATTEMPT_SECONDS)
+            overdue = ran_for >= _ATTEMPT_SECONDS - _TICK
             self.require(overdue, 5, f"{worker_id} is blamed for a job that still had time")
 
     def _models_changed(self, before, model, operation):
@@ -338,13 +354,20 @@ class Promises:
         self.require(is_stored and is_over, 4, "a cancelled run goes on")
 
     def added_webhook(self, hook):
-        self.webhooks[hook["_id"]] = self.world.now
+        self.webhooks[hook["_id"]] = self.world.seconds
 
     def showed_model(self, outcome):
         model = outcome.value
         stored = self._revisions.get((model.id, model.revision), {})
         shown = {"state": model.state, "generation": model.generation, "reason": model.reason}
         self.require(shown.items() <= stored.items(), 4, "a model was shown as it never was")
+        return outcome
+
+    def heard_of_faults(self, version, outcome):
+        wanted = outcome.value.wanted
+        goes_on = wanted and wanted.canary and wanted.version == version
+        self.require(not goes_on, 5, "a canary that fails its requests was not rolled back")
+        self.world.note("canary failed its requests")
         return outcome
 
     def added_version(self, outcome):

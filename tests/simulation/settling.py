@@ -1,9 +1,12 @@
 """What must hold once the faults have stopped, and everything has had time to settle."""
 
+from datetime import timedelta
+
+from callboard.common import limits
 from callboard.common.documents import unpack
 from callboard.grading import reviews
 from callboard.jobs import queue
-from tests.simulation import classes
+from tests.simulation import classes, shortages
 from tests.simulation.hosts import Host, is_broken
 
 
@@ -13,8 +16,13 @@ def unsettled(history):
     if history.world.in_flight:
         yield "a call has not ended"
     yield from _workers(store, history.machines)
+    for name, machine in history.machines.items():
+        if isinstance(machine, Host) and not machine.up and name not in history.lost_for_good:
+            yield f"{name} is started again and again, and does not stay"
     yield from _grading(store)
-    if history.has_classes and any(reviews.is_due(store, "cs1", it) for it in classes.AUTOGRADED):
+    recent = history.world.now - timedelta(seconds=limits.CONFIRM_SECONDS)
+    reviewable = reviews._reviewable(store, reviews.UNCONFIRMED)
+    if any(any(reviews._review(store, version, recent)) for version in reviewable):
         yield "results await their review"
     hosts = [each for each in history.machines.values() if isinstance(each, Host) and each.up]
     for model in store.models.docs.values():
@@ -25,6 +33,8 @@ def unsettled(history):
             yield f"{host.id} holds what the record does not know of"
     if any(each["state"] == "pending" for each in store.deliveries.docs.values()):
         yield "a delivery is pending"
+    if history.course and history.course.is_scheduled:
+        yield from history.course.ledger.unscheduled()
 
 
 def _workers(store, machines):
@@ -45,7 +55,8 @@ def _grading(store):
                 yield f"job {job['_id']} is unannounced"
             continue
         needs, barred = set(job["needs"].split()), [*job.get("barred", ()), *_failing(job, alive)]
-        able = any(needs <= set(w["pool"].split()) and w["_id"] not in barred for w in alive)
+        roomy = [w for w in alive if "rerun" not in job or w.get("room") == shortages.AMPLE]
+        able = any(needs <= set(w["pool"].split()) and w["_id"] not in barred for w in roomy)
         # Work may wait for a suitable worker, as long as it says so.
         if job["state"] == "queued" and not able and queue.waiting_for(store, job):
             excused.add(job["run"])
@@ -76,6 +87,10 @@ def _model(model, hosts, cramped):
         yield f"{name} has a replica that does not serve"
     if not wanted:
         return
+    rule = wanted["placement"]["autoscaling"]
+    is_idle = rule and wanted["phase"] == "accepted" and not model["deadline"]
+    if is_idle and wanted["placement"]["replicas"] > rule["min_replicas"]:
+        yield f"{name} has not scaled down, though nobody calls it"
     count = _attainable_count(model, hosts)
     if count and wanted["canary"]:
         count += 1
@@ -115,15 +130,17 @@ def check_webhooks(history):
             heard = [each["subject"] for each in own if each["_id"] in history.received]
             promises.require(len(heard) == len(set(heard)), 3, "an event has two ids")
             for each in ended:
-                if each["course"] == hook["course"] and each["finished_at"] > since:
+                if each["course"] == hook["course"] and promises.ended_at[each["_id"]] > since:
                     promises.require(each["_id"] in heard, 1, f"no event told of {each['_id']}")
 
 
 def check_files(history):
-    """Days later, the files are exactly those of the versions."""
+    """Days later, the files are exactly those of the versions and the uploads."""
     store = history.world.store
     versions = [each for model in store.models.docs.values() for each in model["versions"]]
     wanted = {version["file"]["id"] for version in versions if version["file"]}
+    uploaded = (it["file"]["id"] for it in store.submissions.docs.values())
+    wanted |= {file_id for file_id in uploaded if file_id != "file"}  # which a class only names
     chunked = {chunk["files_id"] for chunk in store.file_chunks.docs.values()}
-    history.promises.require(wanted <= chunked, 1, "a version's file is gone")
+    history.promises.require(wanted <= chunked, 1, "a file is gone")
     history.promises.require(chunked | set(store.files.docs) == wanted, 2, "a file is left over")

@@ -1,6 +1,7 @@
 """The checker can fail: each test takes a safeguard out of the rules, and expects to be caught."""
 
 import re
+from itertools import islice
 
 import pytest
 
@@ -10,11 +11,12 @@ from callboard.jobs import attempts, leases, runs, second_opinions
 from callboard.models.rollout.sweeps import enforce_deadlines
 from callboard.upkeep import worker_lifecycle
 from callboard.upkeep.sweeps import SWEEPS
+from tests.simulation import features
 from tests.simulation.history import Failed, History
 
 
-def first_failure():
-    for seed in range(300):
+def first_failure(*wanted):
+    for seed in islice(features.seeds_with(*wanted), 300):
         try:
             History(seed).run()
         except Failed as failure:
@@ -59,12 +61,12 @@ def test_it_catches_a_reply_sent_before_its_write(monkeypatch):
 
     monkeypatch.setattr(runs, "start", reply_first)
     add_sweep(monkeypatch, write_later)
-    assert "an acknowledged run is not stored" in first_failure()
+    assert "an acknowledged run is not stored" in first_failure("pipelines")
 
 
 def test_it_catches_a_score_for_a_machines_fault(monkeypatch):
     monkeypatch.setattr(attempts, "_grade", lambda report: {"score": 0, "possible": None})
-    assert "promise 5" in first_failure()
+    assert "promise 5" in first_failure("pipelines")
 
 
 def test_it_catches_a_result_that_is_lost_after_its_reply(monkeypatch):
@@ -73,21 +75,21 @@ def test_it_catches_a_result_that_is_lost_after_its_reply(monkeypatch):
         return []
 
     add_sweep(monkeypatch, forget_results)
-    assert "promise 1" in first_failure()
+    assert "promise 1" in first_failure("pipelines")
 
 
 def test_it_catches_second_opinions_cut_out(monkeypatch):
     monkeypatch.setattr(second_opinions, "is_opinion", lambda job, status: False)
-    assert re.search(r"promise 5 .* earns \d+ has", first_failure())
+    assert re.search(r"promise 5 .* has \w+, not \d+", first_failure("classes"))
 
 
 def test_it_catches_a_barred_workers_results_left_standing(monkeypatch):
     monkeypatch.setattr(reviews, "_reviewable", lambda store, which: [])
-    assert re.search(r"promise 5 .* earns \d+ has", first_failure())
+    assert re.search(r"promise 5 .* has \w+, not \d+", first_failure("classes"))
 
 
 def test_it_catches_a_solution_that_is_never_tried(monkeypatch):
     monkeypatch.setattr(
         attempts, "_solution_first", lambda store, worker, job, now: Outcome(job, [])
     )
-    assert "a host that fails the solution" in first_failure()
+    assert "a host that fails the solution" in first_failure("classes")

@@ -6,12 +6,15 @@ from contextlib import suppress
 
 import pytest
 
+from callboard.access import invites, machines
 from callboard.common.errors import StaleIncarnation
+from callboard.courses import extensions, policy_edits
+from callboard.courses.extensions import Grant
 from callboard.fleet import registration
 from callboard.jobs import attempts
 from callboard.protocol.webhook_states import Event
 from callboard.protocol.worker_states import Departure
-from callboard.upkeep import worker_lifecycle
+from callboard.upkeep import machine_access, worker_lifecycle
 from callboard.upkeep.worker_lifecycle import Heartbeat
 from callboard.webhooks import hooks
 from tests.support.health import standing, work
@@ -99,3 +102,31 @@ def test_it_hears_of_them_even_if_the_submit_then_crashes(board, store, just_bef
     job = work(board, "a")
     board.sweep()
     assert store.deliveries.distinct("subject") == [job["_id"]]
+
+
+def test_of_two_extensions_that_are_granted_at_once_both_hold(board, store, clock, just_before):
+    def grant(**asked):
+        whose = {"student": "ada", "reason": "ill", "by": "staff"}
+        extensions.grant(store, "cs1", "essay", Grant(**asked), **whose, now=clock())
+
+    board.assign()
+    policy_edits.edit(store, "cs1", "essay", {"due": "2030-03-01"}, now=clock())
+    just_before(store.extensions, "insert_one", lambda: grant(days=2))
+    grant(extra_submissions=1)
+
+    (in_force,) = extensions.in_force(store, "cs1", "essay")
+    assert (in_force["due"].day, in_force["extra_submissions"]) == (3, 1)
+
+
+def test_a_removal_frees_the_id_even_if_it_is_dated_before_the_machine_registered(
+    board, store, clock
+):
+    invite, asked_at = invites.create(store, "code", uses=2, now=clock()), clock()
+    machines.enrol(store, "a", invite, "first", now=clock())
+    clock.advance(1)
+    board.join("a")
+    machine_access.remove(store, "a", now=asked_at)
+
+    machines.enrol(store, "a", invite, "second", now=clock())
+
+    assert machines.is_enrolled(store, "a", "second")

@@ -19,6 +19,7 @@ from callboard.common.errors import CallboardError
 from callboard.common.messages import JobChanged
 from callboard.settings import CooldownRange, Settings
 from callboard.store import Store
+from callboard.upkeep import clock_steps
 
 SETTINGS = Settings(
     pull_allowance=20,
@@ -26,9 +27,10 @@ SETTINGS = Settings(
     cooldown_range=CooldownRange(6, 24),
     webhook_hosts="lms.example",
 )
-START = datetime(2026, 1, 1, tzinfo=UTC)
+_START = datetime(2026, 1, 1, 23, 59, 20, tzinfo=UTC)  # so that a new day begins in the storm
 CALL_TIMEOUT = 6
 NO_ANSWER = object()
+_MILLISECOND = timedelta(milliseconds=1)
 
 # The chance of each fault, wherever it could strike. A history has about half of the kinds.
 RATES = {
@@ -49,6 +51,10 @@ RATES = {
     "load fails": 0.15,
     "load hangs": 0.1,
     "webhook refused": 0.3,
+    "shortage": 0.4,
+    "LMS slow": 0.3,
+    "LMS request late": 0.3,
+    "LMS reply lost": 0.3,
 }
 
 
@@ -56,14 +62,16 @@ class Killed(BaseException):
     """Raised by every database call of a process that has crashed."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Operation:
     name: str
     now: datetime  # as the rule was told it
+    seconds: float  # the true time, then
     began: int  # the step
     facts: dict  # what the checker may know of it
     writes: int = 0
     killed: bool = False
+    is_moving_timers: bool = False
 
 
 _idle = []  # greenlets, which cost more to make than most operations do to run
@@ -81,7 +89,11 @@ def _serve(work):
 class World:
     def __init__(self, seed, make_database):
         self.random = random.Random(seed)
-        self.seconds, self.now = 0.0, START
+        self.start = _START
+        self.seconds = 0.0  # the true time, which never steps
+        self.steps_of_clock = []  # when each came, in true seconds
+        self.is_blurred = False  # a stall has met a step, so that a deadline may have come early
+        self.visibility = "visible"  # of the scores that autograders give
         self.steps = 0
         self.trace = []
         self.reached = Counter()
@@ -95,6 +107,37 @@ class World:
         self._agenda = []
         self._order = count()
         self._last_delivered = -1
+        self._zero = _START  # what the server's clock would have said at the start
+        self._steps_followed = 0
+
+    @property
+    def now(self):
+        """By the server's clock."""
+        return self._zero + _MILLISECOND * int(self.seconds * 1000)
+
+    def step_clock(self, gap):
+        self._zero += gap
+        self.steps_of_clock.append(self.seconds)
+
+    def skip(self, span):
+        """Time in which nothing happens."""
+        self.seconds += span.total_seconds()
+
+    def clock(self):
+        """As `WatchedClock`: after a step, the timers are moved before a rule sees the time."""
+        while self._steps_followed < (steps := len(self.steps_of_clock)):
+            self.note_time()
+            self._steps_followed = steps
+        return self.now
+
+    def note_time(self):
+        clock_steps.follow(self.store, lambda: self.now)
+
+    def read_clock(self):
+        """For the operation that is running, which goes by this time from here on."""
+        now = self.clock()
+        self.operation.now, self.operation.seconds = now, self.seconds
+        return now
 
     def start_faults(self):
         self.rates = {name: rate for name, rate in RATES.items() if self.random.random() < 0.6}
@@ -118,13 +161,9 @@ class World:
     def run_for(self, seconds):
         end = self.seconds + seconds
         while self._agenda and self._agenda[0][0] <= end:
-            due, _, action, args = heapq.heappop(self._agenda)
-            self._set_clock(due)
+            self.seconds, _, action, args = heapq.heappop(self._agenda)
             action(*args)
-        self._set_clock(end)
-
-    def _set_clock(self, seconds):
-        self.seconds, self.now = seconds, START + timedelta(milliseconds=int(seconds * 1000))
+        self.seconds = end
 
     def delay(self):
         """Mostly short, and now and then longer than a worker may be silent."""
@@ -134,10 +173,9 @@ class World:
 
     def perform(self, name, body, **facts):
         """Begin `body(now)` in web or control."""
-        operation = Operation(name, self.now, self.steps + 1, facts)
-        self._step(
-            operation, _idle.pop() if _idle else greenlet(_serve), lambda: body(operation.now)
-        )
+        operation = Operation(name, self.now, self.seconds, self.steps + 1, facts)
+        process = _idle.pop() if _idle else greenlet(_serve)
+        self._step(operation, process, lambda: body(self.read_clock()))
 
     def _step(self, operation, process, *work):
         self.steps += 1
@@ -148,10 +186,10 @@ class World:
         self.after_step()
 
     def reading(self):
-        self._may_stall("stall before a read")
+        self.may_stall("stall before a read")
 
     def writing(self):
-        self._may_stall("stall before a write")
+        self.may_stall("stall before a write")
         self._may_crash()
 
     def wrote(self):
@@ -165,7 +203,7 @@ class World:
             self.operation.killed = True
             raise Killed
 
-    def _may_stall(self, fault):
+    def may_stall(self, fault):
         if (operation := self.operation) and operation.killed:
             raise Killed
         if operation and self.strikes(fault):
@@ -174,6 +212,8 @@ class World:
             self.in_flight += 1
             getcurrent().parent.switch()
             self.in_flight -= 1
+            is_overtaken = self.steps_of_clock and self.steps_of_clock[-1] > operation.seconds
+            self.is_blurred |= bool(is_overtaken or operation.is_moving_timers)
 
     # Redis
 
@@ -194,6 +234,15 @@ class World:
         self.deliver(message)
 
     # HTTP
+
+    def call_until_answered(self, name, route, **facts):
+        """For a request with an idempotency key."""
+
+        def hear(reply):
+            if reply is NO_ANSWER:
+                self.call_until_answered(name, route, **facts)
+
+        self.call(name, route, hear, **facts)
 
     def call(self, name, route, hear=lambda _: None, **facts):
         """`route(now)` gives an `Outcome`. `hear` gets its value, a refusal or `NO_ANSWER`."""
