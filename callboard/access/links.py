@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pymongo import UpdateMany
 
 from callboard.common import limits
-from callboard.common.errors import Invalid, Unauthorized
+from callboard.common.errors import Dropped, Invalid, Unauthorized
 from callboard.common.ids import digest
 from callboard.store import Store
 from callboard.store.records.people import Enrolment, Link
@@ -63,7 +63,7 @@ def holder(store: Store, link: str, *, now: datetime) -> Enrolment:
             "or ask your instructor for another"
         )
     if person["dropped_at"]:
-        raise Unauthorized("you are no longer on the course's roster")
+        raise Dropped("you are no longer on the course's roster")
     if not is_live(person, now):
         raise Unauthorized("this link has expired; ask your instructor for another")
     return person

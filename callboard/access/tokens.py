@@ -8,7 +8,7 @@ from datetime import datetime
 
 from callboard.access import machines
 from callboard.access.viewers import OPERATOR, Viewer
-from callboard.common.errors import Forbidden, Unauthorized, WrongWorker
+from callboard.common.errors import Dropped, Forbidden, Unauthorized, WrongWorker
 from callboard.common.ids import digest
 from callboard.common.text import quoted
 from callboard.protocol.roles import Role
@@ -113,7 +113,7 @@ def _present(store: Store, ids: Collection[str], way_in: str | None) -> tuple[En
     present = {"_id": {"$in": list(ids)}, "dropped_at": None}
     people = tuple(store.enrolments.find(present, sort=[("_id", 1)]))
     if not people:
-        raise Unauthorized("you are no longer on the course's roster")
+        raise Dropped("you are no longer on the course's roster")
     people = tuple(each for each in people if way_in in (None, *_ways_in(each)))
     if not people:
         raise Unauthorized("the link or account with which you signed in has been replaced")

@@ -37,6 +37,10 @@ class Unauthorized(CallboardError):
     status = 401
 
 
+class Dropped(Unauthorized):
+    """Signing in again would not help."""
+
+
 class WorkerRemoved(Unauthorized):
     """The credential is that of a machine which an operator has removed."""
 

@@ -3,7 +3,7 @@
 from flask import Blueprint, Flask, g, make_response, request, url_for
 from werkzeug.wrappers import Response
 
-from callboard.common.errors import Forbidden, Unauthorized
+from callboard.common.errors import Dropped, Forbidden, Unauthorized
 from callboard.protocol.scopes import Scope
 from web.auth import caller, own_viewer
 from web.bodies import discard_unread_after, has_stalled
@@ -54,13 +54,15 @@ def _let_scripts_be_kept(response: Response) -> Response:
 @_blueprint.errorhandler(Exception)
 def _explain(error: Exception) -> Response:
     """A form is never sent on to sign in, which would look as if it had been taken."""
-    if isinstance(error, Unauthorized) and "caller" not in g and request.method != "POST":
+    is_signed_out = isinstance(error, Unauthorized) and not isinstance(error, Dropped)
+    if is_signed_out and "caller" not in g and request.method != "POST":
         return entering.ask_to_sign_in(request.full_path.removesuffix("?"))
     refusal, back = explain(error), came_from()
     page = render(
         "error.html",
         who=None,
         refusal=refusal,
+        is_signed_out=is_signed_out,
         back=back,
         sign_in=url_for(
             "dashboard.signin.form", to=back and back.removeprefix(request.script_root)

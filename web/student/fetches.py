@@ -1,7 +1,7 @@
 """Handing in from git, and the page that waits for the fetch."""
 
 from flask import Blueprint, make_response, redirect, url_for
-from marshmallow import Schema
+from marshmallow import Schema, fields
 from werkzeug.wrappers import Response
 
 from callboard.common.errors import Conflict, Invalid, RateLimited
@@ -22,6 +22,7 @@ class _Ask(Schema):
     student = Text(load_default=None)  # whom the page was made for
     key = Text(required=True)  # so that a double click makes one request
     ref = Text(load_default=None)
+    anyway = fields.Boolean(load_default=False)
 
 
 @blueprint.post("")
@@ -31,7 +32,8 @@ def ask(course: str, assignment: str) -> Response:
         if form["student"] not in (None, own_viewer().student_in(course)):
             raise Conflict("someone else has signed in since this page was opened; reload it")
         whose = store(), own_viewer(), course, assignment
-        fetch = sent(own_fetches.ask(*whose, form["ref"], key=form["key"], now=now()))
+        key, complete = form["key"], not form["anyway"]
+        fetch = sent(own_fetches.ask(*whose, form["ref"], key=key, complete=complete, now=now()))
     except (Conflict, Invalid, RateLimited) as error:
         page = assignments.assignment(course, assignment, explain(error))
         return make_response(page, error.status)

@@ -75,6 +75,11 @@ def test_a_student_hands_in_through_an_outage_and_staff_mend_a_missing_tip(fleet
         comes_to_show(ada, "#from-git", "Not taken")
         look_at(ada, "assignment")
 
+        host.push("ada", {"notes.txt": "to do"}, branch="draft")
+        ask_for(ada, "draft")
+        comes_to_show(ada, "#outlook", "answer.sh")
+        comes_to_show(ada, "#outlook", "It was not taken")
+
         host.trouble = 503
         ask_for(ada, "")
         comes_to_show(ada, "#outlook", "Callboard keeps trying")

@@ -125,12 +125,18 @@ def test_a_failure_of_the_autograder_is_not_shown_as_a_zero(ada, edit, good):
     assert "Hand in again 1 submission left" in ada.text(receipt, "#result")
 
 
-def test_a_form_from_an_ended_session_is_told_so_and_a_page_leads_to_signing_in(ada, hw):
+def test_a_form_from_an_ended_session_is_told_so_and_a_page_leads_to_signing_in(ada, store):
     form = {"csrf": ada.csrf("/me"), "key": "k", "file": (io.BytesIO(b"echo 1"), "answer.sh")}
-    hw.staff.post("/api/v2/courses/cs1/roster/drop", json={"ids": ["ada"]})
+    store.sessions.delete_many({})
     reply = ada.http.post(HW, data=form)
     assert (reply.status_code, refusal(reply)[:22]) == (401, "Nothing was handed in.")
     assert ada.http.get(HW).location == f"/sign-in?to={HW}"
+
+
+def test_a_dropped_student_is_told_why(ada, hw):
+    hw.staff.post("/api/v2/courses/cs1/roster/drop", json={"ids": ["ada"]})
+    reply = ada.http.get(HW)
+    assert (reply.status_code, refusal(reply)) == (401, "You are no longer on the course's roster.")
 
 
 @pytest.mark.parametrize("files", [[], ["main.c", "src/"]])
