@@ -22,6 +22,7 @@ from callboard.protocol.job_states import JobState
 from callboard.protocol.scopes import Scope
 from callboard.protocol.worker_states import Departure, Kind
 from callboard.store.outages import despite_outage
+from callboard.store.records.jobs import Job
 from callboard.store.records.workers import Worker
 from callboard.upkeep import worker_lifecycle
 from web.context import now, send, sent, services, store
@@ -73,6 +74,7 @@ class _Session:
         self._id = worker_id
         self._grader: Worker | None = None
         self._busy = False
+        self._claim_in_doubt = False
         self._open = True
         self._unstored: GraderResult | None = (
             None  # a result that met an outage; each ping tries it again
@@ -156,9 +158,17 @@ class _Session:
             return
         with contextlib.suppress(StaleIncarnation):  # it has expired; a ping may yet revive it
             grader = workers.current(store(), self._id, self._grader["incarnation"])
-            if job := sent(attempts.claim(store(), grader, now=now())):
+            if job := self._claim(grader):
                 self._busy = True
                 self._send(handed(grader, job))
+
+    def _claim(self, grader: Worker) -> Job | None:
+        """A claim that failed may have taken effect, and the grader can't say what it holds."""
+        job = graders.held_job(store(), grader) if self._claim_in_doubt else None
+        self._claim_in_doubt = True
+        job = job or sent(attempts.claim(store(), grader, now=now()))
+        self._claim_in_doubt = False
+        return job
 
     def _leave(self, cause: Departure) -> None:
         self._open = False

@@ -66,6 +66,11 @@ def poll(store: Store, grader: Worker, *, now: datetime) -> Outcome[Job | None]:
     return attempts.claim(store, grader, now=now)
 
 
+def held_job(store: Store, grader: Worker) -> Job | None:
+    mine = {"lease.worker": grader["_id"], "lease.incarnation": grader["incarnation"]}
+    return store.jobs.find_one({"state": JobState.RUNNING, **mine})
+
+
 def seen_lately(grader: Worker, now: datetime) -> bool:
     return (now - grader["last_seen"]).total_seconds() < grader["interval"] / _NOTED_POLLS
 

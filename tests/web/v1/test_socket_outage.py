@@ -1,6 +1,7 @@
 """A WebSocket grader's session, on a scripted socket, while MongoDB comes and goes."""
 
 import json
+from dataclasses import replace
 from queue import SimpleQueue
 
 import pytest
@@ -8,11 +9,18 @@ from flask import Response
 from pymongo.errors import AutoReconnect
 
 from callboard.compat.broadway import graders
+from callboard.jobs import attempts
 from tasks.dispatch import Dispatcher
 from tests.support.broadway import COMPLETE, result
 from web.v1 import sockets
 
 PING = None
+
+
+@pytest.fixture
+def settings(settings):
+    """A session tries a claim again after half an interval."""
+    return replace(settings, heartbeat_interval=1)
 
 
 @pytest.fixture
@@ -65,6 +73,26 @@ def test_a_result_that_meets_an_outage_costs_neither_it_nor_the_socket(
         raise AutoReconnect("the connection was lost")
 
     monkeypatch.setattr(graders, "finish", interrupted)
+    monkeypatch.setattr(sockets, "WebSocket", lambda *_, **__: grader)
+
+    cluster.get("/api/v1/worker_ws/g", base_url="ws://localhost")
+
+    assert (grader.closings, v1.cs1.status(run)["state"]) == ([], COMPLETE)
+
+
+@pytest.mark.parametrize("took_effect", [False, True])
+def test_a_claim_that_meets_an_outage_still_reaches_the_grader(
+    v1, cluster, monkeypatch, took_effect
+):
+    run, grader, claim = v1.cs1.start(2), ScriptedGrader(), attempts.claim
+
+    def interrupted(*arguments, **options):
+        monkeypatch.setattr(attempts, "claim", claim)
+        if took_effect:
+            claim(*arguments, **options)
+        raise AutoReconnect("the connection was lost")
+
+    monkeypatch.setattr(attempts, "claim", interrupted)
     monkeypatch.setattr(sockets, "WebSocket", lambda *_, **__: grader)
 
     cluster.get("/api/v1/worker_ws/g", base_url="ws://localhost")
