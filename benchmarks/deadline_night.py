@@ -1,36 +1,43 @@
 """1,000 students each hand in and watch their result, in the two minutes before the close.
 
 One web process serves them, and a worker grades on the same cores. They come at random, ever more
-densely, up to twice the mean rate. `BENCHMARK_STUDENTS` shortens the night and keeps the rates.
+densely, up to twice the mean rate. There is a night for the API, and one for the pages.
+`BENCHMARK_STUDENTS` shortens them and keeps the rates.
 """
 
 import asyncio
 import json
 import os
 import random
+import re
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import psutil
 import urllib3
 
 from benchmarks.harness import Figure
+from callboard.access import sessions
 from callboard.common.clock import utcnow
 from callboard.common.documents import Json
 from callboard.local.system import System, throwaway
 from callboard.processes import open_files
+from callboard.settings import Settings, variable
+from callboard.store import Store
+from web.sign_in import cookies, forms
 
 _STUDENTS = int(os.environ.get("BENCHMARK_STUDENTS", 1000))
 _SECONDS = 120 * _STUDENTS / 1000
 _LAST_MOMENT = 0.5  # seconds before the close
 _PATIENCE = 900  # seconds, for a result
 _EARLIER_ASSIGNMENTS = 8  # whose slip days are looked up
-_ROUTE = "/me/courses/bench/assignments/hw/submissions"
 _MANIFEST = """
 files = ["main.py", "report.txt"]
 max_score = 1000
@@ -49,19 +56,39 @@ json.dump({{"score": {score}, "tests": tests}}, open("results.json", "w"))
 @dataclass
 class Visit:
     token: str
+    session: str
     score: int
-    arrives: float  # seconds into the night
+    arrives: float  # seconds into the night, and by `time.monotonic` once that has begun
     receipt_seconds: float | None = None
     result_seconds: float | None = None  # None unless it was their own
     late: bool = False
 
+    def seconds(self) -> float:
+        """Since the student meant to send, so that a slow client flatters nothing."""
+        return time.monotonic() - self.arrives
+
+
+class Reply(NamedTuple):
+    head: str
+    body: str
+
+
+Form = list[tuple[str, str | tuple[str, str]]]
+Way = Callable[[str, Visit], Awaitable[None]]
+
 
 def measure() -> Iterator[Figure]:
     open_files.allow_many()
+    for name, way in {"the API": _by_api, "the pages": _by_pages}.items():
+        for figure in _measure(way):
+            yield replace(figure, name=f"{name}: {figure.name}")
+
+
+def _measure(way: Way) -> Iterator[Figure]:
     with throwaway() as system:
         visits = _set_up(system)
         before = _web_cpu_seconds(system)
-        asyncio.run(_night(system, visits))
+        asyncio.run(_night(system, visits, way))
         spent = _web_cpu_seconds(system) - before
         grades = {it["student"]: it for it in system.client.grades.list("bench", "hw")}
     taken = [(it, grades[f"s{it.score}"]) for it in visits if it.receipt_seconds is not None]
@@ -106,51 +133,73 @@ def _set_up(system: System) -> list[Visit]:
     system.wait_for_workers("bench")
     chance = random.Random(0)
     moments = [chance.triangular(0, _SECONDS, _SECONDS) for _ in numbers]
-    return [Visit(it["token"], n, at) for it, n, at in zip(tokens, numbers, moments, strict=True)]
+    with Store.opened(Settings(mongodb_url=system.env[variable("mongodb_url")])) as store:
+        return [
+            Visit(it["token"], sessions.begin(store, it["token"], now=utcnow()), n, moment)
+            for it, n, moment in zip(tokens, numbers, moments, strict=True)
+        ]
 
 
-async def _night(system: System, visits: list[Visit]) -> None:
+async def _night(system: System, visits: list[Visit], way: Way) -> None:
     begins, close = time.monotonic(), utcnow() + timedelta(seconds=_SECONDS + _LAST_MOMENT)
     moment = close.isoformat()
     system.client.assignments.edit("bench", "hw", due=moment, closes=moment, max_submissions=5)
-    await asyncio.gather(*(_visit(system.url, it, begins + it.arrives) for it in visits))
+    for visit in visits:
+        visit.arrives += begins
+    await asyncio.gather(*(_visit(system.url, it, way) for it in visits))
 
 
-async def _visit(url: str, visit: Visit, arrives: float) -> None:
-    """Times count from when the student meant to send, so a slow client flatters nothing."""
-    await asyncio.sleep(arrives - time.monotonic())
+async def _visit(url: str, visit: Visit, way: Way) -> None:
+    await asyncio.sleep(-visit.seconds())
     try:
         async with asyncio.timeout(_PATIENCE):
-            receipt = json.loads(await _call(url, visit, _ROUTE, _form(visit)))
-            visit.receipt_seconds, visit.late = time.monotonic() - arrives, receipt["late"]
-            own = f"/me/submissions/{receipt['id']}"
-            events = await _call(url, visit, f"{own}/stream")
-            result: Json = json.loads(await _call(url, visit, own))
+            await way(url, visit)
     except OSError as error:  # a time-out is one too
         print(f"  s{visit.score}: {error!r}")
-        return
-    if b"event: end" in events and result["score"] == visit.score:
-        visit.result_seconds = time.monotonic() - arrives
 
 
-def _form(visit: Visit) -> tuple[bytes, str]:
+async def _by_api(url: str, visit: Visit) -> None:
+    call = partial(_call, url, f"Authorization: Bearer {visit.token}")
+    route = "/api/v2/me/courses/bench/assignments/hw/submissions"
+    receipt = json.loads((await call(route, _files(visit))).body)
+    visit.receipt_seconds, visit.late = visit.seconds(), receipt["late"]
+    own = f"/api/v2/me/submissions/{receipt['id']}"
+    events = (await call(f"{own}/stream")).body
+    result: Json = json.loads((await call(own)).body)
+    if "event: end" in events and result["score"] == visit.score:
+        visit.result_seconds = visit.seconds()
+
+
+async def _by_pages(url: str, visit: Visit) -> None:
+    """What the page's script sends. The receipt is the page to which that leads."""
+    call = partial(_call, url, f"Cookie: {cookies.COOKIE}={visit.session}\r\nX-Requested-With: js")
+    form = [("csrf", forms.csrf_for(visit.session)), ("key", "first"), *_files(visit)]
+    (own,) = re.findall(r"Location: (\S+)", (await call("/me/bench/hw", form)).head)
+    page = (await call(own)).body
+    visit.receipt_seconds = visit.seconds()
+    if "data-events" in page:
+        await call(f"{own}/events")
+        page = (await call(own)).body
+    if f"<b>{visit.score}</b>" in page:
+        visit.result_seconds = visit.seconds()
+
+
+def _files(visit: Visit) -> Form:
     program, report = _PROGRAM.format(score=visit.score), random.randbytes(10_000).hex()
-    files = [("file", ("main.py", program)), ("file", ("report.txt", report))]
-    return urllib3.encode_multipart_formdata(files)
+    return [("file", ("main.py", program)), ("file", ("report.txt", report))]
 
 
-async def _call(url: str, visit: Visit, route: str, form: tuple[bytes, str] | None = None) -> bytes:
+async def _call(url: str, credentials: str, path: str, form: Form | None = None) -> Reply:
     """Raw, to take little of the cores under test. HTTP/1.0 ends a reply by hanging up."""
-    body, kind = form or (b"", "text/plain")
+    body, kind = urllib3.encode_multipart_formdata(form) if form else (b"", "text/plain")
     head = (
-        f"{'POST' if form else 'GET'} /api/v2{route} HTTP/1.0\r\nHost: {urlsplit(url).netloc}\r\n"
-        f"Authorization: Bearer {visit.token}\r\n"
-        f"Content-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n"
+        f"{'POST' if form else 'GET'} {path} HTTP/1.0\r\nHost: {urlsplit(url).netloc}\r\n"
+        f"{credentials}\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n"
     )
     reader, writer = await asyncio.open_connection(urlsplit(url).hostname, urlsplit(url).port)
     with closing(writer):
         writer.write(head.encode() + body)
-        headers, _, reply = (await reader.read()).partition(b"\r\n\r\n")
-    if headers[9:12] not in (b"200", b"201"):
-        raise ConnectionError(reply.decode())
+        reply = Reply(*(await reader.read()).decode().partition("\r\n\r\n")[::2])
+    if reply.head[9:12] not in ("200", "201"):
+        raise ConnectionError(reply.head[:12], reply.body[:200])
     return reply
