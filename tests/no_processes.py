@@ -6,6 +6,7 @@ Real servers, sandboxes and browsers all start so, and no test needs a mark.
 import subprocess
 
 import pytest
+from playwright.sync_api import PlaywrightContextManager
 
 _REASON = "it starts a process"
 
@@ -34,6 +35,8 @@ class _Skipper:
     def pytest_runtest_protocol(self):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(subprocess.Popen, "__init__", self._skip)
+            # Cut short any later, it would leave its event loop running.
+            patch.setattr(PlaywrightContextManager, "__enter__", self._skip)
             return (yield)
 
     @pytest.hookimpl(wrapper=True)
