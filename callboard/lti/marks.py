@@ -29,7 +29,7 @@ def of(store: Store, course: str, names: Collection[str], *, now: datetime) -> d
     for column in sorted(map(Column.of, stored), key=lambda column: column.place):
         if column.name not in names and not column.policy.takes_slip_days:
             continue
-        work = _work(store, course, column.name)
+        work = _work(store, course, column.name, now)
         if column.policy.takes_slip_days:
             work = spending = digest(spending + work)
         if column.name in names:
@@ -38,13 +38,14 @@ def of(store: Store, course: str, names: Collection[str], *, now: datetime) -> d
     return marks
 
 
-def _work(store: Store, course: str, assignment: str) -> str:
+def _work(store: Store, course: str, assignment: str, now: datetime) -> str:
     its = {"course": course, "assignment": assignment}
     facts = store.submissions, store.extensions, store.overrides, store.adjustments
     finished = its | {"state": JobState.FINISHED}
-    last = store.jobs.find_one(finished, ["finished_at"], sort=[("finished_at", -1)])
+    # One from before a step back of the clock may be dated after all that are to come.
+    so_far = finished | {"finished_at": {"$lte": now}}
+    last = store.jobs.find_one(so_far, ["finished_at"], sort=[("finished_at", -1)])
     counts = [each.count_documents(its) for each in facts]
-    if last:
-        around = {"finished_at": {"$gt": last["finished_at"] - _OUT_OF_ORDER}}
-        counts.append(store.jobs.count_documents(finished | around))
+    around = {"finished_at": {"$gt": (last["finished_at"] if last else now) - _OUT_OF_ORDER}}
+    counts.append(store.jobs.count_documents(finished | around))
     return repr([counts, last])

@@ -68,6 +68,17 @@ def test_each_kind_of_change_is_sent_and_nothing_else(course, lms):
     assert [it["scoreGiven"] for it in lms.scores] == [7, 8, 9, 7, 9, 0, 11]
 
 
+def test_a_result_that_is_dated_long_before_an_earlier_one_is_noticed(course):
+    """As after a step back of the clock."""
+    ahead = course.clock() + timedelta(minutes=30)
+    course.store.jobs.update_many({}, {"$set": {"finished_at": ahead}})
+    assert synced(course) == 7
+    course.call("POST", "/api/v2/regrades", {"course": "cs1", "assignment": "hw"})
+    while job := course.worker.claim():
+        course.worker.report(job, score=9)
+    assert synced(course) == 9
+
+
 def test_slip_days_spent_on_another_assignment_change_this_ones_grade(course):
     course.call("PATCH", "", {"slip_days": 2})
     course.call("PATCH", "/assignments/hw/policy", {"due": "2025-12-31", "late_penalty": "1/day"})
