@@ -80,11 +80,10 @@ def standing(worker, part):
 
 
 def unproven(store, worker_id):
-    """The assignments with no solution that have had a job, and on which it has no proof."""
+    """The assignments that have had a job, and on whose usual autograder it has no proof."""
     proven = standing(store.workers.docs[worker_id], "proven")
-    graded = (job for job in store.jobs.docs.values() if "autograder" in job)
-    unsolved = (job for job in graded if "solution" not in job["autograder"])
-    return {job["assignment"] for job in unsolved if job["autograder"]["version"] not in proven}
+    graded = (it for it in store.jobs.docs.values() if "autograder" in it and not is_final(it))
+    return sorted({it["assignment"] for it in graded if it["autograder"]["version"] not in proven})
 
 
 def is_excused(gradings, promises):

@@ -146,6 +146,8 @@ class History:
         world.run_for(0.5)
         if "models" in self.features:
             self.people.add_version()
+        if "canaries" in self.features:
+            world.after(self.random.uniform(6, 20), self.people.try_canary)
         if "pipelines" in self.features:
             self.people.submit()
         if self.course:

@@ -5,13 +5,18 @@ import re
 from functools import cache
 
 _ABSENT = object()
+_NESTED = frozenset((dict, list))
 
 
 def copied(value):
     if type(value) is dict:
-        return {k: copied(v) if type(v) in (dict, list) else v for k, v in value.items()}
+        value = value.copy()
+        for name, item in value.items():
+            if type(item) in _NESTED:
+                value[name] = copied(item) if item else item.copy()
+        return value
     if type(value) is list:
-        return [copied(v) if type(v) in (dict, list) else v for v in value]
+        return [copied(v) if type(v) in _NESTED else v for v in value]
     return value
 
 
@@ -46,9 +51,11 @@ def matching(docs, query):
         if path[0] == "$":
             combine = _LOGIC[path]
             docs = [doc for doc in docs if combine(matching([doc], part) for part in wanted)]
-        elif type(wanted) is dict and next(iter(wanted), "").startswith("$"):
+        elif type(wanted) is dict and not _OPERATORS.isdisjoint(wanted):
             for name, argument in wanted.items():
                 docs = _having(docs, path, name, argument)
+        elif type(wanted) is dict and any(name.startswith("$") for name in wanted):
+            raise KeyError(wanted)
         elif "." in path:
             docs = _having(docs, path, "$in", (wanted,))
         else:  # most conditions are of this kind, so it has a short way
@@ -110,6 +117,7 @@ _TESTS = {
     "$regex": lambda value, pattern: value is not None and re.search(pattern, value),
     "$elemMatch": lambda value, query: value is not None and matching([value], query),
 }
+_OPERATORS = {*_TESTS, *_OPPOSITES, "$exists", "$size"}
 
 
 def projected(doc, projection):
@@ -149,7 +157,10 @@ def _only(value, tree):
 def _without(value, tree):
     if type(value) is not dict:
         return copied(value)
-    kept = copied({name: item for name, item in value.items() if name not in tree})
+    kept = value.copy()
+    for name in tree:
+        kept.pop(name, None)
+    kept = copied(kept)
     for name, below in tree.items():
         if below and name in value:
             kept[name] = _without(value[name], below)
@@ -163,6 +174,9 @@ def updated(doc, update, *, inserting=False):
         if name == "$setOnInsert" and not inserting:
             continue
         for path, argument in fields.items():
+            if name == "$set" and "." not in path:
+                doc[path] = argument
+                continue
             *parents, last = _parts(path)
             node = doc
             for parent in parents:

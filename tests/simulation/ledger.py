@@ -59,17 +59,21 @@ class Ledger:
 
     # Writes
 
-    def assignments_changed(self, _, __, operation):
+    def assignments_changed(self, _, assignment, operation):
         if operation:
             self._rules.append(
                 (self.world.steps, replace(self.rules, **operation.facts["changes"]))
             )
             self._writers.add(operation.began)
+            asked = {name: it for name, it in vars(self.rules).items() if name != "late_penalty"}
+            is_kept = asked.items() <= assignment["policy"].items()
+            self.require(is_kept, 1, "a change of policy was undone")
 
     def extensions_changed(self, _, extension, operation):
         versions, changes = self._leeway[extension["student"]], operation.facts["changes"]
         leeway = Leeway() if "withdraw" in changes else replace(versions.last, **changes)
         versions.append((self.world.steps, leeway))
+        self.require(vars(leeway).items() <= extension.items(), 1, "an extension was undone")
         self._writers.add(operation.began)
 
     def overrides_changed(self, _, override, operation):

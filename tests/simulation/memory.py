@@ -20,7 +20,8 @@ def _as_stored(value):
     if kind is list:
         return [v if type(v) in _AS_THEY_ARE else _as_stored(v) for v in value]
     if kind is datetime:
-        return value.replace(microsecond=value.microsecond // 1000 * 1000)
+        finer = value.microsecond % 1000
+        return value.replace(microsecond=value.microsecond - finer) if finer else value
     return value.value
 
 

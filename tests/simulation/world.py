@@ -108,15 +108,19 @@ class World:
         self._order = count()
         self._last_delivered = -1
         self._zero = _START  # what the server's clock would have said at the start
+        self._shown = self._shown_at = None  # what it said when it was last read, and when
         self._steps_followed = 0
 
     @property
     def now(self):
         """By the server's clock."""
-        return self._zero + _MILLISECOND * int(self.seconds * 1000)
+        if self._shown_at != self.seconds:
+            self._shown = self._zero + _MILLISECOND * int(self.seconds * 1000)
+            self._shown_at = self.seconds
+        return self._shown
 
     def step_clock(self, gap):
-        self._zero += gap
+        self._zero, self._shown_at = self._zero + gap, None
         self.steps_of_clock.append(self.seconds)
 
     def skip(self, span):
@@ -135,7 +139,7 @@ class World:
 
     def read_clock(self):
         """For the operation that is running, which goes by this time from here on."""
-        now = self.clock()
+        now = self.clock() if self.steps_of_clock else self.now
         self.operation.now, self.operation.seconds = now, self.seconds
         return now
 
@@ -186,7 +190,8 @@ class World:
         self.after_step()
 
     def reading(self):
-        self.may_stall("stall before a read")
+        if "stall before a read" in self.rates or (self.operation and self.operation.killed):
+            self.may_stall("stall before a read")
 
     def writing(self):
         self.may_stall("stall before a write")
