@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-fast test-slow test-hosts clients otter mlflow lint benchmarks bytecode
+.PHONY: demo test test-fast test-slow test-hosts fuzz clients otter mlflow lint benchmarks bytecode
 
 demo: .venv/has-callboard
 	$(BIN)/callboard demo
@@ -20,6 +20,11 @@ test-fast: .venv/has-test bytecode
 # What `test` leaves out to stay short. CI runs both.
 test-slow: .venv/has-test bytecode
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
+
+# Each property prints its slowest example and the peak memory. A failure prints its input.
+FUZZ_TIMES ?= 100
+fuzz: .venv/has-test bytecode
+	FUZZ_TIMES=$(FUZZ_TIMES) $(BIN)/pytest tests/fuzz --verbose --capture no --timeout 0 $(ARGS)
 
 # Workers in an emulated Debian machine, with systemd, cgroup v2 and Docker Engine. It takes root on
 # Debian for x86-64, and mmdebstrap, qemu-system-x86, busybox-static, e2fsprogs and openssh-client.

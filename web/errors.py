@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from flask import Flask, Response, request
 from redis import RedisError
-from werkzeug.exceptions import HTTPException, MethodNotAllowed
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, RequestEntityTooLarge
 
 from callboard.common import limits
 from callboard.common.errors import (
@@ -76,12 +76,23 @@ def explain(error: Exception) -> Refusal:
     if isinstance(error, HTTPException):
         code = error.name.lower().replace(" ", "_")
         message = f"{error.name.lower()}: {request.method} {quoted(request.path)}"
+        if isinstance(error, RequestEntityTooLarge):
+            message += f" takes {_body_limits()}"
         return Refusal(error.code or 500, code, message, error)
     if server := _unreachable_server(error):
         log.warning("server.unreachable", extra={"server": server, "error": error})
         return Refusal(Unavailable.status, Unavailable.code, f"{server} can't be reached", error)
     log.error("request.crashed", exc_info=error, extra={"path": request.path})
     return Refusal(500, "internal", "internal error; the server's log has the cause", error)
+
+
+def _body_limits() -> str:
+    """Werkzeug does not say which one was passed."""
+    whole, field = request.max_content_length or 0, request.max_form_memory_size or 0
+    return (
+        f"up to {limits.spell_bytes(whole)}, and in a form {request.max_form_parts} fields "
+        f"of {limits.spell_bytes(field)} each"
+    )
 
 
 def _unreachable_server(error: Exception) -> str | None:

@@ -1,21 +1,19 @@
 """An upload that has arrived whole, in a temporary file that an offloaded rule can read."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 from typing import IO
 
 from werkzeug.datastructures import FileStorage, MultiDict
-from werkzeug.exceptions import RequestEntityTooLarge
-from werkzeug.formparser import MultiPartParser
 
-from callboard.common import limits
-from callboard.common.errors import Invalid, TooLarge
+from callboard.common.errors import Invalid
 from callboard.store import files
+from web.multipart import Form, read_form
 
 
 @dataclass(frozen=True)
@@ -41,33 +39,17 @@ class Upload:
     @contextmanager
     def parts(self) -> Iterator[MultiDict[str, FileStorage]]:
         """A form's files, by the field that they were chosen in."""
-        with ExitStack() as stack:
-            yield self._parsed(lambda: stack.enter_context(SpooledTemporaryFile(limits.MIB)))[1]
+        with TemporaryFile() as scratch:
+            yield self._form(scratch).files
 
     def fields(self) -> dict[str, str]:
         """A form's other fields. Its files are passed over."""
         with Path(os.devnull).open("w+b") as nowhere:
-            return self._parsed(lambda: nowhere)[0].to_dict()
+            return self._form(nowhere).fields.to_dict()
 
-    def _parsed(
-        self, new_part: Callable[[], IO[bytes]]
-    ) -> tuple[MultiDict[str, str], MultiDict[str, FileStorage]]:
-        most = limits.SUBMISSION_FILES
-        parser = MultiPartParser(
-            lambda *_, **__: new_part(),
-            max_form_memory_size=limits.FORM_FIELD_BYTES,
-            max_form_parts=most + limits.FORM_FIELDS,
-        )
-        try:
-            with self.path.open("rb") as body:
-                return parser.parse(body, (self.boundary or "").encode(), None)
-        except RequestEntityTooLarge:
-            field = limits.spell_bytes(limits.FORM_FIELD_BYTES)
-            raise TooLarge(
-                f"the form has more than the limit of {most} files, or a field of over {field}"
-            ) from None
-        except ValueError:
-            raise Invalid("the form is malformed, or is cut short") from None
+    def _form(self, scratch: IO[bytes]) -> Form:
+        with self.path.open("rb") as body:
+            return read_form(body, self.boundary or "", scratch)
 
 
 def by_name(parts: Iterable[FileStorage]) -> dict[str, IO[bytes]]:

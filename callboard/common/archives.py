@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from callboard.common import limits
+from callboard.common import limits, tars, zips
 from callboard.common.errors import Invalid, TooLarge
 from callboard.common.text import quoted
 
@@ -27,16 +27,18 @@ _DAMAGE = (
     lzma.LZMAError,
     struct.error,
     EOFError,
+    IndexError,
     NotImplementedError,
     OSError,
+    OverflowError,
+    RecursionError,
     ValueError,
 )
 _LITTER = re.compile(r"(^|/)(__MACOSX(/|$)|\.DS_Store$|\._[^/]*$)")
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _UNICODE_PATH_FIELD = 0x7075
-_ZIP64_END_BYTES = 76  # its record and locator, just before the end record
-_ZIP_END_BYTES = _ZIP64_END_BYTES + 22 + 0xFFFF  # with the end record and the longest comment
 _PART_BYTES = 255  # of one folder's or file's name, on Linux
+_PATH_FOLDERS = limits.ARCHIVE_PATH_BYTES // 2  # the most that one path can name
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ def open_archive(
         file = stack.enter_context(source.open("rb")) if isinstance(source, Path) else source
         with _damage_named(what):
             entries = _bounded(_entries(file, stack, bounds, what), bounds, what)
-        _refuse_clashes(entries, what)
+        check_tree(entries, bounds, what)
         yield Archive(what, entries)
 
 
@@ -134,24 +136,19 @@ def _damage_named(what: str) -> Iterator[None]:
 
 def _entries(file: IO[bytes], stack: ExitStack, bounds: Bounds, what: str) -> Iterator[Entry]:
     # A tar is tried first: one that ends with a zip inside it also passes for a zip.
-    file.seek(0)
-    if tarfile.is_tarfile(file):
-        file.seek(0)
-        return _tar_entries(stack.enter_context(tarfile.open(fileobj=file)), what)
-    if zipfile.is_zipfile(file):
-        _check_count(_stated_count(file), bounds, what)  # `ZipFile` would read them all first
-        return _zip_entries(stack.enter_context(zipfile.ZipFile(file)), what)
+    if tar := tars.open_tar(file):
+        return _tar_entries(stack.enter_context(tar), what)
+    if is_zip(file, what):
+        # `ZipFile` would list them all first.
+        _check_count(zips.count_entries(file, bounds.max_entries), bounds, what)
+        size = file.seek(0, os.SEEK_END)
+        return _zip_entries(stack.enter_context(zipfile.ZipFile(file)), size, what)
     raise Invalid(f"{what} is not a zip or tar file, or is cut short")
 
 
-def _stated_count(file: IO[bytes]) -> int:
-    """How many entries a zip's end record says that it has."""
-    file.seek(max(0, file.seek(0, os.SEEK_END) - _ZIP_END_BYTES))
-    before, _, record = file.read().rpartition(b"PK\x05\x06")
-    zip64 = before[-_ZIP64_END_BYTES:]
-    return int.from_bytes(
-        zip64[32:40] if zip64.startswith(b"PK\x06\x06") else record[6:8], "little"
-    )
+def is_zip(source: Path | IO[bytes], what: str) -> bool:
+    with _damage_named(what):
+        return zipfile.is_zipfile(source)
 
 
 def _check_count(count: int, bounds: Bounds, what: str) -> None:
@@ -159,15 +156,17 @@ def _check_count(count: int, bounds: Bounds, what: str) -> None:
         raise TooLarge(f"{what} holds more than the limit of {bounds.max_entries} files")
 
 
-def _tar_entries(tar: tarfile.TarFile, what: str) -> Iterator[Entry]:
-    for member in tar:
+def _tar_entries(tar: tars.Tar, what: str) -> Iterator[Entry]:
+    for member in tar.checked_members():
         name = checked_name(_decoded(member.name.encode("utf-8", "surrogateescape")), what)
         is_plain = member.isfile() or member.isdir()
         opener = functools.partial(tar.extractfile, member)
         yield Entry(name, member.size, member.isdir(), bool(member.mode & 0o100), opener, is_plain)
 
 
-def _zip_entries(zipped: zipfile.ZipFile, what: str) -> Iterator[Entry]:
+def _zip_entries(zipped: zipfile.ZipFile, size: int, what: str) -> Iterator[Entry]:
+    if sum(info.compress_size for info in zipped.infolist()) > size:
+        raise Invalid(f"{what} is corrupt: its files overlap")
     for info in zipped.infolist():
         given = _zip_name(info)
         name, mode = checked_name(given, what), info.external_attr >> 16
@@ -175,7 +174,7 @@ def _zip_entries(zipped: zipfile.ZipFile, what: str) -> Iterator[Entry]:
         is_plain = stat.S_IFMT(mode) in (0, stat.S_IFREG, stat.S_IFDIR, stat.S_IFIFO)
         if info.flag_bits & _ENCRYPTED:
             raise Invalid(f"{what} is locked with a password")
-        opener = functools.partial(zipped.open, info)
+        opener = functools.partial(zips.open_member, zipped, info)
         is_folder = given.endswith(("/", "\\"))
         yield Entry(name, info.file_size, is_folder, bool(mode & 0o100), opener, is_plain)
 
@@ -228,7 +227,8 @@ def _bounded(entries: Iterable[Entry], bounds: Bounds, what: str) -> list[Entry]
     return kept
 
 
-def _refuse_clashes(entries: list[Entry], what: str) -> None:
+def check_tree(entries: list[Entry], bounds: Bounds, what: str) -> None:
+    """No name is both a file's and a folder's. Folders count even if they have no entry."""
     files = {entry.name for entry in entries if not entry.is_folder}
     checked = {""}
     for entry in entries:
@@ -238,6 +238,8 @@ def _refuse_clashes(entries: list[Entry], what: str) -> None:
                 raise Invalid(f"{quoted(folder)} in {what} is both a file and a folder")
             checked.add(folder)
             folder = folder.rpartition("/")[0]
+        if len(checked) > bounds.max_entries + _PATH_FOLDERS:
+            raise TooLarge(f"{what} holds more than the limit of {bounds.max_entries} folders")
 
 
 def name_of(path: Path | str) -> str:

@@ -14,7 +14,7 @@ WEB_CONNECTIONS = 10_000  # of one web process
 OPEN_STREAMS = 8000  # among them; the rest are kept for other calls
 BODY_PAUSE_SECONDS = 60  # in which no byte of a request's body comes
 FORM_FIELDS = 1000  # beside a submission's files
-FORM_FIELD_BYTES = 1 * MIB
+FORM_TEXT_BYTES = 16 * MIB  # those fields and the files' names, together
 OFFLOAD_PROCESSES = 4  # of one web process; further unpacking and exports wait their turn
 COURSES_FILE_BYTES = 16 * MIB
 
@@ -67,6 +67,7 @@ REGRADE_NAMES = 10_000  # each of the runs, students and workers in a selection
 STUDENT_PRIORITY_JOBS = 10  # in one run
 ROSTER_BYTES = 12 * MIB
 RUN_SUBMISSIONS_BYTES = 14 * MIB  # a roster of submissions; with the configuration, one document
+ROSTER_LINES = 500_000  # of its file, with blank ones and those inside a cell
 EXPORT_TESTS = 16_000  # columns of an export; a spreadsheet has 16,384
 WORKBOOK_BYTES = 64 * MIB  # an .xlsx roster, unpacked
 WORKBOOK_PARTS = 1000
@@ -138,7 +139,8 @@ EARLIER_SUBMISSIONS = 100
 INSTALL_SECONDS = 540  # within the default pull allowance
 INSTALL_BYTES = 16 * GIB
 RESULTS_FILE_BYTES = 64 * MIB
-RESULT_TESTS = 5000
+REPORTED_TESTS = 100_000
+RESULT_TESTS = 5000  # that are kept of those
 FEEDBACK_BYTES = 1 * MIB  # what is kept of one result's messages, all its tests together
 RENDERED_MARKS = 10_000  # tags, lines and Markdown's marks in a message; above it, it is plain text
 
@@ -154,6 +156,8 @@ STUDENT_COMMANDS = 4  # of one job, at once
 
 # Stored files and archives
 ARCHIVE_PATH_BYTES = 1024
+TAR_HEADER_BYTES = 1 * MIB  # of one file, with its long name and attributes
+TAR_USUAL_HEADER_BYTES = 8 * KIB  # on average
 UNPACKED_ENTRIES = 100_000
 WORKER_CACHE_BYTES = 20 * GIB  # what is in use stays, even above this
 
@@ -170,6 +174,7 @@ SEARCH_HITS = 10_000
 TEXT_TOKENS = 1_000_000
 PREDICT_BATCH = 1024
 PREDICT_TEXTS = 2048  # in one request
+PREDICT_TENSORS = 10_000  # each of a request's inputs and outputs
 PREDICT_JSON_ELEMENTS = 2**22  # of the tensors for a Python model, with their rows
 PREDICT_BODY_BYTES = 64 * MIB
 PREDICT_OUTPUT_BYTES = 64 * MIB

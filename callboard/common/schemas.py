@@ -43,6 +43,19 @@ class Number(fields.Float):
         return value
 
 
+class ShortList(fields.List[Any]):
+    """A list whose length is checked before its items are: each of those takes a while."""
+
+    def __init__(self, item: fields.Field[Any], max_length: int, **options: Any) -> None:
+        super().__init__(item, **options)
+        self._check_length = Length(max=max_length)
+
+    def _deserialize(self, value: Any, attr: Any, data: Any, **kwargs: Any) -> list[Any]:
+        if isinstance(value, list):
+            self._check_length(value)
+        return super()._deserialize(value, attr, data, **kwargs)
+
+
 def about(description: str) -> dict[str, str]:
     """A field's `metadata`, for the API's description."""
     return {"description": description}

@@ -156,7 +156,7 @@ class Exchange:
             for source, answer in wire.read_reply(reply):
                 if pending := self.pending.get(answer.id):
                     pending.inbox.put((source, answer))
-        except (ValueError, TypeError, OverflowError, RecursionError):
+        except ValueError:
             log.warning("prediction.reply_unreadable")
 
 

@@ -14,6 +14,7 @@ Every key expires. A request's id begins with its sender's, which tells where to
 """
 
 import json
+import math
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -136,11 +137,23 @@ def reply_commands(source: Source, answers: Iterable[Answer]) -> list[Command]:
     return commands
 
 
-def read_reply(data: bytes) -> Iterator[tuple[Source, Answer]]:
+def read_reply(data: bytes) -> list[tuple[Source, Answer]]:
+    """Raises `ValueError` for what no replica wrote."""
+    try:
+        return list(_answers(data))
+    except (TypeError, OverflowError, RecursionError) as error:
+        raise ValueError(error) from None
+
+
+def _answers(data: bytes) -> Iterator[tuple[Source, Answer]]:
     (worker, version, seconds, *replica, heads), bodies = split(data)
     source, start = Source(str(worker), int(version), float(seconds), *map(str, replica[:1])), 0
-    for id, outcome, length, *counts in heads:
-        yield source, Answer(id, outcome, bodies[start : start + length], *counts)
+    if not 0 <= source.seconds < math.inf:  # it would stay in the model's running average
+        raise ValueError("its time is no duration")
+    for id, outcome, length, tokens, *later in heads:
+        truncated = list(map(int, later[0])) if later and later[0] is not None else None
+        body = bodies[start : start + length]
+        yield source, Answer(str(id), str(outcome), body, int(tokens), truncated)
         start += length
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from flask import Response
 from marshmallow import EXCLUDE, Schema, fields
-from marshmallow.validate import Length, Range
+from marshmallow.validate import Range
 from werkzeug.datastructures import Headers
 
-from callboard.common import schemas
+from callboard.common import limits, schemas
 from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.common.ids import random_id
@@ -45,10 +45,8 @@ class _RequestParameters(Schema):
 class _InputSchema(Schema):
     name = schemas.Text(required=True)
     datatype = schemas.Text(required=True)
-    shape = fields.List(
-        fields.Integer(strict=True, validate=Range(0, 2**31)),
-        required=True,
-        validate=Length(max=_MOST_DIMENSIONS),
+    shape = schemas.ShortList(
+        fields.Integer(strict=True, validate=Range(0, 2**31)), _MOST_DIMENSIONS, required=True
     )
     parameters = fields.Nested(_InputParameters, load_default=None)
     data = fields.Raw(load_default=None)
@@ -65,8 +63,10 @@ class _InferSchema(Schema):
 
     id = fields.String(load_default=None)
     parameters = fields.Nested(_RequestParameters, load_default=None)
-    inputs = fields.List(fields.Nested(_InputSchema), required=True)
-    outputs = fields.List(fields.Nested(_OutputSchema), load_default=None)
+    inputs = schemas.ShortList(fields.Nested(_InputSchema), limits.PREDICT_TENSORS, required=True)
+    outputs = schemas.ShortList(
+        fields.Nested(_OutputSchema), limits.PREDICT_TENSORS, load_default=None
+    )
 
 
 _INFER = _InferSchema()

@@ -110,7 +110,10 @@ def decode(head: wire.TensorsHead, blob: bytes, signature: Signature) -> Tensors
         if array.size != math.prod(shape):
             expected = f"expected {math.prod(shape)} for the shape {shape}"
             raise port.refusal(f"has {array.size} elements; {expected}")
-        tensors[port.name] = array.reshape(shape)
+        try:
+            tensors[port.name] = array.reshape(shape)
+        except ValueError:  # with no element, the other axes can be of any size
+            raise port.refusal(f"has the shape {shape}, which is too large") from None
     return tensors
 
 

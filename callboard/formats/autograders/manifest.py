@@ -172,7 +172,7 @@ def read_manifest(data: bytes) -> Json:
     text = decode(data, MANIFEST).replace("\r\n", "\n").replace("\r", "\n")
     try:
         manifest: Json = schemas.load(_Manifest(), tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         curly = "; it has curly quotes, where TOML needs straight ones" * ("\u201c" in text)
         raise Invalid(f"{MANIFEST} is not valid TOML: {error}{curly}") from None
     except Invalid as error:

@@ -9,6 +9,7 @@ import nh3
 from markupsafe import Markup as Html
 
 from callboard.common import limits
+from callboard.common.text import storable
 from callboard.formats.autograders.grades import Markup
 
 _CONTROLS = re.compile(
@@ -53,7 +54,7 @@ def without_controls(text: str) -> str:
 def as_html(text: str, markup: str) -> Html:
     if markup == Markup.TEXT or _is_too_intricate(text):
         return Html("<pre>{}</pre>").format(without_controls(text))
-    return Html(_sanitised(_converted(text, markup)))
+    return Html(_sanitised(_converted(storable(text), markup)))
 
 
 def as_plain_text(text: str, markup: str) -> str:

@@ -90,10 +90,10 @@ def read_roster(data: bytes, what: str = "the roster") -> Roster:
             )
         if first is not member:
             repeated.append(member)
+        if len(members) > limits.RUN_STUDENTS:
+            raise TooLarge(f"{what} lists over {limits.RUN_STUDENTS} students, which is the limit")
     if not members:
         raise Invalid(f"{what} lists no students")
-    if len(members) > limits.RUN_STUDENTS:
-        raise TooLarge(f"{what} lists over {limits.RUN_STUDENTS} students, which is the limit")
     has = (table.column(*headings) is not None for headings in (_GROUPS, _SECTIONS))
     return Roster(columns.lms, table, list(members.values()), repeated, *has)
 

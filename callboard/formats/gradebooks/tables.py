@@ -96,6 +96,8 @@ def _readings(data: bytes, what: str) -> Iterator[tuple[str, Iterator[Row]]]:
             yield ",", (row for row in rows if any(row.cells))
     else:
         text = decode(data, what)
+        if text.count("\n") + text.count("\r") - text.count("\r\n") > limits.ROSTER_LINES:
+            raise TooLarge(f"{what} is over the limit of {limits.ROSTER_LINES} lines")
         yield from ((delimiter, _rows(text, delimiter)) for delimiter in _DELIMITERS)
 
 
@@ -142,4 +144,7 @@ def read_points(cell: str) -> float | None:
     cell = unicodedata.normalize("NFKC", cell)
     found = re.fullmatch(r"([\d.,' ]+?)(?:[.,](\d+))?([Ee][-+]?\d\d?)?", cell)
     whole = re.sub(r"\D", "", found[1]) if found else ""
-    return float(f"{whole}.{found[2] or 0}{found[3] or ''}") if found and whole else None
+    if not (found and whole):
+        return None
+    points = float(f"{whole}.{found[2] or 0}{found[3] or ''}")
+    return points if points <= limits.POINTS else None

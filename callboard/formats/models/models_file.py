@@ -65,7 +65,7 @@ def read(path: Path) -> list[Entry]:
         for name, table in schemas.load(_FileSchema(), tomllib.loads(text))["models"].items():
             where = f"{what}, model {quoted(name)}"
             entries.append(_entry(checked_name("model", name), table, path.parent))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise Invalid(f"{what} is not valid TOML: {error}") from None
     except CallboardError as error:
         raise type(error)(f"{where}: {error}") from None

@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from callboard.common import archives, limits
 from callboard.common.archives import Archive, Bounds, Entry
 from callboard.common.errors import Invalid
 from callboard.formats.submissions.layouts import ARCHIVE_SUFFIX
+from callboard.formats.submissions.records import BOUNDS
 
 _DOWNLOAD = Bounds(limits.DOWNLOAD_BYTES, limits.DOWNLOAD_FILES, skip_links=True)
 _NEVER_GRADED = (".git", "__pycache__")
@@ -21,7 +21,7 @@ _NEVER_GRADED = (".git", "__pycache__")
 def open_download(source: Path | IO[bytes], what: str) -> Iterator[Archive]:
     if isinstance(source, Path) and source.is_dir():
         yield Archive(what, [entry for top in source.iterdir() for entry in _entries(top)])
-    elif zipfile.is_zipfile(source):
+    elif archives.is_zip(source, what):
         with archives.open_archive(source, _DOWNLOAD, what) as archive:
             yield archive
     else:  # a compressed tar would be read from its start again for each student
@@ -40,6 +40,7 @@ def open_uploads(uploads: Mapping[str, IO[bytes]]) -> Iterator[Archive]:
         entries = [_file_entry(name, path) for name, path in saved.items()]
         if not any(entry.size for entry in entries):
             raise Invalid(f"{what} is empty: check that you have saved your work")
+        archives.check_tree(entries, BOUNDS, what)
         yield Archive(what, entries)
 
 

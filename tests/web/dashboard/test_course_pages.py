@@ -68,8 +68,8 @@ def test_an_upload_with_no_file_chosen_says_so(hw, staff, path):
 
 
 def test_only_a_forms_files_may_be_large(hw, staff, monkeypatch):
-    monkeypatch.setattr(limits, "FORM_FIELD_BYTES", 200 * limits.KIB)
-    large = "x" * (limits.FORM_FIELD_BYTES + 1)
+    monkeypatch.setattr(limits, "FORM_TEXT_BYTES", 200 * limits.KIB)
+    large = "x" * (limits.FORM_TEXT_BYTES + 1)
     assert staff.post(f"{HW}/lms", file=file(CANVAS), more=large).status_code == 413
     assert staff.post(f"{HW}/lms", file=file(large)).status_code == 303
 

@@ -5,7 +5,13 @@ from collections.abc import Mapping
 
 from callboard.common.errors import Invalid
 from callboard.formats.autograders.grades import Check, Grade, Visibility
-from callboard.formats.autograders.results.values import earned_all, json_object, points, total
+from callboard.formats.autograders.results.values import (
+    check_count,
+    earned_all,
+    json_object,
+    points,
+    total,
+)
 
 _STRING_OR_BARE_KEY = re.compile(r'"(?:[^"\\]|\\.)*+"?|(\w++)(\s*+:)?')
 
@@ -15,6 +21,7 @@ def read(stdout: str, maxima: Mapping[str, float]) -> Grade:
     last_line = stdout.rstrip().rpartition("\n")[2]
     scores = json_object(_STRING_OR_BARE_KEY.sub(_quoted_key, last_line)).get("scores")
     problems = scores.items() if isinstance(scores, dict) else ()
+    check_count(len(problems))
     tests = [
         _check(name, points(value, "each score"), maxima.get(name)) for name, value in problems
     ]

@@ -77,7 +77,8 @@ def _check(test: Json, position: int, default: Visibility, results: Json) -> Che
     max_score = points(test.get("max_score"), f"the max_score of test {position}")
     status = text(test.get("status")).strip().lower()
     name_format = _markup(test.get("name_format") or results.get("test_name_format"))
-    title = as_bare_text(text(test.get("name")), name_format)
+    is_kept = position <= limits.RESULT_TESTS  # markup takes a while to read
+    title = as_bare_text(text(test.get("name")), name_format if is_kept else Markup.TEXT)
     name = " ".join(filter(None, (text(test.get("number")), title)))
     return Check(
         name=name or f"Test {position}",

@@ -1,6 +1,7 @@
 """JUnit XML, which has no points: those come from weights."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element, ParseError
@@ -10,7 +11,7 @@ from defusedxml import ElementTree
 from callboard.common.errors import Invalid
 from callboard.formats.autograders.grades import Check, Grade, Visibility
 from callboard.formats.autograders.results.junit_names import ancestors, known_as
-from callboard.formats.autograders.results.values import paragraphs
+from callboard.formats.autograders.results.values import check_count, paragraphs
 
 # Tools write these all the same, bare or as references, when a student's program prints them.
 _NOT_ALLOWED_IN_XML = re.compile(
@@ -29,7 +30,7 @@ class _Case:
     passed: bool
     output: str
     parts: list["_Case"] = field(default_factory=list)  # its subtests or sections, at any depth
-    counted_as: set[str] = field(default_factory=set)  # the names that a weight may fit
+    names: list[str] = field(default_factory=list)  # its own, and unreported ancestors'
 
 
 def read(reports: Iterable[bytes], weights: Mapping[str, float], hidden: Sequence[str]) -> Grade:
@@ -40,7 +41,8 @@ def read(reports: Iterable[bytes], weights: Mapping[str, float], hidden: Sequenc
     _relate(cases)
     fitted: dict[str | None, list[_Case]] = {pattern: [] for pattern in [*weights, None]}
     for case in cases:
-        fitting = (pattern for pattern in weights if _fits(pattern, case.counted_as))
+        counted_as = known_as(case.suite, case.names)
+        fitting = (pattern for pattern in weights if _fits(pattern, counted_as))
         fitted[case.name if case.name in weights else next(fitting, None)].append(case)
 
     tests = []
@@ -57,7 +59,9 @@ def read(reports: Iterable[bytes], weights: Mapping[str, float], hidden: Sequenc
 def _fits(pattern: str, names: set[str]) -> bool:
     if "*" not in pattern:
         return pattern in names
-    wanted = re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
+    first, *middle, last = map(re.escape, pattern.split("*"))
+    # Each part stays where it first fits: trying every place takes a power of the name's length.
+    wanted = re.compile(first + "".join(f"(?>.*?{it})" for it in middle) + f".*{last}", re.DOTALL)
     return any(map(wanted.fullmatch, names))
 
 
@@ -69,14 +73,13 @@ def _relate(cases: list[_Case]) -> None:
     """A test that is reported beside its parts fails with any of them, and keeps its own name."""
     by_name = {(case.suite, case.name): case for case in cases}
     for case in cases:
-        names = [case.name]
+        case.names = [case.name]
         for name in ancestors(case.name):
             if whole := by_name.get((case.suite, name)):
                 whole.parts.append(case)
                 whole.passed &= case.passed
             else:
-                names.append(name)
-        case.counted_as = known_as(case.suite, names)
+                case.names.append(name)
 
 
 def _without_wholes(cases: list[_Case]) -> list[_Case]:
@@ -127,10 +130,11 @@ def _explanation(problem: Element) -> str:
 
 def _merged(cases: Iterable[_Case]) -> list[_Case]:
     """pytest reports a test twice if its teardown fails too. The worse outcome stands."""
-    merged: dict[tuple[str, str], _Case] = {}
-    for case in cases:
-        first = merged.setdefault((case.suite, case.name), case)
-        if first is not case:
-            first.passed &= case.passed
-            first.output = paragraphs(first.output, case.output)
-    return list(merged.values())
+    same: defaultdict[tuple[str, str], list[_Case]] = defaultdict(list)
+    for count, case in enumerate(cases, 1):
+        check_count(count)
+        same[case.suite, case.name].append(case)
+    return [
+        _Case(*key, all(it.passed for it in each), paragraphs(*(it.output for it in each)))
+        for key, each in same.items()
+    ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from callboard.common import limits
 from callboard.common.documents import Json
-from callboard.common.errors import Invalid
+from callboard.common.errors import Invalid, TooLarge
 from callboard.common.text import quoted
 
 
@@ -28,7 +28,13 @@ def objects(value: Any, what: str) -> list[Json]:
         return []
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         raise Invalid(f"{what} must be a list of objects")
+    check_count(len(value))
     return value
+
+
+def check_count(tests: int) -> None:
+    if tests > limits.REPORTED_TESTS:
+        raise TooLarge(f"the results have more than the limit of {limits.REPORTED_TESTS} tests")
 
 
 def points(value: Any, what: str) -> float | None:
