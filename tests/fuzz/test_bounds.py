@@ -18,6 +18,7 @@ from callboard.formats.autograders.results import autolab, gradescope, junit
 from callboard.formats.gradebooks.rosters import read_roster
 from callboard.formats.gradebooks.tables import read_points
 from callboard.formats.models.models_file import read
+from callboard.formats.submissions.classes import open_class
 from callboard.formats.submissions.downloads import open_download, open_uploads
 from callboard.protocol import prediction_wire as wire
 from tests.fuzz.test_archives import FILES, METHODS, tar_of, zip_of
@@ -164,6 +165,13 @@ def test_half_a_character_in_a_tests_name_costs_no_score(markup):
     results = {"tests": [{"name": "a\ud83d", "name_format": markup, "score": 1}]}
 
     assert gradescope.read(wire.dumps(results)).tests[0].name == "a?"
+
+
+def test_an_attempt_in_the_year_1_is_still_matched():
+    download = io.BytesIO(zip_of({"Lab_mli_attempt_0001-01-01-00-00-00_main.sh": ""}))
+
+    with open_class(download, "it", None, autograder({"run_autograder": ""})) as found:
+        assert [it.students[0].id for it in found.matches] == ["mli"]
 
 
 @pytest.mark.parametrize("end", [b"\n", b"\r", b"\r\n"])

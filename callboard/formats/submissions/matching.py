@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC
 from enum import StrEnum
 
 from callboard.common import limits
@@ -115,7 +116,9 @@ def _without_duplicates(matches: list[Match]) -> Iterator[Match]:
     def precedence(it: Match) -> tuple[bool, bool, float]:
         assert it.handin is not None
         when = it.handin.submitted_at
-        return not it.handin.files, bool(it.note), -when.timestamp() if when else 0
+        # With a zone, even the year 1 has a timestamp.
+        seconds = when.replace(tzinfo=when.tzinfo or UTC).timestamp() if when else 0
+        return not it.handin.files, bool(it.note), -seconds
 
     counted: dict[str, str] = {}
     for it in sorted(matches, key=precedence):
