@@ -255,8 +255,14 @@ class History:
         """Until one has, nothing can tell a sick host's zeros from a class's own."""
         for _ in range(3):
             for name in classes.unproven(self.world.store, "a"):
+                self._wait_until_settled(self._awaited_retests)
                 self.people.hand_in(name, [classes.FULL] * 4)
                 self._wait_until_settled()
+
+    def _awaited_retests(self):
+        """Host errors can bar even a healthy host from an autograder, for a while."""
+        if any(bar["why"] for bar in classes.standing(self.world.store.workers.docs["a"], "bars")):
+            yield "the healthy host is still barred"
 
     def _look_after_fleet(self):
         """All that is left to people: starting what is down, and ending their own drains."""
