@@ -5,7 +5,7 @@ import resource
 import time
 from contextlib import suppress
 
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, given, note, settings
 
 from callboard.common import limits
 from callboard.common.errors import Invalid, TooLarge
@@ -29,6 +29,7 @@ def fuzz(inputs, check, examples):
     )
     @given(inputs)
     def holds(value):
+        note(repr(value))  # shown if it fails
         started, peak = time.thread_time(), _peak_bytes()
         with suppress(Invalid, TooLarge):
             check(value)

@@ -167,11 +167,15 @@ def test_half_a_character_in_a_tests_name_costs_no_score(markup):
     assert gradescope.read(wire.dumps(results)).tests[0].name == "a?"
 
 
-def test_an_attempt_in_the_year_1_is_still_matched():
-    download = io.BytesIO(zip_of({"Lab_mli_attempt_0001-01-01-00-00-00_main.sh": ""}))
+@pytest.mark.parametrize(
+    ("name", "student"),
+    [("Lab_mli_attempt_0001-01-01-00-00-00_main.sh", "mli"), ("_assignsubmission_file/a", "?")],
+)
+def test_work_from_the_year_1_or_by_nobody_still_has_a_student(name, student):
+    download = io.BytesIO(zip_of({name: ""}))
 
     with open_class(download, "it", None, autograder({"run_autograder": ""})) as found:
-        assert [it.students[0].id for it in found.matches] == ["mli"]
+        assert [it.students[0].id for it in found.matches] == [student]
 
 
 @pytest.mark.parametrize("end", [b"\n", b"\r", b"\r\n"])

@@ -36,4 +36,5 @@ class Handin:
 def named_student(*words: str) -> Student:
     """From an id, a name and an address in a download. macOS writes `é` as two characters."""
     composed = (unicodedata.normalize("NFC", word)[: limits.NAME_LENGTH] for word in words)
-    return Student(*(word if word.isprintable() else one_line(word) or "?" for word in composed))
+    id, *rest = (word if word.isprintable() else one_line(word) or "?" for word in composed)
+    return Student(id or "?", *rest)
