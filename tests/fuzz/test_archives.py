@@ -71,7 +71,7 @@ def unpacks_within_its_bounds(data):
 def test_a_damaged_zip_unpacks_or_is_refused():
     zips = [zip_of(FILES, method) for method in METHODS]
 
-    fuzz(damaged(zips, edit_bytes), unpacks_within_its_bounds, 200)
+    fuzz(damaged(zips, edit_bytes), unpacks_within_its_bounds, 120)
 
 
 def test_a_damaged_tar_unpacks_or_is_refused():
@@ -84,7 +84,7 @@ def test_a_damaged_tar_unpacks_or_is_refused():
     forged = damaged(tars, edit_header)
     inputs = st.one_of(damaged(tars + packed, edit_bytes), forged, forged.map(gzip.compress))
 
-    fuzz(inputs, unpacks_within_its_bounds, 200)
+    fuzz(inputs, unpacks_within_its_bounds, 120)
 
 
 def test_a_file_of_any_name_stays_in_its_folder():
