@@ -19,7 +19,6 @@ from callboard.cli.roles import (
 from callboard.common import limits
 from callboard.local import folder as data_folder
 from callboard.local.disk import Disk
-from callboard.local.public import PublicSystem
 from callboard.local.system import System
 from callboard.processes.interrupts import raise_on_stop_signals
 from callboard.settings import Settings, logs
@@ -108,16 +107,20 @@ def up(
         data_folder.locked(folder),
     ):
         data_folder.remove_env_file(folder)  # one that a killed `up` left
-        with (
-            PublicSystem(folder, public, pair, host=host, port=port)
-            if public
-            else System(folder, host=host or "127.0.0.1", port=port)
-        ) as system:
+        system: System
+        if public:
+            from callboard.local.public import PublicSystem  # its libraries take 15 MB
+
+            system = PublicSystem(folder, public, pair, host=host, port=port)
+        else:
+            system = System(folder, host=host or "127.0.0.1", port=port)
+        with system:
             system.start(courses)
             _start_workers(system, workers, slots)
             with data_folder.env_file(folder, system.env) as env_path:
-                url = system.public_url if isinstance(system, PublicSystem) else system.url
-                click.echo(f"Callboard is ready at {url}. Ctrl-C stops it. To use it:")
+                click.echo(
+                    f"Callboard is ready at {system.public_url}. Ctrl-C stops it. To use it:"
+                )
                 click.echo(f"  set -a; . {shlex.quote(str(env_path.absolute()))}; set +a")
                 if public:
                     click.echo(

@@ -59,7 +59,7 @@ class System:
         self._log_files = log_files
 
         self._reserved_port = ports.bind(host, port)
-        self.url = ports.url_of(self._reserved_port)
+        self.url = self.public_url = ports.url_of(self._reserved_port)
         self._port: int = self._reserved_port.getsockname()[1]
         self._address: tuple[object, ...] = ("--host", host, "--port", self._port)
         if sys.platform != "linux":  # Linux lets us keep the port from others while web restarts

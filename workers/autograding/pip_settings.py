@@ -7,8 +7,6 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
-from bs4 import BeautifulSoup
-
 from workers.sandbox import Workspace
 
 _PLACES = ("index-url", "extra-index-url", "find-links")
@@ -58,6 +56,8 @@ def _packages_beside(index: Path) -> set[Path]:
 
     They all follow one plan, so a few pages tell. What else lies beside the index stays unseen.
     """
+    from bs4 import BeautifulSoup  # large, and few hosts have a mirror on disk
+
     folders: set[Path] = set()
     for page in islice(index.glob("*/index.html"), _SAMPLED_PAGES):
         link = BeautifulSoup(page.read_bytes(), "html.parser").select_one("a[href]")
