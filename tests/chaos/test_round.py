@@ -26,6 +26,7 @@ def tallied(short_round, figure):
     return set(re.findall(r"([a-z-]+) \d", line))
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_the_promises_hold_through_a_fault_of_each_kind(short_round):
     assert short_round.returncode == 0, short_round.stdout + short_round.stderr
@@ -38,6 +39,7 @@ def test_the_promises_hold_through_a_fault_of_each_kind(short_round):
     assert tallied(short_round, "Results") >= {"host", *GRADERS}
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_that_round_also_cuts_workers_off_and_makes_them_sick(request):
     if obstacle := network.why_not() or machines.why_not():
@@ -47,6 +49,7 @@ def test_that_round_also_cuts_workers_off_and_makes_them_sick(request):
     assert tallied(request.getfixturevalue("short_round"), "Faults") >= kinds
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_that_round_also_runs_jobs_in_containers_and_kills_a_daemon(request):
     if lack := podman.what_is_lacking():

@@ -65,6 +65,7 @@ def start_a_job_on_a(fleet, clients):
     return run
 
 
+@pytest.mark.slow
 def test_without_the_lease_check_a_double_result_is_caught(sabotaged):
     unchecked = {
         "if held and (": 'job["lease"] = {"id": lease_id}\n    if (',
@@ -86,6 +87,7 @@ def test_without_the_lease_check_a_double_result_is_caught(sabotaged):
         assert broken_rules(clients) == {"double result"}
 
 
+@pytest.mark.slow
 def test_without_the_sweep_of_silent_workers_stuck_work_is_caught(sabotaged):
     with sabotaged("callboard/upkeep/sweeps.py", {"worker_lifecycle.expire_silent,": ""}) as (
         fleet,
@@ -104,6 +106,7 @@ def test_without_the_sweep_of_silent_workers_stuck_work_is_caught(sabotaged):
         assert fleet.store.jobs.count_documents({"lease.worker": "a"}) == 1
 
 
+@pytest.mark.slow
 def test_a_reply_sent_before_its_write_is_caught(sabotaged):
     later = "__import__('threading').Timer(600, store.runs.insert_one, [run]).start()"
     write_behind = {"store.runs.insert_one(run)": later}

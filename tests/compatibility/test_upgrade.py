@@ -26,6 +26,8 @@ from tests.support.deploying import ECHO
 from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 LAST_RELEASE = "87a6c84"
 SETTINGS = {"CALLBOARD_HEARTBEAT_INTERVAL": "3", "CALLBOARD_WEBHOOK_HOSTS": "127.0.0.1"}
 WORKER = "local-1"  # the one that `up` starts, which comes back in the folder that it had

@@ -29,6 +29,8 @@ from tests.support.waiting import wait_until
 from workers.serving.launch import State
 from workers.serving.process import ReplicaProcess
 
+pytestmark = pytest.mark.slow
+
 ECHO = {"student_pipeline": [{"image": "host", "entrypoint": ["echo", "hello"]}]}
 HANGS_IN_A_CHECK = """
 import time
