@@ -12,7 +12,7 @@ from callboard.common.documents import Json
 from callboard.common.errors import Invalid
 from callboard.common.ids import digest
 from callboard.common.text import one_line, storable
-from callboard.protocol.lti import Vouched
+from callboard.protocol.lti import SPEC, Vouched
 from callboard.protocol.roles import Role
 from callboard.store.records.lti import Platform
 
@@ -20,8 +20,7 @@ T = TypeVar("T")
 Id = Annotated[str, msgspec.Meta(min_length=1, max_length=255)]  # as LTI bounds them
 Url = Annotated[str, msgspec.Meta(max_length=limits.LTI_URL_LENGTH)]
 
-_SPEC = "https://purl.imsglobal.org/spec"
-_CLAIM = f"{_SPEC}/lti/claim"
+_CLAIM = f"{SPEC}/lti/claim"
 _MEMBERSHIP = "http://purl.imsglobal.org/vocab/lis/v2/membership"
 _PREVIEW_STUDENT = "http://purl.imsglobal.org/vocab/lti/system/person#TestUser"
 
@@ -99,10 +98,10 @@ class _Claims(Struct, kw_only=True):
     custom: Any = field(name=f"{_CLAIM}/custom", default=None)
     lis: Any = field(name=f"{_CLAIM}/lis", default=None)
     ext: Any = field(name=f"{_CLAIM}/ext", default=None)
-    grades: _Services | None = field(name=f"{_SPEC}/lti-ags/claim/endpoint", default=None)
-    roster: _Services | None = field(name=f"{_SPEC}/lti-nrps/claim/namesroleservice", default=None)
+    grades: _Services | None = field(name=f"{SPEC}/lti-ags/claim/endpoint", default=None)
+    roster: _Services | None = field(name=f"{SPEC}/lti-nrps/claim/namesroleservice", default=None)
     choosing: Choosing | None = field(
-        name=f"{_SPEC}/lti-dl/claim/deep_linking_settings", default=None
+        name=f"{SPEC}/lti-dl/claim/deep_linking_settings", default=None
     )
 
 

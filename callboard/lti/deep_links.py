@@ -13,9 +13,9 @@ from callboard.courses.policy import Policy
 from callboard.grading.terms import Term
 from callboard.lti import addresses, columns, platforms
 from callboard.lti.claims import Launch
+from callboard.protocol.lti import SPEC
 from callboard.store import Store
 
-_SPEC = "https://purl.imsglobal.org/spec"
 _TIME_TO_SAVE = timedelta(seconds=30)  # the LMS makes the column when staff save its form
 
 
@@ -59,7 +59,7 @@ def answer(
     link = DeepLink(connections.registration(store, platform), launch.deployment, asked)
     # The library's own items can have no dates.
     items = [_item(course, name, offered[name], each, launch_url) for name, each in points.items()]
-    message = link.get_message_jwt([]) | {f"{_SPEC}/lti-dl/claim/content_items": items}
+    message = link.get_message_jwt([]) | {f"{SPEC}/lti-dl/claim/content_items": items}
     columns.list_soon(store, launch.tie, now + _TIME_TO_SAVE)
     return str(link.encode_jwt({name: it for name, it in message.items() if it is not None}))
 

@@ -4,13 +4,13 @@ from typing import TypedDict
 from urllib.parse import urlsplit
 
 from callboard.common.documents import Json
+from callboard.protocol.lti import SPEC
 from callboard.store import Store, insert_missing
 from callboard.store.records.lti import ToolKey
 
-_SPEC = "https://purl.imsglobal.org/spec"
-SCORES = f"{_SPEC}/lti-ags/scope/score"
-READ_COLUMNS = f"{_SPEC}/lti-ags/scope/lineitem.readonly"
-READ_MEMBERS = f"{_SPEC}/lti-nrps/scope/contextmembership.readonly"
+SCORES = f"{SPEC}/lti-ags/scope/score"
+READ_COLUMNS = f"{SPEC}/lti-ags/scope/lineitem.readonly"
+READ_MEMBERS = f"{SPEC}/lti-nrps/scope/contextmembership.readonly"
 
 
 class Addresses(TypedDict):

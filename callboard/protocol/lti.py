@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+SPEC = "https://purl.imsglobal.org/spec"  # how the names of LTI's claims and scopes begin
+
 
 class Kind(StrEnum):
     CANVAS = "canvas"

@@ -1,32 +1,23 @@
 """What the pages of a launch share: rendering, and the browser's secret."""
 
-import hmac
 from typing import Any
 
 from flask import redirect, request, url_for
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import PackageLoader
 from werkzeug.wrappers import Response
 
 from callboard.common import limits
 from callboard.common.errors import Forbidden
-from callboard.common.ids import digest
 from callboard.common.times import spell_time
 from callboard.lti import launches
 from callboard.lti.claims import Launch
 from callboard.lti.launches import Login
 from web.context import now, store
-from web.dashboard import display
+from web.dashboard.pages import templates
+from web.sign_in import forms
 
-_templates = Environment(
-    loader=PackageLoader("web.lti"),
-    autoescape=True,
-    auto_reload=False,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.filters.update(display.FILTERS)
-_templates.globals.update(url_for=url_for, spell_time=spell_time)
+_templates = templates.overlay(loader=PackageLoader("web.lti"))
+_templates.globals = {**templates.globals, "url_for": url_for, "spell_time": spell_time}
 
 # The LMS posts from its own site, which a `Lax` cookie would not come with.
 _COOKIE: dict[str, Any] = {"secure": True, "httponly": True, "samesite": "None"}
@@ -62,11 +53,9 @@ def go_on(page: str, login: Login, launch: Launch) -> Response:
 def under_way() -> tuple[Login, Launch]:
     """For such a page, and for its form."""
     found = login()
-    if request.method == "POST":
-        is_own_site = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
-        given = digest(request.form.get("csrf", ""))
-        if not (is_own_site and hmac.compare_digest(given, digest(found.csrf))):
-            raise Forbidden("the form came from another site")
+    is_posted = request.method == "POST"
+    if is_posted and not (forms.is_own_site() and forms.carries(request.form, found.csrf)):
+        raise Forbidden("the form came from another site")
     return found, launches.kept(store(), found, now=now())
 
 

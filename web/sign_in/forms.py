@@ -22,12 +22,19 @@ def csrf_for(secret: str) -> str:
     return digest(f"csrf/{secret}")
 
 
+def is_own_site() -> bool:
+    """A sibling host can plant a cookie that it knows, so the browser's word counts too."""
+    return request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
+
+
+def carries(fields: Mapping[str, str], csrf: str) -> bool:
+    return hmac.compare_digest(digest(fields.get("csrf", "")), digest(csrf))
+
+
 def check() -> None:
     if request.method != "POST":
         return
-    # A sibling host can plant a cookie that it knows, so the browser's word counts too.
-    is_own_site = request.headers.get("Sec-Fetch-Site", "same-origin") == "same-origin"
-    if not (cookies.secret() and is_own_site):
+    if not (cookies.secret() and is_own_site()):
         raise Forbidden(_NOT_OURS)
     if current_app.view_functions.get(request.endpoint or "") not in _TAKING_UPLOADS:
         _check_fields(request.form)
@@ -60,5 +67,5 @@ def _fields_of(upload: Upload) -> dict[str, str]:
 
 
 def _check_fields(fields: Mapping[str, str]) -> None:
-    if not hmac.compare_digest(digest(fields.get("csrf", "")), digest(g.csrf)):
+    if not carries(fields, g.csrf):
         raise Forbidden(_NOT_OURS)

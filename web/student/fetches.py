@@ -13,7 +13,7 @@ from web.context import now, sent, store
 from web.dashboard.pages import filled_in
 from web.errors import explain
 from web.student import assignments
-from web.student.pages import ASSIGNMENT, render
+from web.student.pages import ASSIGNMENT, render, require_same_student
 
 blueprint = Blueprint("fetches", __name__, url_prefix=f"{ASSIGNMENT}/git")
 
@@ -29,8 +29,7 @@ class _Ask(Schema):
 def ask(course: str, assignment: str) -> Response:
     form = filled_in(_Ask())
     try:
-        if form["student"] not in (None, own_viewer().student_in(course)):
-            raise Conflict("someone else has signed in since this page was opened; reload it")
+        require_same_student(course, form["student"])
         whose = store(), own_viewer(), course, assignment
         key, complete = form["key"], not form["anyway"]
         fetch = sent(own_fetches.ask(*whose, form["ref"], key=key, complete=complete, now=now()))

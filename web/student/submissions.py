@@ -20,7 +20,7 @@ from web.sign_in import admission
 from web.sign_in.forms import takes_upload
 from web.student import assignments
 from web.student.display import is_scripted
-from web.student.pages import ASSIGNMENT, render
+from web.student.pages import ASSIGNMENT, render, require_same_student
 from web.uploads import Upload
 
 blueprint = Blueprint("submissions", __name__, url_prefix=ASSIGNMENT)
@@ -37,8 +37,7 @@ class _HandIn(Schema):
 def hand_in(upload: Upload, given: dict[str, str], course: str, assignment: str) -> Response:
     form = filled_in(_HandIn(), given)
     try:
-        if form["student"] not in (None, own_viewer().student_in(course)):
-            raise Conflict("someone else has signed in since this page was opened; reload it")
+        require_same_student(course, form["student"])
         whose = own_viewer(), course, assignment
         made = sent(offload(hand_in_upload, *whose, upload, "", form["key"], form["anyway"]))
     except (Conflict, Invalid, TooLarge) as error:

@@ -61,38 +61,19 @@ class ScriptedGrader:
 
 
 @pytest.mark.parametrize("took_effect", [False, True])
-def test_a_result_that_meets_an_outage_costs_neither_it_nor_the_socket(
-    v1, cluster, monkeypatch, took_effect
+@pytest.mark.parametrize(("module", "name"), [(graders, "finish"), (attempts, "claim")])
+def test_a_result_or_a_claim_that_meets_an_outage_costs_neither_it_nor_the_socket(
+    v1, cluster, monkeypatch, module, name, took_effect
 ):
-    run, grader, finish = v1.cs1.start(2), ScriptedGrader(), graders.finish
+    run, grader, rule = v1.cs1.start(2), ScriptedGrader(), getattr(module, name)
 
     def interrupted(*arguments, **options):
-        monkeypatch.setattr(graders, "finish", finish)
+        monkeypatch.setattr(module, name, rule)
         if took_effect:
-            finish(*arguments, **options)
+            rule(*arguments, **options)
         raise AutoReconnect("the connection was lost")
 
-    monkeypatch.setattr(graders, "finish", interrupted)
-    monkeypatch.setattr(sockets, "WebSocket", lambda *_, **__: grader)
-
-    cluster.get("/api/v1/worker_ws/g", base_url="ws://localhost")
-
-    assert (grader.closings, v1.cs1.status(run)["state"]) == ([], COMPLETE)
-
-
-@pytest.mark.parametrize("took_effect", [False, True])
-def test_a_claim_that_meets_an_outage_still_reaches_the_grader(
-    v1, cluster, monkeypatch, took_effect
-):
-    run, grader, claim = v1.cs1.start(2), ScriptedGrader(), attempts.claim
-
-    def interrupted(*arguments, **options):
-        monkeypatch.setattr(attempts, "claim", claim)
-        if took_effect:
-            claim(*arguments, **options)
-        raise AutoReconnect("the connection was lost")
-
-    monkeypatch.setattr(attempts, "claim", interrupted)
+    monkeypatch.setattr(module, name, interrupted)
     monkeypatch.setattr(sockets, "WebSocket", lambda *_, **__: grader)
 
     cluster.get("/api/v1/worker_ws/g", base_url="ws://localhost")
