@@ -27,8 +27,11 @@ from callboard.settings import Settings, variable
 
 _NOT_FOR_WORKERS = {
     variable(name)
-    for name in ("token", "mongodb_url", "broker_url", "worker_broker_url", "redis_admin_url")
-} | {variable("git_credentials")}
+    for name in (
+        *("token", "mongodb_url", "broker_url", "worker_broker_url", "redis_admin_url"),
+        *("git_credentials", "oidc_client_secret"),
+    )
+}
 _LOGIN = re.compile(r"(?<=//)[^/]*@")
 
 
