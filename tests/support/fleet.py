@@ -11,8 +11,6 @@ restarted unless the test does it.
 
 import contextlib
 import json
-import os
-import signal
 import subprocess
 import tempfile
 from functools import cached_property
@@ -161,18 +159,32 @@ class Fleet(System):
 
     def pause(self, name):
         """Freeze a process and all below it, as when a machine hangs."""
-        self._signal_tree(name, signal.SIGSTOP)
+        for top in self.processes(name)[:1]:
+            _freeze(top)
 
     def resume(self, name):
-        self._signal_tree(name, signal.SIGCONT)
+        for process in self.processes(name):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.resume()
 
     def log(self, name):
         return self.children[name].output.read_text(errors="replace")
 
-    def _signal_tree(self, name, number):
-        for process in self.processes(name):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(process.pid, number)
+
+def _freeze(process):
+    """Parents go first, so that no child is started unseen."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process.suspend()
+        # One thread takes the signal. Until it gets a core, the others go on answering.
+        wait_until(lambda: not any(map(_can_run, process.threads())), f"{process} to stop")
+        for child in process.children():
+            _freeze(child)
+
+
+def _can_run(thread):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(thread.id).status() in (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
+    return False
 
 
 @pytest.fixture(scope="module")
