@@ -9,6 +9,7 @@ NAME_LENGTH = 200
 TEXT_LENGTH = 1000
 JSON_BODY_BYTES = 16 * MIB
 JSON_DEPTH = 64
+YAML_ALIAS_GROWTH = 4  # times its own size that aliases may add to a YAML file, beyond 1 MiB
 PAGE_ITEMS = 1000
 WEB_CONNECTIONS = 10_000  # of one web process
 OPEN_STREAMS = 8000  # among them; the rest are kept for other calls
