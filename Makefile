@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-fast test-slow test-hosts fuzz clients otter mlflow lint benchmarks bytecode
+.PHONY: demo test test-fast test-slow test-hosts fuzz clients otter mlflow lint docs benchmarks bytecode
 
 demo: .venv/has-callboard
 	$(BIN)/callboard demo
@@ -60,6 +60,10 @@ lint: .venv/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# The reference pages of commands, settings and limits. A test fails if they are out of date.
+docs: .venv/has-callboard
+	$(BIN)/python -m tools.reference
 
 benchmarks: .venv/has-test bytecode
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -29,9 +29,10 @@ def _setting(
     check: Callable[[Any], Any] | None = None,
     *,
     secret: bool = False,
+    heading: str | None = None,
 ) -> Any:
-    """`parser` names a method of `environs.Env`."""
-    metadata = {"help": help, "parser": parser, "check": check}
+    """`parser` names a method of `environs.Env`. `heading` starts a table in the manual."""
+    metadata = {"help": help, "parser": parser, "check": check, "heading": heading}
     return field(default=default, metadata=metadata, repr=not secret)
 
 
@@ -106,53 +107,76 @@ class CooldownRange(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    url: str = _setting(f"http://127.0.0.1:{DEFAULT_PORT}", "The API's address.", check=_api_url)
-    token: str | None = _setting(
-        None, "The operator's token, or a course's.", check=TOKEN_FORM, secret=True
+    url: str = _setting(
+        f"http://127.0.0.1:{DEFAULT_PORT}",
+        "The API's address.",
+        check=_api_url,
+        heading="Addresses and tokens",
     )
-    cluster_token: str | None = _setting(None, "The workers' token.", check=TOKEN_FORM, secret=True)
+    token: str | None = _setting(
+        None,
+        "The token to call with. For web and control, the operator's, which `up` makes if unset.",
+        check=TOKEN_FORM,
+        secret=True,
+    )
+    cluster_token: str | None = _setting(
+        None, "The workers' token. `up` makes one.", check=TOKEN_FORM, secret=True
+    )
     mongodb_url: str | None = _setting(
         None,
-        "MongoDB's address; the database is `callboard` unless it names one.",
+        "MongoDB's address, as `mongodb://` or `mongodb+srv://`. The database is `callboard` "
+        "unless it names one. Unset, `up` starts its own.",
         check=_url("mongodb", "mongodb+srv"),
         secret=True,
     )
-    broker_url: str | None = _setting(None, "Redis's address.", check=_broker_url, secret=True)
+    broker_url: str | None = _setting(
+        None,
+        "Redis's address, as `redis://`, `redis+socket://` or `rediss://`, which checks the "
+        "certificate and the host's name. Percent-encode a password. Unset, `up` starts its own.",
+        check=_broker_url,
+        secret=True,
+    )
     worker_broker_url: str | None = _setting(
         None,
-        "The address of Redis that workers are handed, with their own user. Unset, they are "
-        "handed web's.",
+        "The address of Redis that web hands to workers, with their own Redis user. Unset, they "
+        "are handed web's. A worker that has it set uses it in place of what it is handed.",
         check=_broker_url,
         secret=True,
     )
     redis_admin_url: str | None = _setting(
         None,
-        "The address of Redis as its `admin`. With it, each machine that joined with a code has "
-        "a user of its own, and removing the machine cuts it off.",
+        "For web and control, the address of Redis as its user `admin`. With it, each machine "
+        "that joined with a code has a user of its own, and removing the machine cuts it off. `up "
+        "--public` sets it.",
         check=_broker_url,
         secret=True,
     )
     public_url: str | None = _setting(
         None,
-        "The address in join lines and sign-in links. Unset, the one by which it was called.",
+        "The `https://` address that web puts in join lines, sign-in links and the sign-on's "
+        "redirect, and gives to an LMS. Unset, the one by which web was called. `up --public` "
+        "sets it.",
         check=lambda url: _parts(_url("https")(url)),
     )
     ca_file: str | None = _setting(
         None,
-        "A PEM file of authorities to trust for the API and Redis, besides the system's.",
+        "A PEM file of authorities that this host trusts for the API and Redis, besides the "
+        "system's.",
         "certificates",
     )
 
     heartbeat_interval: float = _setting(
         10.0,
-        "Seconds between heartbeats. Shorter finds a dead worker sooner, and mistakes a "
-        "busy one for dead more easily.",
+        "Seconds between heartbeats. A worker that misses two is dead. Shorter finds a dead "
+        "worker sooner, and mistakes a busy one for dead more easily.",
         "float",
         Range(0.1, 3600),
+        heading="Workers and jobs",
     )
     max_attempts: int = _setting(
         3,
-        "How often a job is tried when hosts fail it. It may run that often.",
+        "How often a job is tried when hosts fail it. It may run that often, but one result "
+        "counts.",
         "int",
         Range(1, 100),
     )
@@ -169,12 +193,25 @@ class Settings:
         "float",
         Range(0, limits.DRAIN_SECONDS),
     )
+    cooldown_range: CooldownRange = _setting(  # noqa: RUF009
+        CooldownRange(10, 600),
+        "`LO,HI`, `LO HI` or `[LO,HI]`: a worker gets no work for LO seconds after a failure, and "
+        "twice as long after each further one, up to HI, which is at most a day.",
+        "cooldown_range",
+    )
+    min_free_disk: int = _setting(
+        512,
+        "MiB of free disk below which a worker takes no work. 0 turns the check off.",
+        "int",
+        Range(0, 2**40),
+    )
 
     predict_timeout: float = _setting(
         30.0,
         "Seconds that a prediction may take, waiting included, unless it asks for another limit.",
         "float",
         Range(0.001, limits.PREDICT_SECONDS),
+        heading="Models",
     )
     predict_queue: int = _setting(
         512,
@@ -182,39 +219,6 @@ class Settings:
         "sooner.",
         "int",
         Range(1, 100_000),
-    )
-    cooldown_range: CooldownRange = _setting(  # noqa: RUF009
-        CooldownRange(10, 600),
-        "LO,HI: a worker gets no work for LO seconds after a failure, and twice as long after "
-        "each further one, up to HI.",
-        "cooldown_range",
-    )
-    discovery_script: str | None = _setting(
-        None, "A command that prints the hosts that may work, one `host[:slots]` a line."
-    )
-    target_wait: float = _setting(
-        60.0,
-        "Seconds within which a waiting job should start. The wanted slots follow from it.",
-        "float",
-        Range(0.1, 86_400),
-    )
-    scale_script: str | None = _setting(
-        None, "A command that is told the wanted slots, and starts and removes workers."
-    )
-    scale_min_slots: int = _setting(
-        1, "The scale script is asked for no fewer.", "int", Range(0, limits.FLEET_SLOTS)
-    )
-    scale_max_slots: int = _setting(
-        64, "The scale script is asked for no more.", "int", Range(0, limits.FLEET_SLOTS)
-    )
-    scale_down_after: float = _setting(
-        300.0,
-        "Seconds for which fewer slots must be wanted before the scale script's workers drain.",
-        "float",
-        Range(0, 86_400),
-    )
-    min_free_disk: int = _setting(
-        512, "MiB of free disk below which a worker takes no work.", "int", Range(0, 2**40)
     )
     model_sources: str = _setting(
         "",
@@ -226,32 +230,74 @@ class Settings:
         ),
     )
 
-    webhook_hosts: str | None = _setting(
+    discovery_script: str | None = _setting(
         None,
-        "The hosts that webhooks may go to, such as `lms.example.edu,10.1.0.0/16`. "
-        "Any course's staff can make control post to them.",
-        check=parse_allow_list,
+        "A command that control runs, which prints the hosts that may work, one `host[:slots]` a "
+        "line.",
+        heading="Discovery and scaling",
+    )
+    target_wait: float = _setting(
+        60.0,
+        "Seconds within which a waiting job should start. The wanted slots follow from it.",
+        "float",
+        Range(0.1, 86_400),
+    )
+    scale_script: str | None = _setting(
+        None, "A command that control tells the wanted slots, and that starts and removes workers."
+    )
+    scale_min_slots: int = _setting(
+        1,
+        "The fewest slots that the scale script is asked for, in the whole fleet.",
+        "int",
+        Range(0, limits.FLEET_SLOTS),
+    )
+    scale_max_slots: int = _setting(
+        64,
+        "The most slots that the scale script is asked for, in the whole fleet.",
+        "int",
+        Range(0, limits.FLEET_SLOTS),
+    )
+    scale_down_after: float = _setting(
+        300.0,
+        "Seconds for which fewer slots must be wanted before the scale script's idle workers "
+        "drain.",
+        "float",
+        Range(0, 86_400),
     )
 
+    webhook_hosts: str | None = _setting(
+        None,
+        "The hosts that webhooks may go to, separated by commas: `lms.example.edu`, "
+        "`*.example.edu:8443` or `10.1.0.0/16`. Any course's staff can make control post to them. "
+        "Unset, no webhook is sent.",
+        check=parse_allow_list,
+        heading="Webhooks and git",
+    )
     git_sources: str | None = _setting(
         None,
-        "URL prefixes of the repositories that students may hand in from, such as "
-        "`https://git.example.edu/{course}/` or `cs101=https://github.com/our-cs101/`. "
+        "URL prefixes, separated by commas, of the repositories that students may hand in from, "
+        "such as `https://git.example.edu/{course}/` or `cs101=https://github.com/our-cs101/`. "
         "With none, git is off.",
         check=parse_sources,
     )
     git_credentials: str | None = _setting(
         None,
-        "What control reads them with, such as `https://USER:TOKEN@git.example.edu/`.",
+        "The logins with which control reads those repositories, such as "
+        "`https://USER:TOKEN@git.example.edu/`.",
         check=parse_credentials,
         secret=True,
     )
 
     oidc_issuer: str | None = _setting(
-        None, "The issuer of the campus's OpenID Connect sign-on.", check=_issuer_url
+        None,
+        "The issuer of the campus's OpenID Connect sign-on, as an `https://` address.",
+        check=_issuer_url,
+        heading="Campus sign-on",
     )
-    oidc_client_id: str | None = _setting(None, "Callboard's client id there.")
-    oidc_client_secret: str | None = _setting(None, "Its secret there.", secret=True)
+    oidc_client_id: str | None = _setting(None, "Callboard's client id at that issuer.")
+    oidc_client_secret: str | None = _setting(
+        None, "Callboard's client secret at that issuer. Unset, it is a public client.", secret=True
+    )
     oidc_claim: str | None = _setting(
         None,
         "A claim that holds a person's id or address on rosters, and that they can't choose. "
@@ -262,20 +308,27 @@ class Settings:
     )
 
     log_retention_days: int | None = _setting(
-        None, "Days for which jobs' logs are kept. Unset, for ever.", "int", Range(1, 36_500)
+        None,
+        "Days for which control keeps jobs' logs. Unset, for ever.",
+        "int",
+        Range(1, 36_500),
+        heading="Retention and logging",
     )
     file_retention_days: int | None = _setting(
         None,
-        "Days for which a submitted file is kept after it was last graded. Unset, for ever.",
+        "Days for which control keeps a submitted file after it was last graded. Unset, for ever.",
         "int",
         Range(1, 36_500),
     )
-
     log_level: str = _setting(
-        "info", "The least level logged.", check=OneOf(["debug", "info", "warning", "error"])
+        "info",
+        "The least level that is logged.",
+        check=OneOf(["debug", "info", "warning", "error"]),
     )
     log_format: str = _setting(
-        "text", "`text` for key=value lines, or `json`.", check=OneOf(["text", "json"])
+        "text",
+        "The form of the lines on stderr. Text is key=value pairs.",
+        check=OneOf(["text", "json"]),
     )
 
     @classmethod

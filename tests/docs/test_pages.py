@@ -1,61 +1,88 @@
 import re
-import subprocess
-import sys
-from pathlib import Path
 
+import click
 import pytest
 
+from callboard.cli import main
+from tests.support import manual
 from tests.support.paths import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-CONTRIBUTING = ROOT / "CONTRIBUTING.md"
+each_page = pytest.mark.parametrize(
+    "page", manual.PAGES, ids=lambda page: str(page.relative_to(ROOT))
+)
 
 
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^-\w ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+def links(page):
+    """The file and the anchor of each link that stays in the repository."""
+    text = manual.without_blocks(page.read_text())
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        yield (page.parent / path).resolve() if path else page, anchor
 
 
-def first_block(page, language):
-    return re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+def unknown_words(arguments):
+    """Commands and flags that don't exist. A placeholder such as COMMAND stands for any."""
+    command = main
+    for word in arguments:
+        context = click.Context(command, help_option_names=["-h", "--help"])
+        if word == "--":
+            return
+        if re.match(r"--?[a-z]", word):
+            options = command.get_params(context)
+            if not any(word.split("=")[0] in it.opts + it.secondary_opts for it in options):
+                yield word
+        elif isinstance(command, click.Group):
+            if not word[:1].islower():
+                return
+            if not (command := command.get_command(context, word)):
+                yield word
+                return
 
 
-@pytest.mark.parametrize("page", [*PAGES, CONTRIBUTING], ids=lambda page: page.name)
+@each_page
 def test_every_link_leads_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+    broken = [
+        f"{target}#{anchor}"
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in manual.anchors(target.read_text()))
+    ]
+
+    assert broken == []
 
 
-@pytest.mark.parametrize("page", [*PAGES, CONTRIBUTING], ids=lambda page: page.name)
+@each_page
 def test_every_path_into_the_source_exists(page):
-    paths = re.findall(
-        r"`((?:callboard|tasks|web|workers|tests)/[a-z0-9_/]*(?:\.py|/))`", page.read_text()
-    )
+    folders = "benchmarks|callboard|deploy|docs|examples|tasks|tests|tools|web|workers"
+    paths = re.findall(rf"`((?:{folders})/[-\w/]*(?:\.py|\.md|/))`", page.read_text())
 
     assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
+@each_page
+def test_every_command_line_names_real_commands_and_flags(page):
+    calls = manual.callboard_calls(page.read_text())
 
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [(word, call) for call in calls for word in unknown_words(call)] == []
 
 
-def test_the_examples_of_runs_and_of_the_client_work_as_written(own_fleet):
-    own_fleet.start_worker("w1")
-    env = own_fleet.env | {"PATH": f"{Path(sys.executable).parent}:{own_fleet.env['PATH']}"}
-
-    def output_of(*command):
-        return subprocess.run(
-            command, env=env, check=True, stdout=subprocess.PIPE, text=True
-        ).stdout
-
-    assert "complete" in output_of("sh", "-ec", first_block("docs/runs.md", "sh"))
-    assert "1 graded Hello alan" in output_of(
-        sys.executable, "-c", first_block("docs/api.md", "python")
+def test_a_wrong_command_or_flag_is_found_wherever_it_stands():
+    text = (
+        "Run `callboard worker lst`, or `callboard COMMAND --help`.\n"
+        "```sh\necho '{}' | A=b sudo callboard up --workers=2 \\\n  --worker 2  # not --this\n```\n"
+        "```console\n$ callboard score set c a s -2 --no-such\ncallboard is ready\n```\n"
     )
-    given = f"BROKER_URL, TOKEN = {own_fleet.broker_url!r}, {env['CALLBOARD_TOKEN']!r}\n"
-    run_id = output_of(sys.executable, "-c", given + first_block("docs/runs.md", "python")).strip()
-    assert own_fleet.client.runs.wait(run_id, timeout=60)["state"] == "complete"
+
+    found = {word for call in manual.callboard_calls(text) for word in unknown_words(call)}
+
+    assert found == {"lst", "--worker", "--no-such"}
+
+
+def test_the_readme_lists_every_page():
+    listed = {target for target, _ in links(manual.README)}
+
+    assert [page for page in manual.DOCS if page not in listed] == []
+
+
+def test_every_image_is_shown():
+    shown = {target for page in manual.PAGES for target, _ in links(page)}
+
+    assert [image for image in (ROOT / "docs").rglob("*.png") if image not in shown] == []

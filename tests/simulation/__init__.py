@@ -1,1 +1,1 @@
-"""The real rules under a fake clock and seeded faults. See docs/guarantees.md."""
+"""The real rules under a fake clock and seeded faults. See docs/contributing/guarantees.md."""

@@ -1,0 +1,1 @@
+"""Tools for working on Callboard. They are not installed with it."""
