@@ -14,7 +14,7 @@ from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, write_tree
 from tests.support.processes import named
 from tests.support.waiting import wait_until
 
-TUTORIAL = EXAMPLES.parents[1] / "docs" / "tutorial.md"
+TUTORIAL = EXAMPLES.parents[1] / "docs" / "staff" / "first-assignment.md"
 
 # The student's script runs, and must itself leave a results file: `ok` writes one.
 AUTOGRADER = {
