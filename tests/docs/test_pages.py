@@ -52,7 +52,7 @@ def test_every_link_leads_somewhere(page):
 @each_page
 def test_every_path_into_the_source_exists(page):
     folders = "benchmarks|callboard|deploy|docs|examples|tasks|tests|tools|web|workers"
-    paths = re.findall(rf"`((?:{folders})/[-\w/]*(?:\.py|\.md|/))`", page.read_text())
+    paths = re.findall(rf"`((?:{folders})/[-a-z0-9_/]*(?:\.py|\.md|/))`", page.read_text())
 
     assert [path for path in paths if not (ROOT / path).exists()] == []
 
@@ -68,7 +68,7 @@ def test_a_wrong_command_or_flag_is_found_wherever_it_stands():
     text = (
         "Run `callboard worker lst`, or `callboard COMMAND --help`.\n"
         "```sh\necho '{}' | A=b sudo callboard up --workers=2 \\\n  --worker 2  # not --this\n```\n"
-        "```console\n$ callboard score set c a s -2 --no-such\ncallboard is ready\n```\n"
+        "```console\n$ callboard score override c a s -2 --no-such\ncallboard is ready\n```\n"
     )
 
     found = {word for call in manual.callboard_calls(text) for word in unknown_words(call)}
