@@ -1,4 +1,4 @@
-"""`MODEL_LIFE_CYCLES=200` makes the first test the long one that the docs name.
+"""`MODEL_LIFE_CYCLES=200` makes the first test a long one.
 
 Heartbeats are an hour apart here, so that only chords can carry a step to the workers.
 """
