@@ -21,6 +21,7 @@ _PROGRESS_EVERY = 500
 def run_batch(seeds):
     """Gives what the histories reached, with their `steps` and `CPU seconds`, and the failures."""
     logging.disable()
+    gc.collect()  # or what the last batch left would be kept for good
     gc.freeze()  # or each collection walks through every module
     gc.set_threshold(100_000)
     reached, failures, started = Counter(), [], time.process_time()
