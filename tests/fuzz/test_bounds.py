@@ -5,6 +5,7 @@ import io
 import os
 import struct
 import tarfile
+import textwrap
 import tracemalloc
 import zipfile
 from contextlib import contextmanager
@@ -14,12 +15,15 @@ from werkzeug.datastructures import Headers
 
 from callboard.common import archives, limits
 from callboard.common.errors import Invalid, TooLarge
+from callboard.formats.autograders import their_settings
 from callboard.formats.autograders.results import autolab, gradescope, junit
 from callboard.formats.gradebooks.rosters import read_roster
 from callboard.formats.gradebooks.tables import read_points
+from callboard.formats.models import python_models
 from callboard.formats.models.models_file import read
 from callboard.formats.submissions.classes import open_class
 from callboard.formats.submissions.downloads import open_download, open_uploads
+from callboard.formats.submissions.gradescope_index import read_index
 from callboard.protocol import prediction_wire as wire
 from tests.fuzz.test_archives import FILES, METHODS, tar_of, zip_of
 from tests.support.classes import autograder
@@ -226,3 +230,35 @@ def test_a_huge_shape_without_elements_is_the_callers_error():
 def test_a_reply_that_no_replica_wrote_is_dropped_whole(head):
     with pytest.raises(ValueError, match=r"duration|int"):
         wire.read_reply(head + b"\n")
+
+
+def workflow(text):
+    grader = "classroom-resources/autograding-command-grader@v1"
+    step = f"{{uses: {grader}, with: {{command: 'true'}}}}"
+    jobs = f"jobs: {{grade: {{steps: [&step {step}, *step]}}}}"
+    return autograder({".github/workflows/classroom.yml": f"{text}\n{jobs}"})
+
+
+def aliases(levels, shape):
+    """Each level stands for ten of the last."""
+    lines = (f"a{n + 1}: &a{n + 1} " + shape % ", ".join([f"*a{n}"] * 10) for n in range(levels))
+    return "\n".join(["a0: &a0 {key: value}", *lines])
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        workflow,
+        lambda text: their_settings.load(text.encode(), "environment.yml", dict),
+        lambda text: python_models.recognise(["MLmodel"], lambda _: text.encode(), "the model"),
+        lambda text: read_index([f"folder:\n{textwrap.indent(text, '  ')}".encode()]),
+    ],
+)
+@pytest.mark.parametrize("text", [aliases(6, "[%s]"), aliases(6, "{<<: [%s]}"), "a: &a [*a]"])
+def test_yaml_that_aliases_make_huge_is_refused(read, text):
+    with pytest.raises(TooLarge, match=r"(\.yml|MLmodel).* repeats too much by aliases"):
+        read(text)
+
+
+def test_yaml_may_use_aliases_to_save_typing():
+    assert len(workflow(aliases(3, "[%s]")).tests) == 2

@@ -12,7 +12,7 @@ import msgspec
 import yaml
 from msgspec import Meta, Struct
 
-from callboard.common import limits
+from callboard.common import bounded_yaml, limits
 from callboard.common.archives import Archive
 from callboard.common.decoding import decode
 from callboard.common.errors import Invalid
@@ -144,7 +144,7 @@ def _grading_steps(bundle: Archive, root: str, names: set[str]) -> Iterator[_Ste
             continue
         try:
             # Every value as text: an expected output of `no` or `010` is no flag and no number.
-            workflow = msgspec.convert(yaml.load(text, yaml.BaseLoader), _Workflow)
+            workflow = msgspec.convert(bounded_yaml.load(text, yaml.BaseLoader, name), _Workflow)
         except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as error:
             raise Invalid(f"{name} can't be read: {' '.join(str(error).split())}") from None
         for job in workflow.jobs.values():

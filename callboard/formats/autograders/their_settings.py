@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
+from callboard.common import bounded_yaml
 from callboard.common.decoding import decode
 from callboard.common.errors import Invalid
 
@@ -22,7 +23,9 @@ def _parse(data: bytes, name: str) -> Any:
     """JSON or YAML, by the file's name."""
     text = decode(data, name)
     try:
-        return msgspec.json.decode(text) if name.endswith(".json") else yaml.load(text, _Loader)
+        if name.endswith(".json"):
+            return msgspec.json.decode(text)
+        return bounded_yaml.load(text, _Loader, name)
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise Invalid(f"{name} can't be read: {' '.join(str(error).split())}") from None
 

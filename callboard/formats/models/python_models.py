@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 import yaml
 
+from callboard.common import bounded_yaml
 from callboard.common.decoding import decode
 from callboard.common.errors import Invalid
 from callboard.formats.models.layout import MLFLOW_FILE, PYTHON_FILE
@@ -31,7 +32,7 @@ def recognise(names: Collection[str], read: Callable[[str], bytes], what: str) -
 
 def _pyfunc_flavor(text: str, what: str) -> dict[str, object]:
     try:
-        found = yaml.load(text, yaml.BaseLoader)
+        found = bounded_yaml.load(text, yaml.BaseLoader, f"{MLFLOW_FILE} in {what}")
     except (yaml.YAMLError, RecursionError) as error:
         cause = " ".join(str(error).split())
         raise Invalid(f"{MLFLOW_FILE} in {what} is not valid YAML: {cause}") from None

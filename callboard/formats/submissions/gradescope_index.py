@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from callboard.common import bounded_yaml
 from callboard.common.errors import Invalid
 
 INDEX = "submission_metadata.yml"
@@ -26,12 +27,13 @@ def read_index(chunks: Iterable[bytes]) -> dict[str, tuple[list[Submitter], date
         index.writelines(chunks)
         index.seek(0)
         try:
+            events = bounded_yaml.checked(yaml.parse(index, _LOADER), INDEX)
             return {
                 folder: (
                     list(map(_submitter, record.get(":submitters") or [])),
                     _time(record.get(":created_at") or ""),
                 )
-                for folder, record in _Events(yaml.parse(index, _LOADER)).top_pairs()
+                for folder, record in _Events(events).top_pairs()
             }
         except (yaml.YAMLError, AttributeError, TypeError, KeyError, RecursionError) as error:
             why = " ".join(str(error).split())
