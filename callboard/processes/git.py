@@ -58,7 +58,7 @@ _CAUSES: list[tuple[str, type[CallboardError], str]] = [
         NotFound,
         "the repository lacks the commit: it was never pushed, or a force-push has removed it",
     ),
-    (rf"returned error: 4(03|04|10)|' not found|{_NO_LOGIN}", NotFound, _UNREADABLE),
+    (rf"returned error: 4(04|10)|' not found|{_NO_LOGIN}", NotFound, _UNREADABLE),
     (r"not valid: is this a git|dumb http", NotFound, "no git server answers at that address"),
     (
         r"returned error: 30\d",
@@ -68,6 +68,12 @@ _CAUSES: list[tuple[str, type[CallboardError], str]] = [
     (r"[Oo]ut of memory|Cannot allocate", TooLarge, _TOO_HEAVY),
     # A limit has killed the unpacker. After a broken transfer, it would have said so first.
     (r"\Afatal: fetch-pack: invalid index-pack output\Z", TooLarge, _TOO_HEAVY),
+    # Hosts say this of our rate or our credentials. Of a repository that they hide, they say 404.
+    (
+        r"returned error: 403",
+        Unavailable,
+        "the git host turns Callboard away, for asking too often or for lack of permission",
+    ),
     (r"returned error: (5\d\d|429)", Unavailable, "the git host is failing or overloaded"),
     (r"Could not resolve", Unavailable, "the git host's name can't be resolved"),
     (r"certificate", Unavailable, "the git host's certificate is not trusted"),
