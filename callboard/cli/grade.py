@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from callboard.cli import grade_course, grade_options, grade_review
 from callboard.cli.grade_options import DestinationFlags, Destinations, note
-from callboard.cli.grade_output import print_summary, write_feedback
+from callboard.cli.grade_output import Views, print_summary, write_feedback
 from callboard.cli.options import WrongCall, json_option, with_settings
 from callboard.cli.output import cell, print_json, print_output, print_rows
 from callboard.cli.run_progress import wait_with_progress
@@ -22,7 +22,6 @@ from callboard.client import CallboardError, Client
 from callboard.common.clock import utcnow
 from callboard.formats.autograders import feedback, skipped_setup
 from callboard.formats.autograders.bundles import write_bundle
-from callboard.formats.autograders.feedback import StaffView
 from callboard.formats.autograders.spec import Autograder, Overrides
 from callboard.formats.gradebooks.lines import Line
 from callboard.formats.gradebooks.rosters import Roster
@@ -122,7 +121,6 @@ def grade(
             folder = options["feedback_folder"] or to.feedback_folder
             to.prepare(folder)
             keep = partial(write_feedback, folder=folder, spec=spec, per_test=to.per_test)
-            shown = feedback.released(spec.due, utcnow(), published=options["published"])
             if course:
                 with Client(settings.url, settings.require("token")) as client:
                     client.submissions.put_autograder(
@@ -130,13 +128,10 @@ def grade(
                     )
                     if options["solution"]:
                         client.submissions.put_solution(course, name, options["solution"])
-                    if not options["published"]:
-                        shown = grade_course.shown(client, course, name)
-                    results = _on_the_fleet(client, course, name, found, options["skip_unknown"])
-                    rows = keep(results, shown=shown)
+                    rows = keep(_on_the_fleet(client, course, name, found, options))
                     grades = grade_course.standing(client, course, name, rows, to.per_test)
             else:
-                grades = rows = keep(_locally(name, spec, bundle, found, options), shown=shown)
+                grades = rows = keep(_locally(name, spec, bundle, found, options))
     _finish(grades, to, folder, options["as_json"])
     _check_graded(rows)
     return None
@@ -170,9 +165,10 @@ def _warn_of_mismatches(found: Class, roster: Roster | None) -> None:
 
 def _locally(
     name: str, spec: Autograder, bundle: IO[bytes], found: Class, options: _Flags
-) -> Iterator[StaffView]:
+) -> Iterator[Views]:
     from workers.autograding.local import local_run
 
+    shown = feedback.released(spec.due, utcnow(), published=options["published"])
     with local_run(name, spec, bundle) as run, ExitStack() as handlers:
         for number in (signal.SIGINT, signal.SIGTERM):  # what has been graded is still written
             before = signal.signal(number, lambda *_: run.stop.set())
@@ -187,7 +183,8 @@ def _locally(
         if skipped_setup.applies_to(spec) and not run.is_proven:
             graded = skipped_setup.with_zeros_held(graded)
         for submission, report in graded:
-            yield feedback.staff_view(submission, report, spec.max_score)
+            result = feedback.staff_view(submission, report, spec.max_score)
+            yield result, feedback.student_view(result, shown)
 
 
 def _prove(run: "LocalRun", solution: Submission, spec: Autograder) -> None:
@@ -199,13 +196,15 @@ def _prove(run: "LocalRun", solution: Submission, spec: Autograder) -> None:
 
 
 def _on_the_fleet(
-    client: Client, course: str, name: str, found: Class, skip_unknown: bool
-) -> Iterator[StaffView]:
+    client: Client, course: str, name: str, found: Class, options: _Flags
+) -> Iterator[Views]:
     submissions = [
         found.submission(it, lambda zipped: client.submissions.upload(course, zipped))
         for it in _with_bar(iter(found.matches), len(found.matches), "Uploading")
     ]
-    run = client.submissions.submit_class(course, name, submissions, skip_unknown=skip_unknown)
+    run = client.submissions.submit_class(
+        course, name, submissions, skip_unknown=options["skip_unknown"]
+    )
     note(
         f"Started run {run['id']}. `callboard export {course} {name}` gives its grades at any time."
     )
@@ -214,7 +213,8 @@ def _on_the_fleet(
         note(f"Waiting: {why}.")
     wait_with_progress(client, run["id"])
     grade_review.wait_for_review(client, run)
-    yield from map(client.grades.result, grade_review.counting_jobs(client, run))
+    jobs = grade_review.counting_jobs(client, run)
+    yield from grade_course.views(client, course, name, jobs, published=options["published"])
 
 
 def _with_bar(items: Iterator[T], total: int, doing: str) -> Iterator[T]:

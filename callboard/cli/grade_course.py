@@ -1,13 +1,18 @@
 """What `callboard grade --course` takes from the course: its roster, time zone and grades."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import cast
 from zoneinfo import ZoneInfo
 
 from callboard.cli.grade_options import note
+from callboard.cli.grade_output import Views
 from callboard.client import Client
 from callboard.client.grades import Grade
+from callboard.client.jobs import JobSummary
+from callboard.common.clock import utcnow
 from callboard.common.text import listed
+from callboard.formats.autograders import feedback
 from callboard.formats.autograders.grades import Visibility
 from callboard.formats.gradebooks.lines import Line
 from callboard.formats.gradebooks.people import as_roster
@@ -32,8 +37,20 @@ def stored(client: Client, course: str) -> Stored:
     )
 
 
-def shown(client: Client, course: str, name: str) -> set[Visibility]:
-    return set(map(Visibility, client.assignments.policy(course, name)["released"]))
+def views(
+    client: Client, course: str, name: str, jobs: Iterable[JobSummary], *, published: bool
+) -> Iterator[Views]:
+    """Each student gets what their page would show. `published` previews publishing."""
+    if published:
+        shown = feedback.released(None, utcnow(), published=True)
+    else:
+        shown = set(map(Visibility, client.assignments.policy(course, name)["released"]))
+    for job in jobs:
+        result = client.grades.result(job["id"])
+        if "regrade_of" in job:  # it may be the final autograder's, which the server holds back
+            yield result, client.grades.feedback(job["id"], published=published)
+        else:
+            yield result, feedback.student_view(result, shown)
 
 
 def standing(

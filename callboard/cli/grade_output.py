@@ -16,7 +16,6 @@ from callboard.common.text import file_stem
 from callboard.common.wording import counted, spell_points
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.feedback import StaffView, StudentView
-from callboard.formats.autograders.grades import Visibility
 from callboard.formats.autograders.maxima import OutOf, class_maximum
 from callboard.formats.autograders.spec import Autograder
 from callboard.formats.gradebooks.lines import Breakdown, Line, marks
@@ -26,21 +25,18 @@ from callboard.protocol.job_states import Status
 _BAR_WIDTH = 40
 _MOST_NAMED = 12
 
+Views = tuple[StaffView, StudentView]  # of one result
+
 
 def write_feedback(
-    results: Iterable[StaffView],
-    folder: Path,
-    spec: Autograder,
-    *,
-    shown: set[Visibility],
-    per_test: bool = False,
+    results: Iterable[Views], folder: Path, spec: Autograder, *, per_test: bool = False
 ) -> list[Line]:
     """Gives each student's line, in order of id."""
     rows: list[Line] = []
     taken: set[str] = set()
-    for result in _with_maximum(results, spec.max_score):
+    for result, for_student in _with_maximum(results, spec.max_score):
         views: dict[str, StudentView | StaffView]
-        views = {"students": feedback.student_view(result, shown), "staff": result}
+        views = {"students": for_student, "staff": result}
         for line in feedback.lines(result):
             name = _file_name(line["student"], taken)
             for reader, view in views.items():
@@ -54,7 +50,7 @@ def _with_tests(line: Line, result: StaffView) -> Breakdown:
     return {**line, "tests": marks(result["tests"])}
 
 
-def _with_maximum(results: Iterable[StaffView], stated: float | None) -> Iterator[StaffView]:
+def _with_maximum(results: Iterable[Views], stated: float | None) -> Iterator[Views]:
     """An unstated maximum is known only at the end, so results wait on disk, not in memory."""
     if stated is not None:
         yield from results
@@ -62,15 +58,16 @@ def _with_maximum(results: Iterable[StaffView], stated: float | None) -> Iterato
     possible: list[OutOf] = []
     known: float | None = None  # to a fleet, which has earlier results too
     with tempfile.TemporaryFile("w+") as spool:
-        for result in results:
+        for result, for_student in results:
             if result["possible"]:
                 whose = [student["id"] for student in result["students"]]
                 possible.append(OutOf(result["possible"], result["score"] or 0, whose))
             known = result["max_score"] or known  # the latest, since a first may be forged
-            spool.write(json.dumps(result) + "\n")
+            spool.write(json.dumps([result, for_student]) + "\n")
         spool.seek(0)
         maximum = {"max_score": known or class_maximum(sorted(possible, reverse=True))}
-        yield from (json.loads(line) | maximum for line in spool)
+        for result, for_student in map(json.loads, spool):
+            yield result | maximum, for_student | maximum
 
 
 def _file_name(student: str, taken: set[str]) -> str:

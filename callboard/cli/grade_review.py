@@ -31,14 +31,15 @@ def wait_for_review(client: Client, run: Run) -> None:
             wait_with_progress(client, later["id"])
 
 
-def counting_jobs(client: Client, run: Run) -> Iterator[str]:
-    """The id of each of the run's jobs, or of the regrade that has replaced its result."""
+def counting_jobs(client: Client, run: Run) -> Iterator[JobSummary]:
+    """Each of the run's jobs, or the regrade that has replaced its result."""
     behind = {
         it["student"]: it["job"] for it in client.grades.list(run["course"], run["assignment"])
     }
     for job in client.jobs.list(run["id"]):
-        other = behind.get(job["submission"]["students"][0]["id"]) or job["id"]
-        yield other if other != job["id"] and _replaces(client.jobs.get(other), job) else job["id"]
+        other_id = behind.get(job["submission"]["students"][0]["id"]) or job["id"]
+        other = job if other_id == job["id"] else client.jobs.get(other_id)
+        yield other if _replaces(other, job) else job
 
 
 def _replaces(other: JobSummary, job: JobSummary) -> bool:

@@ -151,6 +151,29 @@ def test_an_extension_is_graded_when_it_ends_even_if_granted_afterwards(course, 
     assert hw.scores() == {"ada": 5, "bob": 7, "cy": 7}
 
 
+def test_feedback_files_hold_back_the_final_autograders_results_while_anyones_time_runs(
+    course, command, tmp_path, monkeypatch
+):
+    def feedback_of_ada(*flags):
+        command("grade", "hw", "class", "--course", "cs1", *flags)
+        return (tmp_path / "grades-feedback/students/ada.txt").read_text()
+
+    write_tree(tmp_path / "hw", SHELL_AUTOGRADER)
+    write_tree(tmp_path / "class", {"ada/answer.sh": "echo 10"})
+    monkeypatch.setattr("callboard.cli.grade.wait_with_progress", lambda *_: course.grade_all(10))
+    assert "Score: 10" in feedback_of_ada()
+    course.put_final()
+    course.call("POST", "schedules", {})
+    course.extend("bob", days=2)
+    assert whose(course.at(day(12, 12))) == ["ada"]
+    course.grade_all(10)
+
+    assert "withheld" in feedback_of_ada()
+    assert "Score: 10" in feedback_of_ada("--published")
+    course.at(day(14, 13))
+    assert "Score: 10" in feedback_of_ada()
+
+
 def test_work_that_is_still_queued_at_the_close_or_comes_later_is_not_missed(course, hw, good):
     course.policy(closes=None)
     course.put_final()
