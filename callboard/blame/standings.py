@@ -49,6 +49,13 @@ def not_fallen_short(version: str) -> Query:
     return {"$nor": [{"standing.bars": {"$elemMatch": failed}}]}
 
 
+def yet_to_try(version: str) -> Query:
+    """Matches the workers that are neither proven nor barred, and have room for another bar."""
+    other = {"$ne": version}
+    has_room = {f"standing.bars.{limits.WORKER_BARS - 1}": {"$exists": False}}
+    return {"standing.proven": other, "standing.bars.version": other, **has_room}
+
+
 def anyone_proven(store: Store, version: str) -> bool:
     """Dead workers count: they have shown that the autograder works."""
     return store.workers.find_one(proven_on(version), ["_id"]) is not None

@@ -20,7 +20,7 @@ from callboard.courses import assignments, course_settings
 from callboard.fleet import workers
 from callboard.grading import regrade_history, regrades
 from callboard.grading.regrade_selection import Selected, Work
-from callboard.jobs import jobs, second_opinions
+from callboard.jobs import jobs, queue, second_opinions
 from callboard.protocol.job_states import JobState, Version
 from callboard.store import Query, Store
 from callboard.store.records.jobs import Job
@@ -49,6 +49,7 @@ def sweep(store: Store, *, now: datetime) -> list[Message]:
         messages += _carry_out(store, _review(store, version, recent), Version.SAME, now)
     for version in store.jobs.distinct("autograder.version", _HELD):
         messages += _carry_out(store, _left_behind(store, version, now), Version.CURRENT, now)
+        _ask_for_proof(store, version, now)
     return messages
 
 
@@ -146,6 +147,20 @@ def _left_behind(store: Store, version: str, now: datetime) -> _Review:
         else:
             review.to_regrade.append(work)
     return review
+
+
+def _ask_for_proof(store: Store, version: str, now: datetime) -> None:
+    """Have one more worker try the solution, since no waiting job will make it.
+
+    That is a worker that joined after the work was held, or one whose bar has run out.
+    """
+    held = {**_HELD, "autograder.version": version, "autograder.solution": {"$exists": True}}
+    job = store.jobs.find_one(held, ["course", "assignment", *queue.WHO_MAY_RUN])
+    if job is None or _is_archived(store, version):
+        return
+    untried = {**queue.other_workers(store, job, []), **standings.yet_to_try(version)}
+    if worker := store.workers.find_one(untried):
+        standings.impose(store, worker, standings.new_bar(job, worker, now))
 
 
 def _is_replaced(store: Store, job: Job, version: str, now: datetime) -> bool:

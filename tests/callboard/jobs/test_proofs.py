@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 
 from callboard.access.viewers import Viewer
+from callboard.common import limits
 from callboard.common.clock import Step
 from callboard.common.errors import NotFound
 from callboard.courses import course_files
@@ -80,6 +81,28 @@ def test_if_all_fall_short_the_assignment_is_at_fault_until_one_passes(lab):
 
     lab.hosts["b"] = healthy
     lab.settle(10)
+    assert lab.scores() == [10]
+
+
+def test_work_that_no_worker_could_grade_is_graded_when_a_sound_one_joins(lab):
+    lab.staff(a=without_package)
+    lab.hand_in(10)
+    lab.settle()
+    assert lab.scores() == [None]
+
+    lab.staff(b=healthy)
+    lab.settle()
+    assert (lab.scores(), lab.proofs) == ([10], ["a", "b"])
+
+
+def test_such_work_is_graded_too_if_the_host_is_mended_after_its_bar_ran_out(lab):
+    lab.staff(a=without_package)
+    lab.hand_in(10)
+    lab.settle()
+    lab.clock.advance(limits.BAR_HOURS * 3600)
+    lab.heartbeat("a", [])
+    lab.hosts["a"] = healthy
+    lab.settle()
     assert lab.scores() == [10]
 
 
