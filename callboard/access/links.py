@@ -10,10 +10,13 @@ from pymongo import UpdateMany
 from callboard.common import limits
 from callboard.common.errors import Dropped, Invalid, Unauthorized
 from callboard.common.ids import digest
-from callboard.store import Store
+from callboard.protocol.roles import Role
+from callboard.store import Query, Store
+from callboard.store.records.access import Maker
 from callboard.store.records.people import Enrolment, Link
 
 PATH = "/sign-in/link"
+INSTRUCTORS = {"role": Role.INSTRUCTOR, "dropped_at": None}
 
 
 class Issued(NamedTuple):
@@ -30,6 +33,7 @@ def make(
     site: str,
     *,
     seconds: float = limits.LINK_DEFAULT_SECONDS,
+    maker: Maker | None = None,
     now: datetime,
 ) -> list[Issued]:
     """New links, which end their old ones, with the sessions and tokens that came of those.
@@ -42,6 +46,8 @@ def make(
     for person in people:
         secret = secrets.token_hex(20)  # a mail program may take a last - or _ for punctuation
         link: Link = {"hash": digest(secret), "expires_at": expires_at}
+        if maker and maker["person"] != person["_id"]:
+            link["maker"] = maker["person"]
         writes.append(UpdateMany({"_id": person["_id"]}, {"$set": {"link": link}}))
         url = f"{site.rstrip('/')}{PATH}#{secret}"
         made.append(Issued(person["id"], person["name"], person["email"], url, expires_at))
@@ -64,10 +70,39 @@ def holder(store: Store, link: str, *, now: datetime) -> Enrolment:
         )
     if person["dropped_at"]:
         raise Dropped("you are no longer on the course's roster")
-    if not is_live(person, now):
+    if has_lost_maker(store, person):
+        raise Unauthorized(
+            "this link has ended, since whoever made it is no longer an instructor of the course; "
+            "ask your instructor for another"
+        )
+    if person["link"]["expires_at"] <= now:
         raise Unauthorized("this link has expired; ask your instructor for another")
     return person
 
 
-def is_live(person: Enrolment, now: datetime) -> bool:
-    return "link" in person and person["link"]["expires_at"] > now
+def lacking(store: Store, people: Sequence[Enrolment], now: datetime) -> list[Enrolment]:
+    """Those who have no link that works."""
+    gone = _makers_gone(store, [each["link"] for each in people if "link" in each])
+
+    def works(link: Link) -> bool:
+        return link["expires_at"] > now and link.get("maker") not in gone
+
+    return [each for each in people if "link" not in each or not works(each["link"])]
+
+
+def has_lost_maker(store: Store, person: Enrolment) -> bool:
+    """Then the link ends, or its maker could go on signing in as the person."""
+    return bool(_makers_gone(store, [person["link"]]))
+
+
+def end_those_made_by(store: Store, course: str, enrolments: Query) -> None:
+    """Before these are deleted, or the links would work again for an heir to one of their ids."""
+    made = {"course": course, "link.maker": {"$in": store.enrolments.distinct("_id", enrolments)}}
+    store.enrolments.update_many(made, {"$unset": {"link": True}})
+
+
+def _makers_gone(store: Store, links: Sequence[Link]) -> set[str]:
+    if not (makers := {link["maker"] for link in links if "maker" in link}):
+        return set()
+    still = {"_id": {"$in": list(makers)}, **INSTRUCTORS}
+    return makers - set(store.enrolments.distinct("_id", still))

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from callboard.access import machines
+from callboard.access import links, machines
 from callboard.access.viewers import OPERATOR, Viewer
 from callboard.common.errors import Dropped, Forbidden, Unauthorized, WrongWorker
 from callboard.common.ids import digest
@@ -114,14 +114,18 @@ def _present(store: Store, ids: Collection[str], way_in: str | None) -> tuple[En
     people = tuple(store.enrolments.find(present, sort=[("_id", 1)]))
     if not people:
         raise Dropped("you are no longer on the course's roster")
-    people = tuple(each for each in people if way_in in (None, *_ways_in(each)))
+    people = tuple(each for each in people if _is_open(store, each, way_in))
     if not people:
-        raise Unauthorized("the link or account with which you signed in has been replaced")
+        raise Unauthorized(
+            "the link or account with which you signed in has ended or been replaced"
+        )
     return people
 
 
-def _ways_in(person: Enrolment) -> tuple[str | None, str | None]:
-    return person["link"]["hash"] if "link" in person else None, person.get("sign_on")
+def _is_open(store: Store, person: Enrolment, way_in: str | None) -> bool:
+    if "link" in person and way_in == person["link"]["hash"]:
+        return not links.has_lost_maker(store, person)
+    return way_in in (None, person.get("sign_on"))
 
 
 def identify(store: Store, secret: str) -> Caller:
@@ -152,9 +156,8 @@ def identify_by_hash(store: Store, hashed: str) -> Caller:
 
 def _require_still_instructor(store: Store, maker: Maker) -> None:
     """Or whoever is dropped could put themselves back on the roster."""
-    still = {"_id": maker["person"], "role": Role.INSTRUCTOR, "dropped_at": None}
-    person = store.enrolments.find_one(still)
-    if person is None or maker["way_in"] not in (None, *_ways_in(person)):
+    person = store.enrolments.find_one({"_id": maker["person"], **links.INSTRUCTORS})
+    if person is None or not _is_open(store, person, maker["way_in"]):
         raise Unauthorized(
             "the token has ended: whoever made it is no longer an instructor of the course, "
             "or their link or account has been replaced"

@@ -8,6 +8,7 @@ from callboard.access import links
 from callboard.common import limits
 from callboard.courses import course_settings, roster
 from callboard.store import Store
+from callboard.store.records.access import Maker
 
 
 class Made(NamedTuple):
@@ -23,6 +24,7 @@ def make(
     *,
     replace: bool = False,
     seconds: float = limits.LINK_DEFAULT_SECONDS,
+    maker: Maker | None,
     now: datetime,
 ) -> Made:
     """For the `people` who are named, or else for each student who has no link that works.
@@ -35,6 +37,6 @@ def make(
         wanted = everyone = list({each["_id"]: each for each in named}.values())
     else:
         everyone = list(roster.everyone(store, course))
-        wanted = [each for each in everyone if replace or not links.is_live(each, now)]
-    made = links.make(store, wanted, site, seconds=seconds, now=now)
+        wanted = everyone if replace else links.lacking(store, everyone, now)
+    made = links.make(store, wanted, site, seconds=seconds, maker=maker, now=now)
     return Made(made, len(everyone) - len(wanted))

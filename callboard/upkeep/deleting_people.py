@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from callboard.access import audit, sessions
+from callboard.access import audit, links, sessions
 from callboard.common.documents import pack, unpack
 from callboard.common.text import folded
 from callboard.courses import roster
@@ -98,6 +98,7 @@ def steps(store: Store, order: Deletion) -> Iterator[None]:
     deleting_work.expire_uploads(store, order)
     audit.forget_acting(store, person.enrolment)
     sessions.forget(store, person.enrolment)
+    links.end_those_made_by(store, person.course, person.enrolment)
     store.enrolments.delete_many(person.enrolment)
 
 

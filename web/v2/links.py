@@ -6,7 +6,7 @@ from callboard.common.documents import Json
 from callboard.common.schemas import Text, about
 from callboard.courses import roster_links
 from web.audit import recorded
-from web.auth import needs_instructor
+from web.auth import caller, needs_instructor
 from web.context import now, offload
 from web.sign_in.entering import site
 from web.v2.base import Blueprint
@@ -50,4 +50,5 @@ class LinksSchema(Schema):
 @recorded("roster.link")
 def make_links(body: Json, course: str) -> roster_links.Made:
     """Make sign-in links."""
-    return offload(roster_links.make, course, site(), **body, now=now())
+    maker = caller().as_maker(course)
+    return offload(roster_links.make, course, site(), **body, maker=maker, now=now())

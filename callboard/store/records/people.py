@@ -25,6 +25,7 @@ class Link(TypedDict):
 
     hash: str  # of its secret, which is not stored
     expires_at: datetime
+    maker: NotRequired[str]  # the `_id` of the instructor who saw it; it works while they are one
 
 
 class Enrolment(Person):

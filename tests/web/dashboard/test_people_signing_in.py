@@ -245,6 +245,34 @@ def test_an_instructor_who_is_gone_gets_back_in_with_no_token_that_they_made(
     assert statuses() == [401, 401, 401, 200]
 
 
+@pytest.mark.parametrize("how", ["dropped", "demoted", "deleted"])
+def test_an_instructor_who_is_gone_gets_back_in_with_no_link_that_they_made(
+    how, app, link_of, opened, who, enrol, operator, store, clock
+):
+    enrol("cs1", "ian", role="instructor")
+    ian, kept = opened(link_of("ian")), link_of("bob")
+    table = ian.post("/courses/cs1/roster/links").data.decode("utf-8-sig")
+    (exported,) = (row["link"] for row in csv.DictReader(io.StringIO(table)))
+    _, admin = issued.create(store, who(ian), Scope.ADMIN, "cs1", None, now=clock())
+    (by_token,) = client_with(app, admin).post(LINKS, json={"people": ["tia"]}).json["items"]
+    as_ada = opened(exported)
+    _, token = own_tokens.create(store, who(as_ada), "cs1", now=clock())
+
+    if how == "dropped":
+        roster_edits.drop(store, "cs1", ["ian"], now=clock())
+    elif how == "demoted":
+        enrol("cs1", "ian", role="ta")
+    else:
+        deletions.delete(store, deletions.Target("cs1", person="ian"), confirm="ian", now=clock())
+        enrol("cs1", "ian", role="instructor")
+
+    assert (who(as_ada), who(opened(exported)), who(opened(by_token["url"]))) == (None, None, None)
+    with pytest.raises(Unauthorized):
+        tokens.identify(store, token)
+    assert who(opened(kept)).name == "bob"
+    assert [it["id"] for it in operator.post(LINKS, json={}).json["items"]] == ["ada"]
+
+
 def test_staff_who_study_another_course_find_their_own_work(app, store, clock):
     ada = Visitor(app)
     people = list(store.enrolments.find({"id": "ada"}))
