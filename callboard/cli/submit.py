@@ -16,6 +16,7 @@ from callboard.protocol.fetch_states import PENDING
 from callboard.protocol.job_states import RAN_WELL
 
 NO_SCORE = 3  # the exit status when the work is in, but has no score to show
+_ANYWAY = "; --anyway hands in what there is"
 _LINE_WIDTH = 44  # of the longest line of progress
 
 
@@ -73,7 +74,8 @@ def submit(
 
 def _end_unfetched(fetch: OwnFetch, *, wait: bool, as_json: bool) -> None:
     if fetch["state"] not in PENDING:
-        raise click.ClickException(cell(f"the commit was not taken: {fetch['problem']}"))
+        advice = _ANYWAY if fetch["lacks_files"] else ""
+        raise click.ClickException(cell(f"the commit was not taken: {fetch['problem']}{advice}"))
     if as_json:
         print_json(fetch)
     if wait:
@@ -101,7 +103,7 @@ def _hand_in(
         return client.me.submit(course, assignment, *work, anyway=anyway, idempotency_key=key)
     except FilesMissing as error:
         if not (_is_asked() and click.confirm(f"{error}. Hand in anyway?", err=True)):
-            raise FilesMissing(f"{error}; --anyway hands in what there is") from None
+            raise FilesMissing(f"{error}{_ANYWAY}") from None
     except Unavailable as error:
         raise Unavailable(
             f"{error}. There is no receipt: run this again with --key {key}, "

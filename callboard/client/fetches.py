@@ -16,6 +16,7 @@ class OwnFetch(TypedDict):
     fixed_at: str | None  # from when its files could no longer change
     state: str  # `asked`, `fixed`, and then `taken`, `skipped`, `refused` or `failed`
     problem: str  # why it was not taken, or why the last try failed
+    lacks_files: bool  # that is the problem, so asking `anyway` would have it taken
     notes: list[str]  # on what was left out
     submission: str | None  # its id, once it is taken
 

@@ -32,6 +32,9 @@ class OwnFetchSchema(Schema):
     problem = fields.String(
         required=True, metadata=about("Why it was not taken, or why the last try failed.")
     )
+    lacks_files = fields.Boolean(
+        dump_default=False, required=True, metadata=about("It was refused for a missing file.")
+    )
     notes = fields.List(fields.String(), required=True, metadata=about("On what was left out."))
     submission = fields.String(attribute="job", required=True, allow_none=True)
 

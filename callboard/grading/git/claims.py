@@ -56,12 +56,14 @@ class Claim:
         self.write(state=state, problem=problem, due_at=None, attend_at=attend_at, **changes)
         log.info("fetch.ended", extra={"fetch": self.fetch["_id"], "state": state})
 
-    def refuse(self, why: str) -> None:
+    def refuse(self, why: str, *, lacks_files: bool = False) -> None:
         """A student who is told at once can mend it. Otherwise it may be too late for them to."""
         doubt_at = self.fetch["doubt_at"]
         is_unseen = self.fetch["origin"] == Origin.DEADLINE or self.fetch["insists"]
         is_too_late = doubt_at is not None and self.clock() > doubt_at
-        self.end(FetchState.REFUSED, why, for_staff=is_unseen or is_too_late)
+        self.end(
+            FetchState.REFUSED, why, for_staff=is_unseen or is_too_late, lacks_files=lacks_files
+        )
 
     def try_again(self, why: str) -> None:
         fetch, now = self.fetch, self.clock()

@@ -76,10 +76,8 @@ def _attempt(claim: Claim, step: Callable[[Claim], list[Message]]) -> list[Messa
         return step(claim)
     except Unavailable as error:
         claim.try_again(str(error))
-    except FilesMissing as error:
-        claim.refuse(f"{error}; --anyway hands in what there is")
     except CallboardError as error:
-        claim.refuse(str(error))
+        claim.refuse(str(error), lacks_files=isinstance(error, FilesMissing))
     except PyMongoError:
         raise
     except Exception:  # or it would be tried for ever, and staff would never hear

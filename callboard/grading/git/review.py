@@ -96,6 +96,7 @@ def _again(fetch: Fetch, current_tip: bool, now: datetime) -> Query:
     if fetch["state"] in PENDING:  # a control may be storing the commit that it has
         return again
     again |= {"state": FetchState.FIXED, "problem": "", "insists": True, "attend_at": None}
+    again["lacks_files"] = False
     if fetch["commit"] is None or (current_tip and not is_hash(fetch["ref"])):
         again |= {"state": FetchState.ASKED, "commit": None, "fixed_at": None}
     return again

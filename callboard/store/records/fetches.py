@@ -26,6 +26,7 @@ class Fetch(StudentsRecord):
     complete: NotRequired[bool]  # its student wants it refused if it lacks a file that is expected
     state: FetchState
     problem: str  # why it was not taken, or why the last try failed
+    lacks_files: NotRequired[bool]  # that is the problem, which its student may overrule
     notes: list[str]  # on what the submission lacks
     job: str | None  # its submission's first
     tries: int  # each claim raises it, and only the last claim's holder may write

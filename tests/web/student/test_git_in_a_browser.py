@@ -79,6 +79,7 @@ def test_a_student_hands_in_through_an_outage_and_staff_mend_a_missing_tip(fleet
         ask_for(ada, "draft")
         comes_to_show(ada, "#outlook", "answer.sh")
         comes_to_show(ada, "#outlook", "It was not taken")
+        comes_to_show(ada, "#outlook", "tick “Take the commit even if files are missing”")
 
         host.trouble = 503
         ask_for(ada, "")

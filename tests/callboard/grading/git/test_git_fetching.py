@@ -179,6 +179,7 @@ def test_a_commit_that_lacks_a_file_is_refused_only_while_that_can_be_mended(
         state,
         state == "refused",
     )
+    assert (fetch["lacks_files"], "--anyway" in fetch["problem"]) == (state == "refused", False)
 
 
 def test_the_jobs_page_names_the_commit(course, host, app):
@@ -214,6 +215,18 @@ def test_a_host_that_hangs_is_left_and_tried_again(course, host, monkeypatch):
         "asked",
         "the git host did not finish within 0.2 s",
     )
+
+
+@pytest.mark.parametrize("status", [403, 429])
+def test_a_hosts_rate_limit_is_waited_out(course, host, status):
+    commit = host.push("ada", WORK)
+    host.trouble = status
+    assert course.hand_in()["state"] == "asked"
+
+    host.trouble = None
+    course.clock.advance(5)
+    course.work()
+    assert course.commits() == [commit]
 
 
 def test_a_transfer_that_breaks_off_is_tried_again_for_the_same_commit(course, host):
