@@ -56,7 +56,7 @@ def _rises(system: System, action: Callable[[], None]) -> dict[str, float]:
     for name, child in system.children.items():
         top = psutil.Process(child.pid)
         watched += [(name, process) for process in (top, *top.children(recursive=True))]
-    time.sleep(3)  # control and beat are still importing when the API is ready
+    time.sleep(3)  # control is still importing when the API is ready
     before = {process: process.memory_info().rss for _, process in watched}
     rises, done = dict.fromkeys((name for name, _ in watched), 0.0), threading.Event()
 

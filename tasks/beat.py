@@ -7,6 +7,7 @@ import logging
 import signal
 import sys
 import time
+from typing import NoReturn
 
 from celery import Celery
 
@@ -25,6 +26,10 @@ def main(settings: Settings) -> None:
     logs.configure("beat", settings)
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: sys.exit())
+    keep_ticking(settings)
+
+
+def keep_ticking(settings: Settings) -> NoReturn:
     app = make_app(settings.broker, fail_fast=True)
     due = {pace: time.monotonic() + pace.seconds(settings) for pace in Pace}
     while True:

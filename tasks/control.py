@@ -24,7 +24,7 @@ from callboard.store.outages import despite_outage, is_outage
 from callboard.upkeep import clock_steps, scaling
 from callboard.upkeep.sweeps import SWEEPS
 from callboard.webhooks import sending
-from tasks import names, redis_users, submissions
+from tasks import beat, names, redis_users, submissions
 from tasks.app import consume, make_app
 from tasks.background import Background
 from tasks.dispatch import Dispatcher
@@ -36,7 +36,7 @@ _REDIS_USERS_SECONDS = 2  # a restarted Redis has forgotten them
 _TRANSFER_THREADS = 4
 
 
-def main(settings: Settings) -> None:
+def main(settings: Settings, *, with_beat: bool = False) -> None:
     logs.configure("control", settings)
     broker_url = settings.broker
     schema.prepare_when_reachable(settings)
@@ -51,6 +51,8 @@ def main(settings: Settings) -> None:
     if settings.redis_admin_url:
         users = Background("redis-users", lambda _: redis_users.synchronise(store))
         users.repeat("all", pause=_REDIS_USERS_SECONDS)
+    if with_beat:
+        threading.Thread(target=beat.keep_ticking, args=[settings], daemon=True).start()
     submissions.start(app, store, dispatcher)
     consume(app, "control", [names.CONTROL_QUEUE, names.FINALIZE_QUEUE], _THREADS)
 

@@ -55,7 +55,7 @@ def _run_through() -> None:
         click.echo(click.style(f"{time.monotonic() - started:5.1f} s ", dim=True) + headline)
 
     with throwaway(heartbeat_interval=HEARTBEAT_INTERVAL) as system:
-        tell("MongoDB, Redis, web, control and beat are up, in a temporary folder.")
+        tell("MongoDB, Redis, web and control are up, in a temporary folder.")
         try:
             Demo(system, tell, _show).run()
         except CallboardError:

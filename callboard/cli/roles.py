@@ -76,8 +76,9 @@ def web(
 
 
 @click.command()
+@click.option("--beat", is_flag=True, help="Do beat's work too, which saves a process.")
 @with_settings(*SERVER_SETTINGS, required=("mongodb_url", "broker_url"))
-def control(settings: Settings) -> None:
+def control(settings: Settings, beat: bool) -> None:
     """Run the sweeps, finish deploys and take submissions from Celery. Two are harmless.
 
     \b
@@ -87,7 +88,7 @@ def control(settings: Settings) -> None:
     from tasks.control import main
 
     check_scripts(settings)
-    main(settings)
+    main(settings, with_beat=beat)
 
 
 @click.command()

@@ -88,11 +88,11 @@ class System:
         return {**self.servers, **self.roles, **self.workers}
 
     def start(self, courses: Path | None = None) -> None:
-        """Start the servers, then web, control and beat, and wait until the API is ready."""
+        """Start the servers, then web and control, and wait until the API is ready."""
         self._start_servers()
         if courses or "mongodb" not in self.servers:
             prepare_database(Settings(mongodb_url=self.env[variable("mongodb_url")]), courses)
-        for role, flags in {"web": self._address, "control": (), "beat": ()}.items():
+        for role, flags in {"web": self._address, "control": ["--beat"]}.items():
             self.roles[role] = self.child(role, [role, *flags], self.env)
             self.roles[role].start()
         self.wait_for_api(*self.roles.values())

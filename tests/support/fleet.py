@@ -5,7 +5,7 @@
         ...
         fleet.kill("a")
 
-A process is named `mongodb`, `redis`, `web`, `control`, `beat`, or by its worker's id. Nothing is
+A process is named `mongodb`, `redis`, `web`, `control`, or by its worker's id. Nothing is
 restarted unless the test does it.
 """
 

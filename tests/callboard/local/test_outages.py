@@ -5,6 +5,7 @@ from http.client import HTTPConnection
 
 import pytest
 
+from tasks.names import CONTROL_QUEUE, SWEEP
 from tests.support.api import OPERATOR_TOKEN
 from tests.support.fleet import Fleet
 from tests.support.waiting import wait_until
@@ -71,11 +72,27 @@ def test_a_run_finishes_when_everything_is_killed(fleet):
     assert "message.dropped" not in fleet.log("a")  # its private queue was idle all along
 
 
-@pytest.mark.parametrize("role", ["control", "beat"])
-def test_a_role_stops_cleanly_on_sigterm(fleet, role):
-    assert fleet.terminate(role) == 0
-    assert "Traceback" not in fleet.log(role)
-    fleet.revive(role)
+def test_control_stops_cleanly_on_sigterm(fleet):
+    assert fleet.terminate("control") == 0
+    assert "Traceback" not in fleet.log("control")
+    fleet.revive("control")
+
+
+def test_a_beat_of_its_own_ticks_and_stops_cleanly_on_sigterm(fleet):
+    beat = fleet.child("beat", ["beat"], fleet.env)
+    fleet.kill("control")
+    fleet.redis.delete(CONTROL_QUEUE)
+    beat.start()
+    try:
+        wait_until(
+            lambda: SWEEP.encode() in (fleet.redis.lindex(CONTROL_QUEUE, 0) or b""), "a tick"
+        )
+    finally:
+        beat.stop()
+        fleet.revive("control")
+
+    assert beat.exit_status == 0
+    assert "Traceback" not in beat.output.read_text()
 
 
 def test_a_stopping_web_hangs_up_on_idle_connections_and_answers_a_request_under_way(fleet):
