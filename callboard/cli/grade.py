@@ -198,10 +198,8 @@ def _prove(run: "LocalRun", solution: Submission, spec: Autograder) -> None:
 def _on_the_fleet(
     client: Client, course: str, name: str, found: Class, options: _Flags
 ) -> Iterator[Views]:
-    submissions = [
-        found.submission(it, lambda zipped: client.submissions.upload(course, zipped))
-        for it in _with_bar(iter(found.matches), len(found.matches), "Uploading")
-    ]
+    uploaded = grade_course.upload(client, course, found)
+    submissions = list(_with_bar(uploaded, len(found.matches), "Uploading"))
     run = client.submissions.submit_class(
         course, name, submissions, skip_unknown=options["skip_unknown"]
     )

@@ -1,7 +1,8 @@
-"""What `callboard grade --course` takes from the course: its roster, time zone and grades."""
+"""What `callboard grade --course` exchanges with the course: its roster, uploads and grades."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 from zoneinfo import ZoneInfo
 
@@ -12,13 +13,18 @@ from callboard.client.grades import Grade
 from callboard.client.jobs import JobSummary
 from callboard.common.clock import utcnow
 from callboard.common.text import listed
+from callboard.common.threads import map_ahead
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.grades import Visibility
 from callboard.formats.gradebooks.lines import Line
 from callboard.formats.gradebooks.people import as_roster
 from callboard.formats.gradebooks.rosters import Roster
+from callboard.formats.submissions.classes import Class
+from callboard.formats.submissions.records import Submission
 from callboard.protocol.grade_states import StepKind
 from callboard.protocol.roles import Role
+
+_CALLS_AT_ONCE = 4  # each student's upload and result wait for the network
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,11 @@ def stored(client: Client, course: str) -> Stored:
     )
 
 
+def upload(client: Client, course: str, found: Class) -> Iterator[Submission]:
+    keep = partial(client.submissions.upload, course)
+    return map_ahead(partial(found.submission, keep=keep), found.matches, _CALLS_AT_ONCE)
+
+
 def views(
     client: Client, course: str, name: str, jobs: Iterable[JobSummary], *, published: bool
 ) -> Iterator[Views]:
@@ -45,12 +56,14 @@ def views(
         shown = feedback.released(None, utcnow(), published=True)
     else:
         shown = set(map(Visibility, client.assignments.policy(course, name)["released"]))
-    for job in jobs:
+
+    def read(job: JobSummary) -> Views:
         result = client.grades.result(job["id"])
         if "regrade_of" in job:  # it may be the final autograder's, which the server holds back
-            yield result, client.grades.feedback(job["id"], published=published)
-        else:
-            yield result, feedback.student_view(result, shown)
+            return result, client.grades.feedback(job["id"], published=published)
+        return result, feedback.student_view(result, shown)
+
+    return map_ahead(read, jobs, _CALLS_AT_ONCE)
 
 
 def standing(

@@ -1,5 +1,6 @@
 """A whole class's submissions, matched and packed one at a time."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, tzinfo
@@ -46,6 +47,7 @@ class Class:
         """`zone` is the course's, for times that name none. Without it, the deadline tells."""
         self.matches = matches
         self._download = download
+        self._reading = threading.Lock()
         self._expected = autograder.files
         self._due = autograder.due and datetime.fromisoformat(autograder.due)
         self._zone = zone or (self._due.tzinfo if self._due else UTC)
@@ -54,7 +56,8 @@ class Class:
     def submission(self, it: Match, keep: Keep) -> Submission:
         """The record of one submission. Its `file` is what `keep` makes of its zip.
 
-        One that can't be read has a `problem` instead, and holds up nobody else's.
+        One that can't be read has a `problem` instead, and holds up nobody else's. Threads may
+        call this side by side: they take turns at the download, but not at `keep`.
         """
         handin = it.handin
         when = handin.submitted_at if handin else None
@@ -73,7 +76,8 @@ class Class:
             return record | {"problem": handin.problem}
         with SpooledTemporaryFile(limits.MIB) as zipped:
             try:
-                written = write_zip(self._download, handin, zipped, self._expected, self._usual)
+                with self._reading:
+                    written = write_zip(self._download, handin, zipped, self._expected, self._usual)
             except (Invalid, TooLarge) as error:
                 return record | {"problem": _shortened(str(error))}
             notes = _kept(record["notes"] + written.notes)
