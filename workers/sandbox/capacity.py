@@ -1,9 +1,9 @@
 """What a process can really have: the machine's share, within every cgroup above it."""
 
 import contextlib
+import functools
 import math
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -93,12 +93,15 @@ def cgroup_of(folders: Folders, controller: str) -> Path | None:
     return folders.get(controller) or folders.get("")
 
 
-def _upwards(folders: Folders, controller: str) -> Iterator[Path]:
-    if own := cgroup_of(folders, controller):
-        for folder in (own, *own.parents):
-            yield folder
-            if folder.is_mount():
-                return
+def _upwards(folders: Folders, controller: str) -> tuple[Path, ...]:
+    own = cgroup_of(folders, controller)
+    return _up_to_mount(own) if own else ()
+
+
+@functools.lru_cache(maxsize=256)  # a running stage asks twenty times a second
+def _up_to_mount(folder: Path) -> tuple[Path, ...]:
+    is_top = folder.is_mount() or folder == folder.parent
+    return (folder,) if is_top else (folder, *_up_to_mount(folder.parent))
 
 
 def _counts(file: Path) -> dict[str, int]:
