@@ -8,6 +8,10 @@ from dataclasses import dataclass
 import psutil
 
 
+class CannotRun(Exception):
+    """This machine lacks what a benchmark needs."""
+
+
 @dataclass(frozen=True)
 class Figure:
     """With a baseline, the target bounds `value / baseline`; without, the value itself."""

@@ -10,6 +10,6 @@ def measure() -> Iterator[Figure]:
     with _up.running() as (up, _):
         parts = _up.idle_megabytes(up)
     yield Figure("an idle worker host (PSS)", parts["worker"], "MB", at_most=160)
-    yield Figure("idle `callboard up --workers 1` (PSS)", sum(parts.values()), "MB", at_most=520)
+    yield Figure("idle `callboard up --workers 1` (PSS)", sum(parts.values()), "MB", at_most=450)
     for role, megabytes in parts.items():
         yield Figure(f"  of which {role}", megabytes, "MB")

@@ -30,7 +30,7 @@ def measure() -> Iterator[Figure]:
         }
         medians = interleaved(trials, repeats=100, warm_up=10)
     yield Figure(
-        "a job's overhead", medians["job"], "ms", medians["bare"], "bare bubblewrap", at_most=5.5
+        "a job's overhead", medians["job"], "ms", medians["bare"], "bare bubblewrap", at_most=4.5
     )
 
 

@@ -53,6 +53,7 @@ class Podman:
     rootfs: Path  # the image's one layer, as a tar file
     process: Child
     memory_cgroup: Path | None  # above the service and its containers, on v1
+    entrance: list[str]  # a command prefix, which confines another podman as the service is
     image: str = IMAGE
 
     def start(self):
@@ -86,14 +87,13 @@ def running(entrance=(), output=None):
         home = Path(tempfile.mkdtemp(prefix="podman-"))  # short: it holds sockets
         stack.callback(trees.remove, home)
         url = f"unix://{home}/api.sock"
-        command = [*_confined(home.name, stack), "podman", "system", "service", "-t0", url]
+        entrance = [*entrance, *_confined(home.name, stack)]
+        command = [*entrance, "podman", "system", "service", "-t0", url]
         # It litters its cwd.
-        process = Child(
-            "podman", [*entrance, *command], env=_configure(home), cwd=home, output=output
-        )
+        process = Child("podman", command, env=_configure(home), cwd=home, output=output)
         memory = cgroups.own_folders().get("memory")
         rootfs = make_rootfs(home / "rootfs.tar", Path(shutil.which("busybox")).resolve())
-        service = Podman(url, rootfs, process, memory and memory / home.name)
+        service = Podman(url, rootfs, process, memory and memory / home.name, entrance)
         service.add_image(IMAGE, rootfs)
         service.start()
         stack.callback(process.stop)
