@@ -1,4 +1,4 @@
-# All of Callboard on one host, which further workers can join. See docs/own-servers.md.
+# All of Callboard on one host, which further workers can join. See docs/fleet/own-servers.md.
 # It needs .env, from new-env.sh, and cert.pem, key.pem and ca.pem for PUBLIC_HOST in tls/.
 name: callboard
 

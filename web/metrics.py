@@ -52,7 +52,9 @@ class _Everything(Collector):
 
 
 def _workers() -> Iterator[Metric]:
-    yield _gauges("workers", "Workers.", "status", conditions.count(store()))
+    yield _gauges(
+        "workers", "Workers by status, dead ones too.", "status", conditions.count(store())
+    )
     flagged = store().workers.count_documents({"alive": True, **workers.FLAGGED})
     yield _gauge("workers_flagged", "Live workers that fail nearly all that others pass.", flagged)
 
@@ -66,17 +68,20 @@ def _jobs() -> Iterator[Metric]:
     have = {each["pool"]: each["slots"] for each in reading.demand}
     wanted = {each["pool"]: each["wanted"] for each in reading.demand}
     yield _gauges("pool_slots", "Slots of a pool's active workers.", "pool", have)
-    yield _gauges("slots_wanted", "To start every job within the target wait.", "pool", wanted)
+    about = "Slots that a pool needs to start every waiting job within the target wait."
+    yield _gauges("slots_wanted", about, "pool", wanted)
     yield _gauges("jobs_queued", "Jobs that wait.", "course", courses | reading.queued)
     yield _gauges("jobs_running", "Jobs that run.", "course", courses | reading.running)
     yield _gauge("jobs_stranded", "Waiting jobs that no active worker can run.", stranded)
     if reading.expected_wait is not None:
-        about = "Until the last job in the queue starts."
+        about = "Time until the last job in the queue starts. Absent while unknown."
         yield _gauge("expected_wait_seconds", about, reading.expected_wait)
     swept = last.at.timestamp() if last else 0
-    yield _gauge("last_sweep_timestamp_seconds", "When control last took a reading.", swept)
+    about = "When control last counted the queue, or 0 if it never has."
+    yield _gauge("last_sweep_timestamp_seconds", about, swept)
 
-    finished = CounterMetricFamily("callboard_jobs_finished", "Ended jobs.", labels=["status"])
+    about = "Jobs that have ended. Up to two heartbeat intervals behind."
+    finished = CounterMetricFamily("callboard_jobs_finished", about, labels=["status"])
     for status, count in totals.finished(store()).items():
         finished.add_metric([status.value], count)
     yield finished
@@ -84,7 +89,7 @@ def _jobs() -> Iterator[Metric]:
 
 def _models(models: list[Model]) -> Iterator[Metric]:
     states = GaugeMetricFamily(
-        "callboard_model_state", "1 for the model's state.", labels=["model", "state"]
+        "callboard_model_state", "1 for the model's state, else 0.", labels=["model", "state"]
     )
     for model in models:
         for state in ModelState:
@@ -93,17 +98,17 @@ def _models(models: list[Model]) -> Iterator[Metric]:
     ready = {model.name: len(model.ready_replicas) for model in models}
     wanted = {model.name: model.target for model in models}
     yield _gauges("model_replicas_ready", "Replicas that serve.", "model", ready)
-    yield _gauges("model_replicas_wanted", "Replicas that the placement asks.", "model", wanted)
+    yield _gauges("model_replicas_wanted", "Replicas that should serve.", "model", wanted)
 
 
 def _predictions(by_model: Mapping[str, stats.Stats]) -> Iterator[Metric]:
     requests = CounterMetricFamily(
         "callboard_predictions",
-        "Requests, by `ok` or an error's code.",
+        "Requests, by `ok` or an error's code. Absent while Redis is down; reset if it is emptied.",
         labels=["model", "outcome"],
     )
     latency = HistogramMetricFamily(
-        "callboard_prediction_seconds", "From the queue to the answer.", labels=["model"]
+        "callboard_prediction_seconds", "Time from the queue to the answer.", labels=["model"]
     )
     for name, counts in by_model.items():
         for outcome, count in sorted(counts.outcomes.items()):

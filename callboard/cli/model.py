@@ -44,17 +44,38 @@ def model() -> None:
     help="embedding, cross-encoder, text-classification, token-classification, onnx or python. "
     "Default: by its files.",
 )
-@click.option("--file", help="The ONNX file, where there are several.")
-@click.option("--pooling", help="mean, mean_sqrt_len, max, weighted_mean, cls, last_token or none.")
-@click.option("--normalize/--no-normalize", default=None, help="Scale each vector to length 1.")
-@click.option("--max-length", type=COUNT, help="Texts are cut to this many tokens.")
-@click.option("--query-prefix", help="Put before texts of the kind `query`.")
-@click.option("--passage-prefix", help="Put before texts of the kind `passage`.")
+@click.option(
+    "--file", help="The ONNX file, where there are several. Default: model.onnx or onnx/model.onnx."
+)
+@click.option(
+    "--pooling",
+    help="mean, mean_sqrt_len, max, weighted_mean, cls, last_token, or none if the graph pools by "
+    "itself. Default: as the model's files say, else mean.",
+)
+@click.option(
+    "--normalize/--no-normalize",
+    default=None,
+    help="Scale each vector to length 1. Default: as modules.json says, else on.",
+)
+@click.option(
+    "--max-length",
+    type=COUNT,
+    help="Texts are cut to this many tokens. Default: as the model's files say, else 512.",
+)
+@click.option(
+    "--query-prefix", help="Put before texts of the kind `query`. Default: the prompt `query`."
+)
+@click.option(
+    "--passage-prefix",
+    help="Put before texts of the kind `passage`. Default: the prompt `document`.",
+)
 @click.option("--quantize", type=click.Choice(["int8"]), help="Faster, and a little less exact.")
 @click.option(
     "--trust-remote-code", is_flag=True, help="Let the model's own code run here, to convert it."
 )
-@click.option("--max-batch", type=COUNT, help="The most requests that run as one.")
+@click.option(
+    "--max-batch", type=COUNT, help="The most requests in one batch. Default: 32, or 1 for onnx."
+)
 @click.option("--threads", type=COUNT, help="Threads for each replica. Default: 1.")
 @memory_option
 @gpus_option
@@ -63,6 +84,9 @@ def model() -> None:
 @with_client
 def add(client: Client, name: str, source: str, as_json: bool, **options: Any) -> None:
     """Store a model's next version from a file, folder, zip or hf:OWNER/REPO.
+
+    A Python model's folder is stored whole, except for .git, .venv, .cache and __pycache__.
+    Options are not inherited from earlier versions.
 
     \b
     Example:

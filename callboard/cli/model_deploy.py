@@ -77,8 +77,14 @@ class Progress:
 @click.option("--version", type=COUNT, help="Default: the newest.")
 @click.option("--replicas", type=COUNT, help="Spread this many. Default: one on each worker.")
 @click.option("--max-replicas", type=COUNT, help="Autoscale, up to this many.")
-@click.option("--min-replicas", type=click.IntRange(min=0), help="And down to this. Default: 1.")
-@click.option("--requests-per-replica", type=COUNT, help="Waiting and running. Default: 2.")
+@click.option(
+    "--min-replicas", type=click.IntRange(min=0), help="Autoscale down to this many. Default: 1."
+)
+@click.option(
+    "--requests-per-replica",
+    type=COUNT,
+    help="Autoscale to one replica for this many waiting or running requests. Default: 2.",
+)
 @click.option(
     "--scale-down-after",
     type=Seconds(2, limits.MODEL_WAIT_SECONDS),
@@ -94,8 +100,17 @@ class Progress:
     help="Only on workers with this label; repeatable.",
 )
 @click.option("--every-worker", is_flag=True, help="Go back to one replica on every worker.")
-@click.option("--max-unavailable", metavar="N|P%", help="Default: 20%, or 0 with a surge.")
-@click.option("--max-surge", metavar="N|P%", help="Start this many new replicas first.")
+@click.option(
+    "--max-unavailable",
+    metavar="N|P%",
+    help="Replicas that may be down during the update; a percentage rounds down. "
+    "Default: 20%, or 0 with a surge.",
+)
+@click.option(
+    "--max-surge",
+    metavar="N|P%",
+    help="Start this many new replicas first; a percentage rounds up.",
+)
 @click.option(
     "--timeout",
     type=Seconds(0, limits.MODEL_LOAD_SECONDS, min_open=True),
@@ -118,7 +133,8 @@ def deploy(client: Client, name: str, **options: Any) -> Model:
     """Deploy a version, as a rolling update if another is serving.
 
     A deployed model keeps its placement unless --replicas, --max-replicas, --worker, --label or
-    --every-worker gives a new one.
+    --every-worker gives a new one. Each deploy sets its own --max-unavailable, --max-surge and
+    --timeout, which `scale` and `rollback` then keep.
 
     \b
     Example:

@@ -30,7 +30,8 @@ memory_option = click.option(
     "memory_bytes",
     type=size,
     metavar="SIZE",
-    help="The most that one replica may use, such as 2g.",
+    help="The memory that one replica needs and may use, such as 2g. `configure` takes 0 to lift "
+    "the limit.",
 )
 gpus_option = click.option(
     "--gpus", type=click.IntRange(min=0), help="GPUs that each replica has to itself."
@@ -60,7 +61,7 @@ def _warn_of_newer_files(done: Configured) -> None:
 @click.argument("name")
 @click.option("--version", type=COUNT, help="The one to start from. Default: the deployed one.")
 @click.option("--threads", type=COUNT, help="Threads for each replica.")
-@click.option("--max-batch", type=COUNT, help="The most requests that run as one.")
+@click.option("--max-batch", type=COUNT, help="The most requests in one batch.")
 @memory_option
 @gpus_option
 @env_option

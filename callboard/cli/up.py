@@ -67,7 +67,9 @@ def _host_name(_: click.Context, __: click.Parameter, name: str | None) -> str |
     help="How many workers to start, named local-1, local-2 and so on.",
 )
 @click.option(
-    "--slots", type=click.IntRange(0, limits.SLOTS), help="Jobs that each worker runs at once."
+    "--slots",
+    type=click.IntRange(0, limits.SLOTS),
+    help="Jobs that each worker runs at once.  [default: one for each core]",
 )
 @courses_option
 @with_settings(*SERVER_SETTINGS)
@@ -87,6 +89,9 @@ def up(
 
     It starts its own MongoDB and Redis unless their URLs are set, and makes the tokens that are
     not set. Once it is ready, the file `env` in its folder holds what other commands need.
+
+    Ctrl-C or SIGTERM stops the workers first, which hand back their unfinished jobs, and then the
+    rest. A second Ctrl-C does not wait.
 
     \b
     Example:

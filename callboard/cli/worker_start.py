@@ -30,7 +30,12 @@ _HOST_OPTIONS = [
         help="Jobs at a time; 0 only serves models.  [default: one for each core]",
     ),
     click.option(
-        "--label", "labels", multiple=True, metavar="K=V", callback=parse_pairs, help="Repeatable."
+        "--label",
+        "labels",
+        multiple=True,
+        metavar="K=V",
+        callback=parse_pairs,
+        help="A label that assignments and models can require; repeatable.",
     ),
     click.option(
         "--model-memory",
@@ -38,7 +43,10 @@ _HOST_OPTIONS = [
         metavar="SIZE",
         help="Memory for replicas, such as 8g.  [default: all of this machine's]",
     ),
-    click.option("--hostname", help="The name that staff see.  [default: this machine's]"),
+    click.option(
+        "--hostname",
+        help="The name that staff see, and that discovery matches.  [default: this machine's]",
+    ),
     click.option(
         "--allow-network", is_flag=True, help="Run `host` stages that ask for the network."
     ),
@@ -86,8 +94,16 @@ def start(settings: Settings, worker_id: str | None, directory: Path | None, **h
 @click.command()
 @click.argument("server", metavar="URL")
 @click.argument("code", required=False)
-@click.option("--id", "worker_id", help="Its id in the fleet.  [default: this machine's name]")
-@click.option("--install", is_flag=True, help="Make it a systemd service, and start that.")
+@click.option(
+    "--id",
+    "worker_id",
+    help="Its id in the fleet.  [default: this machine's name, with a suffix if that is taken]",
+)
+@click.option(
+    "--install",
+    is_flag=True,
+    help="As root: make it a systemd service with its folder in /var/lib/callboard, and start it.",
+)
 @_host_options
 @with_settings(*_SETTINGS)
 def join(

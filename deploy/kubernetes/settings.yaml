@@ -1,4 +1,4 @@
-# MongoDB and Redis are yours to provide. docs/own-servers.md shows how to make the two secrets,
+# MongoDB and Redis are yours to provide. docs/fleet/own-servers.md shows how to make the two secrets,
 # callboard-server and callboard-worker, and the optional ConfigMap callboard-ca.
 apiVersion: v1
 kind: ConfigMap

@@ -87,7 +87,7 @@ def test_metrics_and_pages_outlive_redis(busy, operator, boss, dispatcher):
 
 def test_the_alert_rules_and_the_manual_name_metrics_that_exist(busy, operator):
     exposed = set(re.findall(r"# TYPE (\w+)", operator.get("/metrics").text))
-    manual = ALERTS.parents[1] / "docs/monitoring.md"
+    manual = ALERTS.parents[1] / "docs/fleet/monitoring.md"
 
     assert set(re.findall(r"callboard_\w+", ALERTS.read_text())) <= exposed
     assert set(re.findall(r"callboard_\w+", manual.read_text())) == exposed
