@@ -117,6 +117,9 @@ def unarchive(client: Client, name: str) -> None:
 def download(client: Client, name: str, file: Path, assignment: str | None, counted: bool) -> None:
     """Write a zip of every submission, with an index.
 
+    The index is submissions.csv. A submission is hw1/ada/01_TIME.zip or, with --counted,
+    hw1/ada.zip.
+
     \b
     Example:
       callboard course download cs101 cs101.zip

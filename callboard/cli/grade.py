@@ -90,9 +90,11 @@ def grade(
     """Grade a class.
 
     AUTOGRADER is a folder or zip: one with a callboard.toml, or Gradescope's, otter-grader's,
-    Autolab's or PrairieLearn's.
+    Autolab's, PrairieLearn's or GitHub Classroom's.
     SUBMISSIONS has a folder, zip or file for each student, or is the download of Canvas, Moodle,
     Blackboard, Brightspace, Gradescope, GitHub Classroom or Autolab.
+
+    Exits with 1 if a job was cancelled or ended as host_error, or all ended as grader_error.
 
     \b
     Example:
