@@ -7,6 +7,8 @@ from callboard.cli import main
 from tests.support import manual
 from tests.support.paths import ROOT
 
+MADE_BY_THE_READER = {"deploy/tls/"}
+
 each_page = pytest.mark.parametrize(
     "page", manual.PAGES, ids=lambda page: str(page.relative_to(ROOT))
 )
@@ -54,7 +56,7 @@ def test_every_path_into_the_source_exists(page):
     folders = "benchmarks|callboard|deploy|docs|examples|tasks|tests|tools|web|workers"
     paths = re.findall(rf"`((?:{folders})/[-a-z0-9_/]*(?:\.py|\.md|/))`", page.read_text())
 
-    assert [path for path in paths if not (ROOT / path).exists()] == []
+    assert {path for path in paths if not (ROOT / path).exists()} <= MADE_BY_THE_READER
 
 
 @each_page
