@@ -13,12 +13,12 @@ from callboard.protocol.stages import Stage
 from tests.support import podman
 
 _STUDENTS = int(os.environ.get("BENCHMARK_STUDENTS", 1000)) // 5
-_COMMAND = ["sh", "main.sh"]
+_COMMAND = ["sh", "/job/main.sh"]
 _MANIFEST = f'files = ["main.sh"]\n[[stages]]\nimage = "{podman.IMAGE}"\nrun = {_COMMAND}'
 # Half a second of processor time: fields 14 and 15 count it in hundredths.
 _WORK = """
 while read -r stat </proc/$$/stat; set -- $stat; [ $((${14} + ${15})) -lt 50 ]; do :; done
-echo '{"score": 1}' >results.json
+echo '{"score": 1}' >/job/results.json
 """
 
 
@@ -47,7 +47,7 @@ def _bare_loop(service: podman.Podman, folder: Path) -> None:
         (job / "main.sh").write_text(_WORK)
     run = ["podman", "run", "--rm", "--network=none", "--log-driver=none"]
     run += [f"--memory={Stage.memory}", f"--pids-limit={Stage.processes}"]
-    run += ["--volume={}:/job", "--workdir=/job", podman.IMAGE, *_COMMAND]
+    run += ["--volume={}:/job", podman.IMAGE, *_COMMAND]
     subprocess.run(
         [*service.entrance, "xargs", f"-P{CORES}", "-I{}", *run],
         input="\n".join(map(str, jobs)),
