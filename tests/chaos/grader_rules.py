@@ -6,7 +6,8 @@ from tests.chaos import history as saw
 
 GRADER = "grader-"  # how their ids begin
 _BEYOND_THEM = {"processes", "disk"}
-# An outage; an id whose last holder has yet to expire; a result that came too late.
+_OUTAGE = ("503", "1013")  # over HTTP, and as a WebSocket's close
+# An id whose last holder has yet to expire; a result that came too late.
 _EXCUSES = ("already exists", "not in STARTED state")
 
 
@@ -38,5 +39,5 @@ def fitting_jobs(history):
 
 def no_internal_error(history):
     for it in history.of(saw.GraderRefused):
-        if it.code != "503" and not any(excuse in it.message for excuse in _EXCUSES):
+        if it.code not in _OUTAGE and not any(excuse in it.message for excuse in _EXCUSES):
             yield f"a grader was refused with {it.code}: {it.message}"

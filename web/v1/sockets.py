@@ -21,7 +21,7 @@ from callboard.jobs import attempts
 from callboard.protocol.job_states import JobState
 from callboard.protocol.scopes import Scope
 from callboard.protocol.worker_states import Departure, Kind
-from callboard.store.outages import despite_outage
+from callboard.store.outages import despite_outage, is_outage
 from callboard.store.records.jobs import Job
 from callboard.store.records.workers import Worker
 from callboard.upkeep import worker_lifecycle
@@ -59,7 +59,10 @@ def connect(worker_id: str) -> Response:
         socket.close(CloseReason.PROTOCOL_ERROR, str(error))
     except Exception as error:
         log.warning("socket.failed", extra={"worker": worker_id, "error": error})
-        socket.close(CloseReason.INTERNAL_ERROR, "internal error")
+        if is_outage(error):  # before it had registered
+            socket.close(CloseReason.TRY_AGAIN_LATER, "MongoDB can't be reached")
+        else:
+            socket.close(CloseReason.INTERNAL_ERROR, "internal error")
     return socket.hang_up()
 
 

@@ -1,13 +1,15 @@
 """While MongoDB or Redis is down or frozen, calls say so soon, and all recovers by itself."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 import urllib3
+import websocket
 
 from tests.support import deploying
-from tests.support.api import OPERATOR_TOKEN
+from tests.support.api import CLUSTER_TOKEN, OPERATOR_TOKEN
 from tests.support.fleet import Fleet
 from tests.support.waiting import wait_until
 
@@ -79,6 +81,20 @@ def refused_meanwhile(fleet, calls, *, down):
 def test_without_mongodb_every_protocol_answers_503(fleet, how):
     with outage(fleet, "mongodb", how), refused_meanwhile(fleet, NEEDING_MONGODB, down="mongodb"):
         assert call(fleet, "GET", "/healthz").status == 200
+
+
+def test_without_mongodb_a_websocket_grader_is_told_to_register_later(fleet):
+    address = f"ws{fleet.url.removeprefix('http')}/api/v1/worker_ws/rack"
+    header = {"Authorization": f"Bearer {CLUSTER_TOKEN}"}
+    with (
+        outage(fleet, "mongodb", "down"),
+        closing(websocket.create_connection(address, GIVE_UP_SECONDS, header=header)) as socket,
+    ):
+        socket.send(json.dumps({"type": "register", "args": {"hostname": "rack"}}))
+
+        _, said = socket.recv_data()
+
+    assert (int.from_bytes(said[:2]), said[2:]) == (1013, b"MongoDB can't be reached")
 
 
 @pytest.mark.parametrize("how", ["frozen", "down"])
