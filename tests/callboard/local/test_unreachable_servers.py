@@ -2,7 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import pytest
 import urllib3
@@ -86,13 +86,11 @@ def test_without_mongodb_every_protocol_answers_503(fleet, how):
 def test_without_mongodb_a_websocket_grader_is_told_to_register_later(fleet):
     address = f"ws{fleet.url.removeprefix('http')}/api/v1/worker_ws/rack"
     header = {"Authorization": f"Bearer {CLUSTER_TOKEN}"}
-    with (
-        outage(fleet, "mongodb", "down"),
-        closing(websocket.create_connection(address, GIVE_UP_SECONDS, header=header)) as socket,
-    ):
-        socket.send(json.dumps({"type": "register", "args": {"hostname": "rack"}}))
-
-        _, said = socket.recv_data()
+    with outage(fleet, "mongodb", "down"):
+        socket = websocket.create_connection(address, GIVE_UP_SECONDS, header=header)
+        with socket.sock:
+            socket.send(json.dumps({"type": "register", "args": {"hostname": "rack"}}))
+            _, said = socket.recv_data()
 
     assert (int.from_bytes(said[:2]), said[2:]) == (1013, b"MongoDB can't be reached")
 
