@@ -5,6 +5,7 @@ from datetime import datetime
 from pymongo.errors import DuplicateKeyError
 
 from callboard.access import invites
+from callboard.common import limits
 from callboard.common.errors import Conflict, DuplicateWorker, WorkerRemoved
 from callboard.common.ids import digest
 from callboard.common.text import checked_name, quoted
@@ -23,8 +24,13 @@ def is_enrolled(store: Store, worker_id: str, credential: str) -> bool:
 def enrol(store: Store, worker_id: str, invite: Invite, credential: str, *, now: datetime) -> None:
     """Spend a use of the invitation. A refusal spends none."""
     checked_name("worker id", worker_id)
-    if find(store, worker_id) or store.workers.find_one({"_id": worker_id, "alive": True}, ["_id"]):
+    last = store.machines.find_one({"_id": worker_id})
+    is_held = last is not None and not last["removed_at"]
+    if is_held or store.workers.find_one({"_id": worker_id, "alive": True}, ["_id"]):
         raise _taken(worker_id)
+    revoked = [*last.get("revoked_hashes", []), last["hash"]] if last else []
+    if digest(credential) in revoked:  # a request that is repeated must not undo a removal
+        raise _removed(worker_id)
     if _may_return(store, worker_id):
         raise DuplicateWorker(
             f"worker {quoted(worker_id)} uses the cluster token and never signed off, so it may "
@@ -37,12 +43,13 @@ def enrol(store: Store, worker_id: str, invite: Invite, credential: str, *, now:
         "labels": invite["labels"],
         "joined_at": now,
         "removed_at": None,
+        "revoked_hashes": revoked[-limits.REVOKED_CREDENTIALS :],
     }
     invites.spend(store, invite)
     try:
-        # An id that is in use fails the filter, so the upsert collides with it.
-        removed = {"_id": worker_id, "removed_at": {"$ne": None}}
-        store.machines.replace_one(removed, machine, upsert=True)
+        # An id that was taken meanwhile fails the filter, so the upsert collides with it.
+        as_read = {"_id": worker_id, "hash": last["hash"] if last else None}
+        store.machines.replace_one(as_read, machine, upsert=True)
     except DuplicateKeyError:
         invites.refund(store, invite)
         raise _taken(worker_id) from None
@@ -56,10 +63,7 @@ def find(store: Store, worker_id: str) -> Machine | None:
 def by_hash(store: Store, hashed: str) -> Machine | None:
     machine = store.machines.find_one({"hash": hashed})
     if machine and machine["removed_at"]:
-        raise WorkerRemoved(
-            f"worker {quoted(machine['_id'])} was removed from the fleet; "
-            "it needs a new code from `callboard worker invite`"
-        )
+        raise _removed(machine["_id"])
     return machine
 
 
@@ -93,6 +97,13 @@ def _may_return(store: Store, worker_id: str) -> bool:
         return False
     removed_since = {"_id": worker_id, "removed_at": {"$gte": worker["registered_at"]}}
     return store.machines.find_one(removed_since, ["_id"]) is None
+
+
+def _removed(worker_id: str) -> WorkerRemoved:
+    return WorkerRemoved(
+        f"worker {quoted(worker_id)} was removed from the fleet; "
+        "it needs a new code from `callboard worker invite`"
+    )
 
 
 def _taken(worker_id: str) -> DuplicateWorker:

@@ -90,6 +90,8 @@ INVITE_DEFAULT_SECONDS = 24 * 3600
 INVITE_SECONDS = 3650 * 24 * 3600
 # How long an expired invitation is still listed.
 INVITE_HISTORY_DAYS = 30
+# The revoked credentials that are remembered for a worker's id, so that none can join again.
+REVOKED_CREDENTIALS = 20
 # A request to join. It is small because anyone may send one.
 ENROLMENT_BODY_BYTES = 4 * KIB
 # The certificates that a joining machine fetches from the server.

@@ -77,3 +77,4 @@ class Machine(TypedDict):
     labels: list[str]  # its invitation's, which go before those that it states
     joined_at: datetime
     removed_at: datetime | None
+    revoked_hashes: NotRequired[list[str]]  # of the id's earlier credentials

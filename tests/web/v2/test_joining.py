@@ -197,6 +197,17 @@ def test_removal_cuts_a_machine_off_and_frees_its_jobs_and_id(hw, operator, mach
     assert own.post("/api/v2/workers/a/claim").status_code == 401
 
 
+def test_a_repeated_request_to_join_does_not_undo_a_removal(operator, invite, enrol):
+    code, credentials = invite(uses=3), ["x" * 32, "y" * 32]
+    for credential in credentials:
+        assert enrol("a", code, credential).status_code == 204
+        operator.post("/api/v2/workers/a/remove")
+
+    for credential in credentials:
+        assert refusal(enrol("a", code, credential))[0] == "worker_removed"
+    assert enrol("a", code).status_code == 204
+
+
 def test_the_removal_of_a_machine_that_had_left_is_in_its_history(operator, machine):
     own = machine("a")
     welcome = own.post("/api/v2/workers/a/register", json={"hostname": "h", "slots": 1}).json
