@@ -61,4 +61,7 @@ def _needed(model: Model, wanted: DesiredState, rule: Autoscaling) -> int:
 
 
 def _note_need(model: Model, need: Need) -> None:
-    model.needs = [*(it for it in model.needs if it.replicas > need.replicas), need]
+    """It replaces those that are no greater. If it is stored late, it does not cut them short."""
+    at = max([need.at, *(it.at for it in model.needs if it.replicas <= need.replicas)])
+    greater = [it for it in model.needs if it.replicas > need.replicas]
+    model.needs = [*greater, Need(need.replicas, at)]

@@ -5,7 +5,7 @@ import pytest
 from callboard.common.errors import Conflict
 from callboard.models.desired_state import DEFAULT_WATCH_SECONDS, Autoscaling, RolloutPace
 from callboard.models.rollout import deploys
-from callboard.models.rollout.answers import Verdict
+from callboard.models.rollout.answers import Report, Verdict, hear
 from callboard.models.rollout.replica_sync import apply_report
 from callboard.predictions.routes import Route, Target
 from tests.support.rollouts import Rollout, deployed
@@ -263,6 +263,22 @@ def test_a_canary_needs_another_version_that_is_deployed():
         deployed().deploy(1, canary=10)
     with pytest.raises(Conflict, match="has not been DEPLOYED"):
         Rollout().deploy(1).deploy(2, canary=10)
+
+
+def test_a_report_that_is_stored_late_does_not_bring_scaling_down_forward():
+    rollout = Rollout().deploy(1, autoscaling=Autoscaling(3, scale_down_after=60))
+    rollout.settle()
+    received_at = rollout.clock()
+    rollout.wait(50)
+    rollout.report(requests=6)
+    rollout.settle()
+
+    hear(rollout.model, Report("another web", requests=6), received_at)
+
+    rollout.wait(59)
+    assert rollout.model.target == 3
+    rollout.wait(2)
+    assert rollout.model.target == 1
 
 
 def test_autoscaling_adds_up_the_web_processes_and_lets_a_slow_replica_load():
