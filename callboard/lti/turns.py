@@ -23,9 +23,9 @@ log = logging.getLogger(__name__)
 
 _LEASE_INTERVALS = 6  # heartbeat intervals, like the next
 _LOOK_INTERVALS = 2
-_LOOK_SHARE = 0.1  # of the time, at most, goes to looking for changes
+_LOOK_SHARE = 0.1  # of the time, at most, goes to looking for changes, up to the longest pause
 _LONGEST_TURN = timedelta(minutes=1)
-_LONGEST_PAUSE_SECONDS = 300  # while the LMS is down, or the course is archived
+_LONGEST_PAUSE_SECONDS = 300  # between turns
 _LIST_COLUMNS_EVERY = timedelta(minutes=5)
 _DERIVE_ALL_EVERY = timedelta(hours=1)  # in case a change left the marks as they were
 
@@ -82,7 +82,8 @@ class _Turn:
         began = self._clock()
         if self._reconcile(began):
             rest = (self._clock() - began) / _LOOK_SHARE
-            self._end(self._send(), rest)
+            # A step of the clock, or a paused process, makes the look seem far longer than it was.
+            self._end(self._send(), min(rest, timedelta(seconds=_LONGEST_PAUSE_SECONDS)))
 
     def _hold(self, **changes: object) -> bool:
         """Renews the lease and stores `changes`, unless it was lost."""

@@ -171,6 +171,21 @@ def test_a_long_derivation_keeps_its_lease(course, monkeypatch):
     assert (synced(course), due) == (7, [])
 
 
+def test_a_step_of_the_clock_during_a_turn_does_not_put_off_the_next(course, monkeypatch):
+    derive = own_grades.of_students
+
+    def stepping(*args, **options):
+        monkeypatch.setattr(own_grades, "of_students", derive)
+        course.clock.advance(3600)
+        return derive(*args, **options)
+
+    monkeypatch.setattr(own_grades, "of_students", stepping)
+    assert synced(course) == 7
+    override(course, 9)
+
+    assert synced(course, seconds=300) == 9
+
+
 def test_a_change_that_leaves_no_mark_is_found_within_the_hour(course):
     course.sync()
     course.store.jobs.update_many({}, {"$set": {"result.score": 3}})
