@@ -27,19 +27,22 @@ def follow(store: Store, clock: Callable[[], datetime] = utcnow) -> None:
     """Note the time. It may run twice at once, or be cut short and run again."""
     record = store.meta.find_one(_RECORD) or {}
     now = clock()  # after the record, so that only a step makes it the earlier of the two
-    gap, noted = now - record.get("at", now), {"at": now}
+    gap = now - record.get("at", now)
     if gap < -SMALLEST_STEP or gap > max(SMALLEST_STEP, store.settings.interval):
         log.warning("clock.gap", extra={"seconds": round(gap.total_seconds())})
         timers.move(store, Step(gap, now))
         if gap < timedelta(0):
-            noted["stepped_back_at"] = now
-        elif gap > _LEAP:
-            noted["leapt_at"] = now
+            as_read = {**_RECORD, "at": record["at"]}
+            store.meta.update_one(as_read, {"$set": {"at": now, "stepped_back_at": now}})
+            return
+        if gap > _LEAP:
+            store.meta.update_one(_RECORD, {"$set": {"leapt_at": now}})
     elif record and gap < _NOTE_EVERY:
         return
     elif _is_within(record.get("stepped_back_at"), _STRAGGLING, now):
         timers.move(store, Step(timedelta(0), now))
-    store.meta.update_one(_RECORD, {"$set": noted}, upsert=True)
+    # `$max`, since a note that is stored late would hide a step ahead, and then the step back.
+    store.meta.update_one(_RECORD, {"$max": {"at": now}}, upsert=True)
 
 
 def has_just_leapt(store: Store, *, now: datetime) -> bool:

@@ -33,6 +33,9 @@ def move(store: Store, step: Step) -> None:
         totals.pull_back(store, now=step.now)
     if step.gap < timedelta(0):
         _bring_forward_waits(store, step.now)
+        store.meta.update_one({"_id": "scaling"}, {"$unset": {"peaks": True}})
+    if not step.gap:  # a wait may have been stored late, by the time from before a step back
+        _bring_forward_waits(store, step.now + IN_DOUBT)
     if step.gap > timedelta(0):
         _hold_schedules(store, step)
 
@@ -137,7 +140,7 @@ def _bring_forward_waits(store: Store, now: datetime) -> None:
     _cap(store.fetches, "due_at", now)
     _cap(store.deletions, "due_at", now + IN_FLIGHT)
     _cap(store.files, "spared_at", now)
-    store.meta.update_one({"_id": "scaling"}, {"$min": {"due_at": now}, "$unset": {"peaks": True}})
+    _cap(store.meta, "due_at", now, _id="scaling")
 
 
 def _cap(collection: Collection[Any], field: str, latest: datetime, **among: object) -> None:

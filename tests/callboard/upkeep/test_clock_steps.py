@@ -5,6 +5,7 @@ import pytest
 
 from callboard.common.clock import Step
 from callboard.fleet import liveness
+from callboard.lti import turns
 from callboard.models import catalog
 from callboard.models.desired_state import DEFAULT_WATCH_SECONDS, Autoscaling
 from callboard.models.registry import versions
@@ -194,6 +195,32 @@ def test_a_write_that_straggles_in_with_the_old_time_is_pulled_back_too(board):
 
     liveness.touch(board.store, "w", worker["incarnation"], 10, now=old_time)
     liveness.stamp(board.store, now=old_time)
+    board.wait(35)
+
+    assert not board.worker("w")["alive"]
+
+
+def test_a_wait_that_straggles_in_with_the_old_time_lasts_ten_minutes_at_most(board):
+    old_time = board.clock()
+    step(board, -HOUR)
+
+    board.store.lti_ties.insert_one({"_id": "tie", "due_at": old_time})
+    clock_steps.follow(board.store, lambda: board.clock.advance(1))
+
+    assert turns.sweep(board.store, now=board.clock.advance(600))
+
+
+def test_a_note_of_the_time_that_is_stored_late_does_not_hide_a_step_back(board):
+    board.join("w")
+    step(board)
+    old_time = board.clock.advance(1)
+
+    def overtaken():
+        step(board, HOUR)
+        return old_time
+
+    clock_steps.follow(board.store, overtaken)
+    clock_steps.follow(board.store, lambda: board.clock.advance(-HOUR))
     board.wait(35)
 
     assert not board.worker("w")["alive"]
