@@ -45,11 +45,17 @@ def check(store: Store) -> int:
 def bring_up_to_date(store: Store) -> None:
     """Of processes that start together, one runs each upgrade, and the others wait for it."""
     store.meta.update_one(RECORD, {"$setOnInsert": {"version": FORMAT}}, upsert=True)
+    is_waiting = False
     while (version := check(store)) < FORMAT:
         if not _take_turn(store, version):
+            if not is_waiting:
+                why = "another process is upgrading the database, or was until just now"
+                log.info("format.waiting", extra={"format": version + 1, "why": why})
+            is_waiting = True
             time.sleep(_WAIT_SECONDS)
             continue
-        log.info("format.upgrading", extra={"format": version + 1})
+        note = "if this is stopped, the next start finishes it"
+        log.info("format.upgrading", extra={"format": version + 1, "note": note})
         still = {**RECORD, "version": version}
         try:
             _run_in_turn(store, version)
@@ -57,6 +63,7 @@ def bring_up_to_date(store: Store) -> None:
             store.meta.update_one(still, {"$unset": {"upgrading_since": True}})
             raise
         store.meta.replace_one(still, {"version": version + 1})
+        log.info("format.upgraded", extra={"format": version + 1})
 
 
 def _run_in_turn(store: Store, version: int) -> None:

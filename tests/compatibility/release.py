@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import shlex
+import shutil
 import subprocess
 import sysconfig
 import venv
@@ -13,9 +15,15 @@ from pathlib import Path
 import click
 
 from callboard import client
+from callboard.local.servers import socket_folder
 from callboard.local.system import without_settings
+from callboard.processes.readiness import wait_until_ready
+from callboard.processes.supervisor import Child
 from tests.support.paths import ROOT
 from tests.support.programs import cannot_run, needed
+
+LAST_RELEASE = "87a6c84"
+PATIENCE = 60
 
 _PACKAGES = ["callboard", "tasks", "web", "workers"]
 _CLIENT_PROGRAM = Path(__file__).with_name("client_program.py")
@@ -62,6 +70,28 @@ def environment(settings):
     unwanted = {"PYTHONPATH", "PYTHONDONTWRITEBYTECODE"}
     inherited = {name: value for name, value in without_settings().items() if name not in unwanted}
     return inherited | settings
+
+
+@contextmanager
+def running(name, command, settings, home):
+    child = Child(name, command, env=environment(settings), cwd=home, output=home / f"{name}.log")
+    child.start()
+    try:
+        yield child
+    finally:
+        child.stop(PATIENCE)
+        print(child.output.read_text())
+
+
+@contextmanager
+def up(name, command, folder, settings):
+    """Gives the variables of its `env` file."""
+    try:
+        with running(name, [*command, "--dir", str(folder)], settings, folder.parent) as child:
+            wait_until_ready(name, (folder / "env").exists, [child])
+            yield dict(line.split("=", 1) for line in shlex.split((folder / "env").read_text()))
+    finally:
+        shutil.rmtree(socket_folder(folder), ignore_errors=True)
 
 
 class _Remote:

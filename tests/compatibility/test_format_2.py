@@ -11,11 +11,10 @@ from callboard.common.documents import pack, unpack
 from callboard.courses import assignments, policy
 from callboard.grading import autograders, grades
 from callboard.store import migrations, schema
-from callboard.upkeep import backups
+from tests.compatibility.cutting import not_yet_upgraded
 from tests.compatibility.record import HERE
 from tests.support import semester
 from tests.support.classes import SHELL_AUTOGRADER, zipped
-from tests.support.servers import fresh_database
 
 # Upgrades in batches of one, and is killed once the first is written.
 KILLED = """
@@ -33,12 +32,8 @@ migrations.bring_up_to_date(Store.connect(Settings(mongodb_url=sys.argv[1])))
 
 
 @pytest.fixture
-def old(mongodb_server, clock, monkeypatch):
-    """A database as format 1 left it."""
-    with fresh_database(mongodb_server, semester.SETTINGS) as store:
-        with monkeypatch.context() as not_yet:
-            not_yet.setattr(schema, "prepare", lambda _: None)
-            backups.restore(store, HERE / "format-1.zip", now=clock())
+def old(mongodb_server):
+    with not_yet_upgraded(mongodb_server, HERE / "format-1.zip") as store:
         yield store
 
 

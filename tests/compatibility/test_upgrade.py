@@ -4,10 +4,7 @@ The client (`old`), the command and the worker are the release's throughout.
 """
 
 import json
-import shlex
-import shutil
 import subprocess
-from contextlib import contextmanager
 from types import SimpleNamespace
 
 import psutil
@@ -15,10 +12,9 @@ import pytest
 
 from callboard.client import Client
 from callboard.common.errors import Conflict, Forbidden, Invalid, NotFound, Unauthorized
-from callboard.local.servers import socket_folder
 from callboard.processes.readiness import wait_until_ready
-from callboard.processes.supervisor import Child, python_module
-from tests.compatibility.release import Release, environment
+from callboard.processes.supervisor import python_module
+from tests.compatibility.release import PATIENCE, environment, running, up
 from tests.compatibility.replies import known_then
 from tests.support import onnx_models
 from tests.support.classes import SHELL_AUTOGRADER, zipped
@@ -28,34 +24,10 @@ from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
-LAST_RELEASE = "87a6c84"
 SETTINGS = {"CALLBOARD_HEARTBEAT_INTERVAL": "3", "CALLBOARD_WEBHOOK_HOSTS": "127.0.0.1"}
 WORKER = "local-1"  # the one that `up` starts, which comes back in the folder that it had
 GREETING = {"student_pipeline": [{"image": "host", "entrypoint": ["sh", "-c", "echo Hi $NETID"]}]}
 SENTENCE = {"texts": ["today is sunny"]}
-PATIENCE = 60
-
-
-@contextmanager
-def running(name, command, settings, home):
-    child = Child(name, command, env=environment(settings), cwd=home, output=home / f"{name}.log")
-    child.start()
-    try:
-        yield child
-    finally:
-        child.stop(PATIENCE)
-        print(child.output.read_text())
-
-
-@contextmanager
-def up(name, command, folder):
-    """Gives the variables of its `env` file."""
-    try:
-        with running(name, [*command, "--dir", str(folder)], SETTINGS, folder.parent) as child:
-            wait_until_ready(name, (folder / "env").exists, [child])
-            yield dict(line.split("=", 1) for line in shlex.split((folder / "env").read_text()))
-    finally:
-        shutil.rmtree(socket_folder(folder), ignore_errors=True)
 
 
 def put_autograder(old, assignment, folder):
@@ -118,11 +90,6 @@ def read_the_term(old, term):
 
 
 @pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    return Release(LAST_RELEASE, tmp_path_factory.mktemp("release"))
-
-
-@pytest.fixture(scope="module")
 def receiver():
     with Receiver().listen() as receiver:
         yield receiver
@@ -133,7 +100,7 @@ def term(release, receiver, tmp_path_factory):
     """What the release stored, with what it said of it as `replies`. Its `up` has stopped."""
     home = tmp_path_factory.mktemp("term")
     command = release.command("up", "--port", 0, "--workers", 1)
-    with up("old-up", command, home / "data") as env, release.client(env) as old:
+    with up("old-up", command, home / "data", SETTINGS) as env, release.client(env) as old:
         term = write_a_term(old, receiver, home)
         term.folder, term.replies = home / "data", read_the_term(old, term)
     return term
@@ -143,7 +110,7 @@ def term(release, receiver, tmp_path_factory):
 def upgraded(release, term):
     """Today's server on that folder. Its `replies` are from before any new work."""
     command = python_module("callboard", "up", "--port", 0, "--workers", 0)
-    with up("new-up", command, term.folder) as env, release.client(env) as old:
+    with up("new-up", command, term.folder, SETTINGS) as env, release.client(env) as old:
         replies = read_the_term(old, term)
         flags = ["--dir", term.folder / "workers" / WORKER, "--label", "room=lab"]
         command = release.command("worker", "start", WORKER, *flags)
