@@ -4,20 +4,23 @@ A supervisor should stay small, and gunicorn's master must not import what geven
 """
 
 import logging
+import os
 from pathlib import Path
 
 from callboard.common.clock import utcnow
+from callboard.processes.die_with_parent import die_with
 from callboard.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
 def prepare_database(settings: Settings, courses: Path | None) -> None:
-    """Check that the database can be used, and apply a courses file, in a passing process."""
+    """Check and upgrade the database, and apply a courses file, in a passing process."""
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    with ProcessPoolExecutor(1, get_context("fork")) as apart:
+    # Left behind by a kill, it would keep `up`'s port and the lock of its folder for ever.
+    with ProcessPoolExecutor(1, get_context("fork"), die_with, (os.getpid(),)) as apart:
         apart.submit(_prepare, settings, courses).result()
 
 

@@ -89,8 +89,10 @@ class System:
 
     def start(self, courses: Path | None = None) -> None:
         """Start the servers, then web and control, and wait until the API is ready."""
+        has_data = (self.folder / "mongodb").exists()
         self._start_servers()
-        if courses or "mongodb" not in self.servers:
+        # Stored data may need an upgrade, which can take longer than a role is given to start.
+        if courses or has_data or "mongodb" not in self.servers:
             prepare_database(Settings(mongodb_url=self.env[variable("mongodb_url")]), courses)
         for role, flags in {"web": self._address, "control": ["--beat"]}.items():
             self.roles[role] = self.child(role, [role, *flags], self.env)

@@ -8,14 +8,19 @@ import stat
 import subprocess
 import sys
 from contextlib import contextmanager
+from datetime import timedelta
 
 import psutil
 import pytest
 
 from callboard.client import Client, Unavailable
+from callboard.common.clock import utcnow
+from callboard.local import servers
 from callboard.local.servers import socket_folder
 from callboard.processes.readiness import wait_until_ready
 from callboard.processes.supervisor import Child, python_module
+from callboard.settings import Settings
+from callboard.store import Store, migrations
 from tests.support.processes import marked
 from tests.support.waiting import wait_until
 
@@ -100,6 +105,38 @@ def test_up_heals_stops_cleanly_and_finds_its_data_again(tmp_path):
             assert [course["name"] for course in staff.courses.list()] == ["cs1"]
         up.kill()
         wait_until(lambda: not up.survivors(), "every process to follow")
+
+
+def store_format_record(folder, **record):
+    server = servers.mongodb(folder)
+    server.start()
+    try:
+        server.wait_until_ready()
+        with Store.opened(Settings(mongodb_url=server.url)) as store:
+            store.meta.insert_one(migrations.RECORD | record)
+    finally:
+        server.stop()
+
+
+@pytest.mark.slow
+def test_up_upgrades_before_it_starts_a_role_and_may_be_killed_meanwhile(tmp_path):
+    up = Up(tmp_path, "--workers", 0)
+    # As if another process were at it, which holds `up` there for a while.
+    store_format_record(up.folder, version=1, upgrading_since=utcnow() + timedelta(seconds=9))
+    up.start()
+    try:
+        wait_until_ready("the upgrade", lambda: "event=format." in up.output.read_text(), [up])
+        up.kill()
+        wait_until(lambda: not up.survivors(), "every process to follow")
+    finally:
+        up.kill()
+        for process in up.survivors():
+            process.kill()
+
+    with running(up):
+        said = up.output.read_text()
+
+    assert said.index("format.upgrading") < said.index("format.upgraded") < said.index("role=web")
 
 
 def test_a_port_in_use_is_named(tmp_path):
