@@ -23,9 +23,11 @@ class Step:
     def shift(self, start: datetime) -> timedelta:
         """How far to move a timer that began at `start`, for it to keep the time that it had left.
 
-        The timer may have been set, or moved already, by the new time. So it never comes to begin
-        after now, and is moved back only if it does: at worst it starts afresh.
+        The timer may have been set, or moved already, by the new time. So it is never moved to
+        begin after now, and a step back moves it only if it does: at worst it starts afresh.
         """
+        if self.gap > timedelta(0) and start > self.now:  # it was set while we moved the others
+            return timedelta(0)
         if self.gap <= timedelta(0) and start <= self.now + SMALLEST_STEP:
             return timedelta(0)
         return min(self.gap, self.now - start)

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from typing import cast
 
@@ -22,6 +22,8 @@ from callboard.store import Query, Store
 from callboard.store.records.workers import Incarnation, LastDeparture, Worker
 
 log = logging.getLogger(__name__)
+
+_AT_ONCE = datetime(1970, 1, 1, tzinfo=UTC)  # is due even if the clock has just stepped back
 
 
 @dataclass(frozen=True)
@@ -176,7 +178,7 @@ def end(store: Store, worker: Worker, cause: Departure, *, now: datetime) -> boo
         "at": now,
     }
     # `check_at`, so that a sweep brings its health up to date if we get no further than this.
-    gone = {"alive": False, "departure": departure, "check_at": now}
+    gone = {"alive": False, "departure": departure, "check_at": _AT_ONCE}
     update = {"$set": gone, **health_updates.revised([history_line(cause, why, now)], now)}
     if not store.workers.update_one(still, update).matched_count:
         return False

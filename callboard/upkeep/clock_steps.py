@@ -35,6 +35,8 @@ def follow(store: Store, clock: Callable[[], datetime] = utcnow) -> None:
             as_read = {**_RECORD, "at": record["at"]}
             store.meta.update_one(as_read, {"$set": {"at": now, "stepped_back_at": now}})
             return
+        if _is_within(record.get("stepped_back_at"), _STRAGGLING, record["at"]):
+            store.meta.update_one(_RECORD, {"$set": {"stepped_back_at": now}})  # a timer too
         if gap > _LEAP:
             store.meta.update_one(_RECORD, {"$set": {"leapt_at": now}})
     elif record and gap < _NOTE_EVERY:

@@ -23,7 +23,8 @@ from callboard.upkeep.deleting_work import IN_FLIGHT
 
 
 def move(store: Store, step: Step) -> None:
-    liveness.pull_back(store, now=step.now)
+    if step.gap <= timedelta(0):
+        liveness.pull_back(store, now=step.now)
     _move_leases(store, step)
     for worker in list(store.workers.find({}, workers.BRIEF)):
         health_updates.change(store, worker, partial(_move_health, store, step), now=step.now)

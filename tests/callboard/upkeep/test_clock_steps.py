@@ -1,10 +1,12 @@
+import sys
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from callboard.common.clock import Step
-from callboard.fleet import liveness
+from callboard.fleet import health_updates, liveness, registration
 from callboard.lti import turns
 from callboard.models import catalog
 from callboard.models.desired_state import DEFAULT_WATCH_SECONDS, Autoscaling
@@ -12,9 +14,10 @@ from callboard.models.registry import versions
 from callboard.models.rollout import sweeps
 from callboard.protocol.job_states import Status
 from callboard.protocol.webhook_states import Event
+from callboard.protocol.worker_states import Departure
 from callboard.settings.sweep_schedule import Pace
 from callboard.status import totals
-from callboard.upkeep import clock_steps, timers
+from callboard.upkeep import clock_steps, timers, worker_lifecycle
 from callboard.upkeep.sweeps import SWEEPS
 from callboard.webhooks import deliveries
 from tasks import control
@@ -189,9 +192,10 @@ def test_totals_count_each_result_once_after_a_step_back(board):
     assert totals.finished(board.store)[Status.GRADED] == 2
 
 
-def test_a_write_that_straggles_in_with_the_old_time_is_pulled_back_too(board):
+@pytest.mark.parametrize("steps", [[-HOUR], [-HOUR, 600]], ids=str)
+def test_a_write_that_straggles_in_with_the_old_time_is_pulled_back_too(board, steps):
     worker, old_time = board.join("w"), board.clock()
-    step(board, -HOUR)
+    step(board, *steps)
 
     liveness.touch(board.store, "w", worker["incarnation"], 10, now=old_time)
     liveness.stamp(board.store, now=old_time)
@@ -224,6 +228,31 @@ def test_a_note_of_the_time_that_is_stored_late_does_not_hide_a_step_back(board)
     board.wait(35)
 
     assert not board.worker("w")["alive"]
+
+
+def test_a_step_ahead_that_is_followed_late_moves_no_timer_back(board):
+    ahead = Step(timedelta(hours=1), board.clock())
+    board.clock.advance(30)
+    board.join("w")
+    board.submit()
+    job_id = board.claim("w")["_id"]
+    before = board.worker("w"), board.job(job_id)
+
+    timers.move(board.store, ahead)
+
+    assert (board.worker("w"), board.job(job_id)) == before
+
+
+def test_a_departure_that_is_cut_short_is_looked_at_even_after_a_step_back(board, monkeypatch):
+    board.join("w")
+    health.drain(board, "w", 30)
+    with monkeypatch.context() as crash, suppress(SystemExit):
+        crash.setattr(health_updates, "change", lambda *_, **__: sys.exit())
+        registration.end(board.store, board.worker("w"), Departure.SIGNED_OFF, now=board.clock())
+
+    worker_lifecycle.sweep_health(board.store, now=board.clock.advance(-HOUR))
+
+    assert board.worker("w")["status"] == "active"
 
 
 def test_nothing_is_deleted_as_old_just_after_a_leap(board, dispatcher, monkeypatch):
