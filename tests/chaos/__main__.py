@@ -12,6 +12,7 @@ from pathlib import Path
 
 import click
 
+from callboard.processes import programs
 from callboard.processes.interrupts import raise_on_stop_signals
 from tests.chaos import faults, network
 from tests.chaos import history as saw
@@ -44,6 +45,8 @@ def main(count, seed, only):
     if not kinds:
         raise click.UsageError(f"no kind of fault is left, of {', '.join(faults.KINDS)}")
     bursts = faults.plan(seed, count or len(kinds), kinds)
+    for program in ("mongod", "redis-server", "bwrap"):
+        programs.find(program)  # the round's own network can't fetch them
     history, started = saw.History(), time.monotonic()
 
     def announce(burst):
