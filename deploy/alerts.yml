@@ -17,6 +17,7 @@ groups:
         annotations:
           summary: Redis can't be reached, so no sweep runs and no prediction is answered.
 
+      # A sweep is due every heartbeat interval. Raise the 120 if that is over a minute.
       - alert: CallboardSweepsStopped
         expr: time() - max(callboard_last_sweep_timestamp_seconds) > 120
         for: 1m

@@ -1,4 +1,9 @@
-"""Cancelling jobs and runs. A cancel and a result are both conditional updates, so one wins."""
+"""Cancelling jobs and runs. A cancel and a result are both conditional updates, so one wins.
+
+A cancelled run starts no post job. A cancelled job's run goes on, unless that was its pre or post
+job: then the run has failed. A job ends at once, and its worker kills it when it hears, by a nudge
+or, with Redis down, at its next heartbeat. No worker is blamed.
+"""
 
 import logging
 from datetime import datetime

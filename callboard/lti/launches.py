@@ -2,6 +2,9 @@
 
 The browser keeps a secret, from which the state and the nonce are derived. So nothing is stored
 until a launch has been verified, and none can be finished in another browser.
+
+A launch must be signed by the LMS for our client id (see `id_tokens`), name a registered
+deployment, and be finished once. Web counts one that fails as a failed sign-in.
 """
 
 import hmac

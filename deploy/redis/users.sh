@@ -16,7 +16,7 @@ connect='+ping +hello +client|setinfo +select +multi +exec'
 
 echo 'user default off'
 
-# For people: ACL LOG, ACL LOAD and CONFIG. No role uses it.
+# For people: ACL LOG, ACL LOAD and CONFIG. Web and control use it only to manage machines' users.
 user admin "$REDIS_ADMIN_PASSWORD" '~* &* +@all'
 
 # Web, control and beat. `callboard doctor` reads INFO.

@@ -1,4 +1,8 @@
-"""Tasks: how a register or a deploy is going."""
+"""Tasks: how a register or a deploy is going.
+
+A deploy that an undeploy cut short is `FAILED`. Once a deploy has ended, its `worker_node` lists
+the nodes that held the model.
+"""
 
 from flask import Response, jsonify
 

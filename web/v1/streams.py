@@ -1,4 +1,8 @@
-"""A job's event stream."""
+"""A job's event stream.
+
+Headers are sent at once. A change of state follows at once too, or within about five seconds while
+Redis is down. Positions are rationed, so a client may not see every one.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,7 @@
-"""What a sandbox's processes hold, read from the sandbox's own /proc."""
+"""What a sandbox's processes hold, read from the sandbox's own /proc.
+
+Without a cgroup this is all that is known of memory, so memory that no process maps is missed.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,8 @@
-"""What a Broadway grader says of a job, and whose fault a failure is."""
+"""What a Broadway grader says of a job, and whose fault a failure is.
+
+No log costs a result: bytes that are not UTF-8 are replaced. A grader joins the output of all its
+stages, so if one stage says `logs: false`, none of it can be kept.
+"""
 
 import json
 from dataclasses import replace

@@ -111,7 +111,7 @@ def _ways(student: Student, lms: Lms | None, roster: Roster, lookup: Lookup) -> 
 
 
 def _without_duplicates(matches: list[Match]) -> Iterator[Match]:
-    """The newest submission counts where times are known, and otherwise the first by name."""
+    """One with files counts first, then an exact match, the newest, and the first by name."""
 
     def precedence(it: Match) -> tuple[bool, bool, float]:
         assert it.handin is not None
