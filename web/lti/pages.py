@@ -3,7 +3,7 @@
 from typing import Any
 
 from flask import redirect, request, url_for
-from jinja2 import PackageLoader
+from jinja2 import ChoiceLoader, PackageLoader
 from werkzeug.wrappers import Response
 
 from callboard.common import limits
@@ -16,7 +16,8 @@ from web.context import now, store
 from web.dashboard.pages import templates
 from web.sign_in import forms
 
-_templates = templates.overlay(loader=PackageLoader("web.lti"))
+_loader = ChoiceLoader([PackageLoader("web.lti"), PackageLoader("web.dashboard")])
+_templates = templates.overlay(loader=_loader)
 _templates.globals = {**templates.globals, "url_for": url_for, "spell_time": spell_time}
 
 # The LMS posts from its own site, which a `Lax` cookie would not come with.
