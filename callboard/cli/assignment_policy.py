@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from callboard.cli.options import Command, WrongCall, json_option, with_client
+from callboard.cli.options import SECONDS_IN, Command, WrongCall, json_option, with_client
 from callboard.cli.output import Row, print_fields, print_json, print_rows
 from callboard.client import Client
 from callboard.client.assignments import Extension, Policy
@@ -18,15 +18,14 @@ from callboard.common.times import spell_time
 _NONE = "none"
 _EXISTING = click.Path(exists=True, path_type=Path)
 _TIMES = ("opens", "due", "closes", "ends_at", "at", "received_at", "asked_at")
-_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _EXTENSION = ["student", "opens", "due", "closes", "extra_submissions", "by", "at", "reason"]
 
 
 def _seconds(text: str) -> int:
     found = re.fullmatch(r"(\d{1,9}) *([a-z]*)", text)
-    if not found or not (found[2] in _SECONDS or int(found[1]) == 0):
+    if not found or not (found[2] in SECONDS_IN or int(found[1]) == 0):
         raise ValueError("give a number with s, m, h or d, such as 15m")
-    return int(found[1]) * _SECONDS.get(found[2], 0)
+    return int(found[1]) * SECONDS_IN.get(found[2], 0)
 
 
 def _count(text: str) -> int:

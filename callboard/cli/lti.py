@@ -1,10 +1,11 @@
+from functools import partial
 from typing import Any
 
 import click
 
-from callboard.cli.options import Command, confirm, json_option, with_client, yes_option
+from callboard.cli.options import Command, json_option, with_client, yes_option
 from callboard.cli.output import cell, print_json, print_record, print_rows
-from callboard.cli.roster import print_changes, summary
+from callboard.cli.roster_changes import review_and_load
 from callboard.client import Client
 from callboard.common.text import listed
 from callboard.common.wording import counted
@@ -176,15 +177,8 @@ def roster(
       callboard lti roster cs101 --dry-run
     """
     changes = client.lti.preview_roster(course, keep=keep)
-    print_changes(changes, err=as_json)
-    if not dry_run:
-        if changes["dropped"] and not yes:
-            confirm(f"Load it, and drop {len(changes['dropped'])}?")
-        changes = client.lti.load_roster(course, keep=keep, seen=changes["fingerprint"])
-    if as_json:
-        print_json(changes)
-    else:
-        click.echo(summary(changes) + (" Nothing was stored." if dry_run else ""))
+    load = partial(client.lti.load_roster, course, keep=keep, seen=changes["fingerprint"])
+    review_and_load(changes, load, dry_run=dry_run, yes=yes, as_json=as_json)
 
 
 def _which(command: Command) -> Command:

@@ -20,7 +20,7 @@ Command = Callable[..., Any]
 LOG_SETTINGS = ("log_level", "log_format")
 SERVER_SETTINGS = tuple(each.name for each in dataclasses.fields(Settings) if each.name != "url")
 
-_SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask for confirmation.")
@@ -43,10 +43,10 @@ def expires_option(default: str, most_seconds: int) -> Callable[[Command], Comma
     """Its value is in seconds."""
 
     def parse(_: click.Context, __: click.Parameter, text: str) -> float:
-        found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhd]?)", text)
-        seconds = float(found[1]) * _SECONDS_IN[found[2]] if found else 0
+        found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([a-z]*)", text)
+        seconds = float(found[1]) * SECONDS_IN.get(found[2] or "s", 0) if found else 0
         if not 1 <= seconds <= most_seconds:
-            most = most_seconds // _SECONDS_IN["d"]
+            most = most_seconds // SECONDS_IN["d"]
             raise click.BadParameter(f"give a time from 1s to {most}d, such as 30m, 12h or 90d")
         return seconds
 

@@ -1,17 +1,16 @@
-from collections.abc import Iterator
+from functools import partial
 from typing import IO, Any
 
 import click
 
 from callboard.cli.deleting import confirm_deletion
-from callboard.cli.options import confirm, json_option, with_client, yes_option
-from callboard.cli.output import Row, cell, print_json, print_record, print_rows, table_lines
+from callboard.cli.options import json_option, with_client, yes_option
+from callboard.cli.output import cell, print_record, print_rows
+from callboard.cli.roster_changes import COLUMNS, review_and_load
 from callboard.cli.roster_link import link
 from callboard.client import Client
-from callboard.client.roster import PersonChange, RosterChanges
 from callboard.protocol.roles import Role
 
-_COLUMNS = ["id", "name", "email", "role", "section", "group"]
 _ROLES = click.Choice([role.value for role in Role], case_sensitive=False)
 
 
@@ -55,42 +54,8 @@ def load(
     """
     content = file.read()
     changes = client.roster.preview(course, content, keep=keep)
-    print_changes(changes, err=as_json)
-    if not dry_run:
-        if changes["dropped"] and not yes:
-            confirm(f"Load it, and drop {len(changes['dropped'])}?")
-        changes = client.roster.load(course, content, keep=keep)
-    if as_json:
-        print_json(changes)
-    else:
-        click.echo(summary(changes) + (" Nothing was stored." if dry_run else ""))
-
-
-def print_changes(changes: RosterChanges, *, err: bool) -> None:
-    for note in changes["notes"]:
-        click.echo(f"Note: {cell(note)}", err=True)
-    if rows := list(_rows(changes)):
-        click.echo("\n".join(table_lines(rows, ["action", *_COLUMNS, "was"])), err=err)
-
-
-def _rows(changes: RosterChanges) -> Iterator[Row]:
-    yield from ({"action": "add", **person} for person in changes["added"])
-    yield from (_changed("add back", change) for change in changes["returned"])
-    yield from (_changed("change", change) for change in changes["changed"])
-    yield from ({"action": "drop", **person} for person in changes["dropped"])
-
-
-def _changed(action: str, change: PersonChange) -> Row:
-    was = {name: change["before"].get(name) for name in change["differing"]}
-    return {"action": action, **change["after"], "was": was}
-
-
-def summary(changes: RosterChanges) -> str:
-    return (
-        f"{len(changes['added']) + len(changes['returned'])} added, "
-        f"{len(changes['changed'])} changed, {len(changes['dropped'])} dropped, "
-        f"{changes['unchanged']} unchanged."
-    )
+    store = partial(client.roster.load, course, content, keep=keep)
+    review_and_load(changes, store, dry_run=dry_run, yes=yes, as_json=as_json)
 
 
 @roster.command("list")
@@ -114,7 +79,7 @@ def list_people(
     people = client.roster.list(course, " ".join(search), **filters)
     hint = f"Nobody yet. Add people with `callboard roster load {course} FILE`."
     empty = "Nobody matches." if search or any(filters.values()) else hint
-    print_rows(people, _COLUMNS, as_json=as_json, empty=empty)
+    print_rows(people, COLUMNS, as_json=as_json, empty=empty)
 
 
 @roster.command()
@@ -136,7 +101,7 @@ def add(client: Client, course: str, person: str, as_json: bool, **details: Any)
       callboard roster add cs101 grace --name "Grace Hopper" --role ta
     """
     given = {name: value for name, value in details.items() if value is not None}
-    print_record(client.roster.add(course, person, **given), _COLUMNS, as_json=as_json)
+    print_record(client.roster.add(course, person, **given), COLUMNS, as_json=as_json)
 
 
 @roster.command()

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from callboard.cli import own_names, submit_git
+from callboard.cli import own_names, submit_git, submit_retry
 from callboard.cli.options import WrongCall, json_option, with_client
 from callboard.cli.output import cell, print_json
-from callboard.client import CallboardError, Client, FilesMissing, Unavailable
+from callboard.client import CallboardError, Client, FilesMissing
 from callboard.client.fetches import OwnFetch
 from callboard.client.me import Accepted, Place, SubmissionInFull
 from callboard.common.text import listed
@@ -100,15 +100,11 @@ def _hand_in(
     client: Client, course: str, assignment: str, work: list[Path], anyway: bool, key: str
 ) -> Accepted:
     try:
-        return client.me.submit(course, assignment, *work, anyway=anyway, idempotency_key=key)
+        with submit_retry.advised(key):
+            return client.me.submit(course, assignment, *work, anyway=anyway, idempotency_key=key)
     except FilesMissing as error:
         if not (_is_asked() and click.confirm(f"{error}. Hand in anyway?", err=True)):
             raise FilesMissing(f"{error}{_ANYWAY}") from None
-    except Unavailable as error:
-        raise Unavailable(
-            f"{error}. There is no receipt: run this again with --key {key}, "
-            "which hands it in unless it arrived"
-        ) from None
     return _hand_in(client, course, assignment, work, True, key)
 
 

@@ -6,6 +6,7 @@ import subprocess
 
 import click
 
+from callboard.cli import submit_retry
 from callboard.cli.output import cell
 from callboard.client import Client, Unavailable
 from callboard.client.fetches import OwnFetch
@@ -19,15 +20,10 @@ def hand_in(
     """Gives it once it has ended, or sooner if the student does not wait."""
     found = client.me.assignment(course, assignment)
     ref = _pinned(git_refs.checked_ref(ref), found["repository"])
-    try:
+    with submit_retry.advised(key):
         fetch = client.me.ask_for_commit(
             course, assignment, ref, anyway=anyway, idempotency_key=key
         )
-    except Unavailable as error:
-        raise Unavailable(
-            f"{error}. There is no receipt: run this again with --key {key}, "
-            "which hands it in unless it arrived"
-        ) from None
     when = receipts.local_time(fetch["asked_at"], found["time_zone"], seconds=True)
     _say(f"Asked for {fetch['ref']} of {fetch['url']} at {when}, which is the time that counts.")
     return _waited_for(client, course, assignment, fetch) if wait else fetch
