@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import datetime, timedelta
 
-from callboard.common import limits
+from callboard.common import limits, retries
 from callboard.common.ids import random_id
 from callboard.common.text import cut_middle, folded
 from callboard.courses import assignments, course_settings, roster
@@ -21,10 +21,6 @@ def due(now: datetime) -> Query:
     return {"state": ScoreState.WAITING, "due_at": now, "tries": 0, "error": None}
 
 
-def pause(tries: int, longest: float) -> timedelta:
-    return timedelta(seconds=min(2 ** min(tries, 30), longest))
-
-
 def take(store: Store, tie_id: str, *, now: datetime) -> Score | None:
     """The longest-due one, with the time of its next try already set.
 
@@ -36,7 +32,7 @@ def take(store: Store, tie_id: str, *, now: datetime) -> Score | None:
         last = score.get("stamp")
         score["stamp"] = max(now, last.replace(microsecond=0) + _SECOND) if last else now
         score["tries"] += 1
-        score["due_at"] = now + pause(score["tries"], limits.LTI_RETRY_SECONDS)
+        score["due_at"] = now + retries.pause(score["tries"], limits.LTI_RETRY_SECONDS)
         same = {"_id": score["_id"], "version": score["version"], "stamp": last}
         taken = {name: score.get(name) for name in ("stamp", "tries", "due_at")}
         if store.lti_scores.update_one(same, {"$set": taken}).matched_count:

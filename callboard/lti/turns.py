@@ -11,6 +11,7 @@ from typing import Protocol
 
 from pymongo import ReturnDocument
 
+from callboard.common import retries
 from callboard.common.errors import CallboardError, Conflict
 from callboard.common.ids import random_id
 from callboard.common.messages import LmsTurn, Message
@@ -147,7 +148,7 @@ class _Turn:
         store, tie = self._store, self._tie
         failures = tie["failures"] + 1 if error else 0
         waits = [rest, _intervals(store, _LOOK_INTERVALS)]
-        waits.append(scores.pause(failures, _LONGEST_PAUSE_SECONDS))
+        waits.append(retries.pause(failures, _LONGEST_PAUSE_SECONDS))
         if not self._is_open:
             waits.append(timedelta(seconds=_LONGEST_PAUSE_SECONDS))
         if error and not tie["failures"]:

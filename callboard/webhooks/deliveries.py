@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from pymongo import ReturnDocument
 
-from callboard.common import limits
+from callboard.common import limits, retries
 from callboard.common.ids import digest
 from callboard.common.messages import DeliveriesDue, Message
 from callboard.common.text import cut_middle
@@ -63,7 +63,7 @@ def record(store: Store, delivery: Delivery, error: str | None, *, now: datetime
         accepted = {"state": DeliveryState.DELIVERED, "due_at": None, "error": None}
         store.deliveries.update_one({"_id": delivery["_id"]}, {"$set": accepted})
         return
-    pause = timedelta(seconds=min(2 ** delivery["tries"], _LONGEST_PAUSE_SECONDS))
+    pause = retries.pause(delivery["tries"], _LONGEST_PAUSE_SECONDS)
     again = {"due_at": now + pause, "error": cut_middle(error, limits.TEXT_LENGTH)}
     store.deliveries.update_one({"_id": delivery["_id"], **_PENDING}, {"$set": again})
     fields = {"webhook": delivery["webhook"], "delivery": delivery["_id"], "error": error}

@@ -7,6 +7,7 @@ from typing import Self
 
 from pymongo import ReturnDocument
 
+from callboard.common import retries
 from callboard.grading.git import records
 from callboard.protocol.fetch_states import FetchState
 from callboard.store import Query, Store
@@ -70,11 +71,11 @@ class Claim:
         if now >= fetch["give_up_at"]:
             self.end(FetchState.FAILED, why, for_staff=True)
             return
-        pause = min(2 ** min(fetch["failures"] + 1, 10), _LONGEST_PAUSE_SECONDS[fetch["state"]])
+        pause = retries.pause(fetch["failures"] + 1, _LONGEST_PAUSE_SECONDS[fetch["state"]])
         self.write(
             problem=why,
             failures=fetch["failures"] + 1,
-            due_at=now + timedelta(seconds=pause),
+            due_at=now + pause,
             attend_at=fetch["asked_at"] + records.PROMPT,
         )
         if not fetch["failures"]:

@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import pytest
 
+from callboard.common import retries
 from callboard.common.errors import Unavailable
 from callboard.grading import own_grades
-from callboard.lti import reconciling, scores, turns
+from callboard.lti import reconciling, turns
 from tests.support.classes import reported_test
 from tests.support.dashboard import Visitor
 
@@ -315,7 +316,7 @@ def test_a_token_that_the_lms_has_revoked_is_replaced(course, lms):
 
 
 def test_pauses_double_up_to_an_hour():
-    assert [scores.pause(tries, 3600) for tries in (1, 2, 10**6)] == [
+    assert [retries.pause(tries, 3600) for tries in (1, 2, 10**6)] == [
         timedelta(seconds=each) for each in (2, 4, 3600)
     ]
 
