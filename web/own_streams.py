@@ -53,7 +53,7 @@ class Watch:
 
     def __init__(self, submission_id: str, admit: Admit) -> None:
         viewer = admit()
-        job = own_submissions.job_to_follow(store(), viewer, submission_id)
+        job = own_submissions.first_job(store(), viewer, submission_id)
         self._whose = job["course"], viewer.student_in(job["course"])
         if _open_streams[self._whose] >= limits.OWN_STREAMS:
             raise Overloaded(f"you are already following {limits.OWN_STREAMS} submissions")

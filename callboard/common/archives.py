@@ -273,7 +273,3 @@ def zip_files(files: Mapping[str, Path], out: IO[bytes], *, compress: bool = Tru
             info.external_attr = (stat.S_IFREG | (0o755 if status.st_mode & 0o100 else 0o644)) << 16
             with path.open("rb") as source, zipped.open(info, "w") as target:
                 shutil.copyfileobj(source, target, limits.MIB)
-
-
-def zip_folder(folder: Path, out: IO[bytes], *, skip: Iterable[str] = ()) -> None:
-    zip_files(files_in(folder, skip), out)

@@ -94,12 +94,6 @@ def resolve(store: Store, course: str, typed: str, *, active: bool = False) -> E
     return found
 
 
-def student_id(store: Store, course: str, typed: str, *, active: bool = False) -> str:
-    """The id that this student's work is stored under. It refuses what `resolve` does."""
-    found = resolve(store, course, typed, active=active)
-    return found["id"] if found else typed
-
-
 def _unknown(course: str, typed: str) -> NotFound:
     return NotFound(f"{quoted(typed)} is not on the roster of course {quoted(course)}")
 

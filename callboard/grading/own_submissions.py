@@ -110,7 +110,7 @@ def hand_in(
 
 def accepted(store: Store, viewer: Viewer, submission_id: str) -> Accepted:
     """For the viewer who has just handed it in. It takes a quarter of the reads of `get`."""
-    job = _first_job(store, viewer, submission_id)
+    job = first_job(store, viewer, submission_id)
     sent = job["submission"]
     assert sent["file"] is not None
     return {
@@ -165,16 +165,11 @@ def download(store: Store, viewer: Viewer, submission_id: str, *, now: datetime)
     return Download(name, file["size"], files.open_file(store, file["id"]))
 
 
-def job_to_follow(store: Store, viewer: Viewer, submission_id: str) -> Job:
-    """Enough of its first job to know its `Progress`. It is not for showing.
+def first_job(store: Store, viewer: Viewer, submission_id: str) -> Job:
+    """Enough of it for a receipt or its `Progress`. A classmate's is as unknown as none.
 
-    `viewer` must be made for this request, since the roster is not read again.
+    It derives no grade and does not read the roster again, so make `viewer` for this request.
     """
-    return _first_job(store, viewer, submission_id)
-
-
-def _first_job(store: Store, viewer: Viewer, submission_id: str) -> Job:
-    """A classmate's is as unknown as one that never was. It derives no grade, so it is cheap."""
     job = store.jobs.find_one({"_id": submission_id}, _JOB_FIELDS)  # by id alone needs no plan
     if job and "regrade" not in job and "trial" not in job and _is_theirs(store, viewer, job):
         return job

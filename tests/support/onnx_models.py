@@ -174,7 +174,7 @@ def _save_tokenizer(folder, model=None):
 
 def zipped(folder):
     out = io.BytesIO()
-    archives.zip_folder(folder, out)
+    archives.zip_files(archives.files_in(folder), out)
     return out.getvalue()
 
 

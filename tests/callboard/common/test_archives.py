@@ -90,9 +90,9 @@ def test_a_folder_zips_to_the_same_bytes_whenever_it_was_saved(tmp_path):
     script.chmod(0o700)
     first, second = io.BytesIO(), io.BytesIO()
 
-    archives.zip_folder(tmp_path / "from", first)
+    archives.zip_files(archives.files_in(tmp_path / "from"), first)
     os.utime(script, (1e9, 1e9))
-    archives.zip_folder(tmp_path / "from", second)
+    archives.zip_files(archives.files_in(tmp_path / "from"), second)
     archives.unpack(second, tmp_path / "to", BOUNDS)
 
     assert first.getvalue() == second.getvalue()

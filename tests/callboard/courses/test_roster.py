@@ -70,17 +70,17 @@ def test_a_student_left_out_is_dropped_and_comes_back_as_they_were(store, clock,
 def test_any_id_in_any_case_is_one_student(store, load, typed):
     load(CANVAS)
 
-    assert roster.student_id(store, "cs1", typed) == "CY"
+    assert roster.resolve(store, "cs1", typed)["id"] == "CY"
 
 
 def test_unknown_ids_are_refused_only_once_a_student_is_listed(store, clock, load):
     roster_edits.add(store, "cs1", "grace", {"role": "ta"}, now=clock())
-    assert roster.student_id(store, "cs1", "Anyone") == "Anyone"
+    assert roster.resolve(store, "cs1", "Anyone") is None
 
     load(CANVAS)
 
     with pytest.raises(NotFound, match="'Anyone' is not on the roster"):
-        roster.student_id(store, "cs1", "Anyone")
+        roster.resolve(store, "cs1", "Anyone")
 
 
 def test_an_alias_of_two_people_is_refused_but_an_id_comes_first(store, load):
