@@ -35,7 +35,7 @@ class OwnGrade(TypedDict):
 
 
 @dataclass(frozen=True)
-class Veil:
+class Disclosure:
     """What students may see of one assignment's results by now."""
 
     shown: set[Visibility]
@@ -67,8 +67,10 @@ def of_students(
     term = Term(store, course, assignment)
     (column,) = term.columns
     grades = [each[assignment] for each in term.grades(students)]
-    veil = Veil.over(term, column, (it for grade in grades for it in deciding(grade)), now)
-    return [seen(term, column, grade, veil) for grade in grades]
+    disclosure = Disclosure.over(
+        term, column, (it for grade in grades for it in deciding(grade)), now
+    )
+    return [seen(term, column, grade, disclosure) for grade in grades]
 
 
 def deciding(grade: Grade) -> list[Worth]:
@@ -77,10 +79,12 @@ def deciding(grade: Grade) -> list[Worth]:
     return [each for each in worths if each and each.graded.has_work]
 
 
-def seen(term: Term, column: Column, grade: Grade, veil: Veil) -> OwnGrade:
-    """`veil` must be over those that are `deciding`."""
-    withheld = _is_withheld(grade, veil)
-    counted = grade.counted if deciding(grade) and not hides_which_counts(grade, veil) else None
+def seen(term: Term, column: Column, grade: Grade, disclosure: Disclosure) -> OwnGrade:
+    """`disclosure` must be over those that are `deciding`."""
+    withheld = _is_withheld(grade, disclosure)
+    counted = (
+        grade.counted if deciding(grade) and not hides_which_counts(grade, disclosure) else None
+    )
     graded = counted and counted.graded
     job = next((it for it in graded.gradings if it["_id"] == graded.job), None) if graded else None
     steps = explanations.for_student(grade, term.settings.time_zone)
@@ -99,17 +103,17 @@ def seen(term: Term, column: Column, grade: Grade, veil: Veil) -> OwnGrade:
     }
 
 
-def hides_which_counts(grade: Grade, veil: Veil) -> bool:
+def hides_which_counts(grade: Grade, disclosure: Disclosure) -> bool:
     """Which is the best would tell a student whether a change passed more hidden tests."""
     scored = [each for each in deciding(grade) if each.score is not None]
-    return len(scored) > 1 and any(map(veil.hides, scored))
+    return len(scored) > 1 and any(map(disclosure.hides, scored))
 
 
-def _is_withheld(grade: Grade, veil: Veil) -> bool:
+def _is_withheld(grade: Grade, disclosure: Disclosure) -> bool:
     """An override shows with the score that it replaces or, if there is none, once published."""
     if grade.score is None or grade.facts.policy.published:
         return False
-    return grade.computed is None or any(map(veil.hides, deciding(grade)))
+    return grade.computed is None or any(map(disclosure.hides, deciding(grade)))
 
 
 def _why(grade: Grade, counted: Worth | None, withheld: bool) -> str:

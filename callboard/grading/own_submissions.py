@@ -27,7 +27,7 @@ from callboard.grading import (
 )
 from callboard.grading.admission import Admission
 from callboard.grading.derivation import Graded, Worth
-from callboard.grading.own_grades import Veil
+from callboard.grading.own_grades import Disclosure
 from callboard.grading.own_work import AssignmentInFull, OwnSubmission, Work
 from callboard.jobs import jobs, phases, positions, progress, runs
 from callboard.protocol.file_refs import FileRef
@@ -127,8 +127,10 @@ def accepted(store: Store, viewer: Viewer, submission_id: str) -> Accepted:
 
 def get(store: Store, viewer: Viewer, submission_id: str, *, now: datetime) -> SubmissionInFull:
     work, worth = _find(store, viewer, submission_id, now)
-    veil = Veil.over(work.term, work.column, [worth, *own_grades.deciding(work.grade)], now)
-    return _in_full(store, work, worth, veil)
+    disclosure = Disclosure.over(
+        work.term, work.column, [worth, *own_grades.deciding(work.grade)], now
+    )
+    return _in_full(store, work, worth, disclosure)
 
 
 def with_assignment(
@@ -136,23 +138,23 @@ def with_assignment(
 ) -> tuple[SubmissionInFull, AssignmentInFull]:
     """For its page, which shows some of both. The grade is derived once."""
     work = Work.read(store, viewer, course, name, now)
-    veil = Veil.over(work.term, work.column, work.handed_in, now)
+    disclosure = Disclosure.over(work.term, work.column, work.handed_in, now)
     for worth in work.handed_in:
         if worth.graded.submission["job"] == submission_id:
-            return _in_full(store, work, worth, veil), own_work.in_full(work, veil, now)
+            return _in_full(store, work, worth, disclosure), own_work.in_full(work, disclosure, now)
     raise _unknown(submission_id)
 
 
-def _in_full(store: Store, work: Work, worth: Worth, veil: Veil) -> SubmissionInFull:
+def _in_full(store: Store, work: Work, worth: Worth, disclosure: Disclosure) -> SubmissionInFull:
     graded, earlier = worth.graded, student_work.before_the_final(worth.graded)
     is_replaced = earlier.job != graded.job
     return {
-        **own_work.submission_in(work, worth, veil),
+        **own_work.submission_in(work, worth, disclosure),
         "time_zone": work.term.settings.time_zone.key,
         "receipt": _receipt_of(store, graded),
         "position": _position(store, graded),
-        "feedback": _feedback(store, graded, worth, veil),
-        "earlier_feedback": _feedback(store, earlier, worth, veil) if is_replaced else None,
+        "feedback": _feedback(store, graded, worth, disclosure),
+        "earlier_feedback": _feedback(store, earlier, worth, disclosure) if is_replaced else None,
     }
 
 
@@ -223,12 +225,14 @@ def _position(store: Store, graded: Graded) -> int | None:
     return positions.position(store, found[0]) if found else None
 
 
-def _feedback(store: Store, graded: Graded, worth: Worth, veil: Veil) -> StudentView | None:
+def _feedback(
+    store: Store, graded: Graded, worth: Worth, disclosure: Disclosure
+) -> StudentView | None:
     """Late by their own dates: whether it is for a teammate would tell of an extension."""
     job = store.jobs.find_one({"_id": graded.job}) if graded.is_finished else None
     if job is None:
         return None
     result = results.result_of(store, job, late=worth.lateness.is_late)
-    view = feedback.student_view(result, regrade_history.shown_of(job, veil.shown))
+    view = feedback.student_view(result, regrade_history.shown_of(job, disclosure.shown))
     view["students"] = [each | {"email": ""} for each in view["students"]]
     return view

@@ -18,7 +18,7 @@ from callboard.courses.students import Student
 from callboard.formats.autograders.spec import Counts
 from callboard.grading import own_grades, quotas, terms
 from callboard.grading.derivation import Grade, Worth
-from callboard.grading.own_grades import OwnGrade, Veil
+from callboard.grading.own_grades import Disclosure, OwnGrade
 from callboard.grading.terms import Column, Term
 from callboard.protocol.roles import Role
 from callboard.store import Store
@@ -131,7 +131,9 @@ def course(store: Store, viewer: Viewer, name: str, *, now: datetime) -> OwnCour
         for it in term.columns
         if it.name not in going and _is_shown(it, person, grades[it.name].facts.extension, now)
     ]
-    veils = (Veil.over(term, it.column, own_grades.deciding(it.grade), now) for it in works)
+    disclosures = (
+        Disclosure.over(term, it.column, own_grades.deciding(it.grade), now) for it in works
+    )
     return {
         "name": name,
         "student": _member(person),
@@ -140,7 +142,7 @@ def course(store: Store, viewer: Viewer, name: str, *, now: datetime) -> OwnCour
         "archived": term.settings.archived_at is not None,
         "slip_days": term.slip_days,
         "slip_days_left": term.slip_days - sum(it.slip_days_spent for it in grades.values()),
-        "assignments": [_summary(*each, now) for each in zip(works, veils, strict=True)],
+        "assignments": [_summary(*each, now) for each in zip(works, disclosures, strict=True)],
     }
 
 
@@ -148,13 +150,13 @@ def assignment(
     store: Store, viewer: Viewer, course: str, name: str, *, now: datetime
 ) -> AssignmentInFull:
     work = Work.read(store, viewer, course, name, now)
-    return in_full(work, Veil.over(work.term, work.column, work.handed_in, now), now)
+    return in_full(work, Disclosure.over(work.term, work.column, work.handed_in, now), now)
 
 
-def in_full(work: Work, veil: Veil, now: datetime) -> AssignmentInFull:
-    """`veil` must be over all that was handed in."""
-    history = [submission_in(work, each, veil) for each in reversed(work.handed_in)]
-    return {**_summary(work, veil, now), "submissions": history}
+def in_full(work: Work, disclosure: Disclosure, now: datetime) -> AssignmentInFull:
+    """`disclosure` must be over all that was handed in."""
+    history = [submission_in(work, each, disclosure) for each in reversed(work.handed_in)]
+    return {**_summary(work, disclosure, now), "submissions": history}
 
 
 def person_in(store: Store, viewer: Viewer, course: str) -> Enrolment:
@@ -195,10 +197,10 @@ def _is_shown(
     return column.autograder is not None and (has_opened or person["role"] != Role.STUDENT)
 
 
-def submission_in(work: Work, worth: Worth, veil: Veil) -> OwnSubmission:
-    """`veil` must be over this one and over those that decide the grade."""
-    graded, record, withheld = worth.graded, worth.graded.submission, veil.hides(worth)
-    is_unknown = worth.score is not None and own_grades.hides_which_counts(work.grade, veil)
+def submission_in(work: Work, worth: Worth, disclosure: Disclosure) -> OwnSubmission:
+    """`disclosure` must be over this one and over those that decide the grade."""
+    graded, record, withheld = worth.graded, worth.graded.submission, disclosure.hides(worth)
+    is_unknown = worth.score is not None and own_grades.hides_which_counts(work.grade, disclosure)
     return {
         "id": record["job"],
         "course": record["course"],
@@ -221,7 +223,7 @@ def submission_in(work: Work, worth: Worth, veil: Veil) -> OwnSubmission:
     }
 
 
-def _summary(work: Work, veil: Veil, now: datetime) -> OwnAssignment:
+def _summary(work: Work, disclosure: Disclosure, now: datetime) -> OwnAssignment:
     term, grade, rules = work.term, work.grade, work.column.policy
     assert work.column.autograder is not None
     spec, extension = work.column.autograder["spec"], grade.facts.extension
@@ -256,7 +258,7 @@ def _summary(work: Work, veil: Veil, now: datetime) -> OwnAssignment:
         if rules.takes_slip_days and term.slip_days
         else None,
         "refusal": _refusal(work, others, now),
-        "grade": own_grades.seen(term, work.column, grade, veil),
+        "grade": own_grades.seen(term, work.column, grade, disclosure),
     }
 
 

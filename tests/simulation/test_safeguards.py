@@ -16,7 +16,7 @@ from callboard.courses.schedules import Timetable
 from callboard.fleet import liveness
 from callboard.grading import derivation, quotas, scheduled
 from callboard.grading.admission import Admission
-from callboard.grading.own_grades import Veil
+from callboard.grading.own_grades import Disclosure
 from callboard.jobs import reruns
 from callboard.lti import marks, scores
 from callboard.models.rollout import autoscaling, watch
@@ -81,7 +81,7 @@ CUTS = {
     "lms": [
         (scores, "record", taken_as_arrived, "the LMS has", 59),
         (marks, "_work", gives("the same"), "the LMS has", 9),
-        (Veil, "hides", gives(False), "a score that is withheld", 171),
+        (Disclosure, "hides", gives(False), "a score that is withheld", 171),
     ],
     "clock steps": [
         (timers, "_move_leases", NOTHING, "a job that still had time|is running", 11),

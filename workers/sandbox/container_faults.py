@@ -26,7 +26,7 @@ _ENV_FAILED = re.compile(
 )
 
 
-class Inquest:
+class Diagnosis:
     """Make it before the container starts, and pass its output through `listening`."""
 
     def __init__(self, daemon: Daemon, container: str, watch: Watch) -> None:

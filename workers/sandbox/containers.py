@@ -12,7 +12,7 @@ from typing import Any
 
 from callboard.protocol.stages import Stage
 from workers.sandbox import capacity, daemon, trees
-from workers.sandbox.container_faults import Inquest
+from workers.sandbox.container_faults import Diagnosis
 from workers.sandbox.container_view import ContainerView
 from workers.sandbox.daemon import Daemon, in_background
 from workers.sandbox.endings import Ending, GraderFault, HostFault, StageResult
@@ -112,11 +112,11 @@ class DockerRunner:
 
     def run_container(self, container: str, watch: Watch, emit: OnOutput) -> StageResult:
         api = self.daemon.api
-        inquest = Inquest(self.daemon, container, watch)
+        diagnosis = Diagnosis(self.daemon, container, watch)
         for folder in self._own_disk():
             watch.add_disk(folder)
         with self._started(container) as attached:
-            printing = in_background(lambda: _pass_on(attached, inquest.listening(emit)))
+            printing = in_background(lambda: _pass_on(attached, diagnosis.listening(emit)))
             view = ContainerView(self.daemon, container, watch.stage)
             exiting = in_background(lambda: api.wait(container, timeout=None))
             ending = None
@@ -133,7 +133,7 @@ class DockerRunner:
             raise HostFault("the Docker daemon lost the container")
         # A busy daemon is slow to tell of an exit, and that is not the stage's time.
         if ending is Ending.EXITED or (ending is Ending.TIMED_OUT and not was_killed):
-            ending = inquest.ending(code, view)
+            ending = diagnosis.ending(code, view)
         written = self._written_bytes(container)
         return StageResult(
             ending, code, watch.seconds, watch.peak_memory_bytes, hidden_disk_bytes=written

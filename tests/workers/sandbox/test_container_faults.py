@@ -13,7 +13,7 @@ import pytest
 from callboard.protocol.stages import Stage
 from tests.support.waiting import wait_until
 from workers.sandbox import capacity, cgroups, container_view
-from workers.sandbox.container_faults import Inquest
+from workers.sandbox.container_faults import Diagnosis
 from workers.sandbox.container_view import ContainerView
 from workers.sandbox.daemon import Daemon
 from workers.sandbox.endings import Ending, HostFault, Voided
@@ -34,23 +34,23 @@ def docker(*actions, kernel=None):
     return daemon
 
 
-def inquest(daemon, *, killed_before=False):
+def diagnosis(daemon, *, killed_before=False):
     watch = Watch(Stage("busybox"), Mock(path=Path()), threading.Event(), 0)
     watch.account = SimpleNamespace(doubts_kills=not killed_before)
-    return Inquest(daemon, "c0ffee", watch)
+    return Diagnosis(daemon, "c0ffee", watch)
 
 
 @pytest.mark.parametrize("kernel", [None, "6.10.14-linuxkit"])
 def test_an_exit_counts_only_if_the_daemon_saw_it_and_sent_no_signal(kernel):
-    assert inquest(docker("die", kernel=kernel)).ending(0, PLENTY) is Ending.EXITED
+    assert diagnosis(docker("die", kernel=kernel)).ending(0, PLENTY) is Ending.EXITED
     for daemon in (docker("kill", "die", kernel=kernel), docker(kernel=kernel)):
         with pytest.raises(HostFault, match="daemon stopped"):
-            inquest(daemon).ending(0, PLENTY)
+            diagnosis(daemon).ending(0, PLENTY)
 
 
 def test_a_kill_for_memory_that_docker_misses_is_named_the_second_time(monkeypatch):
     monkeypatch.setattr(capacity, "memory_kills", lambda _: 7)
-    first, second = inquest(docker("die")), inquest(docker("die"), killed_before=True)
+    first, second = diagnosis(docker("die")), diagnosis(docker("die"), killed_before=True)
     monkeypatch.setattr(capacity, "memory_kills", lambda _: 8)
 
     with pytest.raises(Voided):
@@ -83,9 +83,9 @@ def test_a_kill_for_memory_in_a_container_that_was_never_seen_counts_the_second_
     unseen = SimpleNamespace(**vars(PLENTY) | {"was_seen": False})
 
     with pytest.raises(Voided, match="perhaps the machine's"):
-        inquest(daemon).ending(137, unseen)
-    assert inquest(daemon, killed_before=True).ending(137, unseen) is Ending.OUT_OF_MEMORY
-    assert inquest(daemon).ending(137, PLENTY) is Ending.OUT_OF_MEMORY
+        diagnosis(daemon).ending(137, unseen)
+    assert diagnosis(daemon, killed_before=True).ending(137, unseen) is Ending.OUT_OF_MEMORY
+    assert diagnosis(daemon).ending(137, PLENTY) is Ending.OUT_OF_MEMORY
 
 
 def test_a_full_slice_is_seen_though_its_container_ends_before_the_first_sample(
