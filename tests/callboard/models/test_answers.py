@@ -274,6 +274,7 @@ def test_a_report_that_is_stored_late_does_not_bring_scaling_down_forward():
     rollout.settle()
 
     hear(rollout.model, Report("another web", requests=6), received_at)
+    rollout.reconcile()
 
     rollout.wait(59)
     assert rollout.model.target == 3
