@@ -35,12 +35,9 @@ def finished_between(statuses: Sequence[Status], start: datetime, end: datetime)
 def sweep(store: Store, *, now: datetime) -> list[Message]:
     """Take a reading, and count again each minute that may have changed since the last one."""
     last, reading = readings.kept(store), readings.take(store, now=now)
-    counted_until = last.at if last else now
     for minute in _minutes(now):
-        if minute > counted_until - 2 * MINUTE:
-            ended = finished_between(_WORKED_ON, minute, minute + MINUTE)
-            if finished := count_by(store.jobs, ended, "course"):
-                _raise_to(store, minute, "finished", finished)
+        if _may_have_changed(minute, last, now) and (finished := _finished_in(store, minute)):
+            _raise_to(store, minute, "finished", finished)
     _raise_to(store, _minutes(now)[-1], "queued", reading.queued)
     readings.keep(store, reading)
     store.minutes.delete_many({"minute": {"$lt": now - HOUR}})
@@ -61,6 +58,25 @@ def last_hour(store: Store, viewer: Viewer, *, now: datetime) -> list[Point]:
             point["queued"] = (point["queued"] or 0) + (doc["queued"] if counts else 0)
         point["finished"] += doc.get("finished", 0) if counts else 0
     return list(hour.values())
+
+
+def catch_up(
+    store: Store, viewer: Viewer, hour: list[Point], last: readings.Reading | None, *, now: datetime
+) -> None:
+    """Add to `hour` the jobs that finished since the sweep which took `last`."""
+    for point in hour:
+        if _may_have_changed(point["at"], last, now):
+            finished = _finished_in(store, point["at"])
+            seen = sum(count for course, count in finished.items() if viewer.finds(course))
+            point["finished"] = max(point["finished"], seen)
+
+
+def _may_have_changed(minute: datetime, last: readings.Reading | None, now: datetime) -> bool:
+    return minute > (last.at if last else now) - 2 * MINUTE
+
+
+def _finished_in(store: Store, minute: datetime) -> Counter[str]:
+    return count_by(store.jobs, finished_between(_WORKED_ON, minute, minute + MINUTE), "course")
 
 
 def _minutes(now: datetime) -> list[datetime]:

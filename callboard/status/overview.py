@@ -28,9 +28,12 @@ def overview(
     store: Store, viewer: Viewer, *, redis_answers: bool = True, now: datetime
 ) -> Overview:
     down = outages.find(store, redis_answers=redis_answers, now=now)
-    reading = readings.current(store, readings.kept(store), now=now)
+    last = readings.kept(store)
+    reading = readings.current(store, last, now=now)
     queued = _total(reading.queued, viewer)
     hour = minutes.last_hour(store, viewer, now=now)
+    if reading is not last:  # a job that has left the queue must show as finished
+        minutes.catch_up(store, viewer, hour, last, now=now)
     hour[-1]["queued"] = max(queued, hour[-1]["queued"] or 0)
     return {
         "at": reading.at,

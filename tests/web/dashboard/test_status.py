@@ -66,6 +66,21 @@ def test_the_hour_shows_the_queue_and_what_finished_minute_by_minute(board, stor
     assert store.minutes.count_documents({}) == 1
 
 
+def test_a_job_shows_as_finished_as_soon_as_it_stops_running(app, board, store, clock, status):
+    board.join("w")
+    board.submit(2, course="cs.2")
+    board.finish(board.claim("w"))
+    board.sweep()
+    board.finish(board.claim("w"))
+    board.submit(1, course="cs1")
+    tokens.grant(store, "staff", Scope.ADMIN, "cs1", now=clock())
+
+    found = status()
+
+    assert (found["queued"], found["running"], found["finished_last_hour"]) == (1, 0, 2)
+    assert client_with(app, "staff").get("/api/v2/status").json["finished_last_hour"] == 0
+
+
 def test_jobs_that_finished_while_control_was_down_are_counted_later(board, store, clock, status):
     board.join("w")
     board.submit(1)
