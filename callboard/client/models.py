@@ -387,9 +387,13 @@ def _given(**values: object) -> Json:
 
 
 def _succeeded(model: Model, version: int | None) -> Model:
-    what = f"model {quoted(model['name'])} is {model['state']}"
+    name = f"model {quoted(model['name'])}"
+    what = f"{name} is {model['state']}"
     if model["error"] and model["error"] != model["reason"]:
-        raise DeployFailed(f"{model['error']}; rolled back to version {model['version']}: {what}")
+        unwell = "" if model["state"] == "DEPLOYED" else f", and is {model['state']}"
+        raise DeployFailed(
+            f"{model['error']}; {name} was rolled back to version {model['version']}{unwell}"
+        )
     if model["state"] != "DEPLOYED":
         raise DeployFailed(f"{what}: {model['reason']}" if model["reason"] else what)
     if version not in (None, model["version"]):

@@ -22,6 +22,7 @@ from callboard.models import catalog
 from callboard.models.records import Extra, Model, Version
 from callboard.models.rollout.finalize import change
 from callboard.models.rollout.reconcile import reconcile
+from callboard.protocol.file_refs import FileRef
 from callboard.protocol.model_specs import ModelOptions, ModelSpec
 from callboard.store import Store, files
 
@@ -184,13 +185,18 @@ def append_to(model: Model, version: Version) -> None:
     model.versions.append(version)
 
 
+def _stored(file: FileRef) -> str:
+    """The hash tells the files apart even after their version is deleted."""
+    return f"stored {limits.spell_bytes(file['size'])}, whose SHA-256 begins {file['sha256'][:12]}"
+
+
 def _append(
     store: Store, name: str, version: Version, extra: Extra | None, now: datetime
 ) -> Outcome[Model]:
     def edit(model: Model) -> None:
         append_to(model, version)
         model.extra |= extra or {}
-        cause = f"sha256 {version.file['sha256']}" if version.file else "its files are to come"
+        cause = _stored(version.file) if version.file else "its files are to come"
         model.note("add", cause, now, version.number)
 
     while True:  # until neither another's create nor a delete comes between

@@ -228,6 +228,9 @@ def test_the_history_has_every_change_with_its_cause(stage, operator):
         "add REGISTERED deploy DEPLOYING DEPLOYED "
         "add deploy DEPLOYING replica_failed rolled_back DEPLOYED"
     )
+    first = stage.show()["versions"][0]
+    stored = f"stored {first['size']} bytes, whose SHA-256 begins {first['sha256'][:12]}"
+    assert events[0]["cause"] == stored
     assert events[-2]["cause"] == stage.show()["error"] == "version 2 failed: worker a: no weights"
 
 

@@ -56,7 +56,7 @@ def test_the_command_takes_a_model_through_its_life(fleet, tmp_path):
     add(fleet.client, "echo", BROKEN, tmp_path)
     failed = fleet.cli("model", "deploy", "echo", "--wait", status=1).stderr.splitlines()[-1]
     assert "the weights are missing" in failed
-    assert "rolled back to version 1" in failed
+    assert failed.endswith("; model 'echo' was rolled back to version 1")
 
     assert "DEPLOYED and in use" in fleet.cli("model", "delete", "echo", status=1).stderr
     fleet.cli("model", "delete", "echo", "--force")
