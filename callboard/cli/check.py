@@ -13,13 +13,29 @@ from callboard.common.text import listed
 from callboard.formats.autograders import feedback
 from callboard.formats.autograders.bundles import write_bundle
 from callboard.formats.autograders.feedback import StaffView
-from callboard.formats.autograders.spec import Autograder, Overrides
+from callboard.formats.autograders.spec import Autograder, Format, Kind, Overrides
 from callboard.formats.submissions import solutions
 from callboard.formats.submissions.classes import Keep
 from callboard.formats.submissions.downloads import as_one_file
 from callboard.formats.submissions.records import Submission
 from callboard.protocol.job_reports import ReportFields
 from workers.autograding.local import local_run
+
+KINDS = {
+    Kind.CALLBOARD: "A Callboard",
+    Kind.GRADESCOPE: "A Gradescope",
+    Kind.AUTOLAB: "An Autolab",
+    Kind.PRAIRIELEARN: "A PrairieLearn",
+    Kind.CLASSROOM: "A GitHub Classroom",
+}
+SCORED_BY = {
+    Format.EXIT_CODE: "whether every stage succeeds",
+    Format.GRADESCOPE: "a results file in Gradescope's format",
+    Format.PRAIRIELEARN: "a results file in PrairieLearn's format",
+    Format.JUNIT: "JUnit reports",
+    Format.AUTOLAB: "the last line that it prints",
+    Format.TESTS: "the tests that it lists",
+}
 
 
 @click.command()
@@ -56,7 +72,7 @@ def check(autograder: Path, solution: Path | None, no_cheats: bool, overrides: O
         raise click.ClickException(f"the autograder could not be run: {cell(first['detail'])}")
     results = {name: feedback.staff_view(trials[name], reports[name], None) for name in trials}
     maximum = spec.max_score or max(result["possible"] or 0 for result in results.values()) or None
-    click.echo(f"A {spec.kind} autograder, with results as {spec.format}.")
+    click.echo(f"{KINDS[spec.kind]} autograder, scored by {SCORED_BY[spec.format]}.")
     is_sound = [_judge(name, result | {"max_score": maximum}) for name, result in results.items()]
     if cheating is not None:
         tell_of(cheating)

@@ -104,7 +104,7 @@ def _penalties(grade: Grade, worth: Worth) -> Iterator[Step]:
 
 def _how_late(lateness: Lateness) -> str:
     if lateness.is_estimate or not lateness.past_due:
-        return "late by the LMS's word, which does not say how late"
+        return "marked late by the site where it was submitted, which did not say how late"
     minutes = -(-lateness.past_due // timedelta(minutes=1))
     parts = zip((minutes // 1440, minutes // 60 % 24, minutes % 60), ("d", "h", "min"), strict=True)
     return " ".join(f"{number} {unit}" for number, unit in parts if number) + " late"

@@ -8,7 +8,9 @@ import tarfile
 import psutil
 import pytest
 
+from callboard.cli.check import KINDS, SCORED_BY
 from callboard.common import limits
+from callboard.formats.autograders.spec import Format, Kind
 from callboard.processes.supervisor import python_module
 from callboard.protocol.stages import Stage
 from tests.support.classes import EXAMPLES, SHELL_AUTOGRADER, wheel, write_tree, zipped
@@ -18,16 +20,29 @@ from tests.support.waiting import wait_until
 from workers.autograding.setups import setup_stage
 
 
-@pytest.mark.parametrize("example", ["python", "c", "gradescope"])
+@pytest.mark.parametrize(
+    ("example", "described"),
+    [
+        ("python", "A Callboard autograder, scored by JUnit reports."),
+        ("c", "A Callboard autograder, scored by the tests that it lists."),
+        ("gradescope", "A Gradescope autograder, scored by a results file in Gradescope's format."),
+    ],
+    ids=["python", "c", "gradescope"],
+)
 def test_each_example_gives_its_solution_everything_and_an_empty_submission_nothing(
-    callboard, example
+    callboard, example, described
 ):
     folder = EXAMPLES / example
 
     said = callboard("check", folder / "autograder", "--solution", folder / "solution").stdout
 
+    assert said.startswith(described)
     assert "The empty submission: Score: 0 /" in said
     assert "Cheats: 0 of 3 succeeded" in said
+
+
+def test_check_has_words_for_every_kind_of_autograder_and_of_results():
+    assert (set(KINDS), set(SCORED_BY)) == (set(Kind), set(Format))
 
 
 def test_check_warns_of_a_solution_left_in_the_autograder_and_of_a_weak_one(callboard, tmp_path):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from callboard.courses.policy import Penalty, Policy
 from callboard.formats.autograders.spec import Counts
+from callboard.grading import explanations
 from callboard.grading.derivation import Facts, Graded, derive
 from callboard.store.records.gradebook import Origin
 
@@ -123,6 +124,10 @@ def test_work_that_an_lms_calls_late_with_no_time_is_as_little_late_as_it_can_be
     assert brief(grade(late, due=at("01-02 23:59"))) == (1, 90)
     assert brief(grade(late, due=at("02-09 23:59"))) == (0, 100)
     assert brief(grade(late, facts=extended)) == (0, 100)
+    assert [step["text"] for step in explanations.steps(grade(late), UTC)[1:]] == [
+        "marked late by the site where it was submitted, which did not say how late",
+        "10 off for 1 day at 10%/day",
+    ]
 
 
 TIMES = st.integers(-48, 240).map(lambda hours: DUE + timedelta(hours=hours))
