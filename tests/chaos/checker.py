@@ -15,8 +15,8 @@ _GIVEN_UP = "died while they held this request"
 # A worker may be benched while it is sick, or until the last job that met the sickness has ended.
 _SICKNESSES = {"slow", "short-of-disk", "short-of-memory", "damaged-cache"}
 _AFTERMATH = timedelta(seconds=20)
-# Any fault but a student's may take a worker away from its jobs.
-_WENT_MISSING = re.compile("stopped sending heartbeats|was restarted")
+# Any fault but a student's may take a worker away from its jobs, or from a starting replica.
+_WENT_MISSING = re.compile("stopped sending heartbeats|was restarted|died or left")
 # A Broadway grader can't say what it holds, so a job that never reached it has to become overdue.
 _GRADER_WENT_MISSING = re.compile("stopped sending heartbeats|connection closed|sent no result")
 _GRADERS_AFTERMATH = timedelta(seconds=70)
