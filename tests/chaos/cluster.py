@@ -34,6 +34,7 @@ MONGODS = ("mongod-1", "mongod-2", "mongod-3")
 PATIENCE = 120  # seconds for anything that must come, on however busy a machine
 HEALTHY_CPUS = 1
 _DISK = "size=40m,nr_inodes=8000"
+_LARGE_DISK = "size=2g,nr_inodes=1m"  # above a stage's default limit
 
 # Faults come far faster than in life. With the usual settings, jobs would use up their attempts
 # and workers would rest for minutes, as would a job that never reached its grader.
@@ -113,6 +114,14 @@ class Cluster(FleetOfMachines):
     @cached_property
     def redis(self):
         return connect_redis(self.broker_url, timeout=PATIENCE)
+
+    def enlarge_disks(self):
+        """Work that a grader can take states no `disk`, and so has a limit above these disks.
+
+        If one fills under it, it rightly waits until some worker can reserve all of that.
+        """
+        for machine in self.machines.values():
+            machine.resize_disk(_LARGE_DISK)
 
     def wait_for_webs(self):
         for url in self.urls:

@@ -45,6 +45,7 @@ class Round:
                 threads += self._suffer(burst)
                 self._await_progress()
             self._winding_down.set()
+            self._cluster.enlarge_disks()
             self._await("every client to have its answer", lambda: not _any_alive(threads))
             self._settle()
         finally:

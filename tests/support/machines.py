@@ -35,6 +35,7 @@ class Machine:
     """`disk` holds tmpfs's options, such as `size=32m`. What a job writes there is memory too."""
 
     def __init__(self, folder, disk, stack):
+        self._disk = folder
         self._tools = folder.with_name(f"{folder.name}-tools")
         for each in (folder, self._tools):
             each.mkdir(parents=True)
@@ -55,6 +56,9 @@ class Machine:
         (draft := self._tools / f".{random_id()}").write_text(f"#!/bin/sh\n{script}\n")
         draft.chmod(0o755)
         draft.rename(self._tools / tool)
+
+    def resize_disk(self, disk):
+        subprocess.run([*self.mounts, "mount", f"-oremount,{disk}", self._disk], check=True)
 
     def limit_cpus(self, cpus):
         quota, folder = int(cpus * _PERIOD), self.cgroups.folders["cpu"]
