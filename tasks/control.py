@@ -52,7 +52,7 @@ def main(settings: Settings, *, with_beat: bool = False) -> None:
         users = Background("redis-users", lambda _: redis_users.synchronise(store))
         users.repeat("all", pause=_REDIS_USERS_SECONDS)
     if with_beat:
-        threading.Thread(target=beat.keep_ticking, args=[settings], daemon=True).start()
+        Background("beat", lambda _: beat.keep_ticking(settings)).repeat("all", pause=1)
     submissions.start(app, store, dispatcher)
     consume(app, "control", [names.CONTROL_QUEUE, names.FINALIZE_QUEUE], _THREADS)
 
