@@ -111,14 +111,13 @@ class DockerRunner:
                 self._remove(container)
 
     def run_container(self, container: str, watch: Watch, emit: OnOutput) -> StageResult:
-        api = self.daemon.api
         diagnosis = Diagnosis(self.daemon, container, watch)
         for folder in self._own_disk():
             watch.add_disk(folder)
         with self._started(container) as attached:
             printing = in_background(lambda: _pass_on(attached, diagnosis.listening(emit)))
             view = ContainerView(self.daemon, container, watch.stage)
-            exiting = in_background(lambda: api.wait(container, timeout=None))
+            exiting = in_background(lambda: self.daemon.wait(container))
             ending = None
             sample = functools.partial(self._sample, container)
             with watch.running(sample, view.sample_cpu, _MEASURE_EVERY_SECONDS):
@@ -128,7 +127,7 @@ class DockerRunner:
             was_killed = ending is not Ending.EXITED and self._kill(container)
             if wait([exiting, printing], _END_WITHIN_SECONDS).not_done:
                 raise HostFault(f"the container did not end in {_END_WITHIN_SECONDS} s")
-            code = exiting.result()["StatusCode"]
+            code = exiting.result()
         if code < 0:
             raise HostFault("the Docker daemon lost the container")
         # A busy daemon is slow to tell of an exit, and that is not the stage's time.
@@ -214,7 +213,7 @@ class DockerRunner:
         stage = Stage(workspace.last_image, entrypoint=(*command, *folders))
         with self.container(stage, workspace, watch, user="0") as (container, _):
             self.daemon.api.start(container)
-            self.daemon.api.wait(container, timeout=_END_WITHIN_SECONDS)
+            self.daemon.wait(container, timeout=_END_WITHIN_SECONDS)
 
     def _kill(self, container: str) -> bool:
         from docker.errors import APIError

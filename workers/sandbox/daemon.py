@@ -92,6 +92,16 @@ class Daemon:
         options = self.info.get("SecurityOptions") or []
         return any(f"name={feature}" in option.split(",") for option in options)
 
+    def wait(self, container: str, timeout: float | None = None) -> int:
+        """The exit code of a container that has been started."""
+        if not self.is_podman:
+            return int(self.api.wait(container, timeout=timeout)["StatusCode"])
+        # podman 4.3 answers Docker's route by polling without a pause, which takes a whole core.
+        url = f"{self.api.base_url}/v4.0.0/libpod/containers/{container}/wait"
+        reply = self.api.post(url, params={"interval": "50ms"}, timeout=timeout)
+        reply.raise_for_status()
+        return int(reply.text)
+
     def has_stopped(self, container: str) -> bool:
         """Whether a container that has now ended did so at the daemon's signal, or with it."""
         wanted = {"container": [container], "event": ["kill", "stop", "die"]}
