@@ -25,7 +25,11 @@ echo '{"score": 1}' >/job/results.json
 def measure() -> Iterator[Figure]:
     if lack := podman.what_is_lacking():
         raise CannotRun(f"it needs {lack}")
-    with with_autograder(_MANIFEST) as folder, podman.running() as service, throwaway() as system:
+    with (
+        with_autograder(_MANIFEST) as folder,
+        podman.running(output=folder / "podman.log") as service,
+        throwaway() as system,
+    ):
         write_download(folder, _STUDENTS, "main.sh", _WORK)
         system.start_worker("bench", "--slots", CORES, env={"DOCKER_HOST": service.url})
         system.wait_for_workers("bench")
