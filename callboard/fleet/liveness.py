@@ -17,6 +17,7 @@ from callboard.store.records.workers import Worker
 SILENT_INTERVALS = 2
 _LISTENING = {"_id": "listening"}
 _BATCH = 500
+_TICK = timedelta(milliseconds=1)  # of a stored time
 
 
 def patience(interval: float) -> timedelta:
@@ -51,9 +52,11 @@ def stamp(store: Store, *, now: datetime) -> None:
 def pull_back(store: Store, *, now: datetime) -> None:
     """After a step back of the clock, drop the old times, which `$max` would keep."""
     ahead = {"$gt": now + SMALLEST_STEP}
-    store.meta.delete_one({**_LISTENING, "stamped_at": ahead})  # so everyone's grace restarts
+    if store.meta.delete_one({**_LISTENING, "stamped_at": ahead}).deleted_count:
+        # Everyone's grace restarts, and nobody may seem to have been heard since then.
+        ahead = {"$gte": now}
     for interval in store.workers.distinct("interval", {"last_seen": ahead}):
-        seen = {"last_seen": now, "expires_at": now + patience(interval)}
+        seen = {"last_seen": now - _TICK, "expires_at": now + patience(interval)}
         store.workers.update_many({"last_seen": ahead, "interval": interval}, {"$set": seen})
 
 
