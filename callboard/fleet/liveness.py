@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from pymongo import ReturnDocument
 
-from callboard.common.clock import SMALLEST_STEP
+from callboard.common.clock import SMALLEST_STEP, Step
 from callboard.fleet import workers
 from callboard.store import Store
 from callboard.store.records.status import Meta
@@ -49,10 +49,12 @@ def stamp(store: Store, *, now: datetime) -> None:
         store.meta.update_one(_LISTENING, restart, upsert=True)
 
 
-def pull_back(store: Store, *, now: datetime) -> None:
+def pull_back(store: Store, step: Step) -> None:
     """After a step back of the clock, drop the old times, which `$max` would keep."""
-    ahead = {"$gt": now + SMALLEST_STEP}
-    if store.meta.delete_one({**_LISTENING, "stamped_at": ahead}).deleted_count:
+    now, ahead = step.now, {"$gt": step.now + SMALLEST_STEP}
+    # A step can land near the last stamp, and so hide an outage. Later passes are for stragglers.
+    outdated = _LISTENING if step.gap else {**_LISTENING, "stamped_at": ahead}
+    if store.meta.delete_one(outdated).deleted_count:
         # Everyone's grace restarts, and nobody may seem to have been heard since then.
         ahead = {"$gte": now}
     for interval in store.workers.distinct("interval", {"last_seen": ahead}):

@@ -24,7 +24,7 @@ from callboard.upkeep.deleting_work import IN_FLIGHT
 
 def move(store: Store, step: Step) -> None:
     if step.gap <= timedelta(0):
-        liveness.pull_back(store, now=step.now)
+        liveness.pull_back(store, step)
     _move_leases(store, step)
     for worker in list(store.workers.find({}, workers.BRIEF)):
         health_updates.change(store, worker, partial(_move_health, store, step), now=step.now)

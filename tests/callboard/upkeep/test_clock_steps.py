@@ -71,6 +71,19 @@ def test_a_step_back_does_not_hide_that_a_worker_was_lost_in_our_outage(board, b
     assert liveness.lost_in_outage(board.store, board.worker("lost"), now=board.clock())
 
 
+@pytest.mark.parametrize("back", [28, 30, 33])
+def test_a_step_back_to_the_last_stamp_does_not_hide_our_outage(board, back):
+    board.join("lost")
+    board.wait(10, beating=["lost"])
+    board.wait(30, api_up=False)
+
+    board.clock.advance(-back)
+    clock_steps.follow(board.store, board.clock)
+    liveness.stamp(board.store, now=board.clock())
+
+    assert liveness.lost_in_outage(board.store, board.worker("lost"), now=board.clock())
+
+
 @every_way
 def test_an_attempt_keeps_the_time_that_it_had_left(board, steps):
     board.store.settings = replace(board.store.settings, pull_allowance=20)
