@@ -128,8 +128,12 @@ def sweep_overdue(store: Store, *, now: datetime) -> list[Message]:
             messages += attempts.charge_worker(store, job, why, now=now)
             messages += attempts.take_back(store, job, why, excused=False, now=now)
         else:
-            held = {"_id": job["_id"], "lease.id": jobs.lease(job)["id"]}
-            store.jobs.update_one(held, {"$set": {"lease.expires_at": deadline}})
+            # A step of the clock may have moved the lease since it was read.
+            lease = jobs.lease(job)
+            held = {"lease.id": lease["id"], "lease.started_at": lease["started_at"]}
+            store.jobs.update_one(
+                {"_id": job["_id"], **held}, {"$set": {"lease.expires_at": deadline}}
+            )
     return messages
 
 

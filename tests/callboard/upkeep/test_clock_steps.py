@@ -7,6 +7,7 @@ import pytest
 
 from callboard.common.clock import Step
 from callboard.fleet import health_updates, liveness, registration
+from callboard.jobs import leases
 from callboard.lti import turns
 from callboard.models import catalog
 from callboard.models.desired_state import DEFAULT_WATCH_SECONDS, Autoscaling
@@ -97,6 +98,26 @@ def test_an_attempt_keeps_the_time_that_it_had_left(board, steps):
     health.wait(board, 50)
     assert board.job(job["_id"])["state"] == "running"
     health.wait(board, 15)
+    assert board.job(job["_id"])["state"] == "queued"
+
+
+def test_a_deadline_worked_out_before_a_step_back_is_not_stored_after_it(board, monkeypatch):
+    board.store.settings = replace(board.store.settings, pull_allowance=20)
+    board.join("w")
+    board.assign(student_pipeline=[{**STAGE, "timeout": 80}])
+    board.submit()
+    job = board.claim("w")
+    allowed_seconds = leases._allowed_seconds
+
+    def stalling(*arguments):
+        monkeypatch.undo()
+        board.clock.advance(-HOUR)
+        clock_steps.follow(board.store, board.clock)
+        return allowed_seconds(*arguments)
+
+    monkeypatch.setattr(leases, "_allowed_seconds", stalling)
+    health.wait(board, 150)
+
     assert board.job(job["_id"])["state"] == "queued"
 
 
