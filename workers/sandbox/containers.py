@@ -6,7 +6,7 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +125,8 @@ class DockerRunner:
                     exited = wait([exiting], TICK_SECONDS).done
                     ending = Ending.EXITED if exited else watch.reason_to_kill()
             was_killed = ending is not Ending.EXITED and self._kill(container)
-            if wait([exiting, printing], _END_WITHIN_SECONDS).not_done:
+            both: list[Future[Any]] = [exiting, printing]
+            if wait(both, _END_WITHIN_SECONDS).not_done:
                 raise HostFault(f"the container did not end in {_END_WITHIN_SECONDS} s")
             code = exiting.result()
         if code < 0:
