@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import threading
+import time
 from typing import Any
 
 from flask import Response, copy_current_request_context, request
@@ -42,6 +43,7 @@ _MESSAGE = Schema.from_dict(
     }
 )()
 _GIVEN_UP_AFTER = 3 * liveness.SILENT_INTERVALS  # silent intervals; till then a ping revives it
+_LEAVE_AGAIN_SECONDS = 0.5
 
 
 @blueprint.get("/worker_ws/<id:worker_id>", websocket=True)
@@ -79,9 +81,7 @@ class _Session:
         self._busy = False
         self._claim_in_doubt = False
         self._open = True
-        self._unstored: GraderResult | None = (
-            None  # a result that met an outage; each ping tries it again
-        )
+        self._unstored: GraderResult | None = None  # it met an outage; each ping tries again
         self._bell = threading.Event()
         self._claiming = threading.Lock()
 
@@ -145,8 +145,7 @@ class _Session:
         while self._open:
             self._bell.clear()
             if services().hub.stopping:  # our doing, so it costs the grader and its job nothing
-                with despite_outage():
-                    self._leave(Departure.SIGNED_OFF)
+                self._leave(Departure.SIGNED_OFF)
                 self._socket.close(CloseReason.GOING_AWAY, "the server is stopping")
                 return
             try:
@@ -174,11 +173,16 @@ class _Session:
         return job
 
     def _leave(self, cause: Departure) -> None:
+        """Until this is stored, the record keeps the grader's id and its job."""
         self._open = False
         self._bell.set()
-        if self._grader:
-            with self._claiming:  # so that a job being claimed just now is freed too
+        while self._grader:
+            with despite_outage(), self._claiming:  # a job being claimed just now is freed too
                 send(worker_lifecycle.leave(store(), self._grader, cause, now=now()))
+                return
+            if services().hub.stopping:
+                return  # it will expire
+            time.sleep(_LEAVE_AGAIN_SECONDS)
 
     def _send(self, message: Any) -> None:
         self._socket.send(json.dumps(message))

@@ -10,6 +10,7 @@ from pymongo.errors import AutoReconnect
 
 from callboard.compat.broadway import graders
 from callboard.jobs import attempts
+from callboard.upkeep import worker_lifecycle
 from tasks.dispatch import Dispatcher
 from tests.support.broadway import COMPLETE, result
 from web.v1 import sockets
@@ -79,3 +80,30 @@ def test_a_result_or_a_claim_that_meets_an_outage_costs_neither_it_nor_the_socke
     cluster.get("/api/v1/worker_ws/g", base_url="ws://localhost")
 
     assert (grader.closings, v1.cs1.status(run)["state"]) == ([], COMPLETE)
+
+
+class VanishingGrader(ScriptedGrader):
+    def receive(self):
+        yield self._message("register", {"hostname": "rack"})
+        assert self._heard.get(timeout=30) == {"success": True}
+        assert "grading_job_id" in self._heard.get(timeout=30)
+
+
+def test_a_socket_that_closes_during_an_outage_frees_its_id_and_its_job_afterwards(
+    v1, cluster, store, monkeypatch
+):
+    v1.cs1.start(1)
+    leave, outages = worker_lifecycle.leave, [AutoReconnect("no primary") for _ in range(2)]
+
+    def interrupted(*arguments, **options):
+        if outages:
+            raise outages.pop()
+        return leave(*arguments, **options)
+
+    monkeypatch.setattr(worker_lifecycle, "leave", interrupted)
+    monkeypatch.setattr(sockets, "WebSocket", lambda *_, **__: VanishingGrader())
+
+    cluster.get("/api/v1/worker_ws/g", base_url="ws://localhost")
+
+    assert not graders.get(store, "g")["alive"]
+    assert store.jobs.distinct("state") == ["queued"]
