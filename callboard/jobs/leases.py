@@ -124,9 +124,7 @@ def sweep_overdue(store: Store, *, now: datetime) -> list[Message]:
         allowed = _allowed_seconds(store, job)
         deadline = jobs.lease(job)["started_at"] + timedelta(seconds=allowed)
         if deadline <= now:
-            why = f"the worker sent no result within {allowed:g} s"
-            messages += attempts.charge_worker(store, job, why, now=now)
-            messages += attempts.take_back(store, job, why, excused=False, now=now)
+            messages += _give_up(store, job, f"the worker sent no result within {allowed:g} s", now)
         else:
             # A step of the clock may have moved the lease since it was read.
             lease = jobs.lease(job)
@@ -135,6 +133,14 @@ def sweep_overdue(store: Store, *, now: datetime) -> list[Message]:
                 {"_id": job["_id"], **held}, {"$set": {"lease.expires_at": deadline}}
             )
     return messages
+
+
+def _give_up(store: Store, job: Job, why: str, now: datetime) -> list[Message]:
+    # A worker with a slower pace than ours can be lost in an outage, and not have expired yet.
+    holder = workers.get(store, jobs.lease(job)["worker"])
+    excused = liveness.lost_in_outage(store, holder, now=now)
+    charged = [] if excused else attempts.charge_worker(store, job, why, now=now)
+    return charged + attempts.take_back(store, job, why, excused=excused, now=now)
 
 
 def _allowed_seconds(store: Store, job: Job) -> float:

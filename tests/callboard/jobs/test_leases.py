@@ -146,6 +146,22 @@ def test_an_attempt_on_a_live_worker_has_a_deadline_of_its_own(board):
     assert board.job(job_id)["attempts"][0]["detail"] == "the worker sent no result within 730 s"
 
 
+def test_an_overdue_attempt_is_excused_if_its_worker_was_last_heard_before_an_outage(board):
+    board.join("slow", least_interval=60)  # so that it has not expired by then
+    board.submit()
+    job_id = board.claim("slow")["_id"]
+
+    board.wait(board.store.settings.pull_allowance + 30, api_up=False)
+    board.wait(30)
+
+    (attempt,) = board.job(job_id)["attempts"]
+    assert (attempt["detail"], attempt["excused"]) == (
+        "the worker sent no result within 630 s",
+        True,
+    )
+    assert (board.worker("slow")["alive"], board.worker("slow")["status"]) == (True, "active")
+
+
 def test_no_log_or_stage_result_is_too_odd_or_too_large_for_its_result(board, claimed):
     report = Report(
         Status.GRADED,
