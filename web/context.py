@@ -13,6 +13,7 @@ from callboard.common.messages import Message, Outcome
 from callboard.compat.broadway.shortcuts import Shortcuts
 from callboard.predictions.predictor import Predictor
 from callboard.store import Store
+from callboard.upkeep.heartbeat_calls import HeartbeatCalls
 from tasks.dispatch import Dispatcher
 from web.following import Following
 from web.hub import Hub
@@ -33,6 +34,10 @@ class Services:
     @cached_property
     def shortcuts(self) -> Shortcuts:
         return Shortcuts(self.store)
+
+    @cached_property
+    def heartbeat_calls(self) -> HeartbeatCalls:
+        return HeartbeatCalls(self.store)
 
     @cached_property
     def hub(self) -> Hub:

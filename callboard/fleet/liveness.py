@@ -5,12 +5,13 @@ until then, and `since` when that stretch of listening began.
 """
 
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from pymongo import ReturnDocument
 
 from callboard.common.clock import SMALLEST_STEP, Step
 from callboard.fleet import workers
-from callboard.store import Store
+from callboard.store import Query, Store
 from callboard.store.records.status import Meta
 from callboard.store.records.workers import Worker
 
@@ -20,25 +21,43 @@ _BATCH = 500
 _TICK = timedelta(milliseconds=1)  # of a stored time
 
 
+class Heard(NamedTuple):
+    worker_id: str
+    incarnation: str
+    at: datetime
+
+
 def patience(interval: float) -> timedelta:
     return timedelta(seconds=SILENT_INTERVALS * interval)
 
 
-def touch(
-    store: Store, worker_id: str, incarnation: str, interval: float, *, now: datetime
-) -> Worker:
-    """Note a heartbeat, and give the worker's record."""
-    seen = {"last_seen": now, "expires_at": now + patience(interval)}
-    worker = store.workers.find_one_and_update(
-        workers.live(worker_id, incarnation),
-        # `$max`, since a heartbeat that was slow to be stored must not undo a later one.
-        {"$max": seen, "$set": {"interval": interval}},
+def touch(store: Store, heard: Heard, interval: float) -> Worker | None:
+    """Note a heartbeat, and give the worker's record. `None` if that incarnation has ended."""
+    return store.workers.find_one_and_update(
+        workers.live(heard.worker_id, heard.incarnation),
+        _seen(heard.at, interval),
         projection=workers.BRIEF,
         return_document=ReturnDocument.AFTER,
     )
-    if worker is None:
-        raise workers.stale(worker_id)
-    return worker
+
+
+def touch_all(store: Store, heard: list[Heard]) -> list[Worker | None]:
+    """`touch` for each, at our own interval, in at most two calls."""
+    interval = store.settings.heartbeat_interval
+    if len(heard) == 1:
+        return [touch(store, heard[0], interval)]
+    ids, incarnations, times = map(list, zip(*heard, strict=True))
+    # No two workers have the same incarnation, so the lists need not be matched in pairs.
+    live = {"_id": {"$in": ids}, "incarnation": {"$in": incarnations}, "alive": True}
+    store.workers.update_many(live, _seen(max(times), interval))
+    found = {(it["_id"], it["incarnation"]): it for it in store.workers.find(live, workers.BRIEF)}
+    return [found.get((each.worker_id, each.incarnation)) for each in heard]
+
+
+def _seen(at: datetime, interval: float) -> Query:
+    # `$max`, since a heartbeat that was slow to be stored must not undo a later one.
+    latest = {"last_seen": at, "expires_at": at + patience(interval)}
+    return {"$max": latest, "$set": {"interval": interval}}
 
 
 def stamp(store: Store, *, now: datetime) -> None:

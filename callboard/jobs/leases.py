@@ -1,6 +1,6 @@
 """Finds the leases that will never bring a report, and frees their jobs."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 
 from callboard.blame import attribution
@@ -20,7 +20,15 @@ _BATCH = 200
 
 
 def held_by(store: Store, worker_id: str) -> list[Job]:
-    return list(store.jobs.find({**RUNNING, "lease.worker": worker_id}, {"stages": False}))
+    return held_by_each(store, [worker_id])[0]
+
+
+def held_by_each(store: Store, worker_ids: list[str]) -> list[list[Job]]:
+    held = defaultdict(list)
+    theirs = {**RUNNING, "lease.worker": {"$in": worker_ids}}
+    for job in store.jobs.find(theirs, {"stages": False}):
+        held[jobs.lease(job)["worker"]].append(job)
+    return [held[worker_id] for worker_id in worker_ids]
 
 
 def holders(store: Store) -> set[str]:
@@ -34,12 +42,12 @@ def count_by_worker(store: Store, worker_ids: list[str]) -> Counter[str]:
 
 
 def reconcile(
-    store: Store, worker: Worker, listed: list[str], *, now: datetime
+    store: Store, worker: Worker, recorded: list[Job], listed: list[str], *, now: datetime
 ) -> Outcome[LeaseNews]:
-    """Compare a heartbeat's leases with the record."""
+    """Compare a heartbeat's leases with the jobs that the record says the worker holds."""
     messages: list[Message] = []
     valid = {}
-    for job in held_by(store, worker["_id"]):
+    for job in recorded:
         lease = jobs.lease(job)
         if lease["incarnation"] != worker["incarnation"]:
             continue

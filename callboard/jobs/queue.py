@@ -90,8 +90,13 @@ def claimable_by(store: Store, worker: Worker) -> Query | None:
     """Matches the waiting jobs that the worker can run; `None` if there is none."""
     if not workers.is_available(worker):
         return None
-    runnable = [needs for needs in waiting_needs(store) if abilities.cover(worker["pool"], needs)]
+    runnable = runnable_by(worker, waiting_needs(store))
     return open_to(worker, runnable) if runnable else None
+
+
+def runnable_by(worker: Worker, waiting: list[str]) -> list[str]:
+    """Those of the waiting needs that the worker meets."""
+    return [needs for needs in waiting if abilities.cover(worker["pool"], needs)]
 
 
 def open_to(worker: Worker, runnable: list[str]) -> Query:

@@ -1,5 +1,7 @@
 """Finding models."""
 
+from collections import defaultdict
+
 from callboard.common.errors import NotFound
 from callboard.common.text import quoted
 from callboard.models.records import Model
@@ -21,6 +23,16 @@ def by_id(store: Store, model_id: str) -> Model:
 def matching(store: Store, query: Query, limit: int = 0) -> list[Model]:
     found = store.models.find(query, dict(_WITHOUT_HISTORY), sort=[("name", 1)], limit=limit)
     return [Model.from_doc(doc) for doc in found]
+
+
+def on_each_worker(store: Store, worker_ids: list[str]) -> list[list[Model]]:
+    """The models that have a replica on each. A worker gets copies of its own, to change."""
+    theirs = {"replicas.worker": {"$in": worker_ids}}
+    placed = defaultdict(list)
+    for doc in store.models.find(theirs, dict(_WITHOUT_HISTORY), sort=[("name", 1)]):
+        for worker_id in {replica["worker"] for replica in doc["replicas"]}:
+            placed[worker_id].append(doc)
+    return [list(map(Model.from_doc, placed[worker_id])) for worker_id in worker_ids]
 
 
 def deployed(store: Store) -> list[Model]:

@@ -17,6 +17,7 @@ from callboard.protocol.worker_messages import Checks, HeartbeatReply
 from callboard.protocol.worker_states import Departure, WorkerStatus
 from callboard.store import Store
 from callboard.store.records.workers import Worker
+from callboard.upkeep.heartbeat_calls import HeartbeatCalls
 
 _BATCH = 200
 
@@ -47,21 +48,29 @@ def leave(store: Store, worker: Worker, cause: Departure, *, now: datetime) -> l
 
 
 def heartbeat(
-    store: Store, worker_id: str, beat: Heartbeat, *, now: datetime
+    store: Store,
+    worker_id: str,
+    beat: Heartbeat,
+    calls: HeartbeatCalls | None = None,
+    *,
+    now: datetime,
 ) -> Outcome[HeartbeatReply]:
     """Answer with what the worker should hold. This exchange repairs every lost message."""
-    interval = store.settings.heartbeat_interval
-    worker = liveness.touch(store, worker_id, beat.incarnation, interval, now=now)
+    calls = calls or HeartbeatCalls(store)
+    if (worker := calls.touch(liveness.Heard(worker_id, beat.incarnation, now))) is None:
+        raise workers.stale(worker_id)
     worker, messages = _hear_health(store, worker, beat, now)
     if worker["incarnation"] != beat.incarnation:  # it was reread, and has restarted meanwhile
         raise workers.stale(worker_id)
     worker = reruns.hear_room(store, worker, beat.room)
     leases.hear_waits(store, worker, beat.waited)
-    of_leases, requeued = leases.reconcile(store, worker, beat.leases, now=now)
+    jobs = calls.jobs_on(worker_id)
+    of_leases, requeued = leases.reconcile(store, worker, jobs, beat.leases, now=now)
     messages += requeued
-    orders, steps = replica_sync.exchange(store, worker, beat.replicas, now=now)
+    models = calls.models_on(worker_id)
+    orders, steps = replica_sync.exchange(store, worker, models, beat.replicas, now=now)
     reply: HeartbeatReply = {
-        "interval": interval,
+        "interval": store.settings.heartbeat_interval,
         "status": worker["status"],
         "pool": worker["pool"],
         "slots": workers.usable_slots(worker),
@@ -69,7 +78,7 @@ def heartbeat(
         **of_leases,
         "replicas": orders,
         "deleted_files": replica_sync.deleted_files(store, beat.model_files),
-        "work_waiting": bool(proofs.due(worker, now) or queue.claimable_by(store, worker)),
+        "work_waiting": bool(proofs.due(worker, now)) or _has_jobs_to_claim(worker, calls),
     }
     return Outcome(reply, messages + steps)
 
@@ -137,6 +146,12 @@ def _hear_health(store: Store, worker: Worker, beat: Heartbeat, now: datetime) -
         worker = drains.begin(store, worker, beat.leaving_within, own_wish=True, now=now).value
     worker = health_updates.change(store, worker, now=now).value
     return Outcome(worker, _settle(store, worker["_id"], now) if worker["status"] != status else [])
+
+
+def _has_jobs_to_claim(worker: Worker, calls: HeartbeatCalls) -> bool:
+    return workers.is_available(worker) and bool(
+        queue.runnable_by(worker, calls.waiting_needs(worker["_id"]))
+    )
 
 
 def _settle(store: Store, worker_id: str, now: datetime) -> list[Message]:

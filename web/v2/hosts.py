@@ -22,7 +22,7 @@ from callboard.upkeep import worker_lifecycle
 from callboard.upkeep.worker_lifecycle import Heartbeat
 from tasks import redis_users
 from web.auth import bearer_token, caller, leased_job, needs_worker
-from web.context import now, send, sent, store
+from web.context import now, send, sent, services, store
 from web.v2.base import Blueprint, Packed, Word, takes_up_to
 from web.v2.submission_shapes import FileSchema, ReportedGradeSchema
 
@@ -206,7 +206,8 @@ def register(offer: Json, worker_id: str) -> Welcome:
 @blueprint.response(200, HeartbeatReplySchema)
 def heartbeat(beat: Json, worker_id: str) -> HeartbeatReply:
     """Say what the worker holds, and learn what it should hold."""
-    return sent(worker_lifecycle.heartbeat(store(), worker_id, Heartbeat(**beat), now=now()))
+    said, calls = Heartbeat(**beat), services().heartbeat_calls
+    return sent(worker_lifecycle.heartbeat(store(), worker_id, said, calls, now=now()))
 
 
 @blueprint.route("/workers/<worker_id>/claim", methods=["POST"])

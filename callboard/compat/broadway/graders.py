@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from callboard.access.viewers import OPERATOR
-from callboard.common.errors import LeaseLost, NotFound, StaleIncarnation
+from callboard.common.errors import LeaseLost, NotFound
 from callboard.common.messages import Message, Outcome
 from callboard.common.text import quoted
 from callboard.compat.broadway import results
@@ -50,19 +50,17 @@ def heartbeat(store: Store, grader: Worker, kind: Kind, *, now: datetime) -> Out
 
     Raises `DuplicateWorker` if its id has been registered again since `grader` was read.
     """
-    try:
-        return Outcome(_touch(store, grader, now), [])
-    except StaleIncarnation:
-        return join(store, grader["_id"], grader["hostname"], kind, now=now)
+    if touched := _touch(store, grader, now):
+        return Outcome(touched, [])
+    return join(store, grader["_id"], grader["hostname"], kind, now=now)
 
 
 def poll(store: Store, grader: Worker, *, now: datetime) -> Outcome[Job | None]:
     """A poll revives nobody: a grader that has stopped its heartbeats would lose each long job."""
     if grader["alive"] and not seen_lately(grader, now):
-        try:
-            grader = _touch(store, grader, now)
-        except StaleIncarnation:
+        if (touched := _touch(store, grader, now)) is None:
             return Outcome(None, [])
+        grader = touched
     return attempts.claim(store, grader, now=now)
 
 
@@ -99,6 +97,7 @@ def stages_for(grader: Worker, job: Job) -> list[StageConfig]:
     return stages
 
 
-def _touch(store: Store, grader: Worker, now: datetime) -> Worker:
+def _touch(store: Store, grader: Worker, now: datetime) -> Worker | None:
     """It keeps the interval that it was told on registering, whatever ours is by now."""
-    return liveness.touch(store, grader["_id"], grader["incarnation"], grader["interval"], now=now)
+    heard = liveness.Heard(grader["_id"], grader["incarnation"], now)
+    return liveness.touch(store, heard, grader["interval"])

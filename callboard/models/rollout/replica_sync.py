@@ -7,7 +7,6 @@ from functools import partial
 
 from callboard.common.errors import NotFound
 from callboard.common.messages import Message, Outcome
-from callboard.models import catalog
 from callboard.models.records import Model, Replica, ReplicaState
 from callboard.models.rollout import failures
 from callboard.models.rollout.finalize import change
@@ -21,14 +20,14 @@ _HUNG = "the model hung in a prediction or a health check, and was killed"
 
 
 def exchange(
-    store: Store, worker: Worker, held: Sequence[Held], *, now: datetime
+    store: Store, worker: Worker, models: list[Model], held: Sequence[Held], *, now: datetime
 ) -> Outcome[list[Order]]:
-    """Record a live worker's reports, and answer with every replica that it should have."""
+    """Record a live worker's reports on its `models`, and give the replicas it should have."""
     reports = {report["id"]: report for report in held}
     hear = partial(_hear, worker, reports, now)
     placed: list[tuple[Model, Replica]] = []
     messages: list[Message] = []
-    for model in catalog.matching(store, {"replicas.worker": worker["_id"]}):
+    for model in models:
         with suppress(NotFound):  # deleted just now
             if hear(model):
                 model, sent = change(store, model.id, hear, now=now)

@@ -244,7 +244,7 @@ def test_a_write_that_straggles_in_with_the_old_time_is_pulled_back_too(board, s
     worker, old_time = board.join("w"), board.clock()
     step(board, *steps)
 
-    liveness.touch(board.store, "w", worker["incarnation"], 10, now=old_time)
+    liveness.touch(board.store, liveness.Heard("w", worker["incarnation"], old_time), 10)
     liveness.stamp(board.store, now=old_time)
     board.wait(35)
 
