@@ -4,6 +4,7 @@ The master never imports the app: it stays small, and gevent patches each worker
 pymongo and redis are loaded there.
 """
 
+import gc
 import logging
 import os
 import socket
@@ -76,4 +77,5 @@ def serve(listener: socket.socket, processes: int, tls: KeyPair | None = None) -
             "certfile": str(tls.cert),
             "ssl_context": lambda _cfg, _own: RenewingContext(tls),
         }
+    gc.freeze()  # or each process's first collection would copy the pages that it shares with us
     _Server(options).run()

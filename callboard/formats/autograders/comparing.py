@@ -7,13 +7,15 @@ import math
 import re
 from collections.abc import Callable
 from itertools import zip_longest
-
-import regex
+from typing import TYPE_CHECKING
 
 from callboard.common import limits
 from callboard.common.decoding import decode
 from callboard.common.errors import Invalid
 from callboard.formats.autograders.spec import Compare, JudgedTest
+
+if TYPE_CHECKING:
+    import regex
 
 _SPACE_AT_LINE_END = re.compile(r"(?<![ \t\r])[ \t\r]++(?=\n)")
 _NUMBER_OR_WORD = re.compile(
@@ -91,7 +93,9 @@ def _side_by_side(line: int, wanted: str, given: str) -> str:
     return f"The output differs in line {line}.\n  expected: {wanted}\n  printed:  {given}"
 
 
-def _compiled(pattern: str) -> regex.Pattern[str]:
+def _compiled(pattern: str) -> "regex.Pattern[str]":
+    import regex  # every role loads this module, and few ever match a pattern
+
     try:
         return regex.compile(pattern.removesuffix("\n"))
     except (regex.error, RecursionError) as error:

@@ -5,7 +5,6 @@ The converters are loaded when first used, since a hand-in may be waiting for it
 
 import re
 
-import nh3
 from markupsafe import Markup as Html
 
 from callboard.common import limits
@@ -99,6 +98,8 @@ def _converted(text: str, markup: str) -> str:
 
 
 def _sanitised(html: str) -> str:
+    import nh3
+
     return nh3.clean(
         html,
         tags=_TAGS,

@@ -11,8 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
-from tqdm import tqdm
-
 from callboard.common import limits
 from callboard.common.errors import TimedOut, Unavailable
 from callboard.common.ids import digest
@@ -76,6 +74,8 @@ def _install(folder: Path, requirements: Sequence[str], tick: Tick) -> None:
 
 def run(command: Sequence[str], label: str, tick: Tick, env: Mapping[str, str]) -> str | None:
     """Gives the last line of a command that failed. A terminal shows each line in turn."""
+    from tqdm import tqdm  # the servers load this module too
+
     ours = ("CALLBOARD_", "PYTHON")  # secrets, and paths to packages that are not its own
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     deadline = time.monotonic() + limits.MODEL_CONVERSION_SECONDS
