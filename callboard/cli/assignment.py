@@ -95,6 +95,7 @@ def delete(client: Client, course: str, name: str, yes: bool) -> None:
     if not yes:
         confirm_deletion(name, client.courses.contents(course, assignment=name))
     client.assignments.delete(course, name, confirm=name)
+    click.echo(f"Deleted {name} from {course}", err=True)
 
 
 @assignment.command()

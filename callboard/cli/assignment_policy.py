@@ -5,19 +5,17 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import click
 
 from callboard.cli.options import SECONDS_IN, Command, WrongCall, json_option, with_client
-from callboard.cli.output import Row, print_fields, print_json, print_rows
+from callboard.cli.output import print_fields, print_json, print_rows
+from callboard.cli.times import in_zone
 from callboard.client import Client
 from callboard.client.assignments import Extension, Policy
-from callboard.common.times import spell_time
 
 _NONE = "none"
 _EXISTING = click.Path(exists=True, path_type=Path)
-_TIMES = ("opens", "due", "closes", "ends_at", "at", "received_at", "asked_at")
 _EXTENSION = ["student", "opens", "due", "closes", "extra_submissions", "by", "at", "reason"]
 
 
@@ -206,15 +204,3 @@ def _print_extensions(client: Client, course: str, found: list[Extension], as_js
     zone = client.courses.get(course)["time_zone"]
     rows = found if as_json else [in_zone(each, zone) for each in found]
     print_rows(rows, _EXTENSION, as_json=as_json, empty="No extensions.")
-
-
-def in_zone(record: Row, zone: str) -> Row:
-    """With its dates as the course's clocks show them. A receipt can be late by a second."""
-    return {
-        name: spell_time(
-            datetime.fromisoformat(value), ZoneInfo(zone), seconds=name == "received_at"
-        )
-        if name in _TIMES and isinstance(value, str)
-        else value
-        for name, value in record.items()
-    }

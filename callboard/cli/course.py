@@ -93,6 +93,7 @@ def archive(client: Client, name: str) -> None:
       callboard course archive cs101
     """
     client.courses.archive(name)
+    click.echo(f"Archived {name}", err=True)
 
 
 @course.command()
@@ -106,6 +107,7 @@ def unarchive(client: Client, name: str) -> None:
       callboard course unarchive cs101
     """
     client.courses.unarchive(name)
+    click.echo(f"Unarchived {name}", err=True)
 
 
 @course.command()
@@ -142,3 +144,4 @@ def delete(client: Client, name: str, yes: bool) -> None:
     if not yes:
         confirm_deletion(name, client.courses.contents(name))
     client.courses.delete(name, confirm=name)
+    click.echo(f"Deleted {name}", err=True)

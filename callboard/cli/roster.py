@@ -134,3 +134,4 @@ def delete(client: Client, course: str, person: str, yes: bool) -> None:
     if not yes:
         confirm_deletion(person, client.courses.contents(course, person=person))
     client.roster.delete(course, person, confirm=person)
+    click.echo(f"Deleted {cell(person)} from {course}", err=True)

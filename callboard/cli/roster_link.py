@@ -4,6 +4,7 @@ import click
 
 from callboard.cli.options import expires_option, json_option, with_client
 from callboard.cli.output import print_json, print_table
+from callboard.cli.times import in_zone
 from callboard.client import Client
 from callboard.common import limits
 from callboard.common.wording import counted
@@ -40,13 +41,15 @@ def link(
     """
     from callboard.formats.gradebooks.mail_merge import links_table  # slow to import
 
+    zone = client.courses.get(course)["time_zone"]
     made = client.roster.link(course, *people, replace=replace, expires_in=expires)
     if as_json:
         print_json(made["items"])
     elif as_csv:
         click.echo(links_table(made["items"]), nl=False)
     elif made["items"]:
-        print_table(made["items"], ["id", "name", "expires_at", "url"])
+        rows = [in_zone(each, zone) for each in made["items"]]
+        print_table(rows, ["id", "name", "expires_at", "url"])
     if made["kept"]:
         click.echo(f"{counted(made['kept'], 'student')} {_KEPT}", err=True)
     elif not made["items"]:

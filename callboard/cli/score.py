@@ -2,15 +2,15 @@ from typing import Any
 
 import click
 
-from callboard.cli.assignment_policy import in_zone
 from callboard.cli.options import Command, json_option, with_client
-from callboard.cli.output import Row, cell, print_fields, print_json, print_record, print_table
+from callboard.cli.output import Row, cell, print_fields, print_json, print_table
+from callboard.cli.times import in_zone
 from callboard.client import Client
-from callboard.client.grades import Override
 from callboard.client.jobs import JobSummary
 from callboard.common.wording import counted
 
 _OVERRIDE = ["at", "by", "score", "reason"]
+_ADJUSTMENT = ["at", "by", "points", "reason"]
 _reason = click.option("--reason", required=True, metavar="TEXT", help="Kept, and exported.")
 
 
@@ -77,8 +77,8 @@ def override(client: Client, as_json: bool, **decision: Any) -> None:
     Example:
       callboard score override cs101 hw1 ada 9.5 --reason "Test 4 was wrong"
     """
-    _print_decision(client.grades.override(**decision), as_json)
     course, assignment, student = (decision[name] for name in ("course", "assignment", "student"))
+    _print_decision(client, course, client.grades.override(**decision), _OVERRIDE, as_json)
     for grade in client.grades.list(course, assignment, student=student):
         if (maximum := grade["max_score"]) and decision["score"] > maximum:
             click.echo(f"Warning: that is above the maximum of {maximum:g}.", err=True)
@@ -96,7 +96,8 @@ def restore(client: Client, as_json: bool, **decision: Any) -> None:
     Example:
       callboard score restore cs101 hw1 ada --reason "Regraded with the mended test"
     """
-    _print_decision(client.grades.override(**decision, score=None), as_json)
+    made = client.grades.override(**decision, score=None)
+    _print_decision(client, decision["course"], made, _OVERRIDE, as_json)
 
 
 @score.command(context_settings={"ignore_unknown_options": True})
@@ -113,14 +114,17 @@ def adjust(client: Client, as_json: bool, **decision: Any) -> None:
       callboard score adjust cs101 hw1 ada -2 --reason "No comments in the code"
     """
     made = client.grades.adjust(**decision)
-    print_record(made, ["student", "at", "by", "points", "reason"], as_json=as_json)
+    _print_decision(client, decision["course"], made, _ADJUSTMENT, as_json)
 
 
-def _print_decision(decision: Override, as_json: bool) -> None:
+def _print_decision(
+    client: Client, course: str, decision: Row, names: list[str], as_json: bool
+) -> None:
     if as_json:
         print_json(decision)
     else:
-        print_fields(decision, ["student", *_OVERRIDE])
+        zone = client.courses.get(course)["time_zone"]
+        print_fields(in_zone(decision, zone), ["student", *names])
 
 
 def _row(job: JobSummary) -> Row:

@@ -37,9 +37,10 @@ def test_the_commands_agree_on_a_grade_and_explain_it(command, hw, good, tmp_pat
     first, _ = hw.graded(good, score=2), hw.graded(good, score=9)
     hw.upload("bo")
     granted = command("assignment", "extend", "cs1", "hw", "ada", "--days", 1, "--reason", "ill")
-    command("score", "adjust", "cs1", "hw", "ada", -0.5, "--reason", "untidy")
+    adjusted = command("score", "adjust", "cs1", "hw", "ada", -0.5, "--reason", "untidy")
 
     assert "2025-12-30 23:59 UTC" in granted.stdout
+    assert fields(adjusted)["at"].endswith(" UTC")
     assert granted.stdout == command("assignment", "extensions", "cs1", "hw").stdout
     shown = command("score", "show", "cs1", "hw", "ada").stdout
     assert "- 2 off for 2 days at 1 point/day\n- adjusted by -0.5 (operator: untidy)\n" in shown

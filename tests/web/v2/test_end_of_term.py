@@ -303,7 +303,7 @@ def test_the_commands_delete_only_once_the_name_is_typed(term, command, operator
     assert term.records() == before
     command("roster", "delete", "cs1", "zelda", typed="zelda\n")
     command("assignment", "delete", "cs1", "hw", typed="hw\n")
-    command("course", "delete", "cs1", "--yes")
+    assert command("course", "delete", "cs1", "--yes").stderr == "Deleted cs1\n"
     assert term.store.courses.count_documents({}) == 0
 
 
