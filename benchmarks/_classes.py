@@ -7,10 +7,12 @@ import subprocess
 import tempfile
 import time
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from benchmarks.harness import timed
+from callboard.local.system import throwaway
 from callboard.processes.supervisor import python_module
 
 CORES = len(os.sched_getaffinity(0))
@@ -47,6 +49,19 @@ def grade(folder: Path, students: int, where: str, env: Mapping[str, str] | None
     with (folder / "grades.csv").open() as grades:
         assert [row["score"] for row in csv.DictReader(grades)] == ["1"] * students
     return peak
+
+
+def on_the_fleet_and_bare(
+    folder: Path, students: int, bare_loop: Callable[[], object], **worker_env: str
+) -> tuple[float, float]:
+    """The seconds that the class takes on a worker with a slot for each core, and in the loop."""
+    with throwaway() as system:
+        system.start_worker("bench", "--slots", CORES, env=worker_env)
+        system.wait_for_workers("bench")
+        system.client.courses.create("bench")
+        bare = timed(bare_loop)()
+        fleet = timed(lambda: grade(folder, students, "--course=bench", system.env))()
+    return fleet / 1000, bare / 1000
 
 
 def _peak_megabytes(command: subprocess.Popen[bytes]) -> float:

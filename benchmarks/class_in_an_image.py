@@ -6,9 +6,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks._classes import CORES, grade, with_autograder, write_download
-from benchmarks.harness import CannotRun, Figure, interleaved, timed
-from callboard.local.system import throwaway
+from benchmarks._classes import CORES, on_the_fleet_and_bare, with_autograder, write_download
+from benchmarks.harness import CannotRun, Figure
 from callboard.protocol.stages import Stage
 from tests.support import podman
 
@@ -28,18 +27,11 @@ def measure() -> Iterator[Figure]:
     with (
         with_autograder(_MANIFEST) as folder,
         podman.running(output=folder / "podman.log") as service,
-        throwaway() as system,
     ):
         write_download(folder, _STUDENTS, "main.sh", _WORK)
-        system.start_worker("bench", "--slots", CORES, env={"DOCKER_HOST": service.url})
-        system.wait_for_workers("bench")
-        system.client.courses.create("bench")
-        trials = {
-            "bare": timed(lambda: _bare_loop(service, folder)),
-            "fleet": timed(lambda: grade(folder, _STUDENTS, "--course=bench", system.env)),
-        }
-        times = interleaved(trials, repeats=1, warm_up=0)
-    fleet, bare = times["fleet"] / 1000, times["bare"] / 1000
+        fleet, bare = on_the_fleet_and_bare(
+            folder, _STUDENTS, lambda: _bare_loop(service, folder), DOCKER_HOST=service.url
+        )
     name = f"{_STUDENTS:,} submissions in an image"
     yield Figure(name, fleet, "s", bare, "a `podman run` loop", at_most=1.1)
 
