@@ -1,9 +1,9 @@
 """Starts the runs that schedules call for.
 
-Nothing is timed ahead. A look compares who should have been graded by now, under the present
+Nothing is timed ahead. A sweep compares who should have been graded by now, under the present
 policy and extensions, with the schedule's runs, and starts the difference. So it makes up for any
 outage, and follows every change. Each run takes the schedule's next number as its idempotency
-key, so of two looks at once only one starts anything.
+key, so of two sweeps at once only one starts anything.
 """
 
 import logging
@@ -16,7 +16,7 @@ from callboard.courses import assignments, course_settings, extensions, roster, 
 from callboard.courses.schedules import Timetable
 from callboard.grading import scheduled_work
 from callboard.grading.git import deadlines, records
-from callboard.grading.scheduled_work import Due, Look
+from callboard.grading.scheduled_work import Due, Snapshot
 from callboard.grading.terms import Column
 from callboard.jobs import phases, runs
 from callboard.protocol.job_states import JobState, Phase
@@ -54,9 +54,9 @@ def _look(store: Store, schedule: Schedule, now: datetime) -> list[Message]:
     mine, column = {"_id": schedule["_id"]}, Column.of(assignment)
     timetable = Timetable(schedule["at"], column.policy)
     in_force = extensions.in_force(store, course, name)
-    look = Look(course, column, timetable, in_force, [], settings.time_zone, now)
+    snapshot = Snapshot(course, column, timetable, in_force, [], settings.time_zone, now)
     if column.autograder and column.policy.repository:
-        _take_tips(store, schedule, assignment, look)
+        _take_tips(store, schedule, assignment, snapshot)
     next_at = timetable.next_at(in_force, now)
     if next_at:
         store.schedules.update_one(mine, {"$min": {"due_at": next_at}})
@@ -71,24 +71,26 @@ def _look(store: Store, schedule: Schedule, now: datetime) -> list[Message]:
         return []
     number, earlier = _so_far(store, schedule)
     find_due = scheduled_work.submissions if column.autograder else scheduled_work.pipelines
-    due = find_due(store, replace(look, earlier=earlier, fetching=fetching))
+    due = find_due(store, replace(snapshot, earlier=earlier, fetching=fetching))
     if due.students or due.is_waiting:
-        # Another control's run may take this number, so only a later look can tell what is left.
+        # Another control's run may take this number, so only a later sweep can tell what is left.
         store.schedules.update_one(mine, {"$min": {"due_at": now}})
         return _start(store, schedule, assignment, due, number + 1, now) if due.students else []
     store.schedules.update_one(mine, {"$set": {"settled": facts}})
     return []
 
 
-def _take_tips(store: Store, schedule: Schedule, assignment: Assignment, look: Look) -> None:
+def _take_tips(
+    store: Store, schedule: Schedule, assignment: Assignment, snapshot: Snapshot
+) -> None:
     mine = {"_id": schedule["_id"]}
-    if next_at := look.timetable.next_tip_at(look.in_force, look.now):
+    if next_at := snapshot.timetable.next_tip_at(snapshot.in_force, snapshot.now):
         store.schedules.update_one(mine, {"$min": {"due_at": next_at}})
-    if not any(moment < look.now for moment in look.timetable.tip_moments()):
+    if not any(moment < snapshot.now for moment in snapshot.timetable.tip_moments()):
         return
-    facts = _facts(store, assignment, look.in_force, next_at)
-    # Another control may have stored a group differently, so only a later look can tell it is done.
-    if facts != schedule.get("tips_settled") and not deadlines.store_due(store, look):
+    facts = _facts(store, assignment, snapshot.in_force, next_at)
+    # Another control may have stored a group differently, so only a later sweep knows it is done.
+    if facts != schedule.get("tips_settled") and not deadlines.store_due(store, snapshot):
         store.schedules.update_one(mine, {"$set": {"tips_settled": facts}})
 
 

@@ -26,7 +26,9 @@ _RUN_BYTES = limits.ROSTER_BYTES // 2  # a larger class is graded in several run
 
 
 @dataclass(frozen=True)
-class Look:
+class Snapshot:
+    """A schedule and its course, as one sweep finds them."""
+
     course: str
     column: Column
     timetable: Timetable
@@ -53,20 +55,20 @@ class Due:
         return self.size < _RUN_BYTES
 
 
-def submissions(store: Store, look: Look) -> Due:
+def submissions(store: Store, snapshot: Snapshot) -> Due:
     """Each submission that can count is graded once, when its student's time has ended."""
-    done = {entry["regrade"]["first_job"] for entry in look.earlier if "regrade" in entry}
-    due, is_final = Due(), "final" in (look.column.autograder or {})
+    done = {entry["regrade"]["first_job"] for entry in snapshot.earlier if "regrade" in entry}
+    due, is_final = Due(), "final" in (snapshot.column.autograder or {})
     batches = class_lists.batches(
-        store, look.course, look.column.name, roster.STUDENTS, "", _STUDENTS_AT_ONCE
+        store, snapshot.course, snapshot.column.name, roster.STUDENTS, "", _STUDENTS_AT_ONCE
     )
     for some in batches:
         wanted: dict[str, tuple[Graded, Facts]] = {}  # by first job, so a group's is there once
-        found = terms.facts(store, look.course, [look.column], some)
+        found = terms.facts(store, snapshot.course, [snapshot.column], some)
         for student, (facts,) in zip(some, found, strict=True):
-            if folded(student.id) in look.fetching:
+            if folded(student.id) in snapshot.fetching:
                 continue
-            handed_in = _in_time(facts, look, is_final)
+            handed_in = _in_time(facts, snapshot, is_final)
             if all(each.is_finished for each in handed_in):
                 for graded in _can_count(replace(facts, submissions=handed_in)):
                     wanted.setdefault(graded.submission["job"], (graded, facts))
@@ -79,10 +81,10 @@ def submissions(store: Store, look: Look) -> Due:
     return due
 
 
-def _in_time(facts: Facts, look: Look, is_final: bool) -> list[Graded]:
+def _in_time(facts: Facts, snapshot: Snapshot, is_final: bool) -> list[Graded]:
     """Work that comes after a student's last turn must still meet the final autograder."""
-    timetable = look.timetable
-    if (reached := timetable.reached(facts.extension, look.now)) is None:
+    timetable = snapshot.timetable
+    if (reached := timetable.reached(facts.extension, snapshot.now)) is None:
         return []
     is_last = not timetable.is_trial and reached == timetable.moments(facts.extension)[-1]
     return [
@@ -112,22 +114,22 @@ def _regrade(submission: Submission, graded: Graded, facts: Facts, is_final: boo
     }
 
 
-def pipelines(store: Store, look: Look) -> Due:
+def pipelines(store: Store, snapshot: Snapshot) -> Due:
     """Each student of the roster once, and again when more time that they were given has ended.
 
     A run has students with the same dates, since its pre and post jobs get those too.
     """
     graded_until: dict[str, datetime] = {}
-    for entry in filter(lambda entry: "until" in entry, look.earlier):
+    for entry in filter(lambda entry: "until" in entry, snapshot.earlier):
         student, until = entry["env"]["STUDENT_ID"], datetime.fromisoformat(entry["until"])
         graded_until[student] = max(until, graded_until.get(student, until))
-    owners = students.owners(store, look.course, {each["key"] for each in look.in_force})
-    extended = {owners[it["key"]]["id"]: it for it in look.in_force if it["key"] in owners}
+    owners = students.owners(store, snapshot.course, {each["key"] for each in snapshot.in_force})
+    extended = {owners[it["key"]]["id"]: it for it in snapshot.in_force if it["key"] in owners}
     by_dates: defaultdict[str, Due] = defaultdict(Due)
-    for person in roster.everyone(store, look.course):
+    for person in roster.everyone(store, snapshot.course):
         extension = extended.get(person["id"])
-        if cutoff := _cutoff(look, person, extension, graded_until.get(person["id"])):
-            dates = _variables(look, extension, cutoff)
+        if cutoff := _cutoff(snapshot, person, extension, graded_until.get(person["id"])):
+            dates = _variables(snapshot, extension, cutoff)
             due = by_dates[pack(dates)]
             due.around = dates
             env = {"STUDENT_ID": person["id"], **dates}
@@ -137,11 +139,14 @@ def pipelines(store: Store, look: Look) -> Due:
 
 
 def _cutoff(
-    look: Look, person: Enrolment, extension: Extension | None, graded_until: datetime | None
+    snapshot: Snapshot,
+    person: Enrolment,
+    extension: Extension | None,
+    graded_until: datetime | None,
 ) -> datetime | None:
     """Up to when a student's work is to be graded now. `None` if it is not."""
-    timetable = look.timetable
-    if (reached := timetable.reached(extension, look.now)) is None:
+    timetable = snapshot.timetable
+    if (reached := timetable.reached(extension, snapshot.now)) is None:
         return None
     own_end = timetable.policy.end_for(extension)
     cutoff = min(reached, own_end or reached)
@@ -151,12 +156,12 @@ def _cutoff(
     return cutoff if has_had_more and cutoff == own_end and cutoff > graded_until else None
 
 
-def _variables(look: Look, extension: Extension | None, cutoff: datetime) -> Json:
-    dates = look.timetable.policy.dates(extension)
+def _variables(snapshot: Snapshot, extension: Extension | None, cutoff: datetime) -> Json:
+    dates = snapshot.timetable.policy.dates(extension)
     due, closes = dates.due or dates.closes or cutoff, dates.closes or dates.due or cutoff
     return {
-        "DUE_DATE": _as_broadway_spells(min(due, cutoff), look.zone),
-        "CLOSE_DATE": _as_broadway_spells(min(closes, cutoff), look.zone),
+        "DUE_DATE": _as_broadway_spells(min(due, cutoff), snapshot.zone),
+        "CLOSE_DATE": _as_broadway_spells(min(closes, cutoff), snapshot.zone),
     }
 
 

@@ -10,28 +10,30 @@ from callboard.common.documents import Json
 from callboard.common.errors import CallboardError, Invalid
 from callboard.common.text import quoted
 from callboard.formats.models import conversion, hub, layout, text_settings
-from callboard.formats.models.conversion import Workshop
+from callboard.formats.models.conversion import BuildContext
 from callboard.formats.models.layout import Runtime
 from callboard.formats.models.repository import Files, Repository
 from callboard.formats.models.text_settings import POOLED_OUTPUT, RECORD_FILE, TextSettings
 from callboard.protocol.model_specs import ModelOptions, ModelSpec
 
 
-def build(repository: Repository, options: ModelOptions, workshop: Workshop) -> Files:
+def build(repository: Repository, options: ModelOptions, context: BuildContext) -> Files:
     if layout.is_python(repository.names, options):
         return repository.take(repository.names)
     if root := layout.root_of(repository.names):
-        inside = build(repository.inside(root), options, workshop)
+        inside = build(repository.inside(root), options, context)
         return {root + name: path for name, path in inside.items()}
-    files = _own_graph(repository, options, workshop)
+    files = _own_graph(repository, options, context)
     if files is None:
-        files = conversion.convert(repository, options, workshop)
+        files = conversion.convert(repository, options, context)
     if "quantize" in options:
-        files = _quantized(Repository.of(repository.what, files), options, workshop)
+        files = _quantized(Repository.of(repository.what, files), options, context)
     return files
 
 
-def _own_graph(repository: Repository, options: ModelOptions, workshop: Workshop) -> Files | None:
+def _own_graph(
+    repository: Repository, options: ModelOptions, context: BuildContext
+) -> Files | None:
     """`None` if it has no ONNX file that will do, and can be converted."""
     names, what = repository.names, repository.what
     may_convert = "file" not in options and conversion.is_possible(names)
@@ -50,7 +52,7 @@ def _own_graph(repository: Repository, options: ModelOptions, workshop: Workshop
     beside = [layout.nearest(it, graph, names) for it in (layout.TOKENIZER_FILE, *settings.names)]
     files = repository.take([graph, *weights.values(), *beside])
     if spec["runtime"] == Runtime.EMBEDDING and (base := _base(repository, settings)):
-        files |= _recorded(graph, files, settings, {"base": base}, workshop)
+        files |= _recorded(graph, files, settings, {"base": base}, context)
     return files
 
 
@@ -99,7 +101,7 @@ def _base(repository: Repository, settings: TextSettings) -> Json | None:
     return None
 
 
-def _quantized(repository: Repository, options: ModelOptions, workshop: Workshop) -> Files:
+def _quantized(repository: Repository, options: ModelOptions, context: BuildContext) -> Files:
     from callboard.formats.models import quantization
 
     names, what = repository.names, repository.what
@@ -110,23 +112,23 @@ def _quantized(repository: Repository, options: ModelOptions, workshop: Workshop
     if "quantize" in spec:
         return files
     external = {at: files[name] for at, name in _weights_of(repository, graph).items()}
-    out = workshop.new_folder() / posixpath.basename(graph)
+    out = context.new_folder() / posixpath.basename(graph)
     quantization.quantize(files[graph], external, out, what)
-    original = _side_by_side(files[graph], external, workshop)
+    original = _side_by_side(files[graph], external, context)
     agreement = quantization.agreement(original, out, files[spec["tokenizer"]], {**spec, **options})
 
     files = {name: path for name, path in files.items() if path not in external.values()}
     files |= {posixpath.join(posixpath.dirname(graph), it.name): it for it in out.parent.iterdir()}
     settings = layout.settings_of(graph, names, repository.read_json)
     notes = [*text_settings.recorded_notes(settings), f"int8: {agreement}"]
-    return files | _recorded(graph, files, settings, {"quantize": "int8", "notes": notes}, workshop)
+    return files | _recorded(graph, files, settings, {"quantize": "int8", "notes": notes}, context)
 
 
-def _side_by_side(graph: Path, external: Files, workshop: Workshop) -> Path:
+def _side_by_side(graph: Path, external: Files, context: BuildContext) -> Path:
     """onnxruntime wants the weights in the graph's own folder, and follows no link out of it."""
     if not external:
         return graph
-    folder = workshop.new_folder()
+    folder = context.new_folder()
     for name, path in {graph.name: graph, **external}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, folder / name)
@@ -134,8 +136,8 @@ def _side_by_side(graph: Path, external: Files, workshop: Workshop) -> Path:
 
 
 def _recorded(
-    graph: str, files: Files, settings: TextSettings, facts: Json, workshop: Workshop
+    graph: str, files: Files, settings: TextSettings, facts: Json, context: BuildContext
 ) -> Files:
-    path = workshop.new_folder() / RECORD_FILE
+    path = context.new_folder() / RECORD_FILE
     path.write_text(json.dumps(settings.file(RECORD_FILE) | facts, sort_keys=True))
     return {layout.nearest(RECORD_FILE, graph, files): path}

@@ -31,7 +31,7 @@ _VOCABULARY = re.compile(r"tokenizer\.json|vocab\.(txt|json)|.*\.(model|spm)")
 
 
 @dataclass(frozen=True)
-class Workshop:
+class BuildContext:
     """Where and how a model's files may be worked on."""
 
     scratch: Path
@@ -60,16 +60,16 @@ def is_possible(names: layout.Names) -> bool:
     return bool((has_config and _weights(names)) or _script(names))
 
 
-def convert(repository: Repository, options: ModelOptions, workshop: Workshop) -> Files:
+def convert(repository: Repository, options: ModelOptions, context: BuildContext) -> Files:
     if script := _script(repository.names):
         files = repository.take([script, layout.TOKENIZER_FILE])
         job = Job(_TORCHSCRIPT, file=script, probes=_probes(pairs=False))
-        return _converted(files, job, repository.what, workshop)
+        return _converted(files, job, repository.what, context)
     settings = TextSettings(repository.read_json)
-    job = _job(repository, options, workshop.trust_remote_code)
-    files = repository.take(_needed(repository.names, settings, workshop.trust_remote_code))
+    job = _job(repository, options, context.trust_remote_code)
+    files = repository.take(_needed(repository.names, settings, context.trust_remote_code))
     kept = [text_settings.MODULES_FILE, text_settings.PROMPTS_FILE, settings.pooling_file]
-    return repository.take(kept) | _converted(files, job, repository.what, workshop)
+    return repository.take(kept) | _converted(files, job, repository.what, context)
 
 
 def _script(names: layout.Names) -> str | None:
@@ -145,16 +145,16 @@ def _needed(names: layout.Names, settings: TextSettings, trusts: bool) -> list[s
     return needed
 
 
-def _converted(files: Files, job: Job, what: str, workshop: Workshop) -> Files:
-    if workshop.cache is None:
-        return archives.files_in(_run(files, job, what, workshop, workshop.new_folder()))
+def _converted(files: Files, job: Job, what: str, context: BuildContext) -> Files:
+    if context.cache is None:
+        return archives.files_in(_run(files, job, what, context, context.new_folder()))
     hashes = {name: _sha256(path) for name, path in files.items()}
     made_of = [hashes, asdict(job), _sha256(_SCRIPT), torch_environment.REQUIREMENTS]
-    kept = workshop.cache / digest(json.dumps(made_of, sort_keys=True))[:32]
+    kept = context.cache / digest(json.dumps(made_of, sort_keys=True))[:32]
     if not kept.exists():
-        workshop.cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=workshop.cache) as unfinished:
-            out = _run(files, job, what, workshop, Path(unfinished))
+        context.cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=context.cache) as unfinished:
+            out = _run(files, job, what, context, Path(unfinished))
             with suppress(OSError):  # another process has done it meanwhile
                 out.rename(kept)
     return archives.files_in(kept)
@@ -165,11 +165,11 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _run(files: Files, job: Job, what: str, workshop: Workshop, place: Path) -> Path:
+def _run(files: Files, job: Job, what: str, context: BuildContext, place: Path) -> Path:
     """Gives the folder, inside `place`, that has the result."""
-    python = torch_environment.python(workshop.tick)
+    python = torch_environment.python(context.tick)
     print(f"Converting {what} to ONNX", file=sys.stderr, flush=True)
-    work = workshop.new_folder()
+    work = context.new_folder()
     paths = {"source": work / "model", "out": place / "out", "report": work / "report.json"}
     paths["out"].mkdir()
     for name, path in files.items():
@@ -183,7 +183,7 @@ def _run(files: Files, job: Job, what: str, workshop: Workshop, place: Path) -> 
 
     env = {"HF_HUB_OFFLINE": "0" if job.trust_remote_code else "1", "TQDM_DISABLE": "1"}
     command = [str(python), "-I", str(_SCRIPT), str(work / "job.json")]
-    failure = torch_environment.run(command, "Converting", workshop.tick, env)
+    failure = torch_environment.run(command, "Converting", context.tick, env)
     report = json.loads(paths["report"].read_text()) if paths["report"].exists() else {}
     if failure:
         cause = str(report.get("error", failure)).replace(f"{paths['source']}", "its folder")

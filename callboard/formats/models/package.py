@@ -14,7 +14,7 @@ from callboard.common.errors import Invalid, TooLarge
 from callboard.common.schemas import about
 from callboard.common.text import quoted
 from callboard.formats.models import building, conversion, hub, layout, python_models, text_settings
-from callboard.formats.models.conversion import Workshop
+from callboard.formats.models.conversion import BuildContext
 from callboard.formats.models.layout import Runtime
 from callboard.formats.models.repository import Files, Repository, parse_json
 from callboard.formats.models.text_settings import POOLED_OUTPUT
@@ -78,9 +78,9 @@ def pack(
     with tempfile.TemporaryDirectory(prefix="callboard-model-") as scratch:
         package = Path(scratch, "model.zip")
         cache = cache_folder() / "converted"
-        workshop = Workshop(Path(scratch), cache, trust_remote_code=trust_remote_code)
+        context = BuildContext(Path(scratch), cache, trust_remote_code=trust_remote_code)
         try:
-            found = _gather(source, options, workshop)
+            found = _gather(source, options, context)
             if isinstance(found, Path):
                 package = found
             else:
@@ -96,14 +96,14 @@ def pack(
         yield package
 
 
-def _gather(source: str, options: ModelOptions, workshop: Workshop) -> Path | Files:
+def _gather(source: str, options: ModelOptions, context: BuildContext) -> Path | Files:
     """A package that is ready as it is, or the files to put in one."""
     if source.startswith(hub.PREFIX):
         repository = hub.repository(source.removeprefix(hub.PREFIX))
         # A stranger's code runs only if asked.
         if options.get("runtime") != Runtime.PYTHON:
-            repository = repository.without_code(but_for_conversion=workshop.trust_remote_code)
-        return building.build(repository, options, workshop)
+            repository = repository.without_code(but_for_conversion=context.trust_remote_code)
+        return building.build(repository, options, context)
     path, what = Path(source).expanduser(), quoted(source)
     if path.is_dir():
         files = archives.files_in(path, _NOT_THE_MODELS)
@@ -114,11 +114,13 @@ def _gather(source: str, options: ModelOptions, workshop: Workshop) -> Path | Fi
     elif path.suffix.lower() == ".onnx":
         files = building.with_weights(path)
     else:
-        return from_archive(path, options, workshop, what)
-    return building.build(Repository.of(what, files), options, workshop)
+        return from_archive(path, options, context, what)
+    return building.build(Repository.of(what, files), options, context)
 
 
-def from_archive(path: Path, options: ModelOptions, workshop: Workshop, what: str) -> Path | Files:
+def from_archive(
+    path: Path, options: ModelOptions, context: BuildContext, what: str
+) -> Path | Files:
     """The archive itself, unless its model must first be converted or quantized."""
     with archives.open_archive(path, BOUNDS, what) as archive:
         root = layout.root_of(archive.files)
@@ -126,8 +128,8 @@ def from_archive(path: Path, options: ModelOptions, workshop: Workshop, what: st
         must_convert = not layout.graphs_in(names) and conversion.is_possible(names)
         if layout.is_python(names, options) or not (must_convert or "quantize" in options):
             return path
-        archive.unpack(folder := workshop.new_folder())
-    return building.build(Repository.of(what, archives.files_in(folder)), options, workshop)
+        archive.unpack(folder := context.new_folder())
+    return building.build(Repository.of(what, archives.files_in(folder)), options, context)
 
 
 def _check_size(size: int, source: str) -> None:

@@ -16,7 +16,7 @@ from callboard.common import limits
 from callboard.common.errors import Invalid, TooLarge, Unavailable
 from callboard.common.text import quoted
 from callboard.formats.models import hub
-from callboard.formats.models.conversion import Workshop
+from callboard.formats.models.conversion import BuildContext
 from callboard.formats.models.repository import Repository
 from callboard.settings import Settings, variable
 from callboard.store import files
@@ -89,7 +89,7 @@ def check_repo(settings: Settings, repo: str) -> None:
     check(settings, _listing_url(repo))
 
 
-def repository(settings: Settings, repo: str, workshop: Workshop) -> Repository:
+def repository(settings: Settings, repo: str, context: BuildContext) -> Repository:
     """A Hugging Face model, without its code.
 
     The Hub's own client is not used, since it follows redirects wherever they lead.
@@ -99,16 +99,16 @@ def repository(settings: Settings, repo: str, workshop: Workshop) -> Repository:
     @cache
     def fetch(name: str) -> Path:
         nonlocal left
-        copy = workshop.new_folder() / "file"
+        copy = context.new_folder() / "file"
         with copy.open("wb") as out:
             for chunk in download(settings, f"{_hub_url()}/{repo}/resolve/main/{quote(name)}"):
-                workshop.tick()
+                context.tick()
                 if (left := left - out.write(chunk)) < 0:
                     limit = limits.spell_bytes(limits.MODEL_BYTES)
                     raise TooLarge(f"{quoted(repo)} is over a model's limit of {limit}")
         return copy
 
-    neighbour = partial(repository, settings, workshop=workshop)
+    neighbour = partial(repository, settings, context=context)
     names = _repo_files(settings, repo)
     return Repository(quoted(hub.PREFIX + repo), names, fetch, neighbour).without_code()
 

@@ -27,7 +27,7 @@ from callboard.common.errors import (
 from callboard.common.messages import Message, ModelArrival, Outcome
 from callboard.common.text import quoted
 from callboard.formats.models import building, package
-from callboard.formats.models.conversion import Workshop
+from callboard.formats.models.conversion import BuildContext
 from callboard.formats.models.repository import Files
 from callboard.models import catalog
 from callboard.models.records import Extra, Model, Version
@@ -204,7 +204,7 @@ def _content(
         return
     with tempfile.TemporaryDirectory(prefix="callboard-model-") as scratch:
         try:
-            built = _built(store, arrival, options, Workshop(Path(scratch), tick=renew))
+            built = _built(store, arrival, options, BuildContext(Path(scratch), tick=renew))
         except OSError as error:
             raise Unavailable(f"can't prepare the model's files: {error.strerror}") from None
         with built.open("rb") as stream:
@@ -218,19 +218,19 @@ def _as_sent(store: Store, arrival: Arrival) -> Iterable[bytes]:
     return (data for id in ids for data in files.chunks_of(files.open_file(store, id)))
 
 
-def _built(store: Store, arrival: Arrival, options: ModelOptions, workshop: Workshop) -> Path:
+def _built(store: Store, arrival: Arrival, options: ModelOptions, context: BuildContext) -> Path:
     """The zip to store, from a model that may have to be converted first."""
     found: Path | Files
     if repo := arrival["repo"]:
-        repository = sources.repository(store.settings, repo, workshop)
-        found = building.build(repository, options, workshop)
+        repository = sources.repository(store.settings, repo, context)
+        found = building.build(repository, options, context)
     else:
-        sent = workshop.scratch / "sent.zip"
-        _save(_paced(_as_sent(store, arrival), workshop.tick), sent, arrival["sha256"])
-        found = package.from_archive(sent, options, workshop, "the model's zip")
+        sent = context.scratch / "sent.zip"
+        _save(_paced(_as_sent(store, arrival), context.tick), sent, arrival["sha256"])
+        found = package.from_archive(sent, options, context, "the model's zip")
     if isinstance(found, Path):
         return found
-    with (built := workshop.scratch / "model.zip").open("wb") as out:
+    with (built := context.scratch / "model.zip").open("wb") as out:
         archives.zip_files(found, out, compress=False)
     return built
 
