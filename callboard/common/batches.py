@@ -20,11 +20,15 @@ class Batcher(Generic[Q, A]):
 
     Nobody waits for company. A call begins after all its questions were asked, so each answer is
     as fresh as a call of its own would have given. If a call fails, all who asked get its error.
+    One that stalls holds up the next for only `patience` seconds.
     """
 
-    def __init__(self, answer_all: Callable[[list[Q]], Sequence[A]], *, most: int = 500) -> None:
+    def __init__(
+        self, answer_all: Callable[[list[Q]], Sequence[A]], most: int = 500, patience: float = 0.2
+    ) -> None:
         self._answer_all = answer_all
         self._most = most
+        self._patience = patience
         self._open: _Batch[Q, A] | None = None
         self._joining = threading.Lock()
         self._calling = threading.Lock()
@@ -40,11 +44,14 @@ class Batcher(Generic[Q, A]):
         return batch.answers.result()[place]
 
     def _call_for(self, batch: _Batch[Q, A]) -> None:
-        with self._calling:
-            with self._joining:
-                if self._open is batch:
-                    self._open = None
-            try:
-                batch.answers.set_result(self._answer_all(batch.questions))
-            except BaseException as error:  # or the others would wait for ever
-                batch.answers.set_exception(error)
+        has_turn = self._calling.acquire(timeout=self._patience)
+        with self._joining:
+            if self._open is batch:
+                self._open = None
+        try:
+            batch.answers.set_result(self._answer_all(batch.questions))
+        except BaseException as error:  # or the others would wait for ever
+            batch.answers.set_exception(error)
+        finally:
+            if has_turn:
+                self._calling.release()

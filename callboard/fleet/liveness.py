@@ -47,7 +47,7 @@ def touch_all(store: Store, heard: list[Heard]) -> list[Worker | None]:
     if len(heard) == 1:
         return [touch(store, heard[0], interval)]
     ids, incarnations, times = map(list, zip(*heard, strict=True))
-    # No two workers have the same incarnation, so the lists need not be matched in pairs.
+    # An incarnation is random, and told to one worker, so the lists need not be matched in pairs.
     live = {"_id": {"$in": ids}, "incarnation": {"$in": incarnations}, "alive": True}
     store.workers.update_many(live, _seen(max(times), interval))
     found = {(it["_id"], it["incarnation"]): it for it in store.workers.find(live, workers.BRIEF)}

@@ -8,7 +8,7 @@ from tests.support.waiting import wait_until
 
 
 class Doubler:
-    """A server whose first call lasts until it is let go. It refuses a call that asks about 13."""
+    """A server whose call about 0 lasts until it is let go. It refuses a call about 13."""
 
     def __init__(self):
         self.calls = []
@@ -16,7 +16,7 @@ class Doubler:
 
     def __call__(self, numbers):
         self.calls.append(list(numbers))
-        assert self.may_answer.wait(30)
+        assert 0 not in numbers or self.may_answer.wait(30)
         if 13 in numbers:
             raise ConnectionError
         return [2 * number for number in numbers]
@@ -24,7 +24,7 @@ class Doubler:
 
 def ask_during_a_call(numbers, **options):
     server = Doubler()
-    batcher = Batcher(server, **options)
+    batcher = Batcher(server, patience=30, **options)
     with ThreadPoolExecutor(len(numbers) + 1) as pool:
         pool.submit(batcher, 0)
         wait_until(lambda: server.calls, "the first call")
@@ -57,3 +57,14 @@ def test_a_failed_call_fails_all_who_shared_it_and_nobody_after():
         with pytest.raises(ConnectionError):
             answer.result()
     assert batcher(4) == 8
+
+
+def test_a_stalled_call_does_not_stall_those_after_it():
+    server = Doubler()
+    batcher = Batcher(server)
+    with ThreadPoolExecutor(1) as pool:
+        stalled = pool.submit(batcher, 0)
+        wait_until(lambda: server.calls, "the first call")
+
+        assert (batcher(1), stalled.done()) == (2, False)
+        server.may_answer.set()
