@@ -52,9 +52,10 @@ def connect(worker_id: str) -> Response:
     socket = WebSocket(
         request, max_bytes=limits.REPORT_BODY_BYTES, max_silence=_GIVEN_UP_AFTER * interval
     )
+    session = _Session(socket, worker_id)
     try:
         require(Scope.CLUSTER)
-        _Session(socket, worker_id).run()
+        session.run()
     except Unauthorized as error:
         socket.close(CloseReason.POLICY_VIOLATION, str(error))
     except Refused as error:
@@ -65,7 +66,9 @@ def connect(worker_id: str) -> Response:
             socket.close(CloseReason.TRY_AGAIN_LATER, "MongoDB can't be reached")
         else:
             socket.close(CloseReason.INTERNAL_ERROR, "internal error")
-    return socket.hang_up()
+    hung_up = socket.hang_up()
+    session.finish_leaving()
+    return hung_up
 
 
 class _Session:
@@ -81,6 +84,7 @@ class _Session:
         self._busy = False
         self._claim_in_doubt = False
         self._open = True
+        self._is_leaving = False  # it has gone, and the record has yet to say so
         self._unstored: GraderResult | None = None  # it met an outage; each ping tries again
         self._bell = threading.Event()
         self._claiming = threading.Lock()
@@ -91,6 +95,12 @@ class _Session:
                 for message in self._socket.receive():
                     self._take(message)
         finally:
+            self._leave(Departure.DISCONNECTED)
+
+    def finish_leaving(self) -> None:
+        """Wait out an outage, or the record would keep the grader's id and job until it expired."""
+        while self._is_leaving and not services().hub.stopping:
+            time.sleep(_LEAVE_AGAIN_SECONDS)
             self._leave(Departure.DISCONNECTED)
 
     def _take(self, message: bytes | None) -> None:
@@ -173,16 +183,13 @@ class _Session:
         return job
 
     def _leave(self, cause: Departure) -> None:
-        """Until this is stored, the record keeps the grader's id and its job."""
         self._open = False
         self._bell.set()
-        while self._grader:
+        if self._grader:
             with despite_outage(), self._claiming:  # a job being claimed just now is freed too
+                self._is_leaving = True
                 send(worker_lifecycle.leave(store(), self._grader, cause, now=now()))
-                return
-            if services().hub.stopping:
-                return  # it will expire
-            time.sleep(_LEAVE_AGAIN_SECONDS)
+                self._is_leaving = False
 
     def _send(self, message: Any) -> None:
         self._socket.send(json.dumps(message))
