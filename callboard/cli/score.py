@@ -1,9 +1,10 @@
+from collections.abc import Callable
 from typing import Any
 
 import click
 
 from callboard.cli.options import Command, json_option, with_client
-from callboard.cli.output import Row, cell, print_fields, print_json, print_table
+from callboard.cli.output import Row, cell, print_fields, print_json, print_record, print_table
 from callboard.cli.times import in_zone
 from callboard.client import Client
 from callboard.client.jobs import JobSummary
@@ -77,8 +78,8 @@ def override(client: Client, as_json: bool, **decision: Any) -> None:
     Example:
       callboard score override cs101 hw1 ada 9.5 --reason "Test 4 was wrong"
     """
+    _decide(client, client.grades.override, decision, _OVERRIDE, as_json)
     course, assignment, student = (decision[name] for name in ("course", "assignment", "student"))
-    _print_decision(client, course, client.grades.override(**decision), _OVERRIDE, as_json)
     for grade in client.grades.list(course, assignment, student=student):
         if (maximum := grade["max_score"]) and decision["score"] > maximum:
             click.echo(f"Warning: that is above the maximum of {maximum:g}.", err=True)
@@ -96,8 +97,7 @@ def restore(client: Client, as_json: bool, **decision: Any) -> None:
     Example:
       callboard score restore cs101 hw1 ada --reason "Regraded with the mended test"
     """
-    made = client.grades.override(**decision, score=None)
-    _print_decision(client, decision["course"], made, _OVERRIDE, as_json)
+    _decide(client, client.grades.override, {**decision, "score": None}, _OVERRIDE, as_json)
 
 
 @score.command(context_settings={"ignore_unknown_options": True})
@@ -113,18 +113,16 @@ def adjust(client: Client, as_json: bool, **decision: Any) -> None:
     Example:
       callboard score adjust cs101 hw1 ada -2 --reason "No comments in the code"
     """
-    made = client.grades.adjust(**decision)
-    _print_decision(client, decision["course"], made, _ADJUSTMENT, as_json)
+    _decide(client, client.grades.adjust, decision, _ADJUSTMENT, as_json)
 
 
-def _print_decision(
-    client: Client, course: str, decision: Row, names: list[str], as_json: bool
+def _decide(
+    client: Client, send: Callable[..., Row], decision: Row, names: list[str], as_json: bool
 ) -> None:
-    if as_json:
-        print_json(decision)
-    else:
-        zone = client.courses.get(course)["time_zone"]
-        print_fields(in_zone(decision, zone), ["student", *names])
+    # First, or its failure would make a stored decision look as if it had to be sent again.
+    zone = client.courses.get(str(decision["course"]))["time_zone"]
+    made = send(**decision)
+    print_record(made if as_json else in_zone(made, zone), ["student", *names], as_json=as_json)
 
 
 def _row(job: JobSummary) -> Row:
