@@ -9,6 +9,7 @@ each message is made anew from the few parts that Callboard's own have, and the 
 import base64
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from queue import Empty
 from typing import Any
 
@@ -77,6 +78,15 @@ class _Channel(redis.Channel):
                 raise
 
         super().basic_consume(queue, no_ack, hand_over, *tag, **options)
+
+    def close(self) -> None:
+        """Its last wait may yet bring a message, which goes back for another consumer."""
+        if self._in_poll:
+            self._in_poll = False
+            with suppress(Exception):  # however broken the connection is, it must close
+                if taken := self.client.parse_response(self.client.connection, "BRPOP"):
+                    self.client.rpush(*taken)
+        super().close()
 
     def _brpop_read(self, **options: Any) -> Any:
         # Private, so kombu's minor version is pinned: no public hook covers an entry's decoding.

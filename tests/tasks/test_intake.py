@@ -1,13 +1,16 @@
 """A real consumer with one thread, and a queue that anyone may write to."""
 
+import json
 import sys
 from types import SimpleNamespace
 
+import kombu
 import pytest
 
 from callboard.local import servers
 from callboard.processes.supervisor import Child
 from tasks.app import connect_redis
+from tasks.intake import _Channel
 from tasks.names import SETTLE_REPLICAS
 from tests.support.junk import JUNK, malformed, message
 from tests.support.servers import running
@@ -36,7 +39,7 @@ def consumer():
     with running(servers.redis) as redis:
         child = Child("consumer", [sys.executable, "-c", CONSUMER, redis.url])
         child.start()
-        yield SimpleNamespace(child=child, redis=connect_redis(redis.url))
+        yield SimpleNamespace(child=child, redis=connect_redis(redis.url), url=redis.url)
         child.kill()
 
 
@@ -74,3 +77,18 @@ def test_a_consumer_runs_none_of_celerys_own_tasks(consumer, tmp_path):
     consume_all(consumer, [message("celery.map", through)], tmp_path / "last")
 
     assert not (tmp_path / "mapped").exists()
+
+
+def test_a_message_that_comes_as_a_consumer_stops_is_left_for_the_next(consumer):
+    sent = message("touch", ["mark"])
+    with kombu.Connection(consumer.url) as connection:
+        connection.transport.Channel = _Channel
+        channel = connection.channel()
+        channel.basic_consume("last", False, print, "tag")
+        channel.client.connection = channel.client.connection_pool.get_connection()
+        channel._brpop_start(timeout=30)
+        channel.basic_cancel("tag")
+        consumer.redis.lpush("last", sent)
+        wait_until(lambda: not consumer.redis.llen("last"), "the waiting consumer to take it")
+
+    assert list(map(json.loads, consumer.redis.lrange("last", 0, -1))) == [json.loads(sent)]
