@@ -227,6 +227,16 @@ def test_a_gradebooks_column_is_asked_for_and_another_maximum_is_warned_of(hw, s
     assert (filled[0][-10:], filled[2:]) == ("Lab 2 (72)", ['"King, Ada",1,11,ada,A,7'])
 
 
+def test_a_score_out_of_another_maximum_than_its_columns_says_so(hw, staff, good):
+    hw.graded(good, "ada", score=7)
+    hw.put_autograder(max_score=20)
+    hw.graded(good, "bo", score=15)
+
+    cells = staff.page(f"{CS1}/gradebook").select("table a[href*=hw]")
+    shown = [" ".join(link.parent.text.split()) for link in cells]
+    assert shown == ["hw / 20", "7 / 10", "15"]
+
+
 def test_grading_is_scheduled_and_the_schedule_removed(hw, staff):
     setup = f"{HW}/setup"
     assert "no deadline" in form_of(staff, setup, "#ask-schedule")().text

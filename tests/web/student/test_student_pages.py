@@ -115,6 +115,8 @@ def test_late_work_is_warned_of_and_its_penalty_explained(ada, edit, good):
     good.report(good.claim(), score=10)
     assert "2 days late Counts 8 / out of 10 It scored 10 before" in ada.text(receipt, "#result")
     assert "2 off for 2 days at 10%/day" in ada.text(HW, "#grade")
+    edit(due=-0.001)
+    assert ada.text(receipt, ".marks .warn") == "Late"
 
 
 def test_a_failure_of_the_autograder_is_not_shown_as_a_zero(ada, edit, good):
