@@ -1,8 +1,9 @@
 """Judges a history that has been given time to settle. It sees no process and no database."""
 
+import json
 import re
 from collections import Counter
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from tests.chaos import grader_rules, webhook_rules
@@ -20,6 +21,8 @@ _WENT_MISSING = re.compile("stopped sending heartbeats|was restarted|died or lef
 # A Broadway grader can't say what it holds, so a job that never reached it has to become overdue.
 _GRADER_WENT_MISSING = re.compile("stopped sending heartbeats|connection closed|sent no result")
 _GRADERS_AFTERMATH = timedelta(seconds=70)
+_FAILOVERS = {"kill-mongod", "freeze-mongod", "kill-replica-set", "step-down"}
+_UNCOMMITTED = timedelta(seconds=1)
 
 
 class Violation(NamedTuple):
@@ -81,15 +84,30 @@ def _one_run(history):
 
 
 def _one_result(history):
-    first = {}
+    shown = {}
+    failovers = [fault.since for fault in history.of(saw.Injected) if fault.kind in _FAILOVERS]
     for read in history.of(saw.RunRead):
         for job in read.jobs:
-            if first.get(job.id) not in (None, job.result):
-                yield f"job {job.id} had the result {first[job.id]}, and then {job.result}"
-            first[job.id] = job.result
+            before = shown.get(job.id, job.result)
+            if before != job.result and not _was_rolled_back(before, job.result, failovers):
+                yield f"job {job.id} had the result {before}, and then {job.result}"
+            if job.result:
+                shown[job.id] = job.result
             if any(ending not in ("host_error", "opinion") for ending in job.attempts[:-1]):
                 yield f"job {job.id} was tried again though its attempts are {job.attempts}"
     yield from grader_rules.one_result(history)
+
+
+def _was_rolled_back(before, after, failovers):
+    """A read can show a write that a failover then undoes. It was not acknowledged, so its worker
+    sends the same report again, and only the time differs.
+    """
+    if not failovers:
+        return False
+    first = json.loads(before)
+    at = datetime.fromisoformat(first["at"])
+    is_same = after is None or json.loads(after) | {"at": first["at"]} == first
+    return is_same and any(abs(at - since) <= _UNCOMMITTED for since in failovers)
 
 
 def _verdicts(history):

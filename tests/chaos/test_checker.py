@@ -1,5 +1,6 @@
 """The checker, on a sound history with one thing doctored."""
 
+import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -154,3 +155,25 @@ def test_so_does_one_with_a_grader_and_a_webhook(rule, changes):
 
 def test_every_rule_is_shown_to_fail():
     assert {rule for rule, _ in DOCTORED + DOCTORED_WITH_A_GRADER} == set(RULES)
+
+
+@pytest.mark.parametrize(
+    ("fault", "first_at", "worker", "broken"),
+    [
+        ("kill-replica-set", 0.002, "b", set()),
+        ("kill-replica-set", 0.002, "a", {"double result"}),
+        ("kill-replica-set", -2, "b", {"double result"}),
+        ("kill-web", 0.002, "b", {"double result"}),
+    ],
+)
+def test_only_a_result_stored_as_mongodb_fails_over_may_be_stored_again(
+    fault, first_at, worker, broken
+):
+    def stored(seconds, worker):
+        at = (NOON + timedelta(seconds=seconds)).isoformat()
+        return complete(result=json.dumps({"at": at, "worker": worker}))
+
+    events = {"complete": stored(first_at, "b"), "fault": saw.Injected(fault, "all", NOON, NOON)}
+    events |= {"undone": SOUND["running"], "again": stored(6, worker)}
+
+    assert broken_rules(SOUND | events) == broken
