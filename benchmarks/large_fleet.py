@@ -29,7 +29,8 @@ _WEB_PROCESSES = 2
 _INTERVAL = Settings.heartbeat_interval
 _JOINING_SECONDS = 4 * _INTERVAL
 _WHOLE_SECONDS = 6 * _INTERVAL  # for which the fleet then runs at its full size
-_THREADS = 32
+# Real workers never wait for one another, and heartbeats that overlap cost the server less.
+_THREADS = 256
 _GRADING_ONE_IN = 100  # of the workers claim and report a job with each heartbeat
 _SILENT = "silent"
 _OFFER = {"hostname": "simulated", "slots": 1, "abilities": ["bubblewrap"]}
