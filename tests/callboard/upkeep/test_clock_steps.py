@@ -85,13 +85,17 @@ def test_a_step_back_to_the_last_stamp_does_not_hide_our_outage(board, back):
     assert liveness.lost_in_outage(board.store, board.worker("lost"), now=board.clock())
 
 
-@every_way
-def test_an_attempt_keeps_the_time_that_it_had_left(board, steps):
+def claimed_for_100_seconds(board):
     board.store.settings = replace(board.store.settings, pull_allowance=20)
     board.join("w")
     board.assign(student_pipeline=[{**STAGE, "timeout": 80}])
     board.submit()
-    job = board.claim("w")
+    return board.claim("w")
+
+
+@every_way
+def test_an_attempt_keeps_the_time_that_it_had_left(board, steps):
+    job = claimed_for_100_seconds(board)
     health.wait(board, 40)
     step(board, *steps)
 
@@ -102,11 +106,7 @@ def test_an_attempt_keeps_the_time_that_it_had_left(board, steps):
 
 
 def test_a_deadline_worked_out_before_a_step_back_is_not_stored_after_it(board, monkeypatch):
-    board.store.settings = replace(board.store.settings, pull_allowance=20)
-    board.join("w")
-    board.assign(student_pipeline=[{**STAGE, "timeout": 80}])
-    board.submit()
-    job = board.claim("w")
+    job = claimed_for_100_seconds(board)
     allowed_seconds = leases._allowed_seconds
 
     def stalling(*arguments):
